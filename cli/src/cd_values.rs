@@ -1,0 +1,63 @@
+//! `h5zwasm cd-values`.
+
+use clap::{Args, ValueEnum};
+use h5zwasm::{Result, Runtime, log};
+use h5zwasm_hdf5::{FILTER_ID, Params};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm cd-values 'shuffle|zstd(level=3)'
+  h5repack -f \"$(h5zwasm cd-values --for h5repack 'bitshuffle|lz4')\" in.h5 out.h5
+  nccopy -F \"*,$(h5zwasm cd-values --for nccopy 'shuffle|zstd')\" in.nc out.nc";
+
+/// h5repack overruns an array when it is given more.
+const H5REPACK_MAX_WORDS: usize = 20;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The pipeline, such as 'shuffle|zstd(level=3)'
+    spec: String,
+    /// Print only the argument for this tool
+    #[arg(long = "for", value_name = "TOOL")]
+    tool: Option<Tool>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Tool {
+    /// The bare numbers, for H5Pset_filter
+    C,
+    /// What follows -f
+    H5repack,
+    /// What follows the variable's name and a comma in -F
+    Nccopy,
+}
+
+pub fn report(runtime: &Runtime, arguments: &Arguments) -> Result<Vec<String>> {
+    let params = Params::new(arguments.spec.parse()?);
+    let words = params.to_words()?;
+    runtime.check(&params.spec)?;
+
+    let count = words.len();
+    if count > H5REPACK_MAX_WORDS && arguments.tool.is_none_or(|tool| tool == Tool::H5repack) {
+        let message = format_args!(
+            "this spec takes {count} values, and h5repack before HDF5 2.1 is safe only up to {H5REPACK_MAX_WORDS}"
+        );
+        log::warn_once("h5repack", message);
+    }
+    let numbers = words.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+    // The 0 makes the filter mandatory.
+    let h5repack = format!("UD={FILTER_ID},0,{count},{numbers}");
+    let nccopy = format!("{FILTER_ID},{numbers}");
+    Ok(match arguments.tool {
+        Some(Tool::C) => vec![numbers],
+        Some(Tool::H5repack) => vec![h5repack],
+        Some(Tool::Nccopy) => vec![nccopy],
+        None => vec![
+            format!("spec:      {}", params.spec),
+            format!("filter id: {FILTER_ID}"),
+            format!("cd_values: {numbers}"),
+            format!("h5repack -f {h5repack}"),
+            format!("nccopy -F '*,{nccopy}'"),
+        ],
+    })
+}

@@ -1,0 +1,30 @@
+# The toolchain and the main clients. `./dev` installs them under .dev/env.
+name: h5zwasm
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # The host and the guests
+  - rust=1.96.0
+  - rust-std-wasm32-unknown-unknown=1.96.0
+  - clang=22
+  - llvm-tools=22
+  # Real clients
+  - hdf5=1.14.6=mpi_mpich*
+  - mpich
+  - h5py=*=mpi_mpich*
+  - mpi4py
+  - python=3.12
+  - numpy
+  - pip
+  # The demo's sample data
+  - matplotlib-base
+  # Tests. The codecs serve a second reader of the format, which shares no code with the filter.
+  - pytest
+  - pytest-timeout
+  - lz4
+  - zstandard
+  # Linters
+  - ruff
+  - mypy
+  - shellcheck

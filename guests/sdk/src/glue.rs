@@ -1,0 +1,110 @@
+//! Joins a [`Compressor`] to the generated bindings. It is public for `export!` alone.
+
+use std::marker::PhantomData;
+
+use crate::{Compressor, Element, Error, Layout, Options, Value};
+use bindings::exports::h5zwasm::plugin::compressor as wit;
+use bindings::h5zwasm::plugin::types;
+
+pub mod bindings {
+    wit_bindgen::generate!({ path: "../../wit", world: "basic", pub_export_macro: true });
+}
+
+pub struct Adapter<C>(PhantomData<C>);
+
+impl<C: Compressor> wit::Guest for Adapter<C> {
+    fn describe() -> wit::Info {
+        let info = C::describe();
+        let option = |option: crate::OptionInfo| wit::OptionInfo {
+            name: option.name,
+            kind: option.kind.into(),
+            help: option.help,
+            more: lower_options(option.more),
+        };
+        wit::Info {
+            name: info.name,
+            version: info.version,
+            summary: info.summary,
+            elements: info.elements.iter().map(|element| element.name().into()).collect(),
+            options: info.options.into_iter().map(option).collect(),
+            more: lower_options(info.more),
+        }
+    }
+
+    fn plan(options: types::Options, input: types::Layout) -> Result<wit::Stage, types::Error> {
+        let stage = C::plan(&lift_options(options), &lift_layout(input))?;
+        Ok(wit::Stage {
+            format: C::FORMAT,
+            traits: stage.traits,
+            output: stage.output.map(lower_layout),
+            more: lower_options(stage.more),
+        })
+    }
+
+    fn encode(
+        options: types::Options,
+        input: types::Layout,
+        data: Vec<u8>,
+    ) -> Result<Vec<u8>, types::Error> {
+        Ok(C::encode(&lift_options(options), &lift_layout(input), data)?)
+    }
+
+    fn decode(output: types::Layout, format: u32, data: Vec<u8>) -> Result<Vec<u8>, types::Error> {
+        if format > C::FORMAT {
+            let known = C::FORMAT;
+            let message = format!(
+                "the data has stream format {format}, and this version reads up to {known}; \
+                 install a newer one"
+            );
+            return Err(Error::unsupported(message).into());
+        }
+        Ok(C::decode(&lift_layout(output), format, data)?)
+    }
+}
+
+impl From<Error> for types::Error {
+    fn from(error: Error) -> Self {
+        Self { kind: error.kind.into(), message: error.message }
+    }
+}
+
+fn lift_layout(layout: types::Layout) -> Layout {
+    let named = Element::NUMBERS.iter().find(|element| element.name() == layout.element);
+    Layout {
+        element: named.copied().unwrap_or(Element::Opaque(layout.element_size as usize)),
+        // The host keeps blocks well within 32 bits.
+        shape: layout.shape.iter().map(|&extent| extent as usize).collect(),
+    }
+}
+
+fn lower_layout(layout: Layout) -> types::Layout {
+    types::Layout {
+        element: layout.element.name().into(),
+        element_size: layout.element.size() as u32,
+        shape: layout.shape.iter().map(|&extent| extent as u64).collect(),
+    }
+}
+
+/// Converts a list of options between two enums that have the same cases.
+macro_rules! convert_options {
+    ($options:expr, $from:ty => $to:ty) => {{
+        type From = $from;
+        type To = $to;
+        let convert = |value| match value {
+            From::Flag(value) => To::Flag(value),
+            From::Int(value) => To::Int(value),
+            From::Real(value) => To::Real(value),
+            From::Text(value) => To::Text(value),
+            From::Bytes(value) => To::Bytes(value),
+        };
+        $options.into_iter().map(|(name, value)| (name, convert(value))).collect()
+    }};
+}
+
+fn lift_options(options: types::Options) -> Options {
+    Options(convert_options!(options, types::Value => Value))
+}
+
+fn lower_options(options: Options) -> types::Options {
+    convert_options!(options.0, Value => types::Value)
+}

@@ -1,0 +1,7 @@
+//! Links the filter so that it stays loaded, since HDF5 closes plugins while our threads live.
+
+fn main() {
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libh5zwasm.so");
+    println!("cargo::rerun-if-changed=build.rs");
+}

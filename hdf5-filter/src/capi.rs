@@ -1,0 +1,233 @@
+//! The functions of `include/h5zwasm.h`, which states what each requires of its pointers.
+#![allow(unsafe_code, reason = "C calls in with raw pointers")]
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::fmt::Display;
+use std::mem::MaybeUninit;
+use std::slice;
+
+use h5zwasm::{Array, Element, Error, ErrorKind, Layout, Result, Spec};
+
+use crate::boundary::{borrow, without_panic};
+use crate::state::State;
+use crate::{Params, packet, plugin};
+
+const MAX_SPEC: usize = 4 * Params::MAX_WORDS;
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+fn status(work: impl FnOnce() -> Result<()>) -> c_int {
+    let Err(error) = without_panic(work) else { return 0 };
+    // The thread-local is gone if an exit handler calls.
+    let _ = LAST_ERROR
+        .try_with(|last| last.replace(CString::new(error.to_string()).unwrap_or_default()));
+    -1
+}
+
+fn invalid(message: impl Display) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+/// # Safety
+///
+/// Unless it is null, `start` must point to `len` values that stay unchanged for `'a`.
+unsafe fn input<'a, T>(name: &str, start: *const T, len: usize) -> Result<&'a [T]> {
+    if start.is_null() && len > 0 {
+        return Err(invalid(format_args!("`{name}` is NULL")));
+    }
+    // SAFETY: the caller promises this.
+    Ok(unsafe { borrow(start, len) })
+}
+
+/// # Safety
+///
+/// Unless it is null, `start` must point to room for `len` values that nothing else uses for `'a`.
+unsafe fn output<'a, T>(name: &str, start: *mut T, len: usize) -> Result<&'a mut [MaybeUninit<T>]> {
+    match (start.is_null(), len) {
+        (true, 0) => Ok(&mut []),
+        (true, _) => Err(invalid(format_args!("`{name}` is NULL"))),
+        // SAFETY: the caller promises this.
+        (false, _) => Ok(unsafe { slice::from_raw_parts_mut(start.cast(), len) }),
+    }
+}
+
+/// # Safety
+///
+/// Unless it is null, `start` must be a C string that stays unchanged for `'a`.
+unsafe fn text<'a>(name: &str, start: *const c_char) -> Result<Option<&'a str>> {
+    // SAFETY: the caller promises this.
+    let text = (!start.is_null()).then(|| unsafe { CStr::from_ptr(start) }.to_str());
+    text.transpose().map_err(|_| invalid(format_args!("`{name}` is not UTF-8")))
+}
+
+fn spec_or_default(text: Option<&str>) -> Result<Spec> {
+    text.map_or_else(|| Ok(Spec::default()), str::parse)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn h5zwasm_last_error() -> *const c_char {
+    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"the thread is ending".as_ptr())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn h5zwasm_filter_class() -> *const c_void {
+    plugin::H5PLget_plugin_info()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_cd_values(
+    spec: *const c_char,
+    values: *mut c_uint,
+    count: *mut usize,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (spec, values, count) = unsafe {
+            (
+                text("spec", spec)?,
+                output("values", values, Params::MAX_WORDS)?,
+                output("count", count, 1)?,
+            )
+        };
+        let params = Params::new(spec_or_default(spec)?);
+        let words = params.to_words()?;
+        State::get().runtime.check(&params.spec)?;
+        values[..words.len()].write_copy_of_slice(&words);
+        count[0].write(words.len());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_spec(values: *const c_uint, count: usize, spec: *mut c_char) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (words, out) = unsafe {
+            (input("values", values, count)?, output("spec", spec.cast::<u8>(), MAX_SPEC)?)
+        };
+        let text = format!("{}\0", Params::from_words(words)?.spec);
+        out[..text.len()].write_copy_of_slice(text.as_bytes());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_encode(
+    spec: *const c_char,
+    element: *const c_char,
+    element_size: usize,
+    big_endian: c_int,
+    rank: usize,
+    shape: *const usize,
+    data: *const c_void,
+    note: *const c_char,
+    packet: *mut *mut c_void,
+    packet_size: *mut usize,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (spec, name, shape, note) = unsafe {
+            (
+                text("spec", spec)?,
+                text("element", element)?,
+                input("shape", shape, rank)?,
+                text("note", note)?,
+            )
+        };
+        let name = name.unwrap_or_default();
+        let element = Element::from_name(name, element_size).ok_or_else(|| {
+            invalid(format_args!("there is no element \"{name}\" of {element_size} bytes"))
+        })?;
+        let mut array = Array::new(Layout::new(element, shape)?);
+        array.big_endian = big_endian != 0 && element.is_number();
+        // SAFETY: the header asks for these, and `data` holds the array.
+        let (data, packet, packet_size) = unsafe {
+            (
+                input("data", data.cast(), array.layout.byte_len())?,
+                output("packet", packet, 1)?,
+                output("packet_size", packet_size, 1)?,
+            )
+        };
+        let (start, len) = packet::encode(
+            spec_or_default(spec)?,
+            array,
+            data,
+            note.unwrap_or_default().as_bytes(),
+        )?
+        .into_raw();
+        packet[0].write(start);
+        packet_size[0].write(len);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_peek(
+    packet: *const c_void,
+    packet_size: usize,
+    data_size: *mut usize,
+    note: *mut *const c_char,
+    note_size: *mut usize,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (packet, data_size, note, note_size) = unsafe {
+            (
+                input("packet", packet.cast(), packet_size)?,
+                output("data_size", data_size, 1)?,
+                output("note", note, 1)?,
+                output("note_size", note_size, 1)?,
+            )
+        };
+        packet::open(packet, |text, frame| {
+            data_size[0].write(frame.decoded_len());
+            note[0].write(text.as_ptr().cast());
+            note_size[0].write(text.len());
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_decode(
+    packet: *const c_void,
+    packet_size: usize,
+    data: *mut c_void,
+    data_size: usize,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (packet, out) = unsafe {
+            (input("packet", packet.cast(), packet_size)?, output("data", data.cast(), data_size)?)
+        };
+        packet::open(packet, |_, frame| match frame.decoded_len() {
+            len if len == data_size => frame.decode_into(out),
+            len => Err(invalid(format_args!("the packet holds {len} bytes, not {data_size}"))),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_free(packet: *mut c_void) {
+    // SAFETY: the header asks for a packet from `h5zwasm_encode`, which used `malloc`.
+    unsafe { libc::free(packet) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_header_has_the_same_constants() {
+        let header = include_str!("../include/h5zwasm.h");
+        let id = usize::from(crate::FILTER_ID);
+        for (name, value) in
+            [("FILTER_ID", id), ("MAX_CD_VALUES", Params::MAX_WORDS), ("MAX_SPEC", MAX_SPEC)]
+        {
+            assert!(header.contains(&format!("#define H5ZWASM_{name} {value}\n")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A dataset's chunks, to and from what is stored, whether or not its `cd_values` are of use.
+//!
+//! A chunk that the `cd_values` don't describe is stored verbatim: a zero, the bytes, and a checksum
+//! that covers the `cd_values` too. So it can be read in its own dataset, and only there.
+
+use h5zwasm::wire::crc32c;
+use h5zwasm::{Error, ErrorKind, Pipeline, Result, Runtime, log};
+
+use crate::boundary::{Buffer, without_panic};
+use crate::params::{Params, bytes_of, corrupt};
+
+const VERBATIM: u8 = 0;
+
+pub struct Codec {
+    cd_values: Vec<u8>,
+    pipeline: Result<Pipeline>,
+}
+
+impl Codec {
+    pub fn new(runtime: &Runtime, words: &[u32]) -> Self {
+        let pipeline = Params::from_words(words).and_then(|params| {
+            let cause = "HDF5 did not tell the filter the dataset's type. That happens with \
+                         variable-length data before HDF5 2.1, and in programs that link HDF5 \
+                         statically without -rdynamic";
+            let contents = params.contents.ok_or_else(|| Error::new(ErrorKind::Invalid, cause))?;
+            Ok(runtime.pipeline(params.spec, contents))
+        });
+        Self { cd_values: bytes_of(words), pipeline }
+    }
+
+    pub fn pipeline(&self) -> Result<&Pipeline> {
+        self.pipeline.as_ref().map_err(Error::clone)
+    }
+
+    /// Fails only for lack of memory, since HDF5 can lose a chunk whose filter fails.
+    pub fn encode(&self, chunk: &[u8]) -> Result<Buffer> {
+        let framed = without_panic(|| {
+            let frame = self.pipeline()?.encode(chunk)?;
+            Ok(Buffer::filled(frame.byte_len(), |out| {
+                frame.write_to(out);
+                Ok(())
+            }))
+        });
+        framed.unwrap_or_else(|cause| {
+            log::warn_once(
+                &cause.to_string(),
+                format_args!("storing data uncompressed. Nothing is lost. Cause: {cause}"),
+            );
+            Buffer::joined(&[&[VERBATIM], chunk, &self.verbatim_checksum(chunk)])
+        })
+    }
+
+    pub fn decode(&self, stored: &[u8]) -> Result<Buffer> {
+        if let [VERBATIM, rest @ ..] = stored {
+            return match rest.split_last_chunk() {
+                Some((chunk, checksum)) if *checksum == self.verbatim_checksum(chunk) => {
+                    Buffer::joined(&[chunk])
+                }
+                _ => Err(corrupt("the chunk is damaged: its checksum is wrong")),
+            };
+        }
+        let frame = self.pipeline()?.open(stored)?;
+        Buffer::filled(frame.decoded_len(), |out| frame.decode_into(out))
+    }
+
+    fn verbatim_checksum(&self, chunk: &[u8]) -> [u8; 4] {
+        crc32c(&[&self.cd_values, &[VERBATIM], chunk]).to_le_bytes()
+    }
+}

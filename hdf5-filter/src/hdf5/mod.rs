@@ -1,0 +1,105 @@
+//! The caller's own libhdf5, reached without linking it.
+//!
+//! Ids belong to one copy of the library, and a process may hold several. Call HDF5 only on the
+//! thread on which it called us: another would wait for ever for its lock.
+#![allow(unsafe_code, reason = "these are calls into libhdf5")]
+
+mod creation_list;
+mod datatype;
+mod errors;
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+use std::mem;
+use std::sync::{Mutex, PoisonError};
+
+use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_platform::PerProcess;
+use h5zwasm_platform::library::{Library, base_of};
+
+/// `hid_t`, since HDF5 1.10.
+pub type Id = i64;
+
+macro_rules! functions {
+    ($($name:ident: $signature:ty;)*) => {
+        /// Functions whose signatures are the same from HDF5 1.10 to 2.2.
+        #[expect(non_snake_case, reason = "these are HDF5's names")]
+        struct Functions {
+            $($name: $signature,)*
+        }
+
+        impl Functions {
+            fn find(library: &Library) -> Option<Self> {
+                Some(Self {$(
+                    $name: {
+                        let address = library.symbol(&CString::new(stringify!($name)).ok()?)?;
+                        // SAFETY: HDF5's headers give the function this signature.
+                        unsafe { mem::transmute::<*mut c_void, $signature>(address.as_ptr()) }
+                    },
+                )*})
+            }
+        }
+    };
+}
+
+functions! {
+    H5get_libversion: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) -> c_int;
+    H5Iis_valid: extern "C" fn(Id) -> c_int;
+
+    H5Pget_nfilters: extern "C" fn(Id) -> c_int;
+    H5Pget_filter2: unsafe extern "C" fn(Id, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int;
+    H5Pmodify_filter: unsafe extern "C" fn(Id, c_int, c_uint, usize, *const c_uint) -> c_int;
+    H5Pget_chunk: unsafe extern "C" fn(Id, c_int, *mut u64) -> c_int;
+    H5Pfill_value_defined: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
+    H5Pget_fill_value: unsafe extern "C" fn(Id, Id, *mut c_void) -> c_int;
+
+    H5Tget_class: extern "C" fn(Id) -> c_int;
+    H5Tget_size: extern "C" fn(Id) -> usize;
+    H5Tget_precision: extern "C" fn(Id) -> usize;
+    H5Tget_order: extern "C" fn(Id) -> c_int;
+    H5Tget_sign: extern "C" fn(Id) -> c_int;
+    H5Tget_ebias: extern "C" fn(Id) -> usize;
+    H5Tget_fields: unsafe extern "C" fn(Id, *mut usize, *mut usize, *mut usize, *mut usize, *mut usize) -> c_int;
+
+    H5Eregister_class: unsafe extern "C" fn(*const c_char, *const c_char, *const c_char) -> Id;
+    H5Eget_class_name: unsafe extern "C" fn(Id, *mut c_char, usize) -> isize;
+    H5Ecreate_msg: unsafe extern "C" fn(Id, c_int, *const c_char) -> Id;
+    H5Ecreate_stack: extern "C" fn() -> Id;
+    H5Epush2: unsafe extern "C" fn(Id, *const c_char, *const c_char, c_uint, Id, Id, Id, *const c_char, ...) -> c_int;
+    H5Eset_current_stack: extern "C" fn(Id) -> c_int;
+}
+
+/// One copy of libhdf5.
+pub struct Hdf5 {
+    call: Functions,
+    error_ids: Mutex<Option<errors::ErrorIds>>,
+}
+
+impl Hdf5 {
+    /// The copy that holds the code at `address`, if it exports its functions.
+    pub fn calling_from(address: *const c_void) -> Option<&'static Self> {
+        static COPIES: PerProcess<Mutex<HashMap<usize, Option<&Hdf5>>>> = PerProcess::empty();
+        let base = base_of(address)?;
+        let mut copies =
+            COPIES.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+        *copies.entry(base).or_insert_with(|| Some(Box::leak(Box::new(Self::find(address)?))))
+    }
+
+    fn find(address: *const c_void) -> Option<Self> {
+        let call = Functions::find(&Library::containing(address)?)?;
+        let [mut major, mut minor, mut release] = [0; 3];
+        // SAFETY: each pointer is to one number.
+        unsafe { (call.H5get_libversion)(&raw mut major, &raw mut minor, &raw mut release) };
+        // Before 1.10, ids had 32 bits.
+        ((major, minor) >= (1, 10)).then(|| Self { call, error_ids: Mutex::default() })
+    }
+}
+
+/// The result of the HDF5 function `name`, unless it is negative.
+fn checked(name: &str, result: c_int) -> Result<c_int> {
+    if result < 0 {
+        Err(Error::new(ErrorKind::Failed, format_args!("{name} failed")))
+    } else {
+        Ok(result)
+    }
+}

@@ -1,0 +1,27 @@
+//! `libh5zwasm.so`: the HDF5 filter and the C API.
+//!
+//! The library links no libhdf5. It finds the one that calls it, so one binary serves every version
+//! and several copies in one process. From Rust, it offers the filter's id and its parameters:
+//!
+//! ```
+//! use h5zwasm_hdf5::Params;
+//!
+//! let words = Params::new("Shuffle | Zstd(level = 3)".parse()?).to_words()?;
+//! // Pass them to `H5Pset_filter` with `h5zwasm_hdf5::FILTER_ID`. Later:
+//! assert_eq!(Params::from_words(&words)?.spec.to_string(), "shuffle|zstd(level=3)");
+//! # Ok::<(), h5zwasm::Error>(())
+//! ```
+
+mod boundary;
+mod capi;
+mod codec;
+mod hdf5;
+mod packet;
+mod params;
+mod plugin;
+mod state;
+
+pub use params::Params;
+
+/// The filter's id, from HDF5's range for private use.
+pub const FILTER_ID: u16 = 42617;

@@ -1,0 +1,143 @@
+//! The functions that HDF5 calls.
+#![allow(unsafe_code, reason = "HDF5 calls in with raw pointers")]
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use h5zwasm::{Result, log};
+use h5zwasm_platform::pass_return_address;
+
+use crate::boundary::{borrow, without_panic};
+use crate::hdf5::{Hdf5, Id};
+use crate::state::{State, library_folder};
+use crate::{FILTER_ID, Params};
+
+const H5PL_TYPE_FILTER: c_int = 0;
+const H5Z_FLAG_REVERSE: c_uint = 0x100;
+
+/// `H5Z_class2_t`.
+#[repr(C)]
+struct Class {
+    version: c_int,
+    id: c_int,
+    encoder_present: c_uint,
+    decoder_present: c_uint,
+    name: *const c_char,
+    can_apply: Option<unsafe extern "C" fn(Id, Id, Id) -> c_int>,
+    set_local: unsafe extern "C" fn(Id, Id, Id) -> c_int,
+    filter: unsafe extern "C" fn(
+        c_uint,
+        usize,
+        *const c_uint,
+        usize,
+        *mut usize,
+        *mut *mut c_void,
+    ) -> usize,
+}
+
+// SAFETY: the one pointer to data leads to a constant string.
+unsafe impl Sync for Class {}
+
+static CLASS: Class = Class {
+    version: 1,
+    id: FILTER_ID as c_int,
+    encoder_present: 1,
+    decoder_present: 1,
+    // Files store this, and it is all that a reader without the filter gets to see.
+    name: c"h5zwasm (to read, install h5zwasm and set HDF5_PLUGIN_PATH)".as_ptr(),
+    // A refusal from here would not stop an optional filter. One from `set_local` does.
+    can_apply: None,
+    set_local: set_local_entry,
+    filter: filter_entry,
+};
+
+#[unsafe(no_mangle)]
+extern "C" fn H5PLget_plugin_type() -> c_int {
+    H5PL_TYPE_FILTER
+}
+
+/// HDF5 calls this in each search for any filter, so it must start nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn H5PLget_plugin_info() -> *const c_void {
+    library_folder();
+    (&raw const CLASS).cast()
+}
+
+// The return address tells which copy of libhdf5 is calling.
+pass_return_address!(fn set_local_entry(Id, Id, Id) -> c_int = set_local);
+pass_return_address!(
+    fn filter_entry(c_uint, usize, *const c_uint, usize, *mut usize, *mut *mut c_void) -> usize = filter
+);
+
+extern "C" fn set_local(
+    creation_list: Id,
+    datatype: Id,
+    _space: Id,
+    caller: *const c_void,
+) -> c_int {
+    let result = without_panic(|| match Hdf5::calling_from(caller) {
+        Some(hdf5) => prepare(hdf5, creation_list, datatype),
+        // The filter then makes do with the `cd_values` that it gets.
+        None => Ok(()),
+    });
+    let Err(error) = result else { return 1 };
+    // h5repack drops a filter that refuses, and says nothing.
+    log::error(&error);
+    Hdf5::report(caller, &error);
+    -1
+}
+
+/// Adds the description of a chunk to the `cd_values`, in place of any earlier one.
+fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
+    let list = hdf5.creation_list(creation_list);
+    let (flags, words) = list.our_filter()?;
+    let mut params = Params::from_words(&words)?;
+    let (contents, altered) = list.contents(datatype)?;
+    params.contents = Some(contents);
+    let words = params.to_words()?;
+    let state = State::get();
+    state.runtime.check(&params.spec)?;
+    state.checked_codec(&words).map_err(|error| match altered {
+        true => {
+            error.within("other HDF5 filters come first, so h5zwasm gets plain bytes; remove them")
+        }
+        false => error,
+    })?;
+    list.set_our_filter(flags, &words)
+}
+
+/// # Safety
+///
+/// The arguments must be as HDF5 passes them: `count` values, and a buffer from `malloc` that holds
+/// `len` bytes.
+unsafe extern "C" fn filter(
+    flags: c_uint,
+    count: usize,
+    values: *const c_uint,
+    len: usize,
+    capacity: *mut usize,
+    buffer: *mut *mut c_void,
+    caller: *const c_void,
+) -> usize {
+    // SAFETY: the caller promises this, and the buffer is freed only after the last use of `input`.
+    let (words, input) = unsafe { (borrow(values, count), borrow((*buffer).cast::<u8>(), len)) };
+    let result = without_panic(|| {
+        let codec = State::get().codec(words);
+        if flags & H5Z_FLAG_REVERSE == 0 { codec.encode(input) } else { codec.decode(input) }
+    });
+    match result {
+        // SAFETY: a filter that succeeds owns the old buffer, and replaces it.
+        Ok(output) => unsafe {
+            libc::free(*buffer);
+            (*buffer, *capacity) = output.into_raw();
+            *capacity
+        },
+        Err(error) => {
+            // h5dump and netCDF hide HDF5's error stack.
+            if log::is_new(&error.to_string()) {
+                log::error(&error);
+            }
+            Hdf5::report(caller, &error);
+            0
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The process's one runtime, and the codecs of the datasets that it has met.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use h5zwasm::{Result, Runtime, Settings};
+use h5zwasm_platform::{PerProcess, library};
+
+use crate::codec::Codec;
+
+/// Beyond this many the codecs are forgotten. Each is cheap to make again.
+const MAX_CODECS: usize = 1024;
+
+type Codecs = HashMap<Vec<u32>, Arc<Codec>>;
+
+pub struct State {
+    pub runtime: Runtime,
+    /// By their `cd_values`, which is all that a filter call tells about its dataset.
+    codecs: Mutex<Codecs>,
+}
+
+/// The folder of this library. Ask early: its path may be relative, and programs change folder.
+pub fn library_folder() -> Option<PathBuf> {
+    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let find = || {
+        Some(library::path_of((&raw const FOLDER).cast())?.canonicalize().ok()?.parent()?.into())
+    };
+    FOLDER.get_or_init(find).clone()
+}
+
+impl State {
+    pub fn get() -> &'static Self {
+        static STATE: PerProcess<State> = PerProcess::empty();
+        STATE.get_or_init(|| Self {
+            runtime: Runtime::new(Settings::from_env(library_folder())),
+            codecs: Mutex::default(),
+        })
+    }
+
+    pub fn codec(&self, words: &[u32]) -> Arc<Codec> {
+        let known = self.codecs().get(words).cloned();
+        known.unwrap_or_else(|| self.keep(words, Codec::new(&self.runtime, words)))
+    }
+
+    /// A codec for new data, checked against the compressors as they are on disk now.
+    pub fn checked_codec(&self, words: &[u32]) -> Result<Arc<Codec>> {
+        let codec = Codec::new(&self.runtime, words);
+        codec.pipeline()?.check()?;
+        Ok(self.keep(words, codec))
+    }
+
+    fn keep(&self, words: &[u32], codec: Codec) -> Arc<Codec> {
+        let codec = Arc::new(codec);
+        let mut codecs = self.codecs();
+        if codecs.len() >= MAX_CODECS {
+            codecs.clear();
+        }
+        codecs.insert(words.into(), Arc::clone(&codec));
+        codec
+    }
+
+    fn codecs(&self) -> MutexGuard<'_, Codecs> {
+        self.codecs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

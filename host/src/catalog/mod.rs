@@ -1,0 +1,100 @@
+//! From a compressor's name to its loaded file.
+
+mod search;
+mod trust;
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use h5zwasm_platform::files::{Stamp, open_regular};
+use sha2::{Digest, Sha256};
+
+use crate::runtime::lock;
+use crate::sandbox::{Compressor, Sandbox};
+use crate::{Error, Info, Result};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// A `.wasm` file in one of the searched folders.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Installed {
+    /// The name in specs.
+    pub name: String,
+    /// Where it was found.
+    pub path: PathBuf,
+    /// Files of the same name in later folders, which are not used.
+    pub shadows: Vec<PathBuf>,
+    /// Whether its folder lists its hash as trusted.
+    pub trusted: bool,
+    /// Its description, or why it can't be used.
+    pub info: Result<Info>,
+}
+
+pub(crate) struct Catalog {
+    plugin_folder: Option<PathBuf>,
+    sandbox: Sandbox,
+    loaded: Mutex<HashMap<PathBuf, (Stamps, Arc<Compressor>)>>,
+}
+
+/// Those of a compressor's file and of its folder's list of trusted hashes.
+type Stamps = [Option<Stamp>; 2];
+
+impl Catalog {
+    pub fn new(plugin_folder: Option<PathBuf>, sandbox: Sandbox) -> Self {
+        Self { plugin_folder, sandbox, loaded: Mutex::default() }
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        search::folders(self.plugin_folder.as_deref())
+    }
+
+    /// The compressor as it is on disk now. It is loaded again if its file has changed.
+    pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
+        self.load(name, &search::find(name, &self.folders())?)
+    }
+
+    pub fn installed(&self) -> Vec<Installed> {
+        let describe = |(name, mut paths): (String, Vec<PathBuf>)| {
+            let path = paths.remove(0);
+            let compressor = search::check_name(&name).and_then(|()| self.load(&name, &path));
+            let trusted = compressor.as_ref().is_ok_and(|compressor| compressor.is_trusted());
+            let info = compressor.map(|compressor| compressor.info().clone());
+            Installed { name, path, shadows: paths, trusted, info }
+        };
+        search::list(&self.folders()).into_iter().map(describe).collect()
+    }
+
+    fn load(&self, name: &str, path: &Path) -> Result<Arc<Compressor>> {
+        let trust_list = trust::list_beside(path);
+        let stamps = [Stamp::of(path), Stamp::of(&trust_list)];
+        // Holding the lock makes threads that want the same compressor compile it once.
+        let mut loaded = lock(&self.loaded);
+        if let Some((_, compressor)) = loaded.get(path).filter(|(known, _)| *known == stamps) {
+            return Ok(Arc::clone(compressor));
+        }
+        let compressor = read(path)
+            .and_then(|wasm| {
+                let hash = format!("{:x}", Sha256::digest(&wasm));
+                self.sandbox.load(name, &wasm, &hash, trust::is_listed(&trust_list, &hash))
+            })
+            .map_err(|error| {
+                error.within(format_args!("can't load `{name}` from {}", path.display()))
+            })?;
+        let compressor = Arc::new(compressor);
+        loaded.insert(path.into(), (stamps, Arc::clone(&compressor)));
+        Ok(compressor)
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let (mut file, metadata) = open_regular(path).map_err(Error::unavailable)?;
+    if metadata.len() > MAX_FILE_BYTES {
+        return Err(Error::unavailable("the file is larger than 64 MiB"));
+    }
+    let mut wasm = Vec::new();
+    file.read_to_end(&mut wasm).map_err(Error::unavailable)?;
+    Ok(wasm)
+}

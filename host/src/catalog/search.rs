@@ -1,0 +1,77 @@
+//! Where `NAME.wasm` is looked for.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::error::{did_you_mean, printable};
+use crate::spec::is_name;
+use crate::{Error, Result};
+
+/// The folders in order, each once.
+pub fn folders(plugin_folder: Option<&Path>) -> Vec<PathBuf> {
+    let listed =
+        |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect::<Vec<_>>();
+    let all = [
+        listed("H5ZWASM_PATH"),
+        plugin_folder.into_iter().map(Into::into).collect(),
+        listed("HDF5_PLUGIN_PATH"),
+    ];
+    let mut folders = Vec::new();
+    // An empty entry has no absolute form, so it never stands for the working folder.
+    for folder in all.into_iter().flatten().filter_map(|folder| std::path::absolute(folder).ok()) {
+        let folder = folder.canonicalize().unwrap_or(folder);
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    folders
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if is_name(name) {
+        return Ok(());
+    }
+    Err(Error::unavailable("no spec can name this file; rename it, using letters, digits, - and _"))
+}
+
+/// The first file for `name`. Only listed files are returned, so no name can lead anywhere else.
+pub fn find(name: &str, folders: &[PathBuf]) -> Result<PathBuf> {
+    if let Some((_, path)) =
+        folders.iter().flat_map(|folder| files_in(folder)).find(|file| file.0 == name)
+    {
+        return Ok(path);
+    }
+    let installed: Vec<String> = list(folders).into_keys().filter(|name| is_name(name)).collect();
+    let hint = did_you_mean(name, installed.iter().map(String::as_str));
+    let or_none =
+        |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
+    let searched = or_none(folders.iter().map(|folder| folder.display().to_string()).collect());
+    Err(Error::unavailable(format_args!(
+        "the compressor `{name}` is not installed.{hint} Put {name}.wasm into a folder that is \
+         searched, or add its folder to H5ZWASM_PATH. Searched: {searched}. Found: {}",
+        or_none(installed)
+    )))
+}
+
+/// Every name, with its files in the order of the search.
+pub fn list(folders: &[PathBuf]) -> BTreeMap<String, Vec<PathBuf>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for (name, path) in folders.iter().flat_map(|folder| files_in(folder)) {
+        all.entry(name).or_default().push(path);
+    }
+    all
+}
+
+/// The folder's `.wasm` files with their names in lower case. Lower-case files come first.
+fn files_in(folder: &Path) -> Vec<(String, PathBuf)> {
+    let named = |entry: std::fs::DirEntry| {
+        let file = entry.file_name().to_string_lossy().to_ascii_lowercase();
+        let name = file.strip_suffix(".wasm").filter(|name| !name.starts_with('.'))?;
+        Some((printable(name), entry.path()))
+    };
+    let mut files: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().filter_map(named).collect();
+    files.sort_by(|a, b| b.cmp(a));
+    files
+}

@@ -1,0 +1,110 @@
+//! From untrusted bytes to a frame whose every length has been checked.
+
+use super::{
+    Block, CONSTANT, Coding, Cut, Frame, RAW, Step, TRAILER_TAG, VERSION, flag, max_stream_len,
+};
+use crate::wire::{Reader, crc32c};
+use crate::{Contents, Error, Layout, Result};
+
+impl<'a> Frame<'a> {
+    /// Reads a frame that a pipeline of `stages` stages made of such contents.
+    pub(crate) fn read(bytes: &'a [u8], contents: &Contents, stages: usize) -> Result<Self> {
+        let checked = bytes
+            .split_last_chunk()
+            .filter(|(body, checksum)| crc32c(&[body]).to_le_bytes() == **checksum);
+        let (body, _) =
+            checked.ok_or_else(|| Error::corrupt("the chunk is damaged: its checksum is wrong"))?;
+        if let Some(version) = body.first().filter(|version| **version != VERSION) {
+            return Err(Error::corrupt(format_args!(
+                "the chunk has frame version {version}, and this h5zwasm reads version {VERSION}; upgrade h5zwasm"
+            )));
+        }
+        parse(Reader::new(body), contents, stages)
+            .map_err(|error| error.within("the chunk can't be read"))
+    }
+}
+
+fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Result<Frame<'a>> {
+    let (_version, flags) = (reader.byte()?, reader.byte()?);
+    if flags & !flag::ALL != 0 {
+        return Err(Error::corrupt(format_args!(
+            "its flags {flags:#04x} are unknown; upgrade h5zwasm"
+        )));
+    }
+    let has = |flag: u8| flags & flag != 0;
+
+    let len = reader.number()?;
+    let layout = contents.layout_for(len).ok_or_else(|| {
+        Error::corrupt(format_args!(
+            "it holds {len} bytes, but the dataset's chunks hold {}",
+            contents.max_len()
+        ))
+    })?;
+    let cut = if has(flag::CUT) {
+        Cut { axis: reader.number()?, pieces: reader.number()? }
+    } else {
+        Cut::WHOLE
+    };
+    cut.check(&layout)?;
+    let decoded_checksum = has(flag::DECODED_CHECKSUM).then(|| reader.word()).transpose()?;
+    let trailer = if has(flag::SECTIONS) { sections(&mut reader)? } else { &[] };
+    if layout.byte_len() + trailer.len() != len {
+        return Err(Error::corrupt("its trailer has the wrong length"));
+    }
+
+    // Each entry takes a byte or more, so a false count of blocks soon runs out of input.
+    let mut table = Vec::new();
+    for block in cut.blocks(&layout) {
+        table.push(entry(&mut reader, &block, stages)?);
+    }
+    reader.take(usize::from(has(flag::PADDED)))?;
+    let block = |(coding, len)| Ok(Block { coding, stored: reader.take(len)?.into() });
+    let blocks = table.into_iter().map(block).collect::<Result<_>>()?;
+    if !reader.rest().is_empty() {
+        return Err(Error::corrupt("bytes follow its last block"));
+    }
+    Ok(Frame { layout, cut, blocks, trailer, decoded_checksum })
+}
+
+/// Reads the sections, and returns the trailer.
+fn sections<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8]> {
+    let mut trailer = None;
+    for _ in 0..reader.number()? {
+        match (reader.number()?, reader.string()?) {
+            (TRAILER_TAG, bytes) if trailer.is_none() => trailer = Some(bytes),
+            (TRAILER_TAG, _) => return Err(Error::corrupt("it has two trailers")),
+            (tag, _) => {
+                return Err(Error::corrupt(format_args!(
+                    "its section {tag} is unknown; upgrade h5zwasm"
+                )));
+            }
+        }
+    }
+    Ok(trailer.unwrap_or_default())
+}
+
+/// A block's coding and its stored length.
+fn entry(reader: &mut Reader, block: &Layout, stages: usize) -> Result<(Coding, usize)> {
+    match reader.number()? {
+        RAW => return Ok((Coding::Raw, block.byte_len())),
+        CONSTANT => return Ok((Coding::Constant, block.element().size())),
+        kind if kind == CONSTANT + stages => {}
+        _ => return Err(Error::corrupt("a block was not written by the dataset's pipeline")),
+    }
+    let mut step = || {
+        let format = reader
+            .number()?
+            .try_into()
+            .map_err(|_| Error::corrupt("a format number is too large"))?;
+        Ok(Step { format, input: reader.layout(Some(block.shape()))? })
+    };
+    let steps: Vec<Step> = (0..stages).map(|_| step()).collect::<Result<_>>()?;
+    let stored_len = reader.number()?;
+    let mut lens = steps.iter().map(|step| step.input.byte_len()).chain([stored_len]);
+    if lens.next() != Some(block.byte_len())
+        || lens.any(|len| len > max_stream_len(block.byte_len()))
+    {
+        return Err(Error::corrupt("a block has an impossible length"));
+    }
+    Ok((Coding::Encoded(steps), stored_len))
+}

@@ -1,0 +1,95 @@
+//! From a frame to its bytes.
+
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
+
+use super::{CONSTANT, Coding, Cut, Frame, RAW, TRAILER_TAG, VERSION, flag};
+use crate::wire::{crc32c, put_layout, put_number, put_string};
+
+const CHECKSUM_LEN: usize = 4;
+
+/// An encoded chunk, still in pieces, so that it can go straight to where it is wanted.
+pub struct Encoded<'a> {
+    pieces: Vec<Cow<'a, [u8]>>,
+}
+
+impl Encoded<'_> {
+    /// The length of the frame. It never equals that of the chunk.
+    pub fn byte_len(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.len()).sum::<usize>() + CHECKSUM_LEN
+    }
+
+    /// Fills `out` with the frame.
+    ///
+    /// # Panics
+    ///
+    /// If `out` doesn't have [`Self::byte_len`] bytes.
+    pub fn write_to(&self, mut out: &mut [MaybeUninit<u8>]) {
+        let mut written: Vec<&[u8]> = Vec::with_capacity(self.pieces.len());
+        for piece in &self.pieces {
+            let (place, rest) = out.split_at_mut(piece.len());
+            written.push(place.write_copy_of_slice(piece));
+            out = rest;
+        }
+        out.write_copy_of_slice(&crc32c(&written).to_le_bytes());
+    }
+
+    /// The frame.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(self.byte_len());
+        self.pieces.iter().for_each(|piece| frame.extend_from_slice(piece));
+        frame.extend(crc32c(&[&frame]).to_le_bytes());
+        frame
+    }
+}
+
+impl<'a> Frame<'a> {
+    pub(crate) fn write(self) -> Encoded<'a> {
+        let decoded_len = self.decoded_len();
+        let mut head = self.head();
+        let stored_len: usize = self.blocks.iter().map(|block| block.stored.len()).sum();
+        // HDF5 keeps a chunk's old "not filtered" mark unless its stored length changes.
+        if head.len() + stored_len + CHECKSUM_LEN == decoded_len {
+            head[1] |= flag::PADDED;
+            head.push(0);
+        }
+        let stored = self.blocks.into_iter().map(|block| block.stored);
+        Encoded { pieces: [head.into()].into_iter().chain(stored).collect() }
+    }
+
+    /// The header and the block table.
+    fn head(&self) -> Vec<u8> {
+        let mut head = vec![VERSION, 0];
+        put_number(&mut head, self.decoded_len());
+        if self.cut != Cut::WHOLE {
+            head[1] |= flag::CUT;
+            put_number(&mut head, self.cut.axis);
+            put_number(&mut head, self.cut.pieces);
+        }
+        if let Some(checksum) = self.decoded_checksum {
+            head[1] |= flag::DECODED_CHECKSUM;
+            head.extend(checksum.to_le_bytes());
+        }
+        if !self.trailer.is_empty() {
+            head[1] |= flag::SECTIONS;
+            put_number(&mut head, 1);
+            put_number(&mut head, TRAILER_TAG);
+            put_string(&mut head, self.trailer);
+        }
+        for (block, layout) in self.blocks.iter().zip(self.cut.blocks(&self.layout)) {
+            match &block.coding {
+                Coding::Raw => put_number(&mut head, RAW),
+                Coding::Constant => put_number(&mut head, CONSTANT),
+                Coding::Encoded(steps) => {
+                    put_number(&mut head, CONSTANT + steps.len());
+                    for step in steps {
+                        put_number(&mut head, step.format as usize);
+                        put_layout(&mut head, &step.input, Some(layout.shape()));
+                    }
+                    put_number(&mut head, block.stored.len());
+                }
+            }
+        }
+        head
+    }
+}

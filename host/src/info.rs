@@ -1,0 +1,137 @@
+//! What a compressor says about itself, checked and fit to print.
+
+use std::fmt;
+
+use crate::error::excerpt;
+use crate::sandbox::wit::{self, Value};
+use crate::spec::is_name;
+use crate::{Error, Layout, Result};
+
+/// A compressor's description of itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// Its own version.
+    pub version: String,
+    /// What it does, in a line.
+    pub summary: String,
+    /// The options that it takes.
+    pub options: Vec<OptionInfo>,
+    elements: Vec<String>,
+    max_rank: usize,
+}
+
+/// An option of a compressor. It prints as the values that it allows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OptionInfo {
+    /// The name in specs.
+    pub name: String,
+    /// What it does.
+    pub help: String,
+    pub(crate) domain: Domain,
+    pub(crate) default: Option<Value>,
+    pub(crate) required: bool,
+}
+
+/// The values that an option allows.
+#[derive(Clone, Debug)]
+pub(crate) enum Domain {
+    Flag,
+    Int(Option<i64>, Option<i64>),
+    Real(Option<f64>, Option<f64>),
+    /// Any text, if there are no choices.
+    Text(Vec<String>),
+}
+
+impl Info {
+    pub(crate) fn from_guest(info: wit::Info) -> Result<Self> {
+        Ok(Self {
+            version: excerpt(&info.version, 40),
+            summary: excerpt(&info.summary, 200),
+            options: info.options.into_iter().map(OptionInfo::from_guest).collect::<Result<_>>()?,
+            elements: info.elements,
+            max_rank: wit::count(&info.more, "max-rank").unwrap_or(Layout::MAX_RANK),
+        })
+    }
+
+    /// The layout as this compressor is shown it.
+    pub(crate) fn view(&self, layout: Layout) -> Layout {
+        let listed = self.elements.iter().any(|name| name == layout.element().name());
+        if listed { layout } else { layout.opaque() }.folded(self.max_rank)
+    }
+}
+
+impl OptionInfo {
+    fn from_guest(option: wit::OptionInfo) -> Result<Self> {
+        let name = excerpt(&option.name, 80);
+        if !is_name(&name) {
+            return Err(Error::unavailable(format_args!(
+                "no spec can name its option `{name}`; use lower-case letters, digits, - and _"
+            )));
+        }
+        let get = |key| wit::find(&option.more, key);
+        let int = |key| if let Some(Value::Int(int)) = get(key) { Some(*int) } else { None };
+        let real = |key| match get(key) {
+            Some(Value::Real(real)) => Some(*real).filter(|real| real.is_finite()),
+            _ => int(key).map(|int| int as f64),
+        };
+        let choices = option.more.iter().filter_map(|entry| match entry {
+            (key, Value::Text(choice)) if key == "choice" => Some(choice.clone()),
+            _ => None,
+        });
+        let domain = match option.kind.as_str() {
+            "flag" => Domain::Flag,
+            "int" => Domain::Int(int("min"), int("max")),
+            "real" => Domain::Real(real("min"), real("max")),
+            "text" => Domain::Text(choices.collect()),
+            kind => {
+                let kind = excerpt(kind, 40);
+                return Err(Error::unavailable(format_args!(
+                    "its option `{name}` has the unknown kind `{kind}`"
+                )));
+            }
+        };
+        Ok(Self {
+            name,
+            help: excerpt(&option.help, 200),
+            domain,
+            default: get("default").cloned(),
+            required: matches!(get("required"), Some(Value::Flag(true))),
+        })
+    }
+}
+
+impl fmt::Display for OptionInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.domain)?;
+        match &self.default {
+            _ if self.required => f.write_str(", required"),
+            Some(Value::Flag(value)) => write!(f, ", default {value}"),
+            Some(Value::Int(value)) => write!(f, ", default {value}"),
+            Some(Value::Real(value)) => write!(f, ", default {value:?}"),
+            Some(Value::Text(value)) => write!(f, ", default {}", excerpt(value, 80)),
+            Some(Value::Bytes(_)) | None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Domain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn range<T: fmt::Debug>(min: Option<T>, max: Option<T>) -> String {
+            match (min, max) {
+                (Some(min), Some(max)) => format!(" from {min:?} to {max:?}"),
+                (Some(min), None) => format!(" of at least {min:?}"),
+                (None, Some(max)) => format!(" of at most {max:?}"),
+                (None, None) => String::new(),
+            }
+        }
+        match self {
+            Self::Flag => f.write_str("true or false"),
+            Self::Int(min, max) => write!(f, "an integer{}", range(*min, *max)),
+            Self::Real(min, max) => write!(f, "a finite number{}", range(*min, *max)),
+            Self::Text(choices) if choices.is_empty() => f.write_str("text"),
+            Self::Text(choices) => write!(f, "one of {}", excerpt(&choices.join(", "), 400)),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Runs pipelines of compressors, each a sandboxed WebAssembly component.
+//!
+//! A [`Runtime`] finds and runs compressors. A [`Spec`] names a chain of them, and a [`Pipeline`]
+//! applies it to chunks of one kind. This crate knows nothing of HDF5.
+//!
+//! ```
+//! use h5zwasm::{Array, Element, Layout, Runtime, Settings};
+//!
+//! # let plugin_folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../dist/plugin");
+//! let runtime = Runtime::new(Settings::from_env(Some(plugin_folder.into())));
+//! let layout = Layout::new(Element::U32, [100, 100])?;
+//! let pipeline = runtime.pipeline("shuffle|zstd(level=3)".parse()?, Array::new(layout).into());
+//! pipeline.check()?;
+//!
+//! let chunk: Vec<u8> = (0..10_000_u32).flat_map(u32::to_le_bytes).collect();
+//! let frame = pipeline.encode(&chunk)?.to_vec();
+//! assert!(frame.len() < chunk.len() / 10);
+//! assert_eq!(pipeline.open(&frame)?.decode()?, chunk);
+//! # Ok::<(), h5zwasm::Error>(())
+//! ```
+
+mod catalog;
+mod contents;
+mod error;
+mod frame;
+mod info;
+mod layout;
+#[doc(hidden)]
+pub mod log;
+mod options;
+mod pipeline;
+mod pool;
+mod runtime;
+mod sandbox;
+mod settings;
+mod spec;
+#[doc(hidden)]
+pub mod wire;
+
+pub use catalog::Installed;
+pub use contents::{Array, Contents};
+pub use error::{Error, ErrorKind, Result};
+pub use frame::Encoded;
+pub use info::{Info, OptionInfo};
+pub use layout::{Element, Layout};
+pub use pipeline::{Opened, Pipeline};
+pub use runtime::Runtime;
+pub use settings::Settings;
+pub use spec::Spec;

@@ -1,0 +1,138 @@
+//! From a checked frame back to the chunk, block by block.
+
+use std::borrow::Cow;
+use std::mem::{self, MaybeUninit};
+use std::sync::{Arc, OnceLock};
+
+use super::Pipeline;
+use crate::contents::swap_bytes;
+use crate::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
+use crate::runtime::lock;
+use crate::sandbox::Compressor;
+use crate::wire::crc32c;
+use crate::{Error, Result};
+
+/// A frame whose checksum and structure are sound.
+pub struct Opened<'a> {
+    pipeline: &'a Pipeline,
+    frame: Frame<'a>,
+}
+
+impl<'a> Opened<'a> {
+    pub(super) fn new(pipeline: &'a Pipeline, frame: Frame<'a>) -> Self {
+        Self { pipeline, frame }
+    }
+
+    /// The length of the chunk.
+    pub fn decoded_len(&self) -> usize {
+        self.frame.decoded_len()
+    }
+
+    /// The chunk.
+    pub fn decode(&self) -> Result<Vec<u8>> {
+        let len = self.decoded_len();
+        let mut chunk = Vec::new();
+        chunk
+            .try_reserve_exact(len)
+            .map_err(|_| Error::failed(format_args!("there is no memory for {len} bytes")))?;
+        self.decode_into(&mut chunk.spare_capacity_mut()[..len])?;
+        #[expect(unsafe_code, reason = "zeroing the chunk first would cost a pass over it")]
+        // SAFETY: `decode_into` succeeded, so it has written all `len` bytes.
+        unsafe {
+            chunk.set_len(len);
+        }
+        Ok(chunk)
+    }
+
+    /// Writes the chunk to `out`. On success every byte of `out` has been written.
+    ///
+    /// # Panics
+    ///
+    /// If `out` doesn't have [`Self::decoded_len`] bytes.
+    pub fn decode_into(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // The user may mend the cause by replacing a compressor, so look again next time.
+        self.decode_blocks(out).inspect_err(|_| *lock(&self.pipeline.decoders) = None)
+    }
+
+    fn decode_blocks(&self, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let Self { pipeline, frame } = self;
+        let encoded = frame.blocks.iter().any(|block| matches!(block.coding, Coding::Encoded(_)));
+        let decoders = if encoded { pipeline.decoders()? } else { Arc::default() };
+
+        let mut jobs = Vec::with_capacity(frame.blocks.len());
+        for (block, layout) in frame.blocks.iter().zip(frame.cut.blocks(&frame.layout)) {
+            let (place, rest) = mem::take(&mut out).split_at_mut(layout.byte_len());
+            jobs.push((block, place));
+            out = rest;
+        }
+        out.write_copy_of_slice(frame.trailer);
+
+        let failure = OnceLock::new();
+        let swap = pipeline.contents.swapped_size();
+        let checksums = pipeline.runtime.0.pool.map(jobs, |(block, place)| {
+            if failure.get().is_some() {
+                return None;
+            }
+            restore(block, &decoders, swap, place).map_err(|error| failure.set(error)).ok()
+        });
+        if let Some(error) = failure.into_inner() {
+            return Err(error);
+        }
+        if frame
+            .decoded_checksum
+            .is_some_and(|stored| stored != checksum_of_blocks(checksums.into_iter().flatten()))
+        {
+            decoders.iter().for_each(|decoder| decoder.discard_instances());
+            return Err(Error::corrupt(format_args!(
+                "\"{}\" decoded other data than was written (its checksum is wrong). One of these \
+                 compressors is faulty, or not the one that wrote the file",
+                pipeline.spec
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Fills `place` with the block, and returns its checksum.
+fn restore(
+    block: &Block,
+    decoders: &[Arc<Compressor>],
+    swap: Option<usize>,
+    place: &mut [MaybeUninit<u8>],
+) -> Result<u32> {
+    let written = match &block.coding {
+        Coding::Raw => place.write_copy_of_slice(&block.stored),
+        Coding::Constant => return Ok(repeat(&block.stored, place)),
+        Coding::Encoded(steps) => {
+            let written =
+                place.write_copy_of_slice(&through_stages(steps, decoders, &block.stored)?);
+            if let Some(size) = swap {
+                swap_bytes(written, size);
+            }
+            written
+        }
+    };
+    Ok(crc32c(&[written]))
+}
+
+/// Fills `place` with copies of `element`, and returns its checksum.
+fn repeat(element: &[u8], place: &mut [MaybeUninit<u8>]) -> u32 {
+    let run = element.repeat(place.len().min(16 << 10).div_ceil(element.len()));
+    let written =
+        place.chunks_mut(run.len()).map(|part| &*part.write_copy_of_slice(&run[..part.len()]));
+    crc32c(&written.collect::<Vec<_>>())
+}
+
+fn through_stages<'a>(
+    steps: &[Step],
+    decoders: &[Arc<Compressor>],
+    stored: &'a [u8],
+) -> Result<Cow<'a, [u8]>> {
+    let mut data = Cow::Borrowed(stored);
+    for (step, decoder) in steps.iter().zip(decoders).rev() {
+        let failed =
+            |error: Error| error.within(format_args!("`{}` failed to decode", decoder.name()));
+        data = decoder.decode(&step.input, step.format, &data).map_err(failed)?.into();
+    }
+    Ok(data)
+}

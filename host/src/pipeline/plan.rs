@@ -1,0 +1,125 @@
+//! Deciding, before any data comes, how chunks are cut and what each stage will see.
+
+use std::sync::Arc;
+
+use crate::error::excerpt;
+use crate::frame::{Cut, MAX_BLOCK_BYTES, max_stream_len};
+use crate::sandbox::wit::{Options, Value};
+use crate::sandbox::{Compressor, Planned};
+use crate::{Error, Layout, Result, Runtime, Spec, options};
+
+/// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
+/// the usual 1 MiB gives several threads work.
+pub(super) const BLOCK_BYTES: usize = 256 << 10;
+const MIN_BLOCK_BYTES: usize = 4 << 10;
+
+/// A compressor with its options.
+pub(crate) struct Stage {
+    pub compressor: Arc<Compressor>,
+    pub options: Options,
+}
+
+/// Finds a spec's compressors and checks their options.
+pub(crate) fn bind(runtime: &Runtime, spec: &Spec, fill: Option<&[u8]>) -> Result<Arc<[Stage]>> {
+    let bind_stage = |(index, stage): (usize, &crate::spec::Stage)| {
+        let compressor = runtime.0.catalog.get(&stage.name)?;
+        let mut options = options::bind(stage, compressor.info())?;
+        // Later stages no longer see the dataset's values.
+        if let Some(fill) = fill.filter(|_| index == 0) {
+            options.push(("host:fill".into(), Value::Bytes(fill.into())));
+        }
+        Ok(Stage { compressor, options })
+    };
+    spec.stages.iter().enumerate().map(bind_stage).collect()
+}
+
+pub(super) struct Plan {
+    pub stages: Arc<[Stage]>,
+    pub layout: Layout,
+    pub cut: Cut,
+    /// Each stage's answer, for each shape of block. A cut has one or two.
+    chains: Vec<(Layout, Vec<Planned>)>,
+}
+
+impl Plan {
+    pub fn new(stages: Arc<[Stage]>, layout: &Layout) -> Result<Self> {
+        let usual = Self::with_cut(stages, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
+        let wanted = usual.wanted_cut()?;
+        if wanted == usual.cut { Ok(usual) } else { Self::with_cut(usual.stages, layout, wanted) }
+    }
+
+    /// What the stages said about a block of this plan's cut.
+    pub fn chain(&self, block: &Layout) -> &[Planned] {
+        let found = self.chains.iter().find(|(layout, _)| layout == block);
+        &found.expect("every block of the cut was planned").1
+    }
+
+    fn with_cut(stages: Arc<[Stage]>, layout: &Layout, cut: Cut) -> Result<Self> {
+        let mut chains: Vec<(Layout, _)> = Vec::new();
+        for block in cut.blocks(layout).take(cut.pieces) {
+            if chains.iter().all(|(known, _)| *known != block) {
+                let chain = plan_chain(&stages, &block)?;
+                chains.push((block, chain));
+            }
+        }
+        Ok(Self { stages, layout: layout.clone(), cut, chains })
+    }
+
+    fn wanted_cut(&self) -> Result<Cut> {
+        let answers = || self.chains.iter().flat_map(|(_, chain)| chain.iter().zip(&*self.stages));
+        if let Some((_, stage)) =
+            answers().find(|(planned, _)| planned.traits.iter().any(|name| name == "whole-chunk"))
+        {
+            if self.layout.byte_len() > MAX_BLOCK_BYTES {
+                let name = stage.compressor.name();
+                return Err(Error::invalid(format_args!(
+                    "`{name}` takes whole chunks, so they may hold at most 1 GiB"
+                )));
+            }
+            return Ok(Cut::WHOLE);
+        }
+        let target =
+            answers().filter_map(|(planned, _)| planned.block_size).max().unwrap_or(BLOCK_BYTES);
+        Ok(Cut::aiming_for(&self.layout, target.clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES / 2)))
+    }
+}
+
+fn plan_chain(stages: &[Stage], block: &Layout) -> Result<Vec<Planned>> {
+    let mut chain: Vec<Planned> = Vec::new();
+    for Stage { compressor, options } in stages {
+        let known = chain.last().map_or(Some(block), |before| before.output.as_ref());
+        let input = known.cloned().unwrap_or_else(|| Layout::bytes(block.byte_len()));
+        let refused =
+            |error: Error| error.within(format_args!("`{}` can't take {input}", compressor.name()));
+        let mut planned =
+            compressor.plan(options, &compressor.info().view(input.clone())).map_err(refused)?;
+        planned.output = planned.output.filter(|_| known.is_some());
+        check(&planned, block).map_err(refused)?;
+        chain.push(planned);
+    }
+    Ok(chain)
+}
+
+fn check(planned: &Planned, block: &Layout) -> Result<()> {
+    if planned
+        .output
+        .as_ref()
+        .is_some_and(|output| output.byte_len() > max_stream_len(block.byte_len()))
+    {
+        return Err(Error::invalid("its output would be over 8 times as large as the block"));
+    }
+    for name in &planned.traits {
+        if name == "lossy" {
+            return Err(Error::invalid(
+                "it is lossy, and this h5zwasm runs lossless pipelines only",
+            ));
+        }
+        if let Some(need) = name.strip_prefix("needs:") {
+            let need = excerpt(need, 80);
+            return Err(Error::invalid(format_args!(
+                "it needs `{need}`, which this h5zwasm doesn't provide"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! The threads that share a chunk's blocks with the caller.
+
+use std::sync::{Mutex, OnceLock};
+
+use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, shelter};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+
+use crate::log;
+use crate::runtime::lock;
+
+/// A rayon pool of our own. The global one belongs to the application, and is dead after a fork.
+pub(crate) fn build(
+    threads: usize,
+    name: &'static str,
+) -> Result<ThreadPool, ThreadPoolBuildError> {
+    ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(move |_| name.into())
+        .stack_size(2 * THREAD_STACK)
+        .start_handler(|_| ignore_process_signals())
+        .build()
+}
+
+pub(crate) struct Pool {
+    /// The caller counts as one.
+    threads: usize,
+    /// Started by the first chunk that has several blocks.
+    helpers: OnceLock<Option<ThreadPool>>,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Self {
+        Self { threads, helpers: OnceLock::new() }
+    }
+
+    /// Applies `work` to each job inside a [`shelter`], and returns the results in order.
+    pub fn map<J: Send, R: Send>(&self, jobs: Vec<J>, work: impl Fn(J) -> R + Sync) -> Vec<R> {
+        let wanted = jobs.len().min(self.threads).saturating_sub(1);
+        let Some(helpers) = (wanted > 0).then(|| self.helpers()).flatten() else {
+            return shelter(|| jobs.into_iter().map(work).collect());
+        };
+        let results = Mutex::new(jobs.iter().map(|_| None).collect::<Vec<_>>());
+        let queue = Mutex::new(jobs.into_iter().enumerate());
+        let next = || lock(&queue).next();
+        let drain = || {
+            shelter(|| {
+                while let Some((index, job)) = next() {
+                    let result = work(job);
+                    lock(&results)[index] = Some(result);
+                }
+            });
+        };
+        helpers.in_place_scope(|scope| {
+            (0..wanted).for_each(|_| scope.spawn(|_| drain()));
+            drain();
+        });
+        lock(&results).drain(..).flatten().collect()
+    }
+
+    fn helpers(&self) -> Option<&ThreadPool> {
+        let start = || {
+            build(self.threads - 1, "h5zwasm-worker")
+                .inspect_err(|error| {
+                    log::warn_once("threads", format_args!("working on one thread: {error}"))
+                })
+                .ok()
+        };
+        self.helpers.get_or_init(start).as_ref()
+    }
+}

@@ -1,0 +1,71 @@
+//! The clock that interrupts untrusted guests, so that their CPU time can be checked.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use wasmtime::Engine;
+
+use crate::{Error, Result};
+
+const TICK: Duration = Duration::from_millis(50);
+const STOPPED: usize = usize::MAX;
+
+/// A thread that advances an engine's epoch while any call is running, and sleeps otherwise.
+pub struct Clock {
+    /// How many calls are running, or `STOPPED`.
+    running: Arc<AtomicUsize>,
+    thread: Thread,
+    timeout: Option<Duration>,
+}
+
+impl Clock {
+    pub fn start(engine: &Engine, timeout: Option<Duration>) -> Result<Self> {
+        let running = Arc::new(AtomicUsize::new(0));
+        let (engine, calls) = (engine.clone(), Arc::clone(&running));
+        let tick = move || {
+            h5zwasm_platform::ignore_process_signals();
+            while calls.load(SeqCst) != STOPPED {
+                if calls.load(SeqCst) == 0 {
+                    thread::park();
+                }
+                thread::sleep(TICK);
+                engine.increment_epoch();
+            }
+        };
+        let handle = thread::Builder::new()
+            .name("h5zwasm-clock".into())
+            .stack_size(256 << 10)
+            .spawn(tick)
+            .map_err(|error| {
+                Error::unavailable(format_args!(
+                    "can't start the thread that keeps deadlines: {error}"
+                ))
+            })?;
+        Ok(Self { running, thread: handle.thread().clone(), timeout })
+    }
+
+    /// The CPU time for a call on so many bytes: 5 s, and 20 s more per MiB.
+    pub fn allowance(&self, bytes: usize) -> Duration {
+        self.timeout.unwrap_or_else(|| {
+            Duration::from_secs_f64(5.0 + 20.0 * bytes as f64 / f64::from(1 << 20))
+        })
+    }
+
+    /// Ticks for as long as `call` runs.
+    pub fn ticking<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.running.fetch_add(1, SeqCst);
+        self.thread.unpark();
+        let result = call();
+        self.running.fetch_sub(1, SeqCst);
+        result
+    }
+}
+
+impl Drop for Clock {
+    fn drop(&mut self) {
+        self.running.store(STOPPED, SeqCst);
+        self.thread.unpark();
+    }
+}

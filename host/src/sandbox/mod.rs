@@ -1,0 +1,132 @@
+//! Compiling components and calling them within caps. Only this module knows wasmtime.
+
+mod cache;
+mod compressor;
+mod deadline;
+mod instance;
+pub(crate) mod wit;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use h5zwasm_platform::{GUEST_STACK, adopt_trap_handlers, process, shelter};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Config, Engine};
+
+use crate::error::excerpt;
+use crate::runtime::lock;
+use crate::{Error, Result, pool};
+use cache::Cache;
+pub(crate) use compressor::{Compressor, Planned};
+use deadline::Clock;
+
+/// Compiling gains little from more threads, and each takes memory.
+const MAX_COMPILE_THREADS: usize = 8;
+
+pub(crate) struct Sandbox {
+    cache: Cache,
+    threads: usize,
+    timeout: Option<Duration>,
+    /// Deadline checks are compiled in, so trusted and untrusted code need an engine each.
+    engines: Mutex<[Option<(Engine, Option<Arc<Clock>>)>; 2]>,
+}
+
+impl Sandbox {
+    pub fn new(cache_folders: Vec<PathBuf>, threads: usize, timeout: Option<Duration>) -> Self {
+        Self { cache: Cache::new(cache_folders), threads, timeout, engines: Mutex::default() }
+    }
+
+    /// Compiles a component, or takes it from the cache, and asks it to describe itself.
+    pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Compressor> {
+        check_header(wasm)?;
+        shelter(|| {
+            let (engine, clock) = self.engine(trusted)?;
+            let component = self.cache.load(&engine, hash, || self.compile(&engine, wasm))?;
+            Compressor::new(name, link(&engine, &component)?, clock)
+        })
+    }
+
+    fn engine(&self, trusted: bool) -> Result<(Engine, Option<Arc<Clock>>)> {
+        let slot = &mut lock(&self.engines)[usize::from(trusted)];
+        if let Some(known) = slot {
+            return Ok(known.clone());
+        }
+        let engine = adopt_trap_handlers(|| Engine::new(&config(trusted))).map_err(|error| {
+            Error::unavailable(format_args!("can't start the sandbox: {error:#}"))
+        })?;
+        let clock =
+            if trusted { None } else { Some(Arc::new(Clock::start(&engine, self.timeout)?)) };
+        Ok(slot.insert((engine, clock)).clone())
+    }
+
+    fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
+        let threads = pool::build(self.threads.min(MAX_COMPILE_THREADS), "h5zwasm-compile")
+            .map_err(|error| {
+                Error::unavailable(format_args!("can't start a thread to compile it: {error}"))
+            })?;
+        threads.install(|| engine.precompile_component(wasm)).map_err(|error| {
+            Error::unavailable(format_args!("it is not a valid component: {}", explain(&error)))
+        })
+    }
+}
+
+fn config(trusted: bool) -> Config {
+    let mut config = Config::new();
+    config
+        .epoch_interruption(!trusted)
+        .max_wasm_stack(GUEST_STACK)
+        // Results must be the same on every CPU.
+        .cranelift_nan_canonicalization(true)
+        .wasm_relaxed_simd(false)
+        // Instances are reused, so a memory image would only hold a file descriptor.
+        .memory_init_cow(false)
+        // Nothing unwinds through a guest, and registering would slow the application's exceptions.
+        .native_unwind_info(false);
+    // By default an instance reserves over 4 GiB, which spares it all bounds checks.
+    if !process::can_reserve(4 << 40) {
+        config
+            .memory_reservation(16 << 20)
+            .memory_reservation_for_growth(16 << 20)
+            .memory_guard_size(64 << 10);
+    }
+    config
+}
+
+fn check_header(wasm: &[u8]) -> Result<()> {
+    let problem = match wasm {
+        [] => "the file is empty",
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            "it is a core WebAssembly module; wrap it as a component, for example with \
+             `wasm-tools component new`"
+        }
+        [0, b'a', b's', b'm', ..] => return Ok(()),
+        _ => "it is not a WebAssembly file",
+    };
+    Err(Error::unavailable(problem))
+}
+
+/// Links against nothing, so that a guest can reach nothing.
+fn link(engine: &Engine, component: &Component) -> Result<wit::BasicPre<instance::Caps>> {
+    if let Some((import, _)) = component
+        .component_type()
+        .imports(engine)
+        .find(|(name, _)| !name.starts_with("h5zwasm:plugin/types@"))
+    {
+        let import = excerpt(import, 100);
+        return Err(Error::unavailable(format_args!(
+            "it imports `{import}`, which this h5zwasm doesn't provide"
+        )));
+    }
+    Linker::new(engine).instantiate_pre(component).and_then(wit::BasicPre::new).map_err(|error| {
+        let cause = explain(&error);
+        Error::unavailable(format_args!(
+            "it doesn't implement h5zwasm:plugin/compressor@1.0.0: {cause}"
+        ))
+    })
+}
+
+/// An error of wasmtime's with its causes, on one line.
+fn explain(error: &wasmtime::Error) -> String {
+    excerpt(&format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" "), 400)
+}

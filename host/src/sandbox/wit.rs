@@ -1,0 +1,53 @@
+//! The generated bindings, and conversions to and from their types.
+
+use crate::{Element, Error, Result};
+
+mod generated {
+    #![allow(
+        unsafe_code,
+        clippy::all,
+        clippy::restriction,
+        reason = "wasmtime generates this code"
+    )]
+    wasmtime::component::bindgen!({ path: "../wit", world: "basic" });
+}
+
+pub use generated::exports::h5zwasm::plugin::compressor::{Guest, Info, OptionInfo};
+pub use generated::h5zwasm::plugin::types::{Error as GuestError, Layout, Options, Value};
+pub use generated::{Basic, BasicPre};
+
+/// The first value under `key`.
+pub fn find<'a>(options: &'a Options, key: &str) -> Option<&'a Value> {
+    options.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+}
+
+/// The positive integer under `key`.
+pub fn count(options: &Options, key: &str) -> Option<usize> {
+    if let Some(&Value::Int(int @ 1..)) = find(options, key) {
+        usize::try_from(int).ok()
+    } else {
+        None
+    }
+}
+
+impl From<&crate::Layout> for Layout {
+    fn from(layout: &crate::Layout) -> Self {
+        Self {
+            element: layout.element().name().into(),
+            element_size: layout.element().size() as u32,
+            shape: layout.shape().iter().map(|&extent| extent as u64).collect(),
+        }
+    }
+}
+
+impl TryFrom<Layout> for crate::Layout {
+    type Error = Error;
+
+    fn try_from(layout: Layout) -> Result<Self> {
+        let element = Element::from_name(&layout.element, layout.element_size as usize)
+            .ok_or_else(|| {
+                Error::invalid("the element's name is unknown, or doesn't fit its size")
+            })?;
+        Self::new(element, layout.shape.iter().map(|&extent| extent as usize).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,77 @@
+//! The text that names a pipeline, such as `shuffle|zstd(level=3)`.
+
+mod parse;
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+pub(crate) use parse::is_name;
+
+/// A chain of compressors with their options. Only its syntax has been checked.
+///
+/// It prints in the canonical form, which is what files store: no spaces, and lower-case names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub(crate) stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stage {
+    /// Satisfies [`is_name`], so it can't lead out of a folder.
+    pub name: String,
+    pub options: Vec<(String, Argument)>,
+}
+
+/// A value as it was typed. Only the compressor knows which kind it should be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Argument {
+    Word(String),
+    Child(Spec),
+}
+
+/// The pipeline for users who name none.
+impl Default for Spec {
+    fn default() -> Self {
+        let stage = |name: &str| Stage { name: name.into(), options: Vec::new() };
+        Self { stages: vec![stage("shuffle"), stage("zstd")] }
+    }
+}
+
+impl FromStr for Spec {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse::parse(text)
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, stage) in self.stages.iter().enumerate() {
+            write!(f, "{}{}", if index == 0 { "" } else { "|" }, stage.name)?;
+            for (index, (name, value)) in stage.options.iter().enumerate() {
+                write!(f, "{}{name}={value}", if index == 0 { '(' } else { ',' })?;
+            }
+            if !stage.options.is_empty() {
+                f.write_str(")")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Child(child) => write!(f, "[{child}]"),
+            Self::Word(word) if !word.is_empty() && word.chars().all(parse::is_word_char) => {
+                f.write_str(word)
+            }
+            // A word was read between one kind of quote, so it can't hold both.
+            Self::Word(word) if word.contains('"') => write!(f, "'{word}'"),
+            Self::Word(word) => write!(f, "\"{word}\""),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+"""Finds libh5zwasm.so and declares its C API."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from pathlib import Path
+
+MAX_CD_VALUES = 256
+MAX_SPEC = 1024
+
+
+class Error(ValueError):
+    """A wrong spec, a missing or failing compressor, or damaged data."""
+
+    __module__ = "h5zwasm"
+
+
+def _load() -> ctypes.CDLL:
+    # HDF5's own search comes first, so that this is the copy that HDF5 would load.
+    folders = [Path(p) for p in os.environ.get("HDF5_PLUGIN_PATH", "").split(os.pathsep) if p]
+    folders.append(Path(__file__).resolve().parent.parent.parent / "dist" / "plugin")
+    for folder in folders:
+        path = folder / "libh5zwasm.so"
+        if os.path.isfile(path):
+            return ctypes.CDLL(str(path.resolve()))
+    raise ImportError(
+        f"libh5zwasm.so is not in {', '.join(map(str, folders))}. "
+        "Run `./dev build`, or add its folder to HDF5_PLUGIN_PATH."
+    )
+
+
+lib = _load()
+_size_p = POINTER(c_size_t)
+lib.h5zwasm_last_error.restype = c_char_p
+lib.h5zwasm_filter_class.restype = POINTER(c_int)
+lib.h5zwasm_cd_values.argtypes = [c_char_p, POINTER(c_uint), _size_p]
+lib.h5zwasm_spec.argtypes = [POINTER(c_uint), c_size_t, c_char_p]
+lib.h5zwasm_encode.argtypes = [
+    *(c_char_p, c_char_p, c_size_t, c_int, c_size_t, _size_p),
+    *(c_void_p, c_char_p, POINTER(c_void_p), _size_p),
+]
+lib.h5zwasm_peek.argtypes = [c_void_p, c_size_t, _size_p, POINTER(c_void_p), _size_p]
+lib.h5zwasm_decode.argtypes = [c_void_p, c_size_t, c_void_p, c_size_t]
+lib.h5zwasm_free.argtypes = [c_void_p]
+lib.h5zwasm_free.restype = None
+
+# The id is the second field of HDF5's filter class.
+FILTER_ID: int = lib.h5zwasm_filter_class()[1]
+
+
+def check(status: int) -> None:
+    """Raise the library's last error if a call has failed."""
+    if status != 0:
+        raise Error(lib.h5zwasm_last_error().decode(errors="replace"))
+
+
+def c_spec(spec: str | None) -> bytes | None:
+    """The spec as the C API takes it."""
+    if spec is None:
+        return None
+    if not isinstance(spec, str):
+        raise TypeError(f"a spec is a str such as 'shuffle|zstd', not {type(spec).__name__}")
+    if "\0" in spec:
+        position = spec.index("\0") + 1
+        raise Error(f"syntax error at position {position} of the spec: a NUL character")
+    return spec.encode(errors="replace")

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# Builds the host and the guests, and lays them out under dist/.
+
+stock=(bitshuffle deflate lz4 shuffle zstd)
+modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
+
+# guest_cargo WORKSPACE COMMAND [ARGS...]
+guest_cargo() (
+    cd "$root/$1" || exit
+    cargo "$2" --release --locked --target wasm32-unknown-unknown --target-dir "$root/target/guests" "${@:3}"
+)
+
+# place SOURCE DESTINATION: replaces a file in one step, since a running program may be using it.
+place() {
+    cmp --silent "$1" "$2" && return
+    mkdir -p "$(dirname "$2")"
+    cp "$1" "$(dirname "$2")/.new.$$"
+    mv "$(dirname "$2")/.new.$$" "$2"
+}
+
+# componentize NAME FOLDER
+componentize() {
+    "$root/target/release/componentize" "$modules/$1.wasm" "$modules/$1.component"
+    place "$modules/$1.component" "$2/$1.wasm"
+}
+
+build() {
+    local dist="$root/dist" name quiet=(--quiet)
+    if [[ ! -d $dist ]]; then
+        say "building; the first time takes some minutes"
+        quiet=()
+    fi
+    (cd "$root" && cargo build "${quiet[@]}" --release --locked)
+    guest_cargo guests build "${quiet[@]}"
+
+    place "$root/target/release/libh5zwasm_hdf5.so" "$dist/plugin/libh5zwasm.so"
+    place "$root/target/release/h5zwasm" "$dist/bin/h5zwasm"
+    place "$root/hdf5-filter/include/h5zwasm.h" "$dist/include/h5zwasm.h"
+    # A link, so that programs which call the C API share one runtime with the filter.
+    mkdir -p "$dist/lib"
+    ln -sfn ../plugin/libh5zwasm.so "$dist/lib/libh5zwasm.so"
+
+    for name in "${stock[@]}"; do
+        componentize "$name" "$dist/plugin"
+    done
+    local files=("${stock[@]/%/.wasm}")
+    {
+        # The user's own lines stay.
+        grep -sv -F "${files[@]/#/--regexp=  }" "$dist/plugin/trusted.sha256" || true
+        (cd "$dist/plugin" && sha256sum "${files[@]}")
+    } | sort >"$modules/trusted.sha256"
+    place "$modules/trusted.sha256" "$dist/plugin/trusted.sha256"
+}
+
+build_test_guests() {
+    guest_cargo tests/guests build --quiet
+    componentize faulty "$root/target/test-guests"
+}
