@@ -1,12 +1,17 @@
 //! The threads that share a chunk's blocks with the caller.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, shelter};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::log;
 use crate::runtime::lock;
+
+/// How long the caller stays awake for the last blocks. Waking it takes a tenth of a fast chunk.
+const LINGER: Duration = Duration::from_micros(500);
 
 /// A rayon pool of our own. The global one belongs to the application, and is dead after a fork.
 pub(crate) fn build(
@@ -42,6 +47,7 @@ impl Pool {
         let results = Mutex::new(jobs.iter().map(|_| None).collect::<Vec<_>>());
         let queue = Mutex::new(jobs.into_iter().enumerate());
         let next = || lock(&queue).next();
+let helping = AtomicUsize::new(wanted);
         let drain = || {
             shelter(|| {
                 while let Some((index, job)) = next() {
@@ -51,8 +57,17 @@ impl Pool {
             });
         };
         helpers.in_place_scope(|scope| {
-            (0..wanted).for_each(|_| scope.spawn(|_| drain()));
+            for _ in 0..wanted {
+                scope.spawn(|_| {
+                    drain();
+                    helping.fetch_sub(1, Ordering::Relaxed);
+                });
+            }
             drain();
+            let start = Instant::now();
+            while helping.load(Ordering::Relaxed) > 0 && start.elapsed() < LINGER {
+                std::thread::yield_now();
+            }
         });
         lock(&results).drain(..).flatten().collect()
     }

@@ -27,13 +27,11 @@ impl Compressor for Shuffle {
     }
 }
 
-fn rearrange(transpose: fn(usize, &[u8], &mut [u8]), layout: &Layout, data: Vec<u8>) -> Vec<u8> {
-    if layout.element.size() == 1 {
-        return data;
+fn rearrange(transpose: fn(usize, &[u8]) -> Vec<u8>, layout: &Layout, data: Vec<u8>) -> Vec<u8> {
+    match layout.element.size() {
+        1 => data,
+        size => transpose(size, &data),
     }
-    let mut result = vec![0; data.len()];
-    transpose(layout.element.size(), &data, &mut result);
-    result
 }
 
 h5zwasm_sdk::export!(Shuffle);

@@ -7,7 +7,7 @@ use std::arch::wasm32::{u8x16_splat, u16x8_shl, u16x8_shr, v128, v128_and, v128_
 use std::array;
 
 use crate::bytes;
-use crate::vectors::{LANES, join, load, split, store};
+use crate::vectors::{LANES, Room, filled, join, load, split, store};
 
 /// The bytes that make one vector for each of eight planes.
 const GROUP: usize = 8 * LANES;
@@ -25,65 +25,78 @@ fn tile_len(size: usize) -> usize {
 /// The bit planes of `elements`, each of which has `size` bytes.
 pub fn to_planes(size: usize, elements: &[u8]) -> Vec<u8> {
     let stride = plane_len(elements.len() / size);
-    let mut planes = vec![0; 8 * size * stride];
-    let mut scratch = vec![0; tile_len(size).min(elements.len())];
-    for (index, tile) in elements.chunks(tile_len(size)).enumerate() {
-        let start = index * tile_len(size) / size / 8;
-        let scratch = &mut scratch[..tile.len()];
-        bytes::to_planes(size, tile, scratch);
-        for (row, eight) in scratch.chunks(tile.len() / size).zip(planes.chunks_mut(8 * stride)) {
-            spread_row(row, &mut eight[start..], stride);
+    let mut scratch = Box::new_uninit_slice(tile_len(size).min(elements.len()));
+    let fill = |planes: &mut Room| {
+        for (index, tile) in elements.chunks(tile_len(size)).enumerate() {
+            let start = index * tile_len(size) / size / 8;
+            let rows = if size == 1 { tile } else { bytes::write_planes(size, tile, &mut scratch[..tile.len()]) };
+            for (row, eight) in rows.chunks(tile.len() / size).zip(planes.chunks_mut(8 * stride)) {
+                spread_row(row, &mut eight[start..], stride);
+            }
         }
-    }
-    planes
+    };
+    // SAFETY: each tile fills its own stretch of every plane, and the tiles cover all elements.
+    unsafe { filled(8 * size * stride, fill) }
 }
 
 /// The inverse of [`to_planes`], for `count` elements.
 pub fn from_planes(size: usize, count: usize, planes: &[u8]) -> Vec<u8> {
     let stride = plane_len(count);
     assert_eq!(planes.len(), 8 * size * stride);
-    let mut elements = vec![0; size * count];
-    let mut scratch = vec![0; tile_len(size).min(elements.len())];
-    for (index, tile) in elements.chunks_mut(tile_len(size)).enumerate() {
-        let start = index * tile_len(size) / size / 8;
-        let scratch = &mut scratch[..tile.len()];
-        for (row, eight) in scratch.chunks_mut(tile.len() / size).zip(planes.chunks(8 * stride)) {
-            gather_row(&eight[start..], stride, row);
+    let mut scratch = Box::new_uninit_slice(tile_len(size).min(size * count));
+    let fill = |elements: &mut Room| {
+        if size == 1 {
+            return gather_row(planes, stride, elements);
         }
-        bytes::from_planes(size, scratch, tile);
-    }
-    elements
+        for (index, tile) in elements.chunks_mut(tile_len(size)).enumerate() {
+            let start = index * tile_len(size) / size / 8;
+            let rows = &mut scratch[..tile.len()];
+            for (row, eight) in rows.chunks_mut(tile.len() / size).zip(planes.chunks(8 * stride)) {
+                gather_row(&eight[start..], stride, row);
+            }
+            // SAFETY: the loop has filled all `size` rows.
+            bytes::write_elements(size, unsafe { rows.assume_init_ref() }, tile);
+        }
+    };
+    // SAFETY: every tile is filled.
+    unsafe { filled(size * count, fill) }
 }
 
 /// Spreads the bits of `row` over eight planes that lie `stride` apart.
-fn spread_row(row: &[u8], planes: &mut [u8], stride: usize) {
+#[inline(never)]
+fn spread_row(row: &[u8], planes: &mut Room, stride: usize) {
+    assert!(7 * stride + plane_len(row.len()) <= planes.len());
     let (groups, rest) = row.as_chunks::<GROUP>();
     for (index, group) in groups.iter().enumerate() {
-        let vectors = transpose_lanes(split::<8>(array::from_fn(|k| load(group, k * LANES))));
-        for (plane, vector) in vectors.into_iter().enumerate() {
-            store(planes, plane * stride + index * LANES, vector);
+        // SAFETY: a group is eight vectors, and the assertion covers its place in the last plane.
+        unsafe {
+            let vectors = transpose_lanes(split(load(group.as_ptr(), LANES)));
+            store(planes.as_mut_ptr().add(index * LANES), stride, vectors);
         }
     }
     for (at, eight) in (groups.len() * LANES..).zip(rest.chunks(8)) {
         let spread = transpose_word(array::from_fn(|k| eight.get(k).copied().unwrap_or(0)));
         for (plane, byte) in spread.into_iter().enumerate() {
-            planes[plane * stride + at] = byte;
+            planes[plane * stride + at].write(byte);
         }
     }
 }
 
 /// The inverse of [`spread_row`].
-fn gather_row(planes: &[u8], stride: usize, row: &mut [u8]) {
+#[inline(never)]
+fn gather_row(planes: &[u8], stride: usize, row: &mut Room) {
+    assert!(7 * stride + plane_len(row.len()) <= planes.len());
     let (groups, rest) = row.as_chunks_mut::<GROUP>();
     for (index, group) in groups.iter_mut().enumerate() {
-        let vectors = array::from_fn(|plane| load(planes, plane * stride + index * LANES));
-        for (k, vector) in join::<8>(transpose_lanes(vectors)).into_iter().enumerate() {
-            store(group, k * LANES, vector);
+        // SAFETY: a group is eight vectors, and the assertion covers its place in the last plane.
+        unsafe {
+            let vectors = transpose_lanes(load(planes.as_ptr().add(index * LANES), stride));
+            store(group.as_mut_ptr(), LANES, join(vectors));
         }
     }
     for (at, eight) in (groups.len() * LANES..).zip(rest.chunks_mut(8)) {
         let gathered = transpose_word(array::from_fn(|plane| planes[plane * stride + at]));
-        eight.iter_mut().zip(gathered).for_each(|(to, byte)| *to = byte);
+        eight.iter_mut().zip(gathered).for_each(|(to, byte)| _ = to.write(byte));
     }
 }
 

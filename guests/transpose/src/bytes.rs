@@ -1,15 +1,25 @@
 //! Between elements and byte planes. Plane `k` holds byte `k` of every element.
 
-use std::array;
+use crate::vectors::{LANES, Room, filled, join, load, split, store};
 
-use crate::vectors::{LANES, join, load, split, store};
+/// The byte planes of `elements`, each of which has `size` bytes.
+pub fn to_planes(size: usize, elements: &[u8]) -> Vec<u8> {
+    // SAFETY: `write_planes` writes every byte.
+    unsafe { filled(elements.len(), |planes| _ = write_planes(size, elements, planes)) }
+}
 
-/// Fills `planes` from as many bytes of `elements`, each of which has `size` bytes.
-pub fn to_planes(size: usize, elements: &[u8], planes: &mut [u8]) {
-    assert_eq!(elements.len(), planes.len());
+/// The inverse of [`to_planes`].
+pub fn from_planes(size: usize, planes: &[u8]) -> Vec<u8> {
+    // SAFETY: `write_elements` writes every byte.
+    unsafe { filled(planes.len(), |elements| write_elements(size, planes, elements)) }
+}
+
+/// Fills `planes` from as many bytes of `elements`, and returns them.
+pub(crate) fn write_planes<'a>(size: usize, elements: &[u8], planes: &'a mut Room) -> &'a [u8] {
     let count = elements.len() / size;
+    assert!(elements.len() == count * size && planes.len() == elements.len());
     let done = match size {
-        1 => return planes.copy_from_slice(elements),
+        1 => return planes.write_copy_of_slice(elements),
         2 => split_fixed::<2>(elements, planes),
         4 => split_fixed::<4>(elements, planes),
         8 => split_fixed::<8>(elements, planes),
@@ -17,17 +27,19 @@ pub fn to_planes(size: usize, elements: &[u8], planes: &mut [u8]) {
     };
     for (index, element) in elements.chunks_exact(size).enumerate().skip(done) {
         for (plane, &byte) in element.iter().enumerate() {
-            planes[plane * count + index] = byte;
+            planes[plane * count + index].write(byte);
         }
     }
+    // SAFETY: each byte of each element has gone to a place of its own, and there are no others.
+    unsafe { planes.assume_init_ref() }
 }
 
-/// The inverse of [`to_planes`].
-pub fn from_planes(size: usize, planes: &[u8], elements: &mut [u8]) {
-    assert_eq!(elements.len(), planes.len());
+/// The inverse of [`write_planes`].
+pub(crate) fn write_elements(size: usize, planes: &[u8], elements: &mut Room) {
     let count = elements.len() / size;
+    assert!(elements.len() == count * size && planes.len() == elements.len());
     let done = match size {
-        1 => return elements.copy_from_slice(planes),
+        1 => elements.write_copy_of_slice(planes).len(),
         2 => join_fixed::<2>(planes, elements),
         4 => join_fixed::<4>(planes, elements),
         8 => join_fixed::<8>(planes, elements),
@@ -35,30 +47,36 @@ pub fn from_planes(size: usize, planes: &[u8], elements: &mut [u8]) {
     };
     for (index, element) in elements.chunks_exact_mut(size).enumerate().skip(done) {
         for (plane, byte) in element.iter_mut().enumerate() {
-            *byte = planes[plane * count + index];
+            byte.write(planes[plane * count + index]);
         }
     }
 }
 
-// The functions below work on groups of 16 elements, and return how many elements they did.
+// The kernels below work on groups of 16 elements, and return how many elements they did.
 
-fn split_fixed<const N: usize>(elements: &[u8], planes: &mut [u8]) -> usize {
+#[inline(never)]
+fn split_fixed<const N: usize>(elements: &[u8], planes: &mut Room) -> usize {
+    assert_eq!(elements.len(), planes.len());
     let count = elements.len() / N;
-    for (index, group) in elements.chunks_exact(N * LANES).enumerate() {
-        let vectors = split::<N>(array::from_fn(|k| load(group, k * LANES)));
-        for (plane, vector) in vectors.into_iter().enumerate() {
-            store(planes, plane * count + index * LANES, vector);
+    for first in (0..count / LANES).map(|group| group * LANES) {
+        // SAFETY: elements `first` to `first + 15` exist, and so do their places in each plane.
+        unsafe {
+            let group = load::<N>(elements.as_ptr().add(first * N), LANES);
+            store(planes.as_mut_ptr().add(first), count, split(group));
         }
     }
     count / LANES * LANES
 }
 
-fn join_fixed<const N: usize>(planes: &[u8], elements: &mut [u8]) -> usize {
+#[inline(never)]
+fn join_fixed<const N: usize>(planes: &[u8], elements: &mut Room) -> usize {
+    assert_eq!(elements.len(), planes.len());
     let count = elements.len() / N;
-    for (index, group) in elements.chunks_exact_mut(N * LANES).enumerate() {
-        let vectors = join::<N>(array::from_fn(|k| load(planes, k * count + index * LANES)));
-        for (k, vector) in vectors.into_iter().enumerate() {
-            store(group, k * LANES, vector);
+    for first in (0..count / LANES).map(|group| group * LANES) {
+        // SAFETY: elements `first` to `first + 15` exist, and so do their places in each plane.
+        unsafe {
+            let group = load::<N>(planes.as_ptr().add(first), count);
+            store(elements.as_mut_ptr().add(first * N), LANES, join(group));
         }
     }
     count / LANES * LANES
@@ -70,30 +88,34 @@ fn tiled_count(size: usize, byte_len: usize) -> usize {
     byte_len.saturating_sub(overrun) / size / LANES * LANES
 }
 
-fn split_any(size: usize, elements: &[u8], planes: &mut [u8]) -> usize {
+fn split_any(size: usize, elements: &[u8], planes: &mut Room) -> usize {
     let (count, tiled) = (elements.len() / size, tiled_count(size, elements.len()));
     for first in (0..tiled).step_by(LANES) {
         for offset in (0..size).step_by(LANES) {
-            let tile =
-                split::<LANES>(array::from_fn(|k| load(elements, (first + k) * size + offset)));
-            for (plane, vector) in (offset..size).zip(tile) {
-                store(planes, plane * count + first, vector);
+            // SAFETY: `tiled_count` keeps the whole tile inside `elements`.
+            let tile = unsafe { load::<LANES>(elements.as_ptr().add(first * size + offset), size) };
+            for (plane, vector) in (offset..size).zip(split(tile)) {
+                let place = &mut planes[plane * count + first..][..LANES];
+                // SAFETY: `place` has room for one vector.
+                unsafe { store(place.as_mut_ptr(), 0, [vector]) };
             }
         }
     }
     tiled
 }
 
-fn join_any(size: usize, planes: &[u8], elements: &mut [u8]) -> usize {
+fn join_any(size: usize, planes: &[u8], elements: &mut Room) -> usize {
     let (count, tiled) = (elements.len() / size, tiled_count(size, elements.len()));
     for first in (0..tiled).step_by(LANES) {
         // The last tile goes first, so that whatever it spills into the next element is replaced.
         for offset in (0..size).step_by(LANES).rev() {
-            let plane = |k: usize| (offset + k).min(size - 1);
-            let tile = join::<LANES>(array::from_fn(|k| load(planes, plane(k) * count + first)));
-            for (k, vector) in tile.into_iter().enumerate() {
-                store(elements, (first + k) * size + offset, vector);
-            }
+            let tile = std::array::from_fn(|k| {
+                let place = &planes[(offset + k).min(size - 1) * count + first..][..LANES];
+                // SAFETY: `place` holds one vector.
+                unsafe { load::<1>(place.as_ptr(), 0)[0] }
+            });
+            // SAFETY: `tiled_count` keeps the whole tile inside `elements`.
+            unsafe { store::<LANES>(elements.as_mut_ptr().add(first * size + offset), size, join(tile)) };
         }
     }
     tiled

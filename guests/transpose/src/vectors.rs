@@ -1,18 +1,52 @@
 //! Loading, storing and transposing groups of 16-byte vectors.
+//!
+//! A bounds check for each vector would take longer than the transposition itself. So each kernel
+//! checks its whole range once, and then uses the unchecked functions here.
 
-use std::arch::wasm32::{i8x16_shuffle, v128};
+use std::arch::wasm32::{i8x16_shuffle, v128, v128_load, v128_store};
 use std::array;
+use std::mem::MaybeUninit;
 
 pub const LANES: usize = 16;
 
+/// Room for output. Zeroing it first would cost a pass.
+pub type Room = [MaybeUninit<u8>];
+
+/// Loads `N` vectors that lie `stride` bytes apart.
+///
+/// # Safety
+///
+/// All of them must be readable.
 #[inline(always)]
-pub fn load(from: &[u8], at: usize) -> v128 {
-    bytemuck::pod_read_unaligned(&from[at..at + LANES])
+pub unsafe fn load<const N: usize>(first: *const u8, stride: usize) -> [v128; N] {
+    // SAFETY: the caller promises this, and the load needs no alignment.
+    array::from_fn(|k| unsafe { v128_load(first.add(k * stride).cast()) })
 }
 
+/// Stores vectors `stride` bytes apart, in order.
+///
+/// # Safety
+///
+/// All of the places must be writable.
 #[inline(always)]
-pub fn store(to: &mut [u8], at: usize, vector: v128) {
-    to[at..at + LANES].copy_from_slice(bytemuck::bytes_of(&vector));
+pub unsafe fn store<const N: usize>(first: *mut MaybeUninit<u8>, stride: usize, vectors: [v128; N]) {
+    for (k, vector) in vectors.into_iter().enumerate() {
+        // SAFETY: the caller promises this, and the store needs no alignment.
+        unsafe { v128_store(first.add(k * stride).cast(), vector) };
+    }
+}
+
+/// `len` bytes, as `fill` leaves them.
+///
+/// # Safety
+///
+/// `fill` must write every byte.
+pub unsafe fn filled(len: usize, fill: impl FnOnce(&mut Room)) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(len);
+    fill(&mut bytes.spare_capacity_mut()[..len]);
+    // SAFETY: the caller promises this.
+    unsafe { bytes.set_len(len) };
+    bytes
 }
 
 /// Interleaves the first half of the bytes with the second, which rotates the bits of each byte's

@@ -1,6 +1,6 @@
 //! From a checked frame back to the chunk, block by block.
 
-use std::borrow::Cow;
+
 use std::mem::{self, MaybeUninit};
 use std::sync::{Arc, OnceLock};
 
@@ -100,19 +100,26 @@ fn restore(
     swap: Option<usize>,
     place: &mut [MaybeUninit<u8>],
 ) -> Result<u32> {
-    let written = match &block.coding {
-        Coding::Raw => place.write_copy_of_slice(&block.stored),
-        Coding::Constant => return Ok(repeat(&block.stored, place)),
-        Coding::Encoded(steps) => {
-            let written =
-                place.write_copy_of_slice(&through_stages(steps, decoders, &block.stored)?);
+    match &block.coding {
+        Coding::Raw => Ok(crc32c(&[place.write_copy_of_slice(&block.stored)])),
+        Coding::Constant => Ok(repeat(&block.stored, place)),
+        Coding::Encoded(steps) => undo(steps, decoders, &block.stored, &mut |decoded| {
+            let written = place.write_copy_of_slice(decoded);
             if let Some(size) = swap {
                 swap_bytes(written, size);
             }
-            written
-        }
-    };
-    Ok(crc32c(&[written]))
+            crc32c(&[written])
+        }),
+    }
+}
+
+/// Takes `data` back through the stages, the last one first, and then to `finish`.
+fn undo(steps: &[Step], decoders: &[Arc<Compressor>], data: &[u8], finish: &mut dyn FnMut(&[u8]) -> u32) -> Result<u32> {
+    let Some((step, earlier)) = steps.split_last() else { return Ok(finish(data)) };
+    let decoder = &decoders[earlier.len()];
+    decoder
+        .decode(&step.input, step.format, data, |decoded| undo(earlier, decoders, decoded, finish))
+        .map_err(|error| error.within(format_args!("`{}` failed to decode", decoder.name())))?
 }
 
 /// Fills `place` with copies of `element`, and returns its checksum.
@@ -121,18 +128,4 @@ fn repeat(element: &[u8], place: &mut [MaybeUninit<u8>]) -> u32 {
     let written =
         place.chunks_mut(run.len()).map(|part| &*part.write_copy_of_slice(&run[..part.len()]));
     crc32c(&written.collect::<Vec<_>>())
-}
-
-fn through_stages<'a>(
-    steps: &[Step],
-    decoders: &[Arc<Compressor>],
-    stored: &'a [u8],
-) -> Result<Cow<'a, [u8]>> {
-    let mut data = Cow::Borrowed(stored);
-    for (step, decoder) in steps.iter().zip(decoders).rev() {
-        let failed =
-            |error: Error| error.within(format_args!("`{}` failed to decode", decoder.name()));
-        data = decoder.decode(&step.input, step.format, &data).map_err(failed)?.into();
-    }
-    Ok(data)
 }

@@ -8,7 +8,7 @@ use super::plan::{BLOCK_BYTES, Plan, Stage};
 use crate::contents::swap_bytes;
 use crate::frame::{Block, Coding, Cut, Frame, Step, checksum_of_blocks, max_stream_len};
 use crate::runtime::lock;
-use crate::sandbox::Planned;
+use crate::sandbox::{Compressor, Planned};
 use crate::wire::crc32c;
 use crate::{Error, ErrorKind, Layout, Result};
 
@@ -35,7 +35,7 @@ pub(super) fn chunk<'a>(
     let compress = |block: &Layout, data: &[u8]| {
         // One missed deadline is enough for a chunk.
         let plan = plan.filter(|_| !timed_out(&lock(&failure)))?;
-        let result = through_stages(plan, block, data, pipeline.contents.swapped_size());
+        let result = compress_block(plan, block, data, pipeline.contents.swapped_size());
         let note = |error: Error| {
             let mut failure = lock(&failure);
             if !timed_out(&failure) {
@@ -63,54 +63,45 @@ pub(super) fn chunk<'a>(
     (Frame { layout, cut, blocks, trailer, decoded_checksum }, lock(&failure).take())
 }
 
-fn through_stages(
-    plan: &Plan,
-    block: &Layout,
-    data: &[u8],
-    swap: Option<usize>,
-) -> Result<(Vec<Step>, Vec<u8>)> {
-    let cap = max_stream_len(data.len());
+/// The steps that a block went through, and the last stage's output.
+type Compressed = (Vec<Step>, Vec<u8>);
+
+fn compress_block(plan: &Plan, block: &Layout, data: &[u8], swap: Option<usize>) -> Result<Compressed> {
     let mut data = Cow::Borrowed(data);
     if let Some(size) = swap {
         swap_bytes(data.to_mut(), size);
     }
-    let mut steps = Vec::with_capacity(plan.stages.len());
-    let mut layout = block.clone();
-    for (stage, planned) in plan.stages.iter().zip(plan.chain(block)) {
-        let input = stage.compressor.info().view(layout);
-        let stream = checked_encode(stage, planned, &input, &data, cap).map_err(|error| {
-            stage.compressor.discard_instances();
-            error.within(format_args!("`{}` failed to encode", stage.compressor.name()))
-        })?;
-        layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
-        data = stream.into();
-        steps.push(Step { format: planned.format, input });
-    }
-    Ok((steps, data.into_owned()))
+    through_stages(&plan.stages, plan.chain(block), block.clone(), &data, max_stream_len(data.len()))
 }
 
-fn checked_encode(
-    stage: &Stage,
-    planned: &Planned,
-    input: &Layout,
-    data: &[u8],
-    cap: usize,
-) -> Result<Vec<u8>> {
-    let Stage { compressor, options } = stage;
-    let stream = compressor.encode(options, input, data, cap)?;
-    if let Some(promised) =
-        planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len())
-    {
-        return Err(Error::failed(format_args!(
-            "it promised {promised} bytes and returned {}",
-            stream.len()
-        )));
+fn through_stages(stages: &[Stage], chain: &[Planned], layout: Layout, data: &[u8], cap: usize) -> Result<Compressed> {
+    let ([Stage { compressor, options }, later @ ..], [planned, later_chain @ ..]) = (stages, chain) else {
+        return Ok((Vec::new(), data.into()));
+    };
+    let input = compressor.info().view(layout);
+    let blame = |error: Error| {
+        compressor.discard_instances();
+        error.within(format_args!("`{}` failed to encode", compressor.name()))
+    };
+    let pass_on = |stream: &[u8]| {
+        check_stream(compressor, planned, &input, data, stream).map_err(blame)?;
+        let layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
+        through_stages(later, later_chain, layout, stream, cap)
+    };
+    let (mut steps, stream) = compressor.encode(options, &input, data, cap, pass_on).map_err(blame)??;
+    steps.insert(0, Step { format: planned.format, input });
+    Ok((steps, stream))
+}
+
+fn check_stream(compressor: &Compressor, planned: &Planned, input: &Layout, data: &[u8], stream: &[u8]) -> Result<()> {
+    if let Some(promised) = planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len()) {
+        return Err(Error::failed(format_args!("it promised {promised} bytes and returned {}", stream.len())));
     }
     if !compressor.is_trusted() {
-        let back = compressor.decode(input, planned.format, &stream);
-        if back.map_err(|error| error.within("it can't decode its own output"))? != data {
+        let same = compressor.decode(input, planned.format, stream, |back| back == data);
+        if !same.map_err(|error| error.within("it can't decode its own output"))? {
             return Err(Error::failed("its output decodes to other data"));
         }
     }
-    Ok(stream)
+    Ok(())
 }

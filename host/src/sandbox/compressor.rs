@@ -1,12 +1,14 @@
 //! A loaded compressor: its four functions, on instances that are reused.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use h5zwasm_platform::shelter;
 use wasmtime::Store;
 
+use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
-use super::instance::{Budget, Caps, Instance, too_much_output};
+use super::instance::{Budget, Caps, Instance};
 use super::wit;
 use crate::error::excerpt;
 use crate::runtime::lock;
@@ -41,8 +43,8 @@ impl Compressor {
         clock: Option<Arc<Clock>>,
     ) -> Result<Self> {
         let instances = Instances { component, clock, idle: Default::default() };
-        let info = instances
-            .call(Role::Writer, 0, 0, |guest, store| guest.call_describe(store).map(Ok))?;
+        let info =
+            instances.call(Role::Writer, 0, |guest, store| guest.call_describe(store).map(Ok))?;
         Ok(Self { name: name.into(), info: Info::from_guest(info)?, instances })
     }
 
@@ -62,7 +64,7 @@ impl Compressor {
         let layout = input.into();
         let stage = self
             .instances
-            .call(Role::Writer, 0, 0, |guest, store| guest.call_plan(store, options, &layout))?;
+            .call(Role::Writer, 0, |guest, store| guest.call_plan(store, options, &layout))?;
         let output = stage.output.map(Layout::try_from).transpose();
         Ok(Planned {
             format: stage.format,
@@ -72,34 +74,42 @@ impl Compressor {
         })
     }
 
-    /// Returns at most `cap` bytes.
-    pub fn encode(
-        &self,
-        options: &wit::Options,
-        input: &Layout,
-        data: &[u8],
-        cap: usize,
-    ) -> Result<Vec<u8>> {
-        let layout = input.into();
-        self.instances.call(Role::Writer, data.len(), cap, |guest, store| {
-            let stream = guest.call_encode(store, options, &layout, data)?;
-            wasmtime::ensure!(
-                !stream.as_ref().is_ok_and(|stream| stream.len() > cap),
-                too_much_output(cap)
-            );
-            Ok(stream)
+    /// Shows `take` the stream, which has at most `cap` bytes.
+    pub fn encode<T>(&self, options: &wit::Options, input: &Layout, data: &[u8], cap: usize, take: impl FnMut(&[u8]) -> T) -> Result<T> {
+        let layout = wit::Layout::from(input);
+        self.transform(Role::Writer, data.len(), 0..=cap, take, |guest, store| {
+            guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
         })
     }
 
-    /// Returns exactly the bytes of `output`.
-    pub fn decode(&self, output: &Layout, format: u32, data: &[u8]) -> Result<Vec<u8>> {
-        let (layout, len) = (output.into(), output.byte_len());
-        self.instances.call(Role::Reader, len.max(data.len()), len, |guest, store| {
-            let block = guest.call_decode(store, &layout, format, data)?;
-            let got = block.as_ref().map_or(len, Vec::len);
-            wasmtime::ensure!(got == len, "it returned {got} bytes instead of {len}");
-            Ok(block)
+    /// Shows `take` the decoded bytes, of which there are exactly as many as `output` has.
+    pub fn decode<T>(&self, output: &Layout, format: u32, data: &[u8], take: impl FnMut(&[u8]) -> T) -> Result<T> {
+        let (layout, len) = (wit::Layout::from(output), output.byte_len());
+        self.transform(Role::Reader, len.max(data.len()), len..=len, take, |guest, store| {
+            guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
         })
+    }
+
+    /// `take` sees a trusted guest's bytes where they lie, so it can hand them to the next stage
+    /// without a copy between. An untrusted guest's are copied, or `take` would run on its clock.
+    fn transform<T>(
+        &self,
+        role: Role,
+        block_len: usize,
+        allowed: RangeInclusive<usize>,
+        mut take: impl FnMut(&[u8]) -> T,
+        function: impl Fn(&wit::Guest, &mut Store<Caps>) -> wasmtime::Result<(Result<Delivered, wit::GuestError>,)>,
+    ) -> Result<T> {
+        let (mut taken, mut copy) = (None, Vec::new());
+        let mut sink = |bytes: &[u8]| {
+            let (len, limit) = (bytes.len(), allowed.end());
+            let relation = if allowed.start() == limit { "instead of" } else { "and its cap is" };
+            wasmtime::ensure!(allowed.contains(&len), "it returned {len} bytes {relation} {limit}");
+            if self.is_trusted() { taken = Some(take(bytes)) } else { copy = bytes.into() }
+            Ok(())
+        };
+        self.instances.call(role, block_len, |guest, store| Ok(delivering(&mut sink, || function(guest, store))?.0))?;
+        Ok(taken.unwrap_or_else(|| take(&copy)))
     }
 
     /// Drops the idle instances, as one of them may be in a bad state.
@@ -119,7 +129,8 @@ enum Role {
 struct Instances {
     component: wit::BasicPre<Caps>,
     clock: Option<Arc<Clock>>,
-    idle: [Mutex<Vec<Instance>>; 2],
+    /// Each with the thread that used it last, in whose cache its memory may still be.
+idle: [Mutex<Vec<(usize, Instance)>>; 2],
 }
 
 impl Instances {
@@ -127,26 +138,25 @@ impl Instances {
         &self,
         role: Role,
         block_len: usize,
-        output: usize,
-        function: impl Fn(&wit::Guest, &mut Store<Caps>) -> wasmtime::Result<Result<T, wit::GuestError>>,
+        mut function: impl FnMut(
+            &wit::Guest,
+            &mut Store<Caps>,
+        ) -> wasmtime::Result<Result<T, wit::GuestError>>,
     ) -> Result<T> {
         let memory = MAX_MEMORY.min(BASE_MEMORY + MEMORY_PER_BYTE * block_len);
-        let budget = Budget {
-            memory,
-            output,
-            time: self.clock.as_ref().map(|clock| clock.allowance(block_len)),
-        };
+        let budget =
+            Budget { memory, time: self.clock.as_ref().map(|clock| clock.allowance(block_len)) };
         let idle = &self.idle[role as usize];
-        let call_on = |mut instance: Instance| {
-            let value = instance.call(budget, &function)?.map_err(refusal)?;
+        let mut call_on = |mut instance: Instance| {
+            let value = instance.call(budget, &mut function)?.map_err(refusal)?;
             if instance.memory() <= MAX_IDLE_MEMORY {
-                lock(idle).push(instance);
+                lock(idle).push((this_thread(), instance));
             }
             Ok::<T, Error>(value)
         };
-        let run = || {
-            let used = lock(idle).pop();
-            match used.map(call_on) {
+        let mut run = || {
+            let used = take_warmest(&mut lock(idle));
+match used.map(&mut call_on) {
                 // Earlier calls may be to blame, as with a leak, so a fresh instance gets its turn.
                 Some(Err(error)) if error.kind() == ErrorKind::Failed => {}
                 Some(result) => return result,
@@ -159,6 +169,18 @@ impl Instances {
             None => run(),
         })
     }
+}
+
+/// The idle instance that this thread used last, or else any.
+fn take_warmest(idle: &mut Vec<(usize, Instance)>) -> Option<Instance> {
+    let own = idle.iter().rposition(|(thread, _)| *thread == this_thread());
+    Some(idle.swap_remove(own.or(idle.len().checked_sub(1))?).1)
+}
+
+/// A number that differs between threads. Unlike `thread::current`, it works in exit handlers.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 fn refusal(error: wit::GuestError) -> Error {

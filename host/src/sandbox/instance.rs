@@ -9,8 +9,8 @@ use super::wit;
 use crate::error::excerpt;
 use crate::{Error, ErrorKind, Result};
 
-/// Room for all of a result besides its data, such as a message.
-const RESULT_OVERHEAD: usize = 64 << 10;
+/// The cap on all that a call returns besides its data, such as a description or a message.
+const MAX_RESULT_BYTES: usize = 1 << 20;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
 /// How many core instances, tables and memories a component may have, of each.
 const MAX_PARTS: usize = 32;
@@ -19,7 +19,7 @@ const MAX_PARTS: usize = 32;
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub memory: usize,
-    pub output: usize,
+
     pub time: Option<Duration>,
 }
 
@@ -87,6 +87,7 @@ impl Instance {
         let caps = Caps { budget, memory: 0, starved: false, started: Duration::ZERO };
         let mut store = Store::new(component.engine(), caps);
         store.limiter(|caps| caps);
+        store.set_hostcall_fuel(MAX_RESULT_BYTES);
         store.epoch_deadline_callback(|store| {
             let Caps { budget, started, .. } = store.data();
             let late =
@@ -124,12 +125,12 @@ fn within<T>(
         caps.started = thread_cpu_time();
         store.set_epoch_deadline(1);
     }
-    store.set_hostcall_fuel(budget.output + RESULT_OVERHEAD);
+
     call(store).map_err(|error| diagnose(&error, store.data()))
 }
 
 fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
-    let Budget { memory, output, time } = caps.budget;
+    let Budget { memory, time } = caps.budget;
     let cause = excerpt(&error.root_cause().to_string(), 200);
     match error.downcast_ref::<Trap>() {
         Some(Trap::Interrupt) => {
@@ -144,11 +145,7 @@ fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
             Error::failed(format_args!("it ran out of memory (its cap is {} MiB)", memory >> 20))
         }
         Some(_) => Error::failed(format_args!("it trapped ({cause})")),
-        None if cause.contains("fuel") => too_much_output(output),
+
         None => Error::failed(cause),
     }
-}
-
-pub fn too_much_output(cap: usize) -> Error {
-    Error::failed(format_args!("it returned more than the {cap} bytes allowed"))
 }

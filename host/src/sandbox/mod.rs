@@ -1,5 +1,6 @@
 //! Compiling components and calling them within caps. Only this module knows wasmtime.
 
+mod bytes;
 mod cache;
 mod compressor;
 mod deadline;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use h5zwasm_platform::{GUEST_STACK, adopt_trap_handlers, process, shelter};
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::error::excerpt;
 use crate::runtime::lock;
@@ -83,6 +84,10 @@ fn config(trusted: bool) -> Config {
         .memory_init_cow(false)
         // Nothing unwinds through a guest, and registering would slow the application's exceptions.
         .native_unwind_info(false);
+    // This writes /tmp/perf-PID.map, from which `perf` takes the names of guests' functions.
+    if std::env::var_os("H5ZWASM_PERF_MAP").is_some_and(|value| value == "1") {
+        config.profiler(ProfilingStrategy::PerfMap);
+    }
     // By default an instance reserves over 4 GiB, which spares it all bounds checks.
     if !process::can_reserve(4 << 40) {
         config

@@ -1,0 +1,79 @@
+//! Taking a guest's `list<u8>` out of its memory in one `memcpy`, straight to where it is wanted.
+//!
+//! The generated bindings would collect each result into a new `Vec`, whatever its length. That is
+//! an eighth of the time of a fast read. The traits here are those that wasmtime's derive macros
+//! implement, so check this file when wasmtime's major version changes.
+#![allow(unsafe_code, reason = "wasmtime's conversion traits are unsafe to implement")]
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use wasmtime::ValRaw;
+use wasmtime::component::__internal::{CanonicalAbiInfo, InstanceType, InterfaceType, LiftContext};
+use wasmtime::component::{ComponentType, Lift};
+
+/// Takes the bytes, or refuses them.
+pub type Sink<'a> = dyn FnMut(&[u8]) -> wasmtime::Result<()> + 'a;
+
+thread_local! {
+    static SINK: Cell<Option<NonNull<Sink<'static>>>> = const { Cell::new(None) };
+}
+
+/// Stands for a list whose bytes have gone to the sink.
+pub struct Delivered;
+
+/// Runs `call`, and hands the one list that it lifts as [`Delivered`] to `sink`.
+pub fn delivering<T>(sink: &mut Sink, call: impl FnOnce() -> T) -> T {
+    struct Restore(Option<NonNull<Sink<'static>>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SINK.set(self.0);
+        }
+    }
+    // SAFETY: only the lifetime changes, and `Restore` removes the pointer before that ends.
+    let sink = unsafe { std::mem::transmute::<NonNull<Sink>, NonNull<Sink<'static>>>(sink.into()) };
+    let _restore = Restore(SINK.replace(Some(sink)));
+    call()
+}
+
+fn deliver(context: &LiftContext, start: u32, len: u32) -> wasmtime::Result<Delivered> {
+    let bytes = context.memory().get(start as usize..).and_then(|rest| rest.get(..len as usize));
+    let Some(bytes) = bytes else {
+        wasmtime::bail!("it returned a list that lies outside its memory")
+    };
+    let Some(mut sink) = SINK.take() else {
+        wasmtime::bail!("it returned a list that nobody expects")
+    };
+    // SAFETY: `delivering` is running on this thread, and holds the only other reference.
+    unsafe { sink.as_mut()(bytes) }.map(|()| Delivered)
+}
+
+// SAFETY: everything is as for `[u8]`.
+unsafe impl ComponentType for Delivered {
+    type Lower = [ValRaw; 2];
+    const ABI: CanonicalAbiInfo = <[u8]>::ABI;
+
+    fn typecheck(ty: &InterfaceType, types: &InstanceType<'_>) -> wasmtime::Result<()> {
+        <[u8]>::typecheck(ty, types)
+    }
+}
+
+// SAFETY: a list is an address and a length of 32 bits each, and `deliver` checks both.
+unsafe impl Lift for Delivered {
+    fn linear_lift_from_flat(
+        context: &mut LiftContext<'_>,
+        _: InterfaceType,
+        [start, len]: &Self::Lower,
+    ) -> wasmtime::Result<Self> {
+        deliver(context, start.get_u32(), len.get_u32())
+    }
+
+    fn linear_lift_from_memory(
+        context: &mut LiftContext<'_>,
+        _: InterfaceType,
+        bytes: &[u8],
+    ) -> wasmtime::Result<Self> {
+        let [start, len] = bytes.as_chunks().0 else { wasmtime::bail!("a list takes two words") };
+        deliver(context, u32::from_le_bytes(*start), u32::from_le_bytes(*len))
+    }
+}
