@@ -3,7 +3,8 @@
 use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let metadata = cargo_metadata::MetadataCommand::new().other_options(["--locked".into()]).exec()?;
+    let metadata =
+        cargo_metadata::MetadataCommand::new().other_options(["--locked".into()]).exec()?;
     let package = metadata.packages.iter().find(|package| *package.name == "zstd-sys");
     let library = package.ok_or("zstd-sys is missing")?.manifest_path.with_file_name("zstd/lib");
 

@@ -8,7 +8,9 @@ const HEADER: usize = 16;
 #[unsafe(no_mangle)]
 extern "C" fn h5zwasm_calloc(size: u64) -> *mut u8 {
     let total = usize::try_from(size).ok().and_then(|size| size.checked_add(HEADER));
-    let Some(Ok(layout)) = total.map(|total| Layout::from_size_align(total, HEADER)) else { return null_mut() };
+    let Some(Ok(layout)) = total.map(|total| Layout::from_size_align(total, HEADER)) else {
+        return null_mut();
+    };
     // SAFETY: the layout is not empty, and its first `HEADER` bytes can hold a `Layout`.
     unsafe {
         let start = alloc_zeroed(layout);

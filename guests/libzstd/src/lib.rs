@@ -12,7 +12,15 @@ pub const BLOCK_LEN: usize = 128 << 10;
 
 // The C side's `size_t` has 64 bits.
 unsafe extern "C" {
-    fn h5zwasm_compress(out: *mut u8, room: u64, data: *const u8, len: u64, level: c_int, min_match: c_int, part_len: u64) -> u64;
+    fn h5zwasm_compress(
+        out: *mut u8,
+        room: u64,
+        data: *const u8,
+        len: u64,
+        level: c_int,
+        min_match: c_int,
+        part_len: u64,
+    ) -> u64;
     fn h5zwasm_decompress(out: *mut u8, room: u64, stream: *const u8, len: u64) -> u64;
     safe fn ZSTD_compressBound(len: u64) -> u64;
     safe fn ZSTD_isError(result: u64) -> u32;
@@ -39,7 +47,15 @@ pub fn compress(data: &[u8], settings: Settings) -> Result<Vec<u8>, &'static str
     // SAFETY: each pointer comes with its length, and the call returns how much it has written.
     unsafe {
         let min_match = min_match.map_or(0, c_int::from);
-        let result = h5zwasm_compress(stream.as_mut_ptr(), room, data.as_ptr(), len, level, min_match, part_len);
+        let result = h5zwasm_compress(
+            stream.as_mut_ptr(),
+            room,
+            data.as_ptr(),
+            len,
+            level,
+            min_match,
+            part_len,
+        );
         stream.set_len(length(result)?);
     }
     Ok(stream)
@@ -52,7 +68,12 @@ pub fn decompress(stream: &[u8], len: usize) -> Result<Vec<u8>, &'static str> {
     let mut data = Vec::with_capacity(room);
     // SAFETY: each pointer comes with its length, and the call returns how much it has written.
     unsafe {
-        let result = h5zwasm_decompress(data.as_mut_ptr(), room as u64, stream.as_ptr(), stream.len() as u64);
+        let result = h5zwasm_decompress(
+            data.as_mut_ptr(),
+            room as u64,
+            stream.as_ptr(),
+            stream.len() as u64,
+        );
         data.set_len(length(result)?);
     }
     Ok(data)

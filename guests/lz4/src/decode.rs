@@ -2,7 +2,7 @@
 
 use std::arch::wasm32::u8x16_swizzle;
 
-use crate::raw::{MIN_MATCH, MORE, SLACK, WIDE, copy_roughly, load, store};
+use crate::raw::{LONG, MIN_MATCH, MORE, SLACK, WIDE, copy_roughly, load, store};
 
 /// For each offset up to 16, the swizzle that repeats so many bytes across a vector.
 static PATTERNS: [[u8; WIDE]; WIDE + 1] = {
@@ -49,7 +49,7 @@ unsafe fn sequences(mut stream: &[u8], start: *mut u8, len: usize) -> Option<()>
             }
             // SAFETY: both sides have `count` bytes, and for the rough copy 32 more.
             unsafe {
-                if stream.len() - count >= 2 * WIDE {
+                if count < LONG && stream.len() - count >= 2 * WIDE {
                     copy_roughly(stream.as_ptr(), start.add(at), count);
                 } else {
                     start.add(at).copy_from_nonoverlapping(stream.as_ptr(), count);

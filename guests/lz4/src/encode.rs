@@ -2,7 +2,7 @@
 
 use std::arch::wasm32::{u8x16_bitmask, u8x16_ne};
 
-use crate::raw::{MIN_MATCH, MORE, SLACK, WIDE, copy_roughly, load, store};
+use crate::raw::{LONG, MIN_MATCH, MORE, SLACK, WIDE, copy_roughly, load, store};
 
 const HASH_BITS: u32 = 13;
 /// Matches shorter than this are not looked for. They save little, and cost time both ways.
@@ -42,7 +42,10 @@ unsafe fn sequences(input: &[u8], table: &mut [u16], mut out: *mut u8) -> (*mut 
     let (base, limit) = (input.as_ptr(), input.len().saturating_sub(END_MARGIN));
     // SAFETY: every call passes a position below `limit`, which leaves 32 bytes to read.
     let word = |at: usize| unsafe { base.add(at).cast::<u64>().read_unaligned() };
-    let slot = |word: u64| ((word << (64 - 8 * HASHED_BYTES)).wrapping_mul(0x9e37_79b1_85eb_ca87) >> (64 - HASH_BITS)) as usize;
+    let slot = |word: u64| {
+        ((word << (64 - 8 * HASHED_BYTES)).wrapping_mul(0x9e37_79b1_85eb_ca87) >> (64 - HASH_BITS))
+            as usize
+    };
 
     let (mut anchor, mut at) = (0, 1);
     while at < limit {
@@ -82,7 +85,8 @@ unsafe fn sequences(input: &[u8], table: &mut [u16], mut out: *mut u8) -> (*mut 
 unsafe fn match_end(input: &[u8], mut at: usize, offset: usize) -> usize {
     while at + WIDE + LAST_LITERALS <= input.len() {
         // SAFETY: the loop's condition and the caller's promise keep both loads inside `input`.
-        let (here, there) = unsafe { (load(input.as_ptr().add(at)), load(input.as_ptr().add(at - offset))) };
+        let (here, there) =
+            unsafe { (load(input.as_ptr().add(at)), load(input.as_ptr().add(at - offset))) };
         let differences = u8x16_bitmask(u8x16_ne(here, there));
         if differences != 0 {
             return at + differences.trailing_zeros() as usize;
@@ -96,7 +100,13 @@ unsafe fn match_end(input: &[u8], mut at: usize, offset: usize) -> usize {
 ///
 /// `count + 32` bytes must be readable at `literals`, and `out` must have room with `SLACK` to spare.
 #[inline(always)]
-unsafe fn put_sequence(out: *mut u8, literals: *const u8, count: usize, offset: usize, extra: usize) -> *mut u8 {
+unsafe fn put_sequence(
+    out: *mut u8,
+    literals: *const u8,
+    count: usize,
+    offset: usize,
+    extra: usize,
+) -> *mut u8 {
     // SAFETY: the caller promises this.
     unsafe {
         out.write((count.min(MORE) << 4 | extra.min(MORE)) as u8);
@@ -105,7 +115,11 @@ unsafe fn put_sequence(out: *mut u8, literals: *const u8, count: usize, offset: 
             store(out, load(literals));
         } else {
             out = put_more(out, count);
-            copy_roughly(literals, out, count);
+            if count < LONG {
+                copy_roughly(literals, out, count)
+            } else {
+                out.copy_from_nonoverlapping(literals, count)
+            }
         }
         out.add(count).cast::<[u8; 2]>().write((offset as u16).to_le_bytes());
         put_more(out.add(count + 2), extra)

@@ -26,7 +26,8 @@ impl Compressor for Lz4 {
     }
 
     fn decode(output: &Layout, _: u32, data: Vec<u8>) -> Result<Vec<u8>> {
-        decode::block(&data, output.byte_len()).ok_or_else(|| Error::corrupt("the stream is not valid LZ4"))
+        decode::block(&data, output.byte_len())
+            .ok_or_else(|| Error::corrupt("the stream is not valid LZ4"))
     }
 }
 

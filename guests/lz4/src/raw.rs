@@ -8,6 +8,8 @@ pub const MIN_MATCH: usize = 4;
 pub const MORE: usize = 15;
 /// The bytes in a vector.
 pub const WIDE: usize = 16;
+/// From this length on, it pays to call the host's `memcpy`, which has wider vectors.
+pub const LONG: usize = 512;
 /// Buffers for output have this much spare room, so that moves need not stop at the exact end.
 pub const SLACK: usize = 4 * WIDE;
 

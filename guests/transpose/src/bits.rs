@@ -29,7 +29,11 @@ pub fn to_planes(size: usize, elements: &[u8]) -> Vec<u8> {
     let fill = |planes: &mut Room| {
         for (index, tile) in elements.chunks(tile_len(size)).enumerate() {
             let start = index * tile_len(size) / size / 8;
-            let rows = if size == 1 { tile } else { bytes::write_planes(size, tile, &mut scratch[..tile.len()]) };
+            let rows = if size == 1 {
+                tile
+            } else {
+                bytes::write_planes(size, tile, &mut scratch[..tile.len()])
+            };
             for (row, eight) in rows.chunks(tile.len() / size).zip(planes.chunks_mut(8 * stride)) {
                 spread_row(row, &mut eight[start..], stride);
             }

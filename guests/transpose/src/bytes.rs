@@ -115,7 +115,9 @@ fn join_any(size: usize, planes: &[u8], elements: &mut Room) -> usize {
                 unsafe { load::<1>(place.as_ptr(), 0)[0] }
             });
             // SAFETY: `tiled_count` keeps the whole tile inside `elements`.
-            unsafe { store::<LANES>(elements.as_mut_ptr().add(first * size + offset), size, join(tile)) };
+            unsafe {
+                store::<LANES>(elements.as_mut_ptr().add(first * size + offset), size, join(tile))
+            };
         }
     }
     tiled

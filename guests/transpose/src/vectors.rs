@@ -29,7 +29,11 @@ pub unsafe fn load<const N: usize>(first: *const u8, stride: usize) -> [v128; N]
 ///
 /// All of the places must be writable.
 #[inline(always)]
-pub unsafe fn store<const N: usize>(first: *mut MaybeUninit<u8>, stride: usize, vectors: [v128; N]) {
+pub unsafe fn store<const N: usize>(
+    first: *mut MaybeUninit<u8>,
+    stride: usize,
+    vectors: [v128; N],
+) {
     for (k, vector) in vectors.into_iter().enumerate() {
         // SAFETY: the caller promises this, and the store needs no alignment.
         unsafe { v128_store(first.add(k * stride).cast(), vector) };

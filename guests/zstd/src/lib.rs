@@ -33,7 +33,7 @@ impl Compressor for Zstd {
     fn encode(options: &Options, input: &Layout, data: Vec<u8>) -> Result<Vec<u8>> {
         let (level, planes) = (options.int("level")? as i32, planes(input));
         // Within a plane, a short match hardly beats Huffman codes, and takes far longer.
-        let min_match = (planes.is_some() && (0..=4).contains(&level)).then_some(6);
+        let min_match = (planes.is_some() && (0..=4).contains(&level)).then_some(7);
         let parts = planes.unwrap_or(NonZero::<usize>::MIN);
         compress(&data, Settings { level, min_match, parts }).map_err(Error::failed)
     }
@@ -46,7 +46,9 @@ impl Compressor for Zstd {
 /// How many byte planes the block consists of, if it looks like the output of `shuffle`.
 fn planes(layout: &Layout) -> Option<NonZero<usize>> {
     match (layout.element, &layout.shape[..]) {
-        (Element::U8, &[planes, len]) if planes <= MAX_PLANES && len >= MIN_PLANE_LEN => NonZero::new(planes),
+        (Element::U8, &[planes, len]) if planes <= MAX_PLANES && len >= MIN_PLANE_LEN => {
+            NonZero::new(planes)
+        }
         _ => None,
     }
 }

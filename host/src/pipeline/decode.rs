@@ -1,6 +1,5 @@
 //! From a checked frame back to the chunk, block by block.
 
-
 use std::mem::{self, MaybeUninit};
 use std::sync::{Arc, OnceLock};
 
@@ -114,7 +113,12 @@ fn restore(
 }
 
 /// Takes `data` back through the stages, the last one first, and then to `finish`.
-fn undo(steps: &[Step], decoders: &[Arc<Compressor>], data: &[u8], finish: &mut dyn FnMut(&[u8]) -> u32) -> Result<u32> {
+fn undo(
+    steps: &[Step],
+    decoders: &[Arc<Compressor>],
+    data: &[u8],
+    finish: &mut dyn FnMut(&[u8]) -> u32,
+) -> Result<u32> {
     let Some((step, earlier)) = steps.split_last() else { return Ok(finish(data)) };
     let decoder = &decoders[earlier.len()];
     decoder

@@ -66,16 +66,35 @@ pub(super) fn chunk<'a>(
 /// The steps that a block went through, and the last stage's output.
 type Compressed = (Vec<Step>, Vec<u8>);
 
-fn compress_block(plan: &Plan, block: &Layout, data: &[u8], swap: Option<usize>) -> Result<Compressed> {
+fn compress_block(
+    plan: &Plan,
+    block: &Layout,
+    data: &[u8],
+    swap: Option<usize>,
+) -> Result<Compressed> {
     let mut data = Cow::Borrowed(data);
     if let Some(size) = swap {
         swap_bytes(data.to_mut(), size);
     }
-    through_stages(&plan.stages, plan.chain(block), block.clone(), &data, max_stream_len(data.len()))
+    through_stages(
+        &plan.stages,
+        plan.chain(block),
+        block.clone(),
+        &data,
+        max_stream_len(data.len()),
+    )
 }
 
-fn through_stages(stages: &[Stage], chain: &[Planned], layout: Layout, data: &[u8], cap: usize) -> Result<Compressed> {
-    let ([Stage { compressor, options }, later @ ..], [planned, later_chain @ ..]) = (stages, chain) else {
+fn through_stages(
+    stages: &[Stage],
+    chain: &[Planned],
+    layout: Layout,
+    data: &[u8],
+    cap: usize,
+) -> Result<Compressed> {
+    let ([Stage { compressor, options }, later @ ..], [planned, later_chain @ ..]) =
+        (stages, chain)
+    else {
         return Ok((Vec::new(), data.into()));
     };
     let input = compressor.info().view(layout);
@@ -88,14 +107,26 @@ fn through_stages(stages: &[Stage], chain: &[Planned], layout: Layout, data: &[u
         let layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
         through_stages(later, later_chain, layout, stream, cap)
     };
-    let (mut steps, stream) = compressor.encode(options, &input, data, cap, pass_on).map_err(blame)??;
+    let (mut steps, stream) =
+        compressor.encode(options, &input, data, cap, pass_on).map_err(blame)??;
     steps.insert(0, Step { format: planned.format, input });
     Ok((steps, stream))
 }
 
-fn check_stream(compressor: &Compressor, planned: &Planned, input: &Layout, data: &[u8], stream: &[u8]) -> Result<()> {
-    if let Some(promised) = planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len()) {
-        return Err(Error::failed(format_args!("it promised {promised} bytes and returned {}", stream.len())));
+fn check_stream(
+    compressor: &Compressor,
+    planned: &Planned,
+    input: &Layout,
+    data: &[u8],
+    stream: &[u8],
+) -> Result<()> {
+    if let Some(promised) =
+        planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len())
+    {
+        return Err(Error::failed(format_args!(
+            "it promised {promised} bytes and returned {}",
+            stream.len()
+        )));
     }
     if !compressor.is_trusted() {
         let same = compressor.decode(input, planned.format, stream, |back| back == data);

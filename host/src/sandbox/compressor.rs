@@ -75,7 +75,14 @@ impl Compressor {
     }
 
     /// Shows `take` the stream, which has at most `cap` bytes.
-    pub fn encode<T>(&self, options: &wit::Options, input: &Layout, data: &[u8], cap: usize, take: impl FnMut(&[u8]) -> T) -> Result<T> {
+    pub fn encode<T>(
+        &self,
+        options: &wit::Options,
+        input: &Layout,
+        data: &[u8],
+        cap: usize,
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
         let layout = wit::Layout::from(input);
         self.transform(Role::Writer, data.len(), 0..=cap, take, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
@@ -83,7 +90,13 @@ impl Compressor {
     }
 
     /// Shows `take` the decoded bytes, of which there are exactly as many as `output` has.
-    pub fn decode<T>(&self, output: &Layout, format: u32, data: &[u8], take: impl FnMut(&[u8]) -> T) -> Result<T> {
+    pub fn decode<T>(
+        &self,
+        output: &Layout,
+        format: u32,
+        data: &[u8],
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
         let (layout, len) = (wit::Layout::from(output), output.byte_len());
         self.transform(Role::Reader, len.max(data.len()), len..=len, take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
@@ -98,17 +111,26 @@ impl Compressor {
         block_len: usize,
         allowed: RangeInclusive<usize>,
         mut take: impl FnMut(&[u8]) -> T,
-        function: impl Fn(&wit::Guest, &mut Store<Caps>) -> wasmtime::Result<(Result<Delivered, wit::GuestError>,)>,
+        function: impl Fn(
+            &wit::Guest,
+            &mut Store<Caps>,
+        ) -> wasmtime::Result<(Result<Delivered, wit::GuestError>,)>,
     ) -> Result<T> {
         let (mut taken, mut copy) = (None, Vec::new());
         let mut sink = |bytes: &[u8]| {
             let (len, limit) = (bytes.len(), allowed.end());
             let relation = if allowed.start() == limit { "instead of" } else { "and its cap is" };
             wasmtime::ensure!(allowed.contains(&len), "it returned {len} bytes {relation} {limit}");
-            if self.is_trusted() { taken = Some(take(bytes)) } else { copy = bytes.into() }
+            if self.is_trusted() {
+                taken = Some(take(bytes))
+            } else {
+                copy = bytes.into()
+            }
             Ok(())
         };
-        self.instances.call(role, block_len, |guest, store| Ok(delivering(&mut sink, || function(guest, store))?.0))?;
+        self.instances.call(role, block_len, |guest, store| {
+            Ok(delivering(&mut sink, || function(guest, store))?.0)
+        })?;
         Ok(taken.unwrap_or_else(|| take(&copy)))
     }
 
@@ -130,7 +152,7 @@ struct Instances {
     component: wit::BasicPre<Caps>,
     clock: Option<Arc<Clock>>,
     /// Each with the thread that used it last, in whose cache its memory may still be.
-idle: [Mutex<Vec<(usize, Instance)>>; 2],
+    idle: [Mutex<Vec<(usize, Instance)>>; 2],
 }
 
 impl Instances {
@@ -156,7 +178,7 @@ impl Instances {
         };
         let mut run = || {
             let used = take_warmest(&mut lock(idle));
-match used.map(&mut call_on) {
+            match used.map(&mut call_on) {
                 // Earlier calls may be to blame, as with a leak, so a fresh instance gets its turn.
                 Some(Err(error)) if error.kind() == ErrorKind::Failed => {}
                 Some(result) => return result,
