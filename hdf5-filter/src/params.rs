@@ -108,7 +108,7 @@ fn put_array(bytes: &mut Vec<u8>, array: &Array) {
     put_layout(bytes, &array.layout, None);
     bytes.extend(array.fill.iter().flatten());
     if array.trailer > 0 {
-        put_number(bytes, array.trailer);
+        bytes.push(array.trailer);
     }
 }
 
@@ -140,7 +140,7 @@ fn parse_array(reader: &mut Reader) -> Result<Array> {
         array.fill = Some(reader.take(element.size())?.into());
     }
     if flags & TRAILER != 0 {
-        array.trailer = reader.number()?;
+        array.trailer = reader.byte()?;
     }
     Ok(array)
 }

@@ -13,7 +13,7 @@ pub struct Array {
     /// The fill value of a numeric array, little-endian.
     pub fill: Option<Vec<u8>>,
     /// How many other bytes follow the array, such as a checksum. They are kept as they are.
-    pub trailer: usize,
+    pub trailer: u8,
 }
 
 impl Array {
@@ -43,7 +43,7 @@ impl Contents {
     /// The length of the longest chunk.
     pub fn max_len(&self) -> usize {
         match self {
-            Self::Array(array) => array.layout.byte_len().saturating_add(array.trailer),
+            Self::Array(array) => array.layout.byte_len() + usize::from(array.trailer),
             Self::BytesUpTo(len) => Layout::MAX_BYTES.min(*len),
         }
     }

@@ -12,7 +12,7 @@ use crate::{FILTER_ID, Params};
 const OURS: c_int = FILTER_ID as c_int;
 const H5Z_FILTER_SHUFFLE: c_int = 2;
 const H5Z_FILTER_FLETCHER32: c_int = 3;
-const FLETCHER32_LEN: usize = 4;
+const FLETCHER32_LEN: u8 = 4;
 const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;
 
 pub struct CreationList<'a> {
@@ -75,7 +75,8 @@ impl CreationList<'_> {
         let typed = others.is_empty() && element.size() <= Element::MAX_SIZE;
         let mut array = Array::new(if typed { Layout::new(element, shape)? } else { bytes });
         // netCDF puts fletcher32 first. The array is still there, with the checksum behind it.
-        array.trailer = FLETCHER32_LEN * checksums.len();
+        // A list holds at most 32 filters.
+array.trailer = FLETCHER32_LEN * checksums.len() as u8;
         if typed && element.is_number() {
             array.big_endian = big_endian;
             array.fill = self.fill(datatype, element.size(), big_endian)?;
