@@ -111,7 +111,9 @@ def compare_on_arrays(threads: int, repeats: int) -> None:
         targets = (RATIO_TARGET, SPEED_TARGETS.get(threads), SPEED_TARGETS.get(threads))
         for what, column, target in zip(("ratio", "write", "read"), zip(*rows), targets):
             mean = statistics.geometric_mean(column)
-            verdict = f" (target {target}: {'met' if mean >= target else 'MISSED'})" if target else ""
+            verdict = (
+                f" (target {target}: {'met' if mean >= target else 'MISSED'})" if target else ""
+            )
             print(f"  geometric mean, {what}: {mean:.3f} times the peer's{verdict}")
 
 
@@ -152,7 +154,9 @@ def main() -> None:
         parser.error("--repeats and --threads must be positive")
     parts = [arguments.only] if arguments.only else parts
     if "arrays" in parts and not (DATA / "arrays" / "manifest.json").is_file():
-        print(f"Skipping the real arrays, which are not in {DATA}. H5ZWASM_DATA names their folder.")
+        print(
+            f"Skipping the real arrays, which are not in {DATA}. H5ZWASM_DATA names their folder."
+        )
         parts.remove("arrays")
 
     if arguments.worker:
@@ -168,7 +172,9 @@ def main() -> None:
         for threads in map(str, arguments.threads):
             options = ["--only", part, "--threads", threads, "--repeats", str(arguments.repeats)]
             environment = {**os.environ, "H5ZWASM_NTHREADS": threads}
-            subprocess.run([sys.executable, __file__, "--worker", *options], env=environment, check=True)
+            subprocess.run(
+                [sys.executable, __file__, "--worker", *options], env=environment, check=True
+            )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-# HDF5 1.12, with its tools and headers.
+# HDF5 1.12, also as a static library.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - hdf5=1.12.2=nompi*
+  - hdf5-static=1.12.2
+  - zlib

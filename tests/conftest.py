@@ -1,0 +1,52 @@
+import functools
+import os
+import shutil
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
+
+# The tests choose their own settings, and leave the user's cache alone.
+for name in list(os.environ):
+    ours = name.startswith("H5ZWASM_") and name != "H5ZWASM_DATA"
+    if ours or name in ("HDF5_PLUGIN_PATH", "OMP_NUM_THREADS"):
+        del os.environ[name]
+os.environ["H5ZWASM_CACHE_DIR"] = str(ROOT / ".dev" / "cache")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    for path in tmp_path.glob("*.h5"):
+        path.unlink()
+
+
+@pytest.fixture
+def guests(tmp_path, monkeypatch):
+    """A folder on H5ZWASM_PATH, with the faulty guest and a renamed zstd. Neither is trusted."""
+    folder = tmp_path / "guests"
+    folder.mkdir()
+    shutil.copy(FAULTY, folder)
+    shutil.copy(PLUGIN / "zstd.wasm", folder / "visitor.wasm")
+    monkeypatch.setenv("H5ZWASM_PATH", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def c_program(tmp_path_factory):
+    """Builds a program of tests/clients against one version of HDF5."""
+
+    @functools.cache
+    def build(name, version, *link):
+        prefix, program = HDF5[version], tmp_path_factory.mktemp("c") / name
+        source = ROOT / "tests" / "clients" / f"{name}.c"
+        includes = (f"-I{prefix}/include", f"-I{ROOT}/dist/include")
+        search = (f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-Wl,--allow-shlib-undefined")
+        flags = ("-std=gnu11", "-Wall", "-Werror", *includes, *search, *(link or ["-lhdf5"]))
+        run(os.environ.get("CC", "cc"), source, "-o", program, *flags)
+        return program
+
+    return build

@@ -1,0 +1,111 @@
+"""A reader that follows docs/format.md, and shares no code with the filter."""
+
+import io
+import math
+import re
+import struct
+import zlib
+
+import lz4.block
+import numpy as np
+import zstandard
+
+SIZES = [None, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, 1]
+TABLE = list(range(256))
+for _ in range(8):
+    TABLE = [entry >> 1 ^ (0x82F63B78 if entry & 1 else 0) for entry in TABLE]
+
+
+def crc(data):
+    """CRC-32C, as its four stored bytes."""
+    state = 0xFFFFFFFF
+    for byte in data:
+        state = state >> 8 ^ TABLE[(state ^ byte) & 0xFF]
+    return struct.pack("<I", state ^ 0xFFFFFFFF)
+
+
+class Stream(io.BytesIO):
+    def byte(self):
+        return (self.read(1) or b"\0")[0]
+
+    def number(self):
+        byte = self.byte()
+        return byte if byte < 0x80 else byte - 0x80 + (self.number() << 7)
+
+    def string(self):
+        return self.read(self.number())
+
+    def layout(self, block_shape=None):
+        rank, code = divmod(self.number(), 16)
+        size = SIZES[code] or self.number()
+        return size, [self.number() for _ in range(rank)] or block_shape
+
+
+def undo(name, size, count, data):
+    if name == "shuffle":
+        return np.frombuffer(data, "u1").reshape(size, count).T.tobytes()
+    if name == "bitshuffle":
+        planes = np.frombuffer(data, "u1").reshape(8 * size, -1)
+        bits = np.unpackbits(planes, axis=1, count=count, bitorder="little")
+        return np.packbits(bits.T, axis=1, bitorder="little").tobytes()
+    if name == "lz4":
+        return lz4.block.decompress(data, uncompressed_size=size * count)
+    return {"zstd": zstandard.decompress, "deflate": zlib.decompress}[name](data)
+
+
+def read_chunk(cd_values, chunk):
+    """The decoded chunk, and the kind of each of its blocks."""
+    words = struct.pack(f"<{len(cd_values)}I", *cd_values)
+    if chunk[0] == 0:
+        assert crc(words + chunk[:-4]) == chunk[-4:]
+        return chunk[1:-4], ["verbatim"]
+
+    params = Stream(words)
+    assert params.read(4) == b"\x01Z5H"
+    names = re.sub(r"\(.*?\)", "", params.string().decode()).split("|")
+    is_array = params.byte() == 1
+    big_endian = is_array and params.byte() & 1
+
+    assert crc(chunk[:-4]) == chunk[-4:]
+    frame = Stream(chunk[:-4])
+    assert frame.byte() == 1
+    flags, length = frame.byte(), frame.number()
+    size, shape = params.layout() if is_array else (1, [length])
+    axis, pieces = (frame.number(), frame.number()) if flags & 1 else (0, 1)
+    checksum = frame.read(4) if flags & 2 else None
+    sections = {frame.number(): frame.string() for _ in range(frame.number() if flags & 4 else 0)}
+
+    table = []
+    for index in range(math.prod(shape[:axis]) * pieces if math.prod(shape) else 0):
+        piece = index % pieces
+        extent = (piece + 1) * shape[axis] // pieces - piece * shape[axis] // pieces
+        box = [1] * axis + [extent] + shape[axis + 1 :]
+        kind = frame.number()
+        steps = [(frame.number(), *frame.layout(box)) for _ in range(kind - 1)]
+        stored = frame.number() if steps else size * (1 if kind else math.prod(box))
+        table.append((["raw", "constant", "encoded"][min(kind, 2)], math.prod(box), steps, stored))
+    frame.read(1 if flags & 8 else 0)
+
+    blocks = []
+    for kind, count, steps, stored in table:
+        data = frame.read(stored) * (count if kind == "constant" else 1)
+        for name, (stream_format, step_size, step_shape) in reversed(list(zip(names, steps))):
+            assert stream_format == 1
+            data = undo(name, step_size, math.prod(step_shape), data)
+        if steps and big_endian:
+            data = np.frombuffer(data, "u1").reshape(-1, size)[:, ::-1].tobytes()
+        blocks.append(data)
+    assert frame.read() == b""
+    assert checksum in (None, crc(b"".join(map(crc, blocks))))
+    decoded = b"".join(blocks) + sections.get(1, b"")
+    assert len(decoded) == length
+    return decoded, [kind for kind, *_ in table]
+
+
+def read_packet(packet):
+    """The note, the decoded data, and the kind of each block."""
+    stream = Stream(packet)
+    assert stream.read(4) == b"H5ZW"
+    words, note = stream.string(), stream.string()
+    assert crc(packet[: stream.tell()]) == stream.read(4)
+    return note, *read_chunk(np.frombuffer(words, "<u4").tolist(), stream.read())

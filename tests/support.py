@@ -1,0 +1,120 @@
+"""Where the tests find the product, and how they run other programs."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PLUGIN = ROOT / "dist" / "plugin"
+CLI = ROOT / "dist" / "bin" / "h5zwasm"
+FAULTY = ROOT / "target" / "test-guests" / "faulty.wasm"
+DATA = Path(os.environ.get("H5ZWASM_DATA") or ROOT.parent / "shared" / "data")
+WHEELS_PYTHON = ROOT / ".dev" / "wheels" / "bin" / "python"
+HDF5 = {
+    "1.10": ROOT / ".dev" / "hdf5-1.10",
+    "1.12": ROOT / ".dev" / "hdf5-1.12",
+    "1.14": ROOT / ".dev" / "env",
+    "2.2": ROOT / ".dev" / "hdf5-2.2",
+}
+SPECS = ["shuffle|zstd(level=3)", "bitshuffle|lz4", "deflate"]
+# The faulty guest fails on blocks that start with this byte.
+POISON = 0xBD
+
+PRELUDE = """
+import os, sys, h5py, h5zwasm, numpy as np
+def runs(first, size=4096):
+    data = np.repeat(np.arange(4, dtype="u1"), size // 4)
+    data[0] = first
+    return data
+healthy, poisoned = runs(1), runs(0xBD)
+def compresses(spec, data):
+    packet = h5zwasm.encode(spec, data)
+    assert h5zwasm.decode(packet).tobytes() == data.tobytes()
+    return len(packet) < data.nbytes / 2
+"""
+
+
+def run(*command, status=0, timeout=120, **variables):
+    """Run a program with HDF5_PLUGIN_PATH set. A variable given as None is removed."""
+    merged = {**os.environ, "HDF5_PLUGIN_PATH": PLUGIN, **variables}
+    environment = {name: str(value) for name, value in merged.items() if value is not None}
+    result = subprocess.run(
+        list(map(str, command)),
+        env=environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+    )
+    assert status is None or result.returncode == status, result.stdout[-2000:] + result.stderr
+    return result
+
+
+def python(code, *, prelude=PRELUDE, program=(sys.executable,), **options):
+    """Run code in a new interpreter, which by default has imported the package."""
+    options = {"PYTHONPATH": ROOT / "python", **options}
+    return run(*program, "-c", prelude + textwrap.dedent(code), **options)
+
+
+def plain_python(code, **options):
+    """Run code that has h5py and HDF5_PLUGIN_PATH, and nothing else of ours."""
+    return python(code, prelude="import h5py, numpy as np\n", PYTHONPATH=None, **options)
+
+
+def write(path, data, chunks, **options):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("data", data=data, chunks=chunks, **options)
+
+
+def read(path):
+    with h5py.File(path) as file:
+        return file["data"][...]
+
+
+def stored_chunks(path):
+    """The stored bytes of each chunk. None may have skipped a filter."""
+    with h5py.File(path) as file:
+        dataset = file["data"].id
+        places = (dataset.get_chunk_info(i).chunk_offset for i in range(dataset.get_num_chunks()))
+        masks, chunks = zip(*map(dataset.read_direct_chunk, places))
+    assert not any(masks)
+    return list(chunks)
+
+
+def stored_size(path):
+    return sum(map(len, stored_chunks(path)))
+
+
+def cd_values(path, filter_id=42617):
+    with h5py.File(path) as file:
+        return file["data"].id.get_create_plist().get_filter_by_id(filter_id)[1]
+
+
+def assert_same(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert np.array_equal(
+        np.frombuffer(actual.tobytes(), "u1"), np.frombuffer(expected.tobytes(), "u1")
+    )
+
+
+def field(shape, dtype="f4"):
+    """Smooth values that every pipeline can compress, the same on every machine."""
+    index = np.arange(np.prod(shape, dtype=int))
+    return (index // 13 % 97 + index // 1009 % 23).astype(dtype).reshape(shape)
+
+
+def real_array(name):
+    """An array of the shared data, and the chunks that its manifest gives."""
+    manifest = DATA / "arrays" / "manifest.json"
+    if not manifest.is_file():
+        message = f"the real arrays are not in {DATA}; set H5ZWASM_DATA"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    (entry,) = (e for e in json.loads(manifest.read_text()) if e["file"] == f"{name}.npy")
+    return np.load(manifest.with_name(entry["file"])), tuple(entry["chunks"])

@@ -1,0 +1,184 @@
+"""Life inside other people's programs: their signals, stacks, limits, forks and float modes."""
+
+import signal
+import sys
+from os.path import relpath
+
+import pytest
+
+from support import PLUGIN, python
+
+pytestmark = pytest.mark.usefixtures("guests")
+
+SURVIVE_TRAPS = """
+def survive_traps():
+    for fault in ("trap", "stray", "divide", "stack"):
+        # The large chunk has several blocks, so a helper thread traps too.
+        for data in (poisoned, np.tile(poisoned, 256)):
+            assert not compresses(f"faulty(fault={fault})", data)
+    assert compresses("faulty", healthy)
+"""
+
+
+def surviving(*lines, **options):
+    return python(SURVIVE_TRAPS + "\n".join(lines), H5ZWASM_NTHREADS=2, **options)
+
+
+@pytest.mark.parametrize(
+    "steps", ["use on use off use", "on use off use on use", "use on off on use"]
+)
+def test_faulthandler_switched_on_or_off(steps):
+    code = {
+        "use": "survive_traps()",
+        "on": "faulthandler.enable()",
+        "off": "faulthandler.disable()",
+    }
+    result = surviving("import faulthandler", *(code[step] for step in steps.split()))
+    assert "Fatal Python error" not in result.stderr
+
+
+@pytest.mark.parametrize(("last", "reported"), [("pass", True), ("faulthandler.disable()", False)])
+def test_a_real_crash_still_ends_the_process_as_it_would(last, reported):
+    lines = ["survive_traps()", "faulthandler.enable()", "survive_traps()", last]
+    result = surviving(
+        "import ctypes, faulthandler", *lines, "ctypes.string_at(8)", status=-signal.SIGSEGV
+    )
+    assert ("Fatal Python error: Segmentation fault" in result.stderr) == reported
+
+
+def test_a_thread_that_blocks_all_signals():
+    surviving(
+        "import signal",
+        "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())",
+        "survive_traps()",
+        "assert signal.SIGSEGV in signal.pthread_sigmask(signal.SIG_BLOCK, [])",
+    )
+
+
+@pytest.mark.parametrize("kibibytes", [128, 256, 512])
+def test_a_recursing_guest_on_a_small_stack(kibibytes, tmp_path):
+    result = surviving(
+        "import threading, concurrent.futures as futures",
+        f"threading.stack_size({kibibytes} << 10)",
+        "futures.ThreadPoolExecutor().submit(survive_traps).result()",
+        H5ZWASM_CACHE_DIR=tmp_path / "cold",
+    )
+    assert "exhausted its stack" in result.stderr
+
+
+@pytest.mark.parametrize(("gigabytes", "threads"), [(2, 2), (2, 64), (4, 8), (16, 8), (64, 32)])
+def test_ordinary_work_under_a_limit_on_address_space(gigabytes, threads, tmp_path):
+    limited = (
+        "bash",
+        "-c",
+        f'ulimit -v {gigabytes * 10**9 // 1024}; exec "$@"',
+        "-",
+        sys.executable,
+    )
+    result = python(
+        """
+        data = np.arange(1 << 23, dtype="i4")
+        for spec in ("shuffle|zstd", "bitshuffle|lz4", "shuffle|deflate", "shuffle|visitor"):
+            with h5py.File("a.h5", "w") as file:
+                file.create_dataset("data", data=data, chunks=data.shape, **h5zwasm.filter(spec))
+            with h5py.File("a.h5") as file:
+                assert file["data"].id.get_storage_size() < data.nbytes / 2
+                assert (file["data"][...] == data).all()
+        for fault in ("stray", "memory"):
+            assert not compresses(f"faulty(fault={fault})", poisoned)
+        """,
+        program=limited,
+        H5ZWASM_NTHREADS=threads,
+        OPENBLAS_NUM_THREADS=1,
+    )
+    assert len(result.stderr.splitlines()) == 2
+
+
+FORK = """
+import signal
+def in_children(count, work):
+    children = []
+    for _ in range(count):
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(0 if work() else 1)
+        children.append(child)
+    assert [os.waitpid(child, 0)[1] for child in children] == [0] * count
+"""
+
+
+def test_compiling_in_a_forked_child(tmp_path):
+    code = """
+assert compresses("lz4", np.tile(healthy, 256))
+in_children(2, lambda: compresses("bitshuffle|deflate", np.tile(healthy, 256)))
+"""
+    python(FORK + code, H5ZWASM_CACHE_DIR=tmp_path / "cold", H5ZWASM_NTHREADS=4)
+
+
+def test_threads_and_deadlines_work_after_fork():
+    code = """
+data = np.arange(4 << 18, dtype="f4").reshape(4, 512, 512)
+with h5py.File("a.h5", "w") as file:
+    file.create_dataset("data", data=data, chunks=(1, 512, 512), **h5zwasm.filter("shuffle|visitor"))
+def reads():
+    with h5py.File("a.h5") as file:
+        return (file["data"][...] == data).all() and len(os.listdir("/proc/self/task")) > 1
+for _ in range(50):
+    assert reads()
+    in_children(4, reads)
+assert compresses("faulty", healthy)
+in_children(2, lambda: not compresses("faulty(fault=loop)", poisoned))
+assert reads()
+"""
+    result = python(FORK + code, H5ZWASM_NTHREADS=4, H5ZWASM_TIMEOUT=0.5, OPENBLAS_NUM_THREADS=1)
+    assert result.stderr.count("time limit") == 2
+
+
+def test_forking_while_another_thread_compresses():
+    code = """
+import threading
+large, done = np.tile(healthy, 256), threading.Event()
+def keep_busy():
+    while not done.is_set():
+        compresses("shuffle|visitor", large)
+threading.Thread(target=keep_busy, daemon=True).start()
+for _ in range(40):
+    in_children(2, lambda: compresses("shuffle|visitor", large))
+done.set()
+"""
+    python(FORK + code, H5ZWASM_NTHREADS=3)
+
+
+def test_a_caller_with_flush_to_zero():
+    result = python(
+        """
+        import ctypes
+        libm, state = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        libm.fegetenv(state)
+        state[7] |= 0x8040
+        libm.fesetenv(state)
+        subnormals = np.zeros(1 << 18, "u4")
+        subnormals[::1024] = 0xBD
+        flushes = lambda: not (subnormals.view("f4") * np.float32(1)).view("u4").any()
+        assert flushes()
+        assert compresses("faulty(fault=floats)", subnormals.view("f4"))
+        assert flushes()
+        """,
+        H5ZWASM_NTHREADS=2,
+    )
+    assert result.stderr == ""
+
+
+def test_a_guest_may_return_over_128_mib():
+    code = 'assert compresses("faulty(trait=whole-chunk)", runs(1, 200 << 20))'
+    assert python(code).stderr == ""
+
+
+def test_the_plugin_path_may_be_relative_to_a_folder_that_is_then_left():
+    code = """
+        import os, h5py
+        assert h5py.h5z.filter_avail(42617)
+        os.chdir("guests")
+        h5py.File("a.h5", "w").create_dataset("data", data=[1, 2], compression=42617)
+    """
+    assert python(code, prelude="", HDF5_PLUGIN_PATH=relpath(PLUGIN)).stderr == ""
