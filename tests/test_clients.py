@@ -167,9 +167,9 @@ def test_h5repack_compresses_rechunks_and_removes(version):
 
 
 def test_nccopy_and_ncdump():
-    Path("in.cdl").write_text(
-        f"netcdf in {{ dimensions: x = 5000; variables: int data(x); data: data = {str(list(range(5000)))[1:-1]}; }}"
-    )
+    values = ", ".join(map(str, range(5000)))
+    text = f"netcdf in {{ dimensions: x = 5000; variables: int data(x); data: data = {values}; }}"
+    Path("in.cdl").write_text(text)
     tool("2.2", "ncgen", "-4", "-o", "in.nc", "in.cdl")
     tool("2.2", "nccopy", "-F", "*," + argument("nccopy", "shuffle|zstd"), "in.nc", "a.h5")
     assert stored_size("a.h5") < 2000
@@ -215,9 +215,10 @@ def test_two_copies_of_hdf5_in_one_process():
         def with_netcdf():
             with netCDF4.Dataset("b.h5", "w") as file:
                 file.createDimension("x", data.size)
-                out = file.createVariable("data", "f4", ("x",), chunksizes=data.shape, fletcher32=True)
+                out = file.createVariable("data", "f4", "x", chunksizes=data.shape, fletcher32=True)
                 values = ctypes.c_size_t(len(words)), (ctypes.c_uint * len(words))(*words)
-                assert ctypes.CDLL(netCDF4._netCDF4.__file__).nc_def_var_filter(out._grpid, out._varid, 42617, *values) == 0
+                netcdf = ctypes.CDLL(netCDF4._netCDF4.__file__)
+                assert netcdf.nc_def_var_filter(out._grpid, out._varid, 42617, *values) == 0
                 out[:] = data
             with netCDF4.Dataset("b.h5") as file:
                 assert (file["data"][:] == data).all()

@@ -1,5 +1,6 @@
 """The `h5zwasm` command and `./dev`."""
 
+import re
 import shutil
 
 import h5py
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from support import CLI, PLUGIN, ROOT, field, run
+from support import CLI, PLUGIN, ROOT, field, python, run
 
 
 def test_list(guests):
@@ -74,3 +75,18 @@ def test_dev_says_how_to_get_micromamba(tmp_path):
         (tmp_path / name).symlink_to(shutil.which(name))
     result = run(tmp_path / "dev", "demo", status=1, PATH=tmp_path, MAMBA_EXE=None, CONDA_EXE=None)
     assert "micro.mamba.pm/install.sh" in result.stderr
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_readme_example():
+    python(code_blocks("README.md", "python")[0], prelude="")
+    with h5py.File("out.h5") as file:
+        assert file["t"].id.get_storage_size() < file["t"].nbytes / 10
+
+
+def test_the_numbers_in_the_manual():
+    numbers = ", ".join(map(str, h5zwasm.filter("shuffle|zstd")["compression_opts"]))
+    assert "{" + numbers + "}" in code_blocks("docs/using.md", "c")[0]

@@ -39,7 +39,9 @@ def timeout_for(spec):
 
 
 def assert_survives_writing(spec, cause, flag=1, cache=1 << 20):
-    result = python(WRITE.format(spec=spec, flag=flag, cache=cache), H5ZWASM_TIMEOUT=timeout_for(spec))
+    result = python(
+        WRITE.format(spec=spec, flag=flag, cache=cache), H5ZWASM_TIMEOUT=timeout_for(spec)
+    )
     (warning,) = result.stderr.splitlines()
     assert "`faulty` failed to encode" in warning
     assert cause in warning
@@ -100,7 +102,8 @@ def test_a_guest_that_always_loops_does_not_hang_the_job():
     code = """
         data = np.tile(poisoned, (3000, 1))
         with h5py.File("a.h5", "w") as file:
-            file.create_dataset("data", data=data, chunks=(1, 4096), **h5zwasm.filter("faulty(fault=loop)"))
+            options = h5zwasm.filter("faulty(fault=loop)")
+            file.create_dataset("data", data=data, chunks=(1, 4096), **options)
     """
     python(code, H5ZWASM_TIMEOUT=0.2, timeout=60)
     assert (read("a.h5")[:, 0] == POISON).all()

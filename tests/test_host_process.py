@@ -119,7 +119,8 @@ def test_threads_and_deadlines_work_after_fork():
     code = """
 data = np.arange(4 << 18, dtype="f4").reshape(4, 512, 512)
 with h5py.File("a.h5", "w") as file:
-    file.create_dataset("data", data=data, chunks=(1, 512, 512), **h5zwasm.filter("shuffle|visitor"))
+    options = h5zwasm.filter("shuffle|visitor")
+    file.create_dataset("data", data=data, chunks=(1, 512, 512), **options)
 def reads():
     with h5py.File("a.h5") as file:
         return (file["data"][...] == data).all() and len(os.listdir("/proc/self/task")) > 1

@@ -63,7 +63,8 @@ def test_the_bytes_depend_on_neither_threads_nor_history(spec):
         code = f"""
             data = np.random.default_rng(1).poisson(np.arange(8)[:, None, None] + 1, (8, 600, 900))
             with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
-                out = file.create_dataset("data", data.shape, "u2", chunks=(2, 600, 900), **h5zwasm.filter("{spec}"))
+                options = dict(chunks=(2, 600, 900), **h5zwasm.filter("{spec}"))
+                out = file.create_dataset("data", data.shape, "u2", **options)
                 for first in range(0, 8, 2)[::{order}]:
                     out[first : first + 2] = data[first : first + 2]
             assert (h5py.File("a.h5")["data"][...] == data).all()

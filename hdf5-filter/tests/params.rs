@@ -24,7 +24,8 @@ fn a_usual_dataset_fits_the_16_words_that_all_clients_take() {
 
 #[test]
 fn the_limit_is_256_words() {
-    let with_text = |len| Params::new(format!("a(b={})", "c".repeat(len)).parse().unwrap()).to_words();
+    let with_text =
+        |len| Params::new(format!("a(b={})", "c".repeat(len)).parse().unwrap()).to_words();
     let mut words = with_text(1013).unwrap();
     assert_eq!(words.len(), 256);
     assert!(Params::from_words(&words).is_ok());

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use h5zwasm_platform::process::can_reserve;
+use h5zwasm_platform::without_fork;
 
 use crate::catalog::Catalog;
 use crate::pipeline::{self, Backoff};
 use crate::pool::Pool;
 use crate::sandbox::Sandbox;
+use crate::wire::crc32c;
 use crate::{Contents, Installed, Pipeline, Result, Settings, Spec};
 
 /// The address space that a thread comes to need: stack, `malloc` arena and a few instances.
@@ -31,6 +33,8 @@ pub(crate) struct Shared {
 impl Runtime {
     /// Starts no thread and loads nothing until there is work.
     pub fn new(settings: Settings) -> Self {
+        // The first checksum picks its code under a lock, which a fork must not leave held.
+        without_fork(|| crc32c(&[&[0; 512]]));
         let mut threads = settings.threads.get();
         while threads > 1 && !can_reserve(threads.saturating_mul(THREAD_ADDRESS_SPACE)) {
             threads = threads * 3 / 4;

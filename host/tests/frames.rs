@@ -10,7 +10,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-const SPECS: &[&str] = &["shuffle|zstd", "bitshuffle|lz4", "lz4", "deflate", "shuffle|lz4|bitshuffle|zstd(level=-1)"];
+const SPECS: &[&str] =
+    &["shuffle|zstd", "bitshuffle|lz4", "lz4", "deflate", "shuffle|lz4|bitshuffle|zstd(level=-1)"];
 
 thread_local! {
     static LARGEST_ALLOCATION: Cell<usize> = const { Cell::new(0) };
@@ -38,7 +39,9 @@ unsafe impl GlobalAlloc for Watcher {
 
 fn pipeline(spec: &str, contents: impl Into<Contents>) -> Pipeline {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        Runtime::new(Settings::from_env(Some(concat!(env!("CARGO_MANIFEST_DIR"), "/../dist/plugin").into())))
+        Runtime::new(Settings::from_env(Some(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../dist/plugin").into(),
+        )))
     });
     let pipeline = RUNTIME.pipeline(spec.parse().unwrap(), contents.into());
     pipeline.check().unwrap();
@@ -55,9 +58,12 @@ fn reseal(frame: &mut [u8]) {
     *checksum = crc32c(&[body]).to_le_bytes();
 }
 
-/// For each spec: a pipeline, a chunk, and its frame, which has a section and an encoded block.
-fn small_frames() -> &'static [(Pipeline, Vec<u8>, Vec<u8>)] {
-    static FRAMES: LazyLock<Vec<(Pipeline, Vec<u8>, Vec<u8>)>> = LazyLock::new(|| {
+/// A pipeline, a chunk, and its frame.
+type Example = (Pipeline, Vec<u8>, Vec<u8>);
+
+/// One for each spec. The frames have a section and an encoded block.
+fn small_frames() -> &'static [Example] {
+    static FRAMES: LazyLock<Vec<Example>> = LazyLock::new(|| {
         let mut array = Array::new(Layout::new(Element::U16, [10, 40]).unwrap());
         (array.big_endian, array.trailer) = (true, 4);
         let chunk: Vec<u8> = (0..402_u16).flat_map(|i| (i / 30).to_be_bytes()).collect();
@@ -100,7 +106,10 @@ fn behind_a_right_checksum_they_give_an_error_or_the_right_array() {
             damaged[bit / 8] ^= 1 << (bit % 8);
             reseal(&mut damaged);
             // Only the first checksum covers the trailer.
-            assert!(decode(pipeline, &damaged).map_or(true, |back| back[..800] == chunk[..800]), "bit {bit}");
+            assert!(
+                decode(pipeline, &damaged).map_or(true, |back| back[..800] == chunk[..800]),
+                "bit {bit}"
+            );
         }
     }
 }
@@ -111,7 +120,8 @@ fn a_frame_is_never_as_long_as_its_chunk() {
     let mut padded = 0;
     for len in 0..300_usize {
         for zeros in 0..60.min(len + 1) {
-            let chunk: Vec<u8> = (0..len).map(|i| if i < zeros { 0 } else { (i * i / 7 + i) as u8 }).collect();
+            let chunk: Vec<u8> =
+                (0..len).map(|i| if i < zeros { 0 } else { (i * i / 7 + i) as u8 }).collect();
             let frame = pipeline.encode(&chunk).unwrap().to_vec();
             assert_ne!(frame.len(), len);
             assert_eq!(decode(&pipeline, &frame).unwrap(), chunk);
@@ -134,9 +144,11 @@ fn texture(len: usize, mut seed: u64) -> Vec<u8> {
     };
     let mut data = vec![random() as u8];
     while data.len() < len {
-        let (run, back) = (random() % (1 << (random() % 14)), 1 + random() % (1 << (random() % 18)) % data.len());
+        let (run, back) =
+            (random() % (1 << (random() % 14)), 1 + random() % (1 << (random() % 18)) % data.len());
         let noisy = random() % 3 == 0;
-        (0..run).for_each(|_| data.push(if noisy { random() as u8 } else { data[data.len() - back] }));
+        (0..run)
+            .for_each(|_| data.push(if noisy { random() as u8 } else { data[data.len() - back] }));
     }
     data.truncate(len);
     data

@@ -17,7 +17,10 @@ fn spaces_and_the_case_of_names_do_not_matter() {
     ] {
         assert_eq!(canonical(text), "shuffle|zstd(level=3)");
     }
-    assert_eq!(canonical("opt(psnr=6E+1, A=[x|y(k=\"a b\")], b=[z])"), "opt(psnr=6E+1,a=[x|y(k=\"a b\")],b=[z])");
+    assert_eq!(
+        canonical("opt(psnr=6E+1, A=[x|y(k=\"a b\")], b=[z])"),
+        "opt(psnr=6E+1,a=[x|y(k=\"a b\")],b=[z])"
+    );
 }
 
 #[test]
@@ -37,7 +40,10 @@ fn errors_give_the_position_and_the_cause() {
         ("a/b", 2, "found `/`"),
     ] {
         let message = canonical(text);
-        assert!(message.contains(&format!("position {position} ")) && message.contains(cause), "{message}");
+        assert!(
+            message.contains(&format!("position {position} ")) && message.contains(cause),
+            "{message}"
+        );
     }
 }
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.ma import MaskedArray  # Not `np.ma`: a fork during its lazy import hangs the child.
 from numpy.typing import ArrayLike, NDArray
 
 from ._library import Error, c_spec, check, lib
@@ -21,7 +22,7 @@ _MAX_NOTE_SIZE = 1 << 20
 
 def encode(spec: str | None, array: ArrayLike) -> bytes:
     """Compress an array. The bytes hold the spec, the dtype and the shape too."""
-    if isinstance(array, np.ma.MaskedArray):
+    if isinstance(array, MaskedArray):
         raise TypeError("the mask would be lost; encode the array's data and mask separately")
     data = np.asarray(array, order="C")
     if data.dtype.hasobject:

@@ -76,7 +76,7 @@ impl CreationList<'_> {
         let mut array = Array::new(if typed { Layout::new(element, shape)? } else { bytes });
         // netCDF puts fletcher32 first. The array is still there, with the checksum behind it.
         // A list holds at most 32 filters.
-array.trailer = FLETCHER32_LEN * checksums.len() as u8;
+        array.trailer = FLETCHER32_LEN * checksums.len() as u8;
         if typed && element.is_number() {
             array.big_endian = big_endian;
             array.fill = self.fill(datatype, element.size(), big_endian)?;

@@ -25,12 +25,15 @@ use deadline::Clock;
 /// Compiling gains little from more threads, and each takes memory.
 const MAX_COMPILE_THREADS: usize = 8;
 
+/// An engine, with a clock if it is the one for untrusted code.
+type ClockedEngine = (Engine, Option<Arc<Clock>>);
+
 pub(crate) struct Sandbox {
     cache: Cache,
     threads: usize,
     timeout: Option<Duration>,
     /// Deadline checks are compiled in, so trusted and untrusted code need an engine each.
-    engines: Mutex<[Option<(Engine, Option<Arc<Clock>>)>; 2]>,
+    engines: Mutex<[Option<ClockedEngine>; 2]>,
 }
 
 impl Sandbox {
@@ -48,7 +51,7 @@ impl Sandbox {
         })
     }
 
-    fn engine(&self, trusted: bool) -> Result<(Engine, Option<Arc<Clock>>)> {
+    fn engine(&self, trusted: bool) -> Result<ClockedEngine> {
         let slot = &mut lock(&self.engines)[usize::from(trusted)];
         if let Some(known) = slot {
             return Ok(known.clone());
