@@ -95,12 +95,12 @@ fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
     params.contents = Some(contents);
     let words = params.to_words()?;
     let state = State::get();
-    state.runtime.check(&params.spec)?;
-    state.checked_codec(&words).map_err(|error| match altered {
-        true => {
-            error.within("other HDF5 filters come first, so h5zwasm gets plain bytes; remove them")
+    state.checked_codec(&words).map_err(|error| {
+        if altered && state.runtime.check(&params.spec).is_ok() {
+            return error
+                .within("other HDF5 filters come first, so h5zwasm gets plain bytes; remove them");
         }
-        false => error,
+        error
     })?;
     list.set_our_filter(flags, &words)
 }

@@ -17,7 +17,7 @@ pub fn is_listed(list: &Path, hash: &str) -> bool {
     let text = String::from_utf8_lossy(&bytes);
     let mut hashes = text
         .trim_start_matches('\u{feff}')
-        .lines()
+        .split(['\n', '\r'])
         .filter_map(|line| line.split_whitespace().next());
     read.is_ok() && hashes.any(|listed| listed.eq_ignore_ascii_case(hash))
 }
