@@ -166,14 +166,15 @@ def test_h5repack_compresses_rechunks_and_removes(version):
     tool(version, "h5diff", "gzip.h5", "c.h5", HDF5_PLUGIN_PATH=None)
 
 
-def test_nccopy_and_ncdump():
+@pytest.mark.parametrize("version", ["1.14", "2.2"])
+def test_nccopy_and_ncdump(version):
     values = ", ".join(map(str, range(5000)))
     text = f"netcdf in {{ dimensions: x = 5000; variables: int data(x); data: data = {values}; }}"
     Path("in.cdl").write_text(text)
-    tool("2.2", "ncgen", "-4", "-o", "in.nc", "in.cdl")
-    tool("2.2", "nccopy", "-F", "*," + argument("nccopy", "shuffle|zstd"), "in.nc", "a.h5")
+    tool(version, "ncgen", "-4", "-o", "in.nc", "in.cdl")
+    tool(version, "nccopy", "-F", "*," + argument("nccopy", "shuffle|zstd"), "in.nc", "a.h5")
     assert stored_size("a.h5") < 2000
-    assert "4998, 4999 ;" in " ".join(tool("2.2", "ncdump", "a.h5").stdout.split())
+    assert "4998, 4999 ;" in " ".join(tool(version, "ncdump", "a.h5").stdout.split())
 
 
 def test_without_the_plugin_the_file_says_what_to_install():
@@ -243,8 +244,7 @@ def test_errors_reach_the_h5py_wheel(guests):
 def test_strings_are_compressed_from_hdf5_2_1_on():
     words = [b"word"] * 2000
     write("plain.h5", words, (1000,), dtype=h5py.string_dtype())
-    filter_argument = argument("h5repack", "shuffle|zstd").replace(",0,", ",1,", 1)
-    tool("2.2", "h5repack", "-f", filter_argument, "plain.h5", "a.h5")
+    tool("2.2", "h5repack", "-f", argument("h5repack", "shuffle|zstd"), "plain.h5", "a.h5")
     assert list(read("a.h5")) == words
     assert stored_size("a.h5") < stored_size("plain.h5") / 4
 

@@ -31,7 +31,7 @@ def test_cd_values_are_those_of_the_package():
     numbers = ",".join(map(str, words))
     output = run(CLI, "cd-values", "Shuffle | zstd(level=3)").stdout
     assert f"cd_values: {numbers}\n" in output
-    assert f"h5repack -f UD=42617,0,{len(words)},{numbers}\n" in output
+    assert f"h5repack -f UD=42617,1,{len(words)},{numbers}\n" in output
     assert f"nccopy -F '*,42617,{numbers}'\n" in output
 
 

@@ -38,6 +38,14 @@ def write_samples(path: Path) -> None:
         file["membrane"] = np.frombuffer(sample("membrane.dat").read(), "<f4")
 
 
+def missing_filter(dataset: h5py.Dataset) -> str | None:
+    creation = dataset.id.get_create_plist()
+    for number, *_ in map(creation.get_filter, range(creation.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            return f"it needs the HDF5 filter {number}; add that plugin to HDF5_PLUGIN_PATH."
+    return None
+
+
 def compressible_datasets(file: h5py.File) -> list[h5py.Dataset]:
     found = []
 
@@ -50,7 +58,7 @@ def compressible_datasets(file: h5py.File) -> list[h5py.Dataset]:
                 return
             item[(0,) * item.ndim]
         except (OSError, TypeError, ValueError) as error:
-            print(f"Leaving out {name!r}, which can't be read: {error}")
+            print(f"Leaving out {name!r}, which can't be read: {missing_filter(item) or error}")
             return
         found.append(item)
 
@@ -115,9 +123,9 @@ def try_filter(
 def compare(file: h5py.File, scratch: Path) -> None:
     datasets = compressible_datasets(file)
     if not datasets:
-        sys.exit("demo: the file has no dataset to compress")
+        sys.exit("demo: the file has no dataset that can be read and compressed")
     size = sum(dataset.size * dataset.dtype.itemsize for dataset in datasets)
-    print(f"\n{len(datasets)} datasets, {size:,} bytes\n")
+    print(f"\n{len(datasets)} dataset{'s' * (len(datasets) > 1)}, {size:,} bytes\n")
     print(f"{'':<24}{'bytes':>15}{'ratio':>8}{'write MB/s':>12}{'read MB/s':>12}")
     filters = {"shuffle + gzip 4": GZIP, **{spec: h5zwasm.filter(spec) for spec in SPECS}}
     for name, options in filters.items():

@@ -27,7 +27,8 @@ The smallest is micromamba, which needs no root rights:
 Then open a new shell and try again. Other ways: https://mamba.readthedocs.io"
     say "setting up $prefix from $2"
     rm -rf "$prefix"
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$prefix" --file "$file" >&2
+    CONDA_CHANNELS=conda-forge CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+        "$tool" env create --quiet --prefix "$prefix" --file "$file" >&2
     mark_current "$prefix" "$file"
 }
 

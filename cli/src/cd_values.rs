@@ -45,8 +45,8 @@ pub fn report(runtime: &Runtime, arguments: &Arguments) -> Result<Vec<String>> {
         log::warn_once("h5repack", message);
     }
     let numbers = words.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-    // The 0 makes the filter mandatory.
-    let h5repack = format!("UD={FILTER_ID},0,{count},{numbers}");
+    // The 1 makes the filter optional. A program that appends without it then loses no chunk.
+    let h5repack = format!("UD={FILTER_ID},1,{count},{numbers}");
     let nccopy = format!("{FILTER_ID},{numbers}");
     Ok(match arguments.tool {
         Some(Tool::C) => vec![numbers],

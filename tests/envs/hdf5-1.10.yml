@@ -1,6 +1,5 @@
 # The oldest HDF5 that the filter serves.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - hdf5=1.10.6=nompi*

@@ -1,7 +1,6 @@
 # The newest HDF5 that the filter serves, and netCDF's tools.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - hdf5=2.2.0=nompi*
   - libnetcdf

@@ -43,7 +43,9 @@ pub fn find(name: &str, folders: &[PathBuf]) -> Result<PathBuf> {
         return Ok(path);
     }
     let installed: Vec<String> = list(folders).into_keys().filter(|name| is_name(name)).collect();
-    let hint = did_you_mean(name, installed.iter().map(String::as_str));
+    // HDF5's users know deflate by these names.
+    let meant = if matches!(name, "gzip" | "zlib") { "deflate" } else { name };
+    let hint = did_you_mean(meant, installed.iter().map(String::as_str));
     let or_none =
         |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
     let searched = or_none(folders.iter().map(|folder| folder.display().to_string()).collect());

@@ -105,8 +105,8 @@ fn check_header(wasm: &[u8]) -> Result<()> {
     let problem = match wasm {
         [] => "the file is empty",
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-            "it is a core WebAssembly module; wrap it as a component, for example with \
-             `wasm-tools component new`"
+            "it is a core WebAssembly module; wrap it as a component, as \
+             docs/writing-a-compressor.md shows"
         }
         [0, b'a', b's', b'm', ..] => return Ok(()),
         _ => "it is not a WebAssembly file",
