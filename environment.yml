@@ -2,7 +2,6 @@
 name: h5zwasm
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # The host and the guests
   - rust=1.96.0
@@ -11,6 +10,7 @@ dependencies:
   - llvm-tools=22
   # Real clients
   - hdf5=1.14.6=mpi_mpich*
+  - libnetcdf=*=mpi_mpich*
   - mpich
   - h5py=*=mpi_mpich*
   - mpi4py

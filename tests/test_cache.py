@@ -94,3 +94,8 @@ def test_without_a_usable_home_it_goes_to_the_temporary_folder(tmp_path, home):
 
 def test_with_nowhere_to_write_each_process_compiles():
     use(H5ZWASM_CACHE_DIR="/proc/cache")
+
+
+def test_a_limit_on_file_size_is_respected(cache):
+    run("bash", "-c", f"ulimit -f 10; '{CLI}' cd-values lz4")
+    assert not cache.exists()

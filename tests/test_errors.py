@@ -10,7 +10,7 @@ import pytest
 
 import h5zwasm
 from second_reader import crc
-from support import PLUGIN, assert_same, field, plain_python, read, stored_chunks, write
+from support import PLUGIN, assert_same, cd_values, field, plain_python, read, stored_chunks, write
 
 
 def unchecked(spec):
@@ -199,3 +199,12 @@ def test_every_bit_flip_in_the_stored_parameters_gives_an_error_or_the_right_dat
         except OSError:
             errors += 1
     assert errors > 150
+
+
+def test_a_forged_short_chunk_shows_no_foreign_memory():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("data", (10**8,), "u1", chunks=(10**8,), **h5zwasm.filter("lz4"))
+    words, chunk = np.array(cd_values("a.h5"), "<u4").tobytes(), b"\0" + bytes([7] * 8)
+    with h5py.File("a.h5", "a") as file:
+        file["data"].id.write_direct_chunk((0,), chunk + crc(words + chunk))
+    plain_python('assert h5py.File("a.h5")["data"][...].sum() == 56')

@@ -183,3 +183,32 @@ def test_the_plugin_path_may_be_relative_to_a_folder_that_is_then_left():
         h5py.File("a.h5", "w").create_dataset("data", data=[1, 2], compression=42617)
     """
     assert python(code, prelude="", HDF5_PLUGIN_PATH=relpath(PLUGIN)).stderr == ""
+
+
+def test_a_chunk_that_memory_does_not_suffice_to_compress():
+    code = """
+        import resource
+        data = np.random.default_rng(1).integers(0, 128, 200 << 20, "u1")
+        assert compresses("zstd", healthy)
+        with h5py.File("a.h5", "w", rdcc_nbytes=1 << 30) as file:
+            options = dict(chunks=data.shape, **h5zwasm.filter("zstd"))
+            still_cached = file.create_dataset("data", data=data, **options)
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + (260 << 20), -1))
+        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        assert (h5py.File("a.h5")["data"][...] == data).all()
+    """
+    assert "there is no memory" in python(code, H5ZWASM_NTHREADS=1).stderr
+
+
+def test_a_warning_does_not_land_in_a_file_that_took_the_place_of_stderr():
+    code = """
+        os.close(2)
+        with h5py.File("a.h5", "w") as file:
+            assert file.id.get_vfd_handle() == 2
+            file["earlier"] = healthy
+            file.flush()
+            file.create_dataset("data", data=poisoned, **h5zwasm.filter("faulty(fault=trap)"))
+        assert (h5py.File("a.h5")["earlier"][...] == healthy).all()
+    """
+    python(code)

@@ -179,3 +179,11 @@ def test_huge_chunks(gibibytes, spec):
     back = read("a.h5").reshape(-1, 251)
     assert back.size == size
     assert all((part == ramp).all() for part in np.array_split(back, 100))
+
+
+@pytest.mark.parametrize(("other", "optional"), [("fletcher32", True), ("scaleoffset", False)])
+def test_no_chunk_may_skip_the_filter_beside_one_that_changes_the_length(other, optional):
+    write("a.h5", field((100,), "i4"), (100,), **{other: True}, **h5zwasm.filter())
+    with h5py.File("a.h5") as file:
+        flags = file["data"].id.get_create_plist().get_filter_by_id(h5zwasm.FILTER_ID)[0]
+    assert flags == optional

@@ -41,13 +41,23 @@ impl Buffer {
         fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
     ) -> Result<Self> {
         // SAFETY: `malloc` takes any size.
-        let start = NonNull::new(unsafe { libc::malloc(len.max(1)) }).ok_or_else(|| {
-            Error::new(ErrorKind::Failed, format_args!("there is no memory for {len} bytes"))
-        })?;
+        let start = NonNull::new(unsafe { libc::malloc(len.max(1)) })
+            .ok_or_else(|| Error::no_memory(len))?;
         let buffer = Self { start, len };
         // SAFETY: the allocation has `len` bytes, and nothing else points to it.
         fill(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), len) })?;
         Ok(buffer)
+    }
+
+    /// A copy of `bytes`, behind which zeros can be read up to `readable` bytes.
+    pub fn padded(bytes: &[u8], readable: usize) -> Result<Self> {
+        let (len, room) = (bytes.len(), bytes.len().max(readable).max(1));
+        // SAFETY: `calloc` takes any size.
+        let start =
+            NonNull::new(unsafe { libc::calloc(room, 1) }).ok_or_else(|| Error::no_memory(room))?;
+        // SAFETY: the allocation is new, and has room for `bytes`.
+        unsafe { start.as_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len) };
+        Ok(Self { start, len })
     }
 
     /// The parts, one after the other.

@@ -36,12 +36,12 @@ impl Codec {
     pub fn encode(&self, chunk: &[u8]) -> Result<Buffer> {
         let framed = without_panic(|| {
             let frame = self.pipeline()?.encode(chunk)?;
-            Ok(Buffer::filled(frame.byte_len(), |out| {
+            Buffer::filled(frame.byte_len(), |out| {
                 frame.write_to(out);
                 Ok(())
-            }))
+            })
         });
-        framed.unwrap_or_else(|cause| {
+        framed.or_else(|cause| {
             log::warn_once(
                 &cause.to_string(),
                 format_args!("storing data uncompressed. Nothing is lost. Cause: {cause}"),
@@ -54,7 +54,9 @@ impl Codec {
         if let [VERBATIM, rest @ ..] = stored {
             return match rest.split_last_chunk() {
                 Some((chunk, checksum)) if *checksum == self.verbatim_checksum(chunk) => {
-                    Buffer::joined(&[chunk])
+                    // Before 2.2 HDF5 reads a whole chunk, however little it is given.
+                    let described = self.pipeline.as_ref().map_or(0, |it| it.contents().max_len());
+                    Buffer::padded(chunk, described)
                 }
                 _ => Err(corrupt("the chunk is damaged: its checksum is wrong")),
             };

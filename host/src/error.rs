@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Failed,
     /// A compressor used up its CPU time.
     Timeout,
+    /// The process has run out of memory.
+    Memory,
 }
 
 /// A failure, with a message for the user that names the cause.
@@ -33,6 +35,11 @@ impl Error {
     /// from files and guests.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: printable(&message.to_string()) }
+    }
+
+    /// An allocation of `len` bytes has failed.
+    pub fn no_memory(len: usize) -> Self {
+        Self::new(ErrorKind::Memory, format_args!("there is no memory for {len} bytes"))
     }
 
     /// What went wrong.

@@ -27,6 +27,7 @@ mod info;
 mod layout;
 #[doc(hidden)]
 pub mod log;
+mod memory;
 mod options;
 mod pipeline;
 mod pool;

@@ -1,5 +1,6 @@
 //! Facts about this process, and its standard error.
 
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
 /// The CPU time that this thread has used. It stands still while the job is suspended.
@@ -22,6 +23,30 @@ pub fn can_reserve(bytes: usize) -> bool {
 
 /// Writes to standard error in one piece, and without a lock that a fork could leave held.
 pub fn write_stderr(text: &str) {
-    // SAFETY: the pointer and length describe `text`. Nothing can be done about a failure.
-    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    if !stderr_is_a_data_file() {
+        // SAFETY: the pointer and length describe `text`. Nothing can be done about a failure.
+        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    }
+}
+
+/// In a process that has closed its standard error, the next file opened takes its number. Such a
+/// file is open for reading too, and a write would land on what it already holds.
+fn stderr_is_a_data_file() -> bool {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: these calls change nothing but `status`, which is read only once it is filled.
+    unsafe {
+        let flags = libc::fcntl(libc::STDERR_FILENO, libc::F_GETFL);
+        let position = libc::lseek(libc::STDERR_FILENO, 0, libc::SEEK_CUR);
+        flags & (libc::O_ACCMODE | libc::O_APPEND) == libc::O_RDWR
+            && libc::fstat(libc::STDERR_FILENO, status.as_mut_ptr()) == 0
+            && (0..status.assume_init().st_size).contains(&position)
+    }
+}
+
+/// Whether a file may have `len` bytes. Writing past `ulimit -f` ends the process.
+pub fn may_write_file_of(len: usize) -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: this writes to `limit` and nothing else.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    len as u64 <= limit.rlim_cur
 }

@@ -10,6 +10,7 @@ use crate::params::check_count;
 use crate::{FILTER_ID, Params};
 
 const OURS: c_int = FILTER_ID as c_int;
+const H5Z_FLAG_OPTIONAL: c_uint = 1;
 const H5Z_FILTER_SHUFFLE: c_int = 2;
 const H5Z_FILTER_FLETCHER32: c_int = 3;
 const FLETCHER32_LEN: u8 = 4;
@@ -35,9 +36,16 @@ impl Hdf5 {
 }
 
 impl CreationList<'_> {
-    /// The flags and `cd_values` that the list has for our filter.
+    /// The flags that our filter should have, and the `cd_values` that it has.
     pub fn our_filter(&self) -> Result<(c_uint, Vec<u32>)> {
         let mut filters = self.filters()?;
+        // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes it
+        // for skipped. Frames avoid that length, which they can't know beside a filter that
+        // changes it. There, no chunk may skip us.
+        let fixed_length = |filter: &Filter| {
+            [OURS, H5Z_FILTER_SHUFFLE, H5Z_FILTER_FLETCHER32].contains(&filter.id)
+        };
+        let forbidden = if filters.iter().all(fixed_length) { 0 } else { H5Z_FLAG_OPTIONAL };
         filters.retain(|filter| filter.id == OURS);
         // HDF5 could change only the first of several.
         let [filter] = &filters[..] else {
@@ -46,7 +54,7 @@ impl CreationList<'_> {
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         check_count(filter.count)?;
-        Ok((filter.flags, filter.words[..filter.count].into()))
+        Ok((filter.flags & !forbidden, filter.words[..filter.count].into()))
     }
 
     pub fn set_our_filter(&self, flags: c_uint, words: &[u32]) -> Result<()> {

@@ -57,7 +57,9 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     for block in cut.blocks(&layout) {
         table.push(entry(&mut reader, &block, stages)?);
     }
-    reader.take(usize::from(has(flag::PADDED)))?;
+    if has(flag::PADDED) && reader.byte()? != 0 {
+        return Err(Error::corrupt("its padding is not zero"));
+    }
     let block = |(coding, len)| Ok(Block { coding, stored: reader.take(len)?.into() });
     let blocks = table.into_iter().map(block).collect::<Result<_>>()?;
     if !reader.rest().is_empty() {

@@ -4,8 +4,10 @@ use std::sync::Mutex;
 
 use crate::runtime::lock;
 
-/// So many chunks in a row may time out before any is skipped.
+/// So many timeouts may be on record before any chunk is skipped.
 const PATIENCE: u32 = 2;
+/// So many chunks without a timeout take one off the record.
+const FORGIVENESS: u32 = 64;
 
 /// Waiting out a deadline for each of a million chunks would be a hang in all but name. So after
 /// repeated timeouts, ever longer runs of chunks are stored raw without a try.
@@ -14,7 +16,8 @@ pub(crate) struct Backoff(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    timeouts_in_a_row: u32,
+    /// Each timeout adds `FORGIVENESS`, and each other try takes one away.
+    debt: u32,
     chunks_to_skip: u64,
 }
 
@@ -30,9 +33,13 @@ impl Backoff {
     /// Notes how a try ended.
     pub fn record(&self, timed_out: bool) {
         let mut state = lock(&self.0);
-        state.timeouts_in_a_row = if timed_out { state.timeouts_in_a_row + 1 } else { 0 };
-        state.chunks_to_skip =
-            16_u64.saturating_pow(state.timeouts_in_a_row.saturating_sub(PATIENCE)) - 1;
+        if timed_out {
+            state.debt += FORGIVENESS;
+            let excess = state.debt.div_ceil(FORGIVENESS).saturating_sub(PATIENCE);
+            state.chunks_to_skip = 16_u64.saturating_pow(excess) - 1;
+        } else {
+            state.debt = state.debt.saturating_sub(1);
+        }
     }
 }
 
@@ -40,20 +47,29 @@ impl Backoff {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_million_chunks_wait_for_a_handful_of_deadlines() {
+    /// Of a million chunks, how many time out and how many are skipped.
+    fn run(times_out: impl Fn(usize) -> bool) -> (usize, usize) {
         let backoff = Backoff::default();
-        let tries =
-            (0..1_000_000).filter(|_| backoff.may_try().then(|| backoff.record(true)).is_some());
-        assert_eq!(tries.count(), 7);
+        let (mut timeouts, mut skipped) = (0, 0);
+        for chunk in 0..1_000_000 {
+            if backoff.may_try() {
+                backoff.record(times_out(chunk));
+                timeouts += usize::from(times_out(chunk));
+            } else {
+                skipped += 1;
+            }
+        }
+        (timeouts, skipped)
     }
 
     #[test]
-    fn scattered_timeouts_skip_nothing() {
-        let backoff = Backoff::default();
-        for chunk in 0..100 {
-            assert!(backoff.may_try());
-            backoff.record(chunk % 3 != 0);
-        }
+    fn a_million_chunks_wait_for_a_handful_of_deadlines() {
+        assert_eq!(run(|_| true).0, 7);
+        assert!(run(|chunk| chunk % 3 == 0).0 < 10);
+    }
+
+    #[test]
+    fn rare_timeouts_skip_nothing() {
+        assert_eq!(run(|chunk| chunk % 1000 < 2), (2000, 0));
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::Pipeline;
 use crate::contents::swap_bytes;
 use crate::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
+use crate::memory::room_for;
 use crate::runtime::lock;
 use crate::sandbox::Compressor;
 use crate::wire::crc32c;
@@ -30,10 +31,7 @@ impl<'a> Opened<'a> {
     /// The chunk.
     pub fn decode(&self) -> Result<Vec<u8>> {
         let len = self.decoded_len();
-        let mut chunk = Vec::new();
-        chunk
-            .try_reserve_exact(len)
-            .map_err(|_| Error::failed(format_args!("there is no memory for {len} bytes")))?;
+        let mut chunk = room_for(len)?;
         self.decode_into(&mut chunk.spare_capacity_mut()[..len])?;
         #[expect(unsafe_code, reason = "zeroing the chunk first would cost a pass over it")]
         // SAFETY: `decode_into` succeeded, so it has written all `len` bytes.

@@ -7,6 +7,7 @@ use super::Pipeline;
 use super::plan::{BLOCK_BYTES, Plan, Stage};
 use crate::contents::swap_bytes;
 use crate::frame::{Block, Coding, Cut, Frame, Step, checksum_of_blocks, max_stream_len};
+use crate::memory::copy_of;
 use crate::runtime::lock;
 use crate::sandbox::{Compressor, Planned};
 use crate::wire::crc32c;
@@ -29,16 +30,18 @@ pub(super) fn chunk<'a>(
     let jobs = cut.blocks(&layout).map(take).collect();
 
     let failure = Mutex::new(None::<Error>);
-    let timed_out = |failure: &Option<Error>| {
-        failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::Timeout)
+    let given_up = |failure: &Option<Error>| {
+        failure
+            .as_ref()
+            .is_some_and(|error| matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Memory))
     };
     let compress = |block: &Layout, data: &[u8]| {
-        // One missed deadline is enough for a chunk.
-        let plan = plan.filter(|_| !timed_out(&lock(&failure)))?;
+        // Once time or memory has run out, the rest of the chunk stays raw.
+        let plan = plan.filter(|_| !given_up(&lock(&failure)))?;
         let result = compress_block(plan, block, data, pipeline.contents.swapped_size());
         let note = |error: Error| {
             let mut failure = lock(&failure);
-            if !timed_out(&failure) {
+            if !given_up(&failure) {
                 *failure = Some(error);
             }
         };
@@ -74,6 +77,7 @@ fn compress_block(
 ) -> Result<Compressed> {
     let mut data = Cow::Borrowed(data);
     if let Some(size) = swap {
+        data = copy_of(&data)?.into();
         swap_bytes(data.to_mut(), size);
     }
     through_stages(
@@ -95,7 +99,7 @@ fn through_stages(
     let ([Stage { compressor, options }, later @ ..], [planned, later_chain @ ..]) =
         (stages, chain)
     else {
-        return Ok((Vec::new(), data.into()));
+        return Ok((Vec::new(), copy_of(data)?));
     };
     let input = compressor.info().view(layout);
     let blame = |error: Error| {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use h5zwasm_platform::files::{create_private_folder, is_private, open_regular};
+use h5zwasm_platform::process::may_write_file_of;
 use h5zwasm_platform::without_fork;
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
@@ -92,6 +93,10 @@ fn read(folder: &Path, key: &str) -> Option<Vec<u8>> {
 }
 
 fn write(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
+    let checksum = checksum(key, code);
+    if !may_write_file_of(code.len() + checksum.len()) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     create_private_folder(folder)?;
     if !is_private(&folder.metadata()?) {
         let folder = folder.display();
@@ -102,7 +107,7 @@ fn write(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
     }
     let mut file = tempfile::Builder::new().suffix(UNFINISHED).tempfile_in(folder)?;
     file.write_all(code)?;
-    file.write_all(&checksum(key, code))?;
+    file.write_all(&checksum)?;
     file.persist(folder.join(key))?;
     Ok(())
 }

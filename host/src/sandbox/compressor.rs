@@ -11,6 +11,7 @@ use super::deadline::Clock;
 use super::instance::{Budget, Caps, Instance};
 use super::wit;
 use crate::error::excerpt;
+use crate::memory::copy_of;
 use crate::runtime::lock;
 use crate::{Error, ErrorKind, Info, Layout, Result};
 
@@ -116,7 +117,7 @@ impl Compressor {
             &mut Store<Caps>,
         ) -> wasmtime::Result<(Result<Delivered, wit::GuestError>,)>,
     ) -> Result<T> {
-        let (mut taken, mut copy) = (None, Vec::new());
+        let (mut taken, mut copy) = (None, Ok(Vec::new()));
         let mut sink = |bytes: &[u8]| {
             let (len, limit) = (bytes.len(), allowed.end());
             let relation = if allowed.start() == limit { "instead of" } else { "and its cap is" };
@@ -124,14 +125,14 @@ impl Compressor {
             if self.is_trusted() {
                 taken = Some(take(bytes))
             } else {
-                copy = bytes.into()
+                copy = copy_of(bytes)
             }
             Ok(())
         };
         self.instances.call(role, block_len, |guest, store| {
             Ok(delivering(&mut sink, || function(guest, store))?.0)
         })?;
-        Ok(taken.unwrap_or_else(|| take(&copy)))
+        taken.map_or_else(|| Ok(take(&copy?)), Ok)
     }
 
     /// Drops the idle instances, as one of them may be in a bad state.

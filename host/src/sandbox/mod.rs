@@ -8,7 +8,7 @@ mod instance;
 pub(crate) mod wit;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use h5zwasm_platform::{GUEST_STACK, adopt_trap_handlers, process, shelter};
@@ -69,9 +69,16 @@ impl Sandbox {
             .map_err(|error| {
                 Error::unavailable(format_args!("can't start a thread to compile it: {error}"))
             })?;
-        threads.install(|| engine.precompile_component(wasm)).map_err(|error| {
-            Error::unavailable(format_args!("it is not a valid component: {}", explain(&error)))
-        })
+        // With `install`, a caller from another rayon pool would run that pool's jobs while it waits
+        // here with locks held.
+        let (sender, receiver) = mpsc::channel();
+        let (engine, wasm) = (engine.clone(), wasm.to_vec());
+        threads.spawn(move || drop(sender.send(engine.precompile_component(&wasm))));
+        receiver.recv().map_err(|_| Error::unavailable("the compiler has crashed"))?.map_err(
+            |error| {
+                Error::unavailable(format_args!("it is not a valid component: {}", explain(&error)))
+            },
+        )
     }
 }
 
