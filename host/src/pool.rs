@@ -14,8 +14,8 @@ use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use crate::log;
 use crate::runtime::lock;
 
-/// About as long as HDF5 takes to move a chunk of 1 MiB to or from the page cache.
-const LINGER: Duration = Duration::from_micros(500);
+/// Longer than HDF5 takes to move a chunk of 1 MiB to or from the page cache.
+const LINGER: Duration = Duration::from_millis(2);
 
 /// A rayon pool of our own. The global one belongs to the application, and is dead after a fork.
 pub(crate) fn build(

@@ -7,12 +7,16 @@
 /* The contexts are kept, since setting one up costs more than a small block does. */
 
 size_t h5zwasm_compress(void *out, size_t room, const void *in, size_t len, int level,
-                        int min_match, size_t part_len) {
+                        int light, size_t part_len) {
     static ZSTD_CCtx *context;
     if (!context && !(context = ZSTD_createCCtx())) return (size_t)-ZSTD_error_memory_allocation;
     TRY(ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters));
     TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level));
-    TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, min_match));
+    if (light) {
+        TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, 7));
+        TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, 15));
+        TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, 14));
+    }
     TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_stableInBuffer, 1));
     TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_stableOutBuffer, 1));
     TRY(ZSTD_CCtx_setPledgedSrcSize(context, len));

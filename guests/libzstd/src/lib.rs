@@ -18,7 +18,7 @@ unsafe extern "C" {
         data: *const u8,
         len: u64,
         level: c_int,
-        min_match: c_int,
+        light: c_int,
         part_len: u64,
     ) -> u64;
     fn h5zwasm_decompress(out: *mut u8, room: u64, stream: *const u8, len: u64) -> u64;
@@ -32,28 +32,27 @@ unsafe extern "C" {
 pub struct Settings {
     /// Zstandard's level.
     pub level: i32,
-    /// The shortest match to look for, if not the level's own.
-    pub min_match: Option<u8>,
+    /// Look only for matches of 7 bytes or more, with tables that fit a core's cache.
+    pub light: bool,
     /// The data consists of so many equal parts, which should share no block.
     pub parts: NonZero<usize>,
 }
 
 /// One frame, or the library's message.
 pub fn compress(data: &[u8], settings: Settings) -> Result<Vec<u8>, &'static str> {
-    let Settings { level, min_match, parts } = settings;
+    let Settings { level, light, parts } = settings;
     let (len, part_len) = (data.len() as u64, data.len().div_ceil(parts.get()) as u64);
     let room = ZSTD_compressBound(part_len) * parts.get() as u64;
     let mut stream = Vec::with_capacity(room.try_into().map_err(|_| "the data is too long")?);
     // SAFETY: each pointer comes with its length, and the call returns how much it has written.
     unsafe {
-        let min_match = min_match.map_or(0, c_int::from);
         let result = h5zwasm_compress(
             stream.as_mut_ptr(),
             room,
             data.as_ptr(),
             len,
             level,
-            min_match,
+            light.into(),
             part_len,
         );
         stream.set_len(length(result)?);

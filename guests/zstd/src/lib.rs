@@ -33,9 +33,9 @@ impl Compressor for Zstd {
     fn encode(options: &Options, input: &Layout, data: Vec<u8>) -> Result<Vec<u8>> {
         let (level, planes) = (options.int("level")? as i32, planes(input));
         // Within a plane, a short match hardly beats Huffman codes, and takes far longer.
-        let min_match = (planes.is_some() && (0..=4).contains(&level)).then_some(7);
+        let light = planes.is_some() && (0..=3).contains(&level);
         let parts = planes.unwrap_or(NonZero::<usize>::MIN);
-        compress(&data, Settings { level, min_match, parts }).map_err(Error::failed)
+        compress(&data, Settings { level, light, parts }).map_err(Error::failed)
     }
 
     fn decode(output: &Layout, _: u32, data: Vec<u8>) -> Result<Vec<u8>> {

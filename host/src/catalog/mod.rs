@@ -48,12 +48,13 @@ impl Catalog {
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {
-        search::folders(self.plugin_folder.as_deref())
+        search::distinct(&search::given_folders(self.plugin_folder.as_deref()))
     }
 
     /// The compressor as it is on disk now. It is loaded again if its file has changed.
     pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
-        self.load(name, &search::find(name, &self.folders())?)
+        let folders = search::given_folders(self.plugin_folder.as_deref());
+        self.load(name, &search::find(name, &folders)?)
     }
 
     pub fn installed(&self) -> Vec<Installed> {

@@ -8,19 +8,20 @@ use crate::error::{did_you_mean, printable};
 use crate::spec::is_name;
 use crate::{Error, Result};
 
-/// The folders in order, each once.
-pub fn folders(plugin_folder: Option<&Path>) -> Vec<PathBuf> {
+/// The folders in order, as they were given. An empty entry doesn't stand for the working folder.
+pub fn given_folders(plugin_folder: Option<&Path>) -> Vec<PathBuf> {
     let listed =
         |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect::<Vec<_>>();
-    let all = [
-        listed("H5ZWASM_PATH"),
-        plugin_folder.into_iter().map(Into::into).collect(),
-        listed("HDF5_PLUGIN_PATH"),
-    ];
+    let beside = plugin_folder.into_iter().map(Into::into).collect();
+    let all = [listed("H5ZWASM_PATH"), beside, listed("HDF5_PLUGIN_PATH")];
+    all.into_iter().flatten().filter_map(|folder| std::path::absolute(folder).ok()).collect()
+}
+
+/// The same folders for people: with links resolved, and each once.
+pub fn distinct(given: &[PathBuf]) -> Vec<PathBuf> {
     let mut folders = Vec::new();
-    // An empty entry has no absolute form, so it never stands for the working folder.
-    for folder in all.into_iter().flatten().filter_map(|folder| std::path::absolute(folder).ok()) {
-        let folder = folder.canonicalize().unwrap_or(folder);
+    for folder in given {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.clone());
         if !folders.contains(&folder) {
             folders.push(folder);
         }
@@ -35,13 +36,18 @@ pub fn check_name(name: &str) -> Result<()> {
     Err(Error::unavailable("no spec can name this file; rename it, using letters, digits, - and _"))
 }
 
-/// The first file for `name`. Only listed files are returned, so no name can lead anywhere else.
-pub fn find(name: &str, folders: &[PathBuf]) -> Result<PathBuf> {
-    if let Some((_, path)) =
-        folders.iter().flat_map(|folder| files_in(folder)).find(|file| file.0 == name)
-    {
-        return Ok(path);
+/// The first file for `name`. It runs for each new dataset, so the usual case takes one look.
+pub fn find(name: &str, given: &[PathBuf]) -> Result<PathBuf> {
+    // This keeps a name from leading out of the folders.
+    check_name(name)?;
+    for folder in given {
+        let exact = Some(folder.join(format!("{name}.wasm"))).filter(|path| path.exists());
+        let any_case = || Some(files_in(folder).into_iter().find(|file| file.0 == name)?.1);
+        if let Some(path) = exact.or_else(any_case) {
+            return Ok(path);
+        }
     }
+    let folders = &distinct(given);
     let installed: Vec<String> = list(folders).into_keys().filter(|name| is_name(name)).collect();
     // HDF5's users know deflate by these names.
     let meant = if matches!(name, "gzip" | "zlib") { "deflate" } else { name };
