@@ -9,6 +9,14 @@
 size_t h5zwasm_compress(void *out, size_t room, const void *in, size_t len, int level,
                         int light, size_t part_len) {
     static ZSTD_CCtx *context;
+    /* A context numbers all bytes that it has seen, and takes them as differences of pointers.
+     * With its wide size_t it would let them grow past what a 32-bit ptrdiff_t holds. */
+    static size_t seen;
+    if ((seen += len) > 1 << 30) {
+        ZSTD_freeCCtx(context);
+        context = NULL;
+        seen = len;
+    }
     if (!context && !(context = ZSTD_createCCtx())) return (size_t)-ZSTD_error_memory_allocation;
     TRY(ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters));
     TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level));
