@@ -8,6 +8,10 @@ dependencies:
   - rust-std-wasm32-unknown-unknown=1.96.0
   - clang=22
   - llvm-tools=22
+  # The command's own HDF5, and compressors in C and C++
+  - cmake
+  - make
+  - zig=0.15
   # Real clients
   - hdf5=1.14.6=mpi_mpich*
   - libnetcdf=*=mpi_mpich*
@@ -25,6 +29,7 @@ dependencies:
   - lz4
   - zstandard
   # Linters
+  - clang-format=22
   - ruff
   - mypy
   - shellcheck

@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
+from support import CLI, FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
 
 # The tests choose their own settings, and leave the user's cache alone.
 for name in list(os.environ):
@@ -14,6 +14,7 @@ for name in list(os.environ):
     if ours or name in ("HDF5_PLUGIN_PATH", "OMP_NUM_THREADS"):
         del os.environ[name]
 os.environ["H5ZWASM_CACHE_DIR"] = str(ROOT / ".dev" / "cache")
+os.environ["ZIG_GLOBAL_CACHE_DIR"] = str(ROOT / ".dev" / "zig")
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +34,34 @@ def guests(tmp_path, monkeypatch):
     shutil.copy(PLUGIN / "zstd.wasm", folder / "visitor.wasm")
     monkeypatch.setenv("H5ZWASM_PATH", str(folder))
     return folder
+
+
+@pytest.fixture
+def plugin_copy(tmp_path):
+    """A plugin folder that a test may change."""
+    return shutil.copytree(PLUGIN, tmp_path / "plugin")
+
+
+@pytest.fixture(scope="session")
+def gallery(tmp_path_factory):
+    """Builds a compressor of tests/gallery, and returns its path. All lie in one folder."""
+    folder = shutil.copytree(ROOT / "tests" / "gallery", tmp_path_factory.mktemp("c") / "gallery")
+
+    @functools.cache
+    def build(name):
+        run(CLI, "build", folder, "--", f'-DNAME="{name}"', "-Wall", "-Werror", timeout=500)
+        return folder / f"{name}.wasm"
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def sz3(tmp_path_factory):
+    """The worked example, built as its README says."""
+    folder = tmp_path_factory.mktemp("c") / "sz3"
+    shutil.copytree(ROOT / "examples" / "sz3", folder, ignore=shutil.ignore_patterns("*wasm"))
+    run(CLI, "build", folder, timeout=590)
+    return folder / "sz3.wasm"
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,25 @@ class Stream(io.BytesIO):
         return size, [self.number() for _ in range(rank)] or block_shape
 
 
+def patch(data, size, patches):
+    block, stream = np.frombuffer(data, f"V{size}").copy(), Stream(patches)
+    while stream.tell() < len(patches):
+        kind, mask, end = stream.byte(), np.zeros(len(block), bool), 0
+        if kind & 1:
+            bits = np.frombuffer(stream.read(-(-len(block) // 8)), "u1")
+            mask[:] = np.unpackbits(bits, count=len(block), bitorder="little")
+        for _ in range(0 if kind & 1 else stream.number()):
+            start = end + stream.number()
+            end = start + stream.number()
+            mask[start:end] = True
+        values = stream.read(size * (1 if kind & 2 else mask.sum()))
+        block[mask] = np.frombuffer(values, block.dtype)
+    return block.tobytes()
+
+
 def undo(name, size, count, data):
+    if name == "sloppy":  # From the gallery
+        return data[1:]
     if name == "shuffle":
         return np.frombuffer(data, "u1").reshape(size, count).T.tobytes()
     if name == "bitshuffle":
@@ -86,12 +104,13 @@ def read_chunk(cd_values, chunk):
         table.append((["raw", "constant", "encoded"][min(kind, 2)], math.prod(box), steps, stored))
     frame.read(1 if flags & 8 else 0)
 
-    blocks = []
+    blocks, patches = [], Stream(sections.get(2, b""))
     for kind, count, steps, stored in table:
         data = frame.read(stored) * (count if kind == "constant" else 1)
         for name, (stream_format, step_size, step_shape) in reversed(list(zip(names, steps))):
             assert stream_format == 1
             data = undo(name, step_size, math.prod(step_shape), data)
+        data = patch(data, size, patches.string())
         if steps and big_endian:
             data = np.frombuffer(data, "u1").reshape(-1, size)[:, ::-1].tobytes()
         blocks.append(data)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -14,6 +15,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 PLUGIN = ROOT / "dist" / "plugin"
 CLI = ROOT / "dist" / "bin" / "h5zwasm"
+GOLDEN = ROOT / "tests" / "golden"
+PLAIN = ROOT / "target" / "test-guests" / "plain.wasm"
 FAULTY = ROOT / "target" / "test-guests" / "faulty.wasm"
 DATA = Path(os.environ.get("H5ZWASM_DATA") or ROOT.parent / "shared" / "data")
 WHEELS_PYTHON = ROOT / ".dev" / "wheels" / "bin" / "python"
@@ -66,6 +69,10 @@ def python(code, *, prelude=PRELUDE, program=(sys.executable,), **options):
 def plain_python(code, **options):
     """Run code that has h5py and HDF5_PLUGIN_PATH, and nothing else of ours."""
     return python(code, prelude="import h5py, numpy as np\n", PYTHONPATH=None, **options)
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```(?:{language})\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def write(path, data, chunks, **options):

@@ -1,6 +1,5 @@
 """The `h5zwasm` command and `./dev`."""
 
-import re
 import shutil
 
 import h5py
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from support import CLI, PLUGIN, ROOT, field, python, run
+from support import CLI, PLUGIN, ROOT, code_blocks, field, python, run
 
 
 def test_list(guests):
@@ -75,10 +74,6 @@ def test_dev_says_how_to_get_micromamba(tmp_path):
         (tmp_path / name).symlink_to(shutil.which(name))
     result = run(tmp_path / "dev", "demo", status=1, PATH=tmp_path, MAMBA_EXE=None, CONDA_EXE=None)
     assert "micro.mamba.pm/install.sh" in result.stderr
-
-
-def code_blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_readme_example():

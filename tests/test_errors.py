@@ -10,7 +10,18 @@ import pytest
 
 import h5zwasm
 from second_reader import crc
-from support import PLUGIN, assert_same, cd_values, field, plain_python, read, stored_chunks, write
+from support import (
+    CLI,
+    PLUGIN,
+    assert_same,
+    cd_values,
+    field,
+    plain_python,
+    read,
+    run,
+    stored_chunks,
+    write,
+)
 
 
 def unchecked(spec):
@@ -56,7 +67,7 @@ def test_a_wrong_spec_fails_at_creation(spec, cause, capfd):
 @pytest.mark.parametrize(
     ("spec", "options", "cause"),
     [
-        ("faulty(trait=lossy)", {}, "lossless pipelines only"),
+        ("shuffle|faulty(trait=lossy)", {}, "put it first"),
         ("faulty(trait='needs:magic')", {}, "it needs `magic`"),
         ("faulty(trait=whole-chunk)", {"chunks": (2**29,)}, "at most 1 GiB"),
         ("faulty(in=plan,fault=trap)", {}, "`faulty` can't take f32 of shape [10]: it trapped"),
@@ -138,22 +149,31 @@ def test_another_compressor_under_the_same_name_is_caught(guests):
     )
 
 
+LZ4 = (PLUGIN / "lz4.wasm").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "the file is empty"),
-        (b"(component)", "not a WebAssembly file"),
-        (b"\0asm\1\0\0\0", "a core WebAssembly module"),
-        (b"\0asm\x0d\0\1\0", "doesn't implement h5zwasm:plugin/compressor@1.0.0"),
-        ((PLUGIN / "lz4.wasm").read_bytes()[:9999], "not a valid component"),
+        (b"", "the file is empty; build or copy it again"),
+        (b"(component)", "a text file, not a WebAssembly file; download"),
+        (b"\0asm\1\0\0\0", "a core WebAssembly module, .* `h5zwasm build FILE`"),
+        (b"\0asm\x0d\0\1\0", "a component, but no compressor"),
+        (LZ4.replace(b"@1.0.0", b"@2.0.0"), "for version 2.0.0 of .*; upgrade h5zwasm"),
+        (LZ4.replace(b"@1.0.0", b"@1.1.0"), "for version 1.1.0 of .*; upgrade h5zwasm"),
+        (LZ4.replace(b":plugin/log", b":future/log"), "imports `h5zwasm:future/log@1.0.0`"),
+        (LZ4[:9999], "not a valid component"),
     ],
-    ids=["empty", "text", "module", "other component", "truncated"],
+    ids=["empty", "text", "module", "other", "major", "minor", "import", "truncated"],
 )
 def test_a_bad_file_is_named_and_affects_no_other(guests, content, cause):
     (guests / "bad.wasm").write_bytes(content)
     with pytest.raises(h5zwasm.Error, match=f"{guests}/bad.wasm: .*{cause}"):
         h5zwasm.filter("bad")
     assert h5zwasm.filter("faulty")
+    assert re.search(
+        f"component +FAIL .*{cause}", run(CLI, "validate", guests / "bad.wasm", status=1).stdout
+    )
 
 
 def resealed(frame):

@@ -22,6 +22,7 @@ CAUSES = {
     "wrong": "other data",
     "short": "4095 bytes instead of 4096",
     "huge": "returned 209715200 bytes",
+    "panic": "4096 bytes are too many",
     "refuse": r"no thanks\u{1b}[2J",
 }
 WRITE = """
@@ -132,7 +133,7 @@ def test_time_spent_suspended_does_not_count():
 @pytest.mark.parametrize(
     ("dtype", "fill", "seen"),
     [
-        (">i2", 258, "element: I16, shape: [6, 4, 5] }, fill Some(Bytes([2, 1])), gain 1.5"),
+        (">i2", 258, "element: I16, shape: [6, 4, 5] }, fill Some([2, 1]), gain 1.5"),
         ("<f4", None, "element: F32, shape: [6, 4, 5] }, fill None"),
         ("<f8", None, "element: Opaque(8)"),
         (h5py.enum_dtype({"a": 0}, basetype="i2"), None, "element: Opaque(2)"),

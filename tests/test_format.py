@@ -1,7 +1,5 @@
 """Stored data keeps its meaning, and docs/format.md says what that is."""
 
-from pathlib import Path
-
 import h5py
 import lz4.block
 import numpy as np
@@ -10,9 +8,7 @@ import pytest
 import h5zwasm
 from golden.make import values
 from second_reader import crc, read_chunk, read_packet
-from support import SPECS, assert_same, field, real_array
-
-GOLDEN = Path(__file__).with_name("golden")
+from support import GOLDEN, SPECS, assert_same, field, real_array
 
 
 @pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.h5")), ids=lambda path: path.name)

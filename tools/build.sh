@@ -20,8 +20,8 @@ place() {
 
 # componentize NAME FOLDER
 componentize() {
-    "$root/target/release/componentize" "$modules/$1.wasm" "$modules/$1.component"
-    place "$modules/$1.component" "$2/$1.wasm"
+    H5ZWASM_CACHE_DIR="${state:?}/cache" "$root/target/release/h5zwasm" build "$modules/$1.wasm" \
+        --output "$2/$1.wasm" >/dev/null
 }
 
 build() {
@@ -55,4 +55,5 @@ build() {
 build_test_guests() {
     guest_cargo tests/guests build --quiet
     componentize faulty "$root/target/test-guests"
+    componentize plain "$root/target/test-guests"
 }

@@ -1,8 +1,8 @@
 //! `h5zwasm list`.
 
-use std::path::Path;
-
 use h5zwasm::{Installed, Runtime};
+
+use crate::output::shown;
 
 pub fn report(runtime: &Runtime) -> Vec<String> {
     let mut lines: Vec<String> = runtime.installed().iter().flat_map(describe).collect();
@@ -41,8 +41,4 @@ fn describe(compressor: &Installed) -> Vec<String> {
     lines.extend(compressor.shadows.iter().map(|path| format!("  hides {}", shown(path))));
     lines.push(String::new());
     lines
-}
-
-fn shown(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "?")
 }

@@ -1,14 +1,24 @@
 //! The `h5zwasm` command.
 
+mod bench;
+mod build;
 mod cd_values;
+mod data;
+mod files;
+mod install;
 mod list;
+mod measure;
+mod new;
+mod output;
+mod sdk;
+mod trust;
+mod validate;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use h5zwasm::{Runtime, Settings, log};
+use h5zwasm::{Result, Settings, log};
 
 /// Sandboxed WebAssembly compressors for HDF5
 #[derive(Parser)]
@@ -25,22 +35,47 @@ enum Command {
     /// Check a spec, and print the filter parameters that stand for it
     #[command(after_help = cd_values::EXAMPLES)]
     CdValues(cd_values::Arguments),
+    /// Measure the ratio and speed of pipelines on your data
+    Bench(bench::Arguments),
+    /// Start a compressor: write a small project that already works
+    New(new::Arguments),
+    /// Compile a project to NAME.wasm, and print that file's path last
+    Build(build::Arguments),
+    /// Check a compressor in the sandbox, and exit with 1 if it fails
+    Validate(validate::Arguments),
+    /// Validate a compressor, copy it into the plugin folder, and precompile it
+    Install(install::Arguments),
+    /// Spare a compressor its deadlines, and the reading back of what it writes
+    Trust(trust::Arguments),
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let runtime = Runtime::new(Settings::from_env(plugin_folder()));
-    let report = match arguments.command {
-        Command::List => Ok(list::report(&runtime)),
-        Command::CdValues(arguments) => cd_values::report(&runtime, &arguments),
-    };
-    match report.map(|lines| writeln!(io::stdout(), "{}", lines.join("\n"))) {
-        Ok(Ok(())) => return ExitCode::SUCCESS,
-        Ok(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-        Ok(Err(error)) => log::error(format_args!("can't write the output: {error}")),
-        Err(error) => log::error(error),
+    run(Arguments::parse().command).map_or_else(
+        |error| {
+            log::error(error);
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(command: Command) -> Result<()> {
+    let mut settings = Settings::from_env(plugin_folder());
+    if let Command::Bench(arguments) = &command {
+        arguments.adjust(&mut settings);
     }
-    ExitCode::FAILURE
+    let (runtime, filter_class) = h5zwasm_hdf5::embed(&settings);
+    data::use_filter(filter_class);
+    match command {
+        Command::List => output::print(list::report(runtime)),
+        Command::CdValues(arguments) => output::print(cd_values::report(runtime, &arguments)?),
+        Command::Bench(arguments) => bench::run(runtime, &arguments),
+        Command::New(arguments) => new::run(&arguments),
+        Command::Build(arguments) => build::run(runtime, &arguments),
+        Command::Validate(arguments) => validate::run(runtime, &arguments),
+        Command::Install(arguments) => install::run(runtime, &arguments),
+        Command::Trust(arguments) => trust::run(runtime, &arguments),
+    }
 }
 
 /// The filter's folder, which lies beside the folder of this program.

@@ -25,3 +25,10 @@ pub use params::Params;
 
 /// The filter's id, from HDF5's range for private use.
 pub const FILTER_ID: u16 = 42617;
+
+/// For a program that has the filter linked in: starts the process's runtime with these settings,
+/// and returns it with the class for `H5Zregister`.
+#[doc(hidden)]
+pub fn embed(settings: &h5zwasm::Settings) -> (&'static h5zwasm::Runtime, *const std::ffi::c_void) {
+    (&state::State::get_or_start(|| settings.clone()).runtime, plugin::H5PLget_plugin_info())
+}

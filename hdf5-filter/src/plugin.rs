@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use h5zwasm::{Result, log};
+use h5zwasm::{Error, ErrorKind, Result, log};
 use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{borrow, without_panic};
@@ -13,6 +13,8 @@ use crate::{FILTER_ID, Params};
 
 const H5PL_TYPE_FILTER: c_int = 0;
 const H5Z_FLAG_REVERSE: c_uint = 0x100;
+
+const PLAIN_BYTES: &str = "other HDF5 filters come first, so h5zwasm gets plain bytes; remove them";
 
 /// `H5Z_class2_t`.
 #[repr(C)]
@@ -95,13 +97,16 @@ fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
     params.contents = Some(contents);
     let words = params.to_words()?;
     let state = State::get();
-    state.checked_codec(&words).map_err(|error| {
+    let codec = state.checked_codec(&words).map_err(|error| {
         if altered && state.runtime.check(&params.spec).is_ok() {
-            return error
-                .within("other HDF5 filters come first, so h5zwasm gets plain bytes; remove them");
+            return error.within(PLAIN_BYTES);
         }
         error
     })?;
+    if altered && codec.pipeline()?.is_lossy()? {
+        let message = format_args!("\"{}\" is lossy, and would spoil them", params.spec);
+        return Err(Error::new(ErrorKind::Invalid, message).within(PLAIN_BYTES));
+    }
     list.set_our_filter(flags, &words)
 }
 

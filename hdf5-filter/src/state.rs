@@ -31,11 +31,12 @@ pub fn library_folder() -> Option<PathBuf> {
 
 impl State {
     pub fn get() -> &'static Self {
+        Self::get_or_start(|| Settings::from_env(library_folder()))
+    }
+
+    pub fn get_or_start(settings: impl Fn() -> Settings) -> &'static Self {
         static STATE: PerProcess<State> = PerProcess::empty();
-        STATE.get_or_init(|| Self {
-            runtime: Runtime::new(Settings::from_env(library_folder())),
-            codecs: Mutex::default(),
-        })
+        STATE.get_or_init(|| Self { runtime: Runtime::new(settings()), codecs: Mutex::default() })
     }
 
     pub fn codec(&self, words: &[u32]) -> Arc<Codec> {

@@ -56,10 +56,6 @@ impl Contents {
         }
     }
 
-    pub(crate) fn fill(&self) -> Option<&[u8]> {
-        if let Self::Array(array) = self { array.fill.as_deref() } else { None }
-    }
-
     /// The size of the numbers whose bytes must be reversed for compressors, if any.
     pub(crate) fn swapped_size(&self) -> Option<usize> {
         let Self::Array(Array { layout, big_endian: true, .. }) = self else { return None };

@@ -11,14 +11,18 @@ use crate::{Error, Layout, Result};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Info {
+    /// The name that it gives itself. Specs use that of its file.
+    pub name: String,
     /// Its own version.
     pub version: String,
     /// What it does, in a line.
     pub summary: String,
     /// The options that it takes.
     pub options: Vec<OptionInfo>,
-    elements: Vec<String>,
-    max_rank: usize,
+    /// The element types that it wants to know by name.
+    pub elements: Vec<String>,
+    /// The highest rank that it is shown.
+    pub max_rank: usize,
 }
 
 /// An option of a compressor. It prints as the values that it allows.
@@ -29,16 +33,22 @@ pub struct OptionInfo {
     pub name: String,
     /// What it does.
     pub help: String,
-    pub(crate) domain: Domain,
-    pub(crate) default: Option<Value>,
-    pub(crate) required: bool,
+    #[doc(hidden)]
+    pub domain: Domain,
+    #[doc(hidden)]
+    pub default: Option<Value>,
+    /// Whether every spec must give it.
+    pub required: bool,
 }
 
 /// The values that an option allows.
 #[derive(Clone, Debug)]
-pub(crate) enum Domain {
+pub enum Domain {
+    /// True or false.
     Flag,
+    /// The least and the greatest.
     Int(Option<i64>, Option<i64>),
+    /// The least and the greatest.
     Real(Option<f64>, Option<f64>),
     /// Any text, if there are no choices.
     Text(Vec<String>),
@@ -47,16 +57,19 @@ pub(crate) enum Domain {
 impl Info {
     pub(crate) fn from_guest(info: wit::Info) -> Result<Self> {
         Ok(Self {
+            name: excerpt(&info.name, 80),
             version: excerpt(&info.version, 40),
             summary: excerpt(&info.summary, 200),
             options: info.options.into_iter().map(OptionInfo::from_guest).collect::<Result<_>>()?,
-            elements: info.elements,
-            max_rank: wit::count(&info.more, "max-rank").unwrap_or(Layout::MAX_RANK),
+            elements: info.elements.iter().map(|name| excerpt(name, 40)).collect(),
+            max_rank: wit::count(&info.more, "max-rank")
+                .map_or(Layout::MAX_RANK, |rank| rank.min(Layout::MAX_RANK)),
         })
     }
 
     /// The layout as this compressor is shown it.
-    pub(crate) fn view(&self, layout: Layout) -> Layout {
+    #[doc(hidden)]
+    pub fn view(&self, layout: Layout) -> Layout {
         let listed = self.elements.iter().any(|name| name == layout.element().name());
         if listed { layout } else { layout.opaque() }.folded(self.max_rank)
     }

@@ -23,14 +23,18 @@ mod catalog;
 mod contents;
 mod error;
 mod frame;
+mod guard;
 mod info;
 mod layout;
 #[doc(hidden)]
 pub mod log;
 mod memory;
+mod number;
 mod options;
 mod pipeline;
 mod pool;
+#[doc(hidden)]
+pub mod probe;
 mod runtime;
 mod sandbox;
 mod settings;

@@ -2,24 +2,77 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::process::write_stderr;
 
+use crate::error::excerpt;
+
 /// How many topics a process speaks about, so that a damaged file can't flood a job's log.
 const MAX_TOPICS: usize = 1000;
+/// How many of its own lines a compressor gets to show, unless the level is `info` or higher.
+const MAX_GUEST_LINES: usize = 20;
+
+/// How much is said. Each level includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Level {
+    Off,
+    Error,
+    Warning,
+    Info,
+    Debug,
+}
+
+fn level() -> Level {
+    static LEVEL: PerProcess<Level> = PerProcess::empty();
+    *LEVEL.get_or_init(|| {
+        let text = std::env::var("H5ZWASM_LOG").unwrap_or_default();
+        match text.trim().to_ascii_lowercase().as_str() {
+            "off" => Level::Off,
+            "error" => Level::Error,
+            "" | "warn" | "warning" => Level::Warning,
+            "info" => Level::Info,
+            "debug" | "trace" => Level::Debug,
+            _ => {
+                write_stderr(&format!(
+                    "h5zwasm: warning: ignoring H5ZWASM_LOG=\"{}\", which should be off, error, \
+                     warn, info or debug\n",
+                    excerpt(&text, 40)
+                ));
+                Level::Warning
+            }
+        }
+    })
+}
+
+fn say(at: Level, label: &str, message: impl Display) {
+    if at <= level() {
+        write_stderr(&format!("h5zwasm: {label}: {message}\n"));
+    }
+}
 
 /// Prints an error.
 pub fn error(message: impl Display) {
-    write_stderr(&format!("h5zwasm: error: {message}\n"));
+    say(Level::Error, "error", message);
 }
 
 /// Prints a warning, unless this process has already spoken on `topic`.
 pub fn warn_once(topic: &str, message: impl Display) {
     if is_new(topic) {
-        write_stderr(&format!("h5zwasm: warning: {message}\n"));
+        say(Level::Warning, "warning", message);
     }
+}
+
+/// Notes something that happens about once for each compressor or dataset.
+pub fn info(message: impl Display) {
+    say(Level::Info, "info", message);
+}
+
+/// Notes something that happens for each chunk.
+pub fn debug(message: impl Display) {
+    say(Level::Debug, "debug", message);
 }
 
 /// Whether this is the process's first mention of `topic`.
@@ -28,4 +81,27 @@ pub fn is_new(topic: &str) -> bool {
     let mut topics =
         TOPICS.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
     topics.len() < MAX_TOPICS && !topics.contains(topic) && topics.insert(topic.into())
+}
+
+/// What one compressor prints.
+pub(crate) struct GuestLog {
+    label: String,
+    lines: AtomicUsize,
+}
+
+impl GuestLog {
+    pub fn new(name: &str) -> Self {
+        Self { label: format!("`{name}` says"), lines: AtomicUsize::new(0) }
+    }
+
+    pub fn write(&self, text: &[u8]) {
+        for line in String::from_utf8_lossy(text).lines() {
+            let before = self.lines.fetch_add(1, Relaxed);
+            if before < MAX_GUEST_LINES || level() >= Level::Info {
+                say(Level::Warning, &self.label, excerpt(line, 1000));
+            } else if before == MAX_GUEST_LINES {
+                say(Level::Warning, &self.label, "(more, which H5ZWASM_LOG=info shows)");
+            }
+        }
+    }
 }

@@ -6,10 +6,73 @@ use crate::sandbox::wit::{Options, Value};
 use crate::spec::{Argument, Stage};
 use crate::{Error, Info, Result};
 
-/// The typed options of a stage in their declared order, with defaults filled in.
-pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Options> {
+/// The options that the host takes on behalf of a compressor that declares `abs`.
+const HOST_OPTIONS: [&str; 2] = ["rel", "fill"];
+
+/// A stage's options, sorted by who reads them.
+pub(crate) struct Bound {
+    /// Typed, in their declared order, with defaults filled in.
+    pub guest: Options,
+    /// The error bound as a part of each chunk's range. The guest's `abs` is then an estimate.
+    pub rel: Option<f64>,
+    /// The fill value, as it was typed.
+    pub fill: Option<String>,
+}
+
+pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
+    let declared = |name: &str| info.options.iter().find(|option| option.name == name);
+    let mut stage = stage.clone();
+    let Some(&Domain::Real(min, max)) = declared("abs").map(|abs| &abs.domain) else {
+        return Ok(Bound { guest: bind_declared(&stage, info, &[])?, rel: None, fill: None });
+    };
+    let [rel, fill] = HOST_OPTIONS.map(|name| {
+        let at = stage.options.iter().position(|given| given.0 == name && declared(name).is_none());
+        at.map(|at| stage.options.remove(at).1.to_string())
+    });
+    let name = stage.name.clone();
+    let positive = |text: String| {
+        text.parse().ok().filter(|rel: &f64| *rel > 0.0 && rel.is_finite()).ok_or_else(|| {
+            Error::invalid(format_args!(
+                "the option `rel` of `{name}` must be a positive number, not `{text}`"
+            ))
+        })
+    };
+    let rel = rel.map(positive).transpose()?;
+    if let Some(rel) = rel {
+        if stage.options.iter().any(|(name, _)| name == "abs") {
+            return Err(Error::invalid(format_args!("`{name}` takes `abs` or `rel`, not both")));
+        }
+        let estimate = format!("{:e}", clamp(rel, min, max));
+        stage.options.push(("abs".into(), Argument::Word(estimate)));
+    }
+    Ok(Bound { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill })
+}
+
+/// The options with another `abs`, or the nearest that the compressor takes.
+pub(crate) fn with_abs(options: &Options, info: &Info, abs: f64) -> Options {
+    let abs = match info.options.iter().find(|option| option.name == "abs").map(|it| &it.domain) {
+        Some(&Domain::Real(min, max)) => clamp(abs.max(f64::MIN_POSITIVE), min, max),
+        _ => abs,
+    };
+    let replace = |(name, value): &(String, Value)| {
+        (name.clone(), if name == "abs" { Value::Real(abs) } else { value.clone() })
+    };
+    options.iter().map(replace).collect()
+}
+
+fn clamp(value: f64, min: Option<f64>, max: Option<f64>) -> f64 {
+    value.min(max.unwrap_or(f64::MAX)).max(min.unwrap_or(f64::MIN))
+}
+
+/// `also` names the options that were taken out of the stage, for the sake of messages.
+fn bind_declared(stage: &Stage, info: &Info, also: &[&str]) -> Result<Options> {
     let compressor = &stage.name;
-    let declared: Vec<&str> = info.options.iter().map(|option| option.name.as_str()).collect();
+    let declared: Vec<&str> = info
+        .options
+        .iter()
+        .map(|option| option.name.as_str())
+        .chain(also.iter().copied())
+        .collect();
     if let Some((name, _)) =
         stage.options.iter().find(|(name, _)| !declared.contains(&name.as_str()))
     {
@@ -30,8 +93,9 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Options> {
                 ))
             })?),
             None if option.required => {
+                let other = if name == "abs" && !also.is_empty() { ", or else `rel`" } else { "" };
                 return Err(Error::invalid(format_args!(
-                    "`{compressor}` needs the option `{name}`, which is {domain}"
+                    "`{compressor}` needs the option `{name}`, which is {domain}{other}"
                 )));
             }
             None => option.default.clone(),

@@ -39,7 +39,7 @@ impl Runtime {
         while threads > 1 && !can_reserve(threads.saturating_mul(THREAD_ADDRESS_SPACE)) {
             threads = threads * 3 / 4;
         }
-        let sandbox = Sandbox::new(settings.cache_folders, threads, settings.timeout);
+        let sandbox = Sandbox::new(&settings, threads);
         Self(Arc::new(Shared {
             catalog: Catalog::new(settings.plugin_folder, sandbox),
             pool: Pool::new(threads),

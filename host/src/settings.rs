@@ -36,6 +36,8 @@ pub struct Settings {
     pub threads: NonZero<usize>,
     /// The CPU time for each call of an untrusted compressor. By default it grows with the block.
     pub timeout: Option<Duration>,
+    /// Whether to write /tmp/perf-PID.map, from which `perf` takes the names of guests' functions.
+    pub perf_map: bool,
 }
 
 impl Settings {
@@ -51,6 +53,7 @@ impl Settings {
             cache_folders: cache_folders(),
             threads: thread_count(&variable, cpus),
             timeout: parsed(&variable, "H5ZWASM_TIMEOUT", "a positive number of seconds", seconds),
+            perf_map: variable("H5ZWASM_PERF_MAP").is_some_and(|value| value.trim() == "1"),
         }
     }
 }

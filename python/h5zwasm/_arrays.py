@@ -62,7 +62,7 @@ def _layout(data: NDArray[Any]) -> tuple[bytes, int, tuple[int, ...]]:
     """The element's name and size, and the shape, within the limits of the C API."""
     kind, size = data.dtype.kind, data.dtype.itemsize
     if data.nbytes == 0 or size > _MAX_ELEMENT_SIZE:
-        return b"u8", 1, (data.nbytes,)
+        return b"opaque", 1, (data.nbytes,)
     name = f"{kind}{8 * size}" if kind in "iuf" and size <= 8 else "opaque"
     return name.encode(), size, data.shape if 1 <= data.ndim <= _MAX_RANK else (data.size,)
 

@@ -35,7 +35,8 @@ int main(void) {
     assert(h5zwasm_peek(packet, size, &data_size, &note, &note_size) == 0);
     assert(data_size == sizeof data && note_size == 5 && !memcmp(note, "hello", 5));
     assert(h5zwasm_decode(packet, size, back, sizeof back - 1) == -1);
-    assert(h5zwasm_decode(packet, size, back, sizeof back) == 0 && !memcmp(data, back, sizeof data));
+    assert(h5zwasm_decode(packet, size, back, sizeof back) == 0 &&
+           !memcmp(data, back, sizeof data));
     h5zwasm_free(packet);
     return 0;
 }

@@ -10,7 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MUST(call) ({ __auto_type result = (call); if (result < 0) exit(1); result; })
+#define MUST(call)                   \
+    ({                               \
+        __auto_type result = (call); \
+        if (result < 0) exit(1);     \
+        result;                      \
+    })
 
 static int numbers(char *list, hsize_t *out) {
     int count = 0;
@@ -23,9 +28,11 @@ static size_t bytes_in(hid_t dataset) {
 }
 
 static int write_array(char **argv) {
-    hid_t type = !strcmp(argv[4], "u1") ? H5T_NATIVE_UINT8 : !strcmp(argv[4], "u2") ? H5T_NATIVE_UINT16
-               : !strcmp(argv[4], "u4") ? H5T_NATIVE_UINT32 : !strcmp(argv[4], "f4") ? H5T_NATIVE_FLOAT
-               : H5T_NATIVE_DOUBLE;
+    hid_t type = !strcmp(argv[4], "u1")   ? H5T_NATIVE_UINT8
+                 : !strcmp(argv[4], "u2") ? H5T_NATIVE_UINT16
+                 : !strcmp(argv[4], "u4") ? H5T_NATIVE_UINT32
+                 : !strcmp(argv[4], "f4") ? H5T_NATIVE_FLOAT
+                                          : H5T_NATIVE_DOUBLE;
     hsize_t shape[32], chunks[32], filter[300];
     int rank = numbers(argv[6], shape);
     numbers(argv[7], chunks);

@@ -18,7 +18,8 @@ void h5zwasm_free(void *memory);
 
 /* Clang would move 16 bytes as two halves. */
 typedef char h5zwasm_vector __attribute__((vector_size(16), aligned(1), may_alias));
-static inline __attribute__((always_inline)) void *h5zwasm_memcpy(void *to, const void *from, size_t len) {
+static inline __attribute__((always_inline)) void *h5zwasm_memcpy(void *to, const void *from,
+                                                                  size_t len) {
     if (!__builtin_constant_p(len) || len != 16) return __builtin_memcpy(to, from, len);
     *(h5zwasm_vector *)to = *(const h5zwasm_vector *)from;
     return to;

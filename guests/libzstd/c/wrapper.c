@@ -2,12 +2,16 @@
 #define ZSTD_STATIC_LINKING_ONLY
 #include "zstd.h"
 
-#define TRY(call) do { size_t result = (call); if (ZSTD_isError(result)) return result; } while (0)
+#define TRY(call)                                \
+    do {                                         \
+        size_t result = (call);                  \
+        if (ZSTD_isError(result)) return result; \
+    } while (0)
 
 /* The contexts are kept, since setting one up costs more than a small block does. */
 
-size_t h5zwasm_compress(void *out, size_t room, const void *in, size_t len, int level,
-                        int light, size_t part_len) {
+size_t h5zwasm_compress(void *out, size_t room, const void *in, size_t len, int level, int light,
+                        size_t part_len) {
     static ZSTD_CCtx *context;
     /* A context numbers all bytes that it has seen, and takes them as differences of pointers.
      * With its wide size_t it would let them grow past what a 32-bit ptrdiff_t holds. */

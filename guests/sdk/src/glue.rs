@@ -1,24 +1,27 @@
 //! Joins a [`Compressor`] to the generated bindings. It is public for `export!` alone.
 
 use std::marker::PhantomData;
+use std::sync::Once;
 
-use crate::{Compressor, Element, Error, Layout, Options, Value};
+use crate::derived::{Declaration, Value, Values};
+use crate::{Block, Compressor, Element, Error, Layout, Options};
 use bindings::exports::h5zwasm::plugin::compressor as wit;
-use bindings::h5zwasm::plugin::types;
+use bindings::h5zwasm::plugin::{log, types};
 
 pub mod bindings {
-    wit_bindgen::generate!({ path: "../../wit", world: "basic", pub_export_macro: true });
+    wit_bindgen::generate!({ path: "wit", world: "basic", pub_export_macro: true });
 }
 
 pub struct Adapter<C>(PhantomData<C>);
 
 impl<C: Compressor> wit::Guest for Adapter<C> {
     fn describe() -> wit::Info {
+        report_panics();
         let info = C::describe();
-        let option = |option: crate::OptionInfo| wit::OptionInfo {
-            name: option.name,
+        let option = |option: Declaration| wit::OptionInfo {
+            name: option.name.into(),
             kind: option.kind.into(),
-            help: option.help,
+            help: option.help.into(),
             more: lower_options(option.more),
         };
         wit::Info {
@@ -26,18 +29,19 @@ impl<C: Compressor> wit::Guest for Adapter<C> {
             version: info.version,
             summary: info.summary,
             elements: info.elements.iter().map(|element| element.name().into()).collect(),
-            options: info.options.into_iter().map(option).collect(),
-            more: lower_options(info.more),
+            options: C::Options::declare().into_iter().map(option).collect(),
+            more: count("max-rank", info.max_rank.map(Into::into)),
         }
     }
 
     fn plan(options: types::Options, input: types::Layout) -> Result<wit::Stage, types::Error> {
-        let stage = C::plan(&lift_options(options), &lift_layout(input))?;
+        report_panics();
+        let stage = C::plan(&Options::read(&lift_options(options))?, &lift_layout(input))?;
         Ok(wit::Stage {
             format: C::FORMAT,
             traits: stage.traits,
             output: stage.output.map(lower_layout),
-            more: lower_options(stage.more),
+            more: count("block-size", stage.block_size),
         })
     }
 
@@ -46,10 +50,13 @@ impl<C: Compressor> wit::Guest for Adapter<C> {
         input: types::Layout,
         data: Vec<u8>,
     ) -> Result<Vec<u8>, types::Error> {
-        Ok(C::encode(&lift_options(options), &lift_layout(input), data)?)
+        report_panics();
+        let block = Block::from_bytes(&lift_layout(input), data)?;
+        Ok(C::encode(&Options::read(&lift_options(options))?, block)?)
     }
 
     fn decode(output: types::Layout, format: u32, data: Vec<u8>) -> Result<Vec<u8>, types::Error> {
+        report_panics();
         if format > C::FORMAT {
             let known = C::FORMAT;
             let message = format!(
@@ -58,8 +65,18 @@ impl<C: Compressor> wit::Guest for Adapter<C> {
             );
             return Err(Error::unsupported(message).into());
         }
-        Ok(C::decode(&lift_layout(output), format, data)?)
+        Ok(C::decode(&lift_layout(output), format, data)?.into_bytes())
     }
+}
+
+/// Sends a panic's message and place to the host, which would otherwise see a bare trap.
+fn report_panics() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| std::panic::set_hook(Box::new(|panic| log::write(&panic.to_string()))));
+}
+
+fn count(key: &str, count: Option<u32>) -> types::Options {
+    count.map(|count| (key.into(), types::Value::Int(count.into()))).into_iter().collect()
 }
 
 impl From<Error> for types::Error {
@@ -101,10 +118,10 @@ macro_rules! convert_options {
     }};
 }
 
-fn lift_options(options: types::Options) -> Options {
-    Options(convert_options!(options, types::Value => Value))
+fn lift_options(options: types::Options) -> Values {
+    convert_options!(options, types::Value => Value)
 }
 
-fn lower_options(options: Options) -> types::Options {
-    convert_options!(options.0, Value => types::Value)
+fn lower_options(options: Values) -> types::Options {
+    convert_options!(options, Value => types::Value)
 }

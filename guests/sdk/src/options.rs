@@ -1,66 +1,63 @@
-//! The settings that a spec gives to a compressor.
+//! The settings that a spec gives to a compressor, declared once.
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::derived::{Declaration, Values};
 
-/// The value of an option.
-#[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "each case is the type that it holds")]
-pub enum Value {
-    Flag(bool),
-    Int(i64),
-    Real(f64),
-    Text(String),
-    Bytes(Vec<u8>),
-}
+/// A compressor's options. Derive it, or use `()` for none.
+///
+/// The host shows the declaration in `h5zwasm list`, refuses specs that break it, and fills in
+/// defaults. A field's doc comment is its help. A field with no default is required, unless it is
+/// an [`Option`]. Fields may be `bool`, integers, `f64`, `String`, or an enum that derives
+/// [`Choice`](crate::Choice), whose `TwoWords` are `two-words` in specs.
+///
+/// ```
+/// use h5zwasm_sdk::{Choice, Options};
+///
+/// #[derive(Options)]
+/// struct Settings {
+///     /// Higher is smaller and slower
+///     #[option(default = 3, min = 1, max = 9)]
+///     level: u8,
+///     /// What each value is compared with
+///     #[option(default = Predictor::RowAbove)]
+///     predictor: Predictor,
+///     /// The greatest error. With none, nothing is lost.
+///     #[option(min = 0.0)]
+///     abs: Option<f64>,
+///     // The dataset's fill value, which comes from the host and not from the spec.
+///     #[option(host = "fill")]
+///     fill: Option<Vec<u8>>,
+/// }
+///
+/// #[derive(Choice)]
+/// enum Predictor {
+///     Left,
+///     RowAbove,
+/// }
+/// ```
+pub trait Options: Sized {
+    #[doc(hidden)]
+    fn declare() -> Vec<Declaration>;
 
-macro_rules! value_from {
-    ($($case:ident($type:ty)),*) => {$(
-        impl From<$type> for Value {
-            fn from(value: $type) -> Self {
-                Self::$case(value.into())
-            }
-        }
-    )*};
-}
-value_from!(Flag(bool), Int(i64), Real(f64), Text(&str));
+    #[doc(hidden)]
+    fn read(given: &Values) -> Result<Self>;
 
-/// Named values: those in the spec, the defaults, and the host's own, which start with "host:".
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Options(pub(crate) Vec<(String, Value)>);
-
-impl Options {
-    /// Adds an option, as a test would.
-    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.0.push((name.into(), value.into()));
-        self
-    }
-
-    /// The value, if the option has one.
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
-    }
-
-    /// The value of an option that was declared with [`crate::OptionInfo::flag`].
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        if let Some(Value::Flag(value)) = self.get(name) { Ok(*value) } else { missing(name) }
-    }
-
-    /// The value of an option that was declared with [`crate::OptionInfo::int`].
-    pub fn int(&self, name: &str) -> Result<i64> {
-        if let Some(Value::Int(value)) = self.get(name) { Ok(*value) } else { missing(name) }
-    }
-
-    /// The value of an option that was declared with [`crate::OptionInfo::real`].
-    pub fn real(&self, name: &str) -> Result<f64> {
-        if let Some(Value::Real(value)) = self.get(name) { Ok(*value) } else { missing(name) }
-    }
-
-    /// The value of an option that was declared with [`crate::OptionInfo::choice`].
-    pub fn text(&self, name: &str) -> Result<&str> {
-        if let Some(Value::Text(value)) = self.get(name) { Ok(value) } else { missing(name) }
+    /// What a spec that gives no options stands for, as in a test. It fails if any is required.
+    fn defaults() -> Result<Self> {
+        let default = |option: Declaration| {
+            let value = option.more.into_iter().find(|(key, _)| key == "default")?.1;
+            Some((option.name.into(), value))
+        };
+        Self::read(&Self::declare().into_iter().filter_map(default).collect())
     }
 }
 
-fn missing<T>(name: &str) -> Result<T> {
-    Err(Error::bad_option(format_args!("the option `{name}` is missing or of another kind")))
+impl Options for () {
+    fn declare() -> Vec<Declaration> {
+        Vec::new()
+    }
+
+    fn read(_: &Values) -> Result<Self> {
+        Ok(())
+    }
 }

@@ -6,40 +6,48 @@
 use std::num::NonZero;
 
 use h5zwasm_libzstd::{BLOCK_LEN, Settings, compress, decompress};
-use h5zwasm_sdk::{Compressor, Element, Error, Info, Layout, OptionInfo, Options, Result, Stage};
+use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
 /// A plane shorter than this doesn't pay for tables of its own.
 const MIN_PLANE_LEN: usize = 4 << 10;
 /// More rows than this are not the planes of a number.
 const MAX_PLANES: usize = 16;
 
+#[derive(Options)]
+struct Level {
+    /// Higher is smaller and slower
+    #[option(default = 3, min = -50, max = 22)]
+    level: i32,
+}
+
 struct Zstd;
 
 impl Compressor for Zstd {
+    type Options = Level;
+
     fn describe() -> Info {
         Info::new("zstd", env!("CARGO_PKG_VERSION"), "Zstandard: a good ratio at a good speed")
             .elements(&[Element::U8])
-            .option(OptionInfo::int("level", "Higher is smaller and slower", -50..=22, 3))
     }
 
-    fn plan(options: &Options, input: &Layout) -> Result<Stage> {
+    fn plan(options: &Level, input: &Layout) -> Result<Stage> {
         // Those who choose a high level want the distant matches more than the threads.
-        let least = if options.int("level")? < 10 { 256 << 10 } else { 4 << 20 };
+        let least = if options.level < 10 { 256 << 10 } else { 4 << 20 };
         // A plane that fills one of Zstandard's blocks makes the most of its tables.
         let full_planes = planes(input).map_or(0, |planes| planes.get() * BLOCK_LEN);
         Ok(Stage::default().block_size(full_planes.max(least) as u32))
     }
 
-    fn encode(options: &Options, input: &Layout, data: Vec<u8>) -> Result<Vec<u8>> {
-        let (level, planes) = (options.int("level")? as i32, planes(input));
+    fn encode(options: &Level, block: Block) -> Result<Vec<u8>> {
+        let (level, planes) = (options.level, planes(block.layout()));
         // Within a plane, a short match hardly beats Huffman codes, and takes far longer.
         let light = planes.is_some() && (0..=3).contains(&level);
         let parts = planes.unwrap_or(NonZero::<usize>::MIN);
-        compress(&data, Settings { level, light, parts }).map_err(Error::failed)
+        compress(block.bytes(), Settings { level, light, parts }).map_err(Error::failed)
     }
 
-    fn decode(output: &Layout, _: u32, data: Vec<u8>) -> Result<Vec<u8>> {
-        decompress(&data, output.byte_len()).map_err(Error::corrupt)
+    fn decode(output: &Layout, _: u32, data: Vec<u8>) -> Result<Block> {
+        Block::from_bytes(output, decompress(&data, output.byte_len()).map_err(Error::corrupt)?)
     }
 }
 

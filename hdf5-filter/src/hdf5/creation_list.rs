@@ -70,7 +70,10 @@ impl CreationList<'_> {
         let (element, big_endian) = self.hdf5.element(datatype);
         let shape = self.chunk_shape()?;
         let len = shape.iter().fold(element.size(), |len, &extent| len.saturating_mul(extent));
-        let bytes = Layout::new(Element::U8, [len])?;
+        // Elements too large to describe are no numbers, and must not pass for any.
+        let byte =
+            if element.size() > Element::MAX_SIZE { Element::Opaque(1) } else { Element::U8 };
+        let bytes = Layout::new(byte, [len])?;
 
         let earlier: Vec<c_int> =
             self.filters()?.iter().map(|filter| filter.id).take_while(|id| *id != OURS).collect();

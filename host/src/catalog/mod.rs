@@ -1,7 +1,7 @@
 //! From a compressor's name to its loaded file.
 
 mod search;
-mod trust;
+pub(crate) mod trust;
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::runtime::lock;
 use crate::sandbox::{Compressor, Sandbox};
-use crate::{Error, Info, Result};
+use crate::{Error, Info, Result, log};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -37,6 +37,8 @@ pub(crate) struct Catalog {
     plugin_folder: Option<PathBuf>,
     sandbox: Sandbox,
     loaded: Mutex<HashMap<PathBuf, (Stamps, Arc<Compressor>)>>,
+    /// These go before any file.
+    pinned: Mutex<HashMap<String, Arc<Compressor>>>,
 }
 
 /// Those of a compressor's file and of its folder's list of trusted hashes.
@@ -44,7 +46,7 @@ type Stamps = [Option<Stamp>; 2];
 
 impl Catalog {
     pub fn new(plugin_folder: Option<PathBuf>, sandbox: Sandbox) -> Self {
-        Self { plugin_folder, sandbox, loaded: Mutex::default() }
+        Self { plugin_folder, sandbox, loaded: Mutex::default(), pinned: Mutex::default() }
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {
@@ -53,8 +55,26 @@ impl Catalog {
 
     /// The compressor as it is on disk now. It is loaded again if its file has changed.
     pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
+        if let Some(pinned) = lock(&self.pinned).get(name) {
+            return Ok(Arc::clone(pinned));
+        }
+        self.load(name, &self.find(name)?)
+    }
+
+    /// The file that a name stands for.
+    pub fn find(&self, name: &str) -> Result<PathBuf> {
         let folders = search::given_folders(self.plugin_folder.as_deref());
-        self.load(name, &search::find(name, &folders)?)
+        search::find(name, &folders)
+    }
+
+    /// Makes a name stand for this compressor, whatever is on disk.
+    pub fn pin(&self, name: &str, compressor: Compressor) {
+        lock(&self.pinned).insert(name.into(), Arc::new(compressor));
+    }
+
+    /// Loads a component that need not be in any folder.
+    pub fn load_bytes(&self, name: &str, wasm: &[u8], trusted: bool) -> Result<Compressor> {
+        self.sandbox.load(name, wasm, &hash_of(wasm), trusted)
     }
 
     pub fn installed(&self) -> Vec<Installed> {
@@ -78,19 +98,27 @@ impl Catalog {
         }
         let compressor = read(path)
             .and_then(|wasm| {
-                let hash = format!("{:x}", Sha256::digest(&wasm));
+                let hash = hash_of(&wasm);
                 self.sandbox.load(name, &wasm, &hash, trust::is_listed(&trust_list, &hash))
             })
             .map_err(|error| {
                 error.within(format_args!("can't load `{name}` from {}", path.display()))
             })?;
+        let trust = if compressor.is_trusted() { "trusted" } else { "untrusted" };
+        log::info(format_args!("loaded `{name}` from {path:?}, {trust}"));
         let compressor = Arc::new(compressor);
         loaded.insert(path.into(), (stamps, Arc::clone(&compressor)));
         Ok(compressor)
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+/// The SHA-256, as `sha256sum` prints it.
+pub fn hash_of(wasm: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(wasm))
+}
+
+/// The bytes of a `.wasm` file, unless it is no regular file or too large.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     let (mut file, metadata) = open_regular(path).map_err(Error::unavailable)?;
     if metadata.len() > MAX_FILE_BYTES {
         return Err(Error::unavailable("the file is larger than 64 MiB"));

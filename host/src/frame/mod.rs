@@ -22,6 +22,8 @@ mod flag {
 
 /// The tag of the section that holds the bytes after the array.
 const TRAILER_TAG: usize = 1;
+/// The tag of the section that holds each block's exact values.
+const PATCHES_TAG: usize = 2;
 
 const RAW: usize = 0;
 /// Each higher kind is an encoded block, of so many stages more than this.
@@ -48,6 +50,8 @@ pub(crate) struct Frame<'a> {
 pub(crate) struct Block<'a> {
     pub coding: Coding,
     pub stored: Cow<'a, [u8]>,
+    /// The exact values that go over an encoded block once it is decoded.
+    pub patches: Cow<'a, [u8]>,
 }
 
 pub(crate) enum Coding {

@@ -1,7 +1,8 @@
 //! From untrusted bytes to a frame whose every length has been checked.
 
 use super::{
-    Block, CONSTANT, Coding, Cut, Frame, RAW, Step, TRAILER_TAG, VERSION, flag, max_stream_len,
+    Block, CONSTANT, Coding, Cut, Frame, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION, flag,
+    max_stream_len,
 };
 use crate::wire::{Reader, crc32c};
 use crate::{Contents, Error, Layout, Result};
@@ -47,7 +48,8 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     };
     cut.check(&layout)?;
     let decoded_checksum = has(flag::DECODED_CHECKSUM).then(|| reader.word()).transpose()?;
-    let trailer = if has(flag::SECTIONS) { sections(&mut reader)? } else { &[] };
+    let [trailer, patches] = if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 2] };
+    let (trailer, mut patches) = (trailer.unwrap_or_default(), patches.map(Reader::new));
     if layout.byte_len() + trailer.len() != len {
         return Err(Error::corrupt("its trailer has the wrong length"));
     }
@@ -60,29 +62,34 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     if has(flag::PADDED) && reader.byte()? != 0 {
         return Err(Error::corrupt("its padding is not zero"));
     }
-    let block = |(coding, len)| Ok(Block { coding, stored: reader.take(len)?.into() });
+    let block = |(coding, len)| {
+        let patches = patches.as_mut().map(Reader::string).transpose()?.unwrap_or_default();
+        if !patches.is_empty() && !matches!(coding, Coding::Encoded(_)) {
+            return Err(Error::corrupt("a block that is exact has exact values besides"));
+        }
+        Ok(Block { coding, stored: reader.take(len)?.into(), patches: patches.into() })
+    };
     let blocks = table.into_iter().map(block).collect::<Result<_>>()?;
-    if !reader.rest().is_empty() {
+    if !reader.rest().is_empty() || patches.is_some_and(|patches| !patches.rest().is_empty()) {
         return Err(Error::corrupt("bytes follow its last block"));
     }
     Ok(Frame { layout, cut, blocks, trailer, decoded_checksum })
 }
 
-/// Reads the sections, and returns the trailer.
-fn sections<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8]> {
-    let mut trailer = None;
+/// Reads the sections, and returns the trailer and the patches.
+fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 2]> {
+    let mut found = [None; 2];
     for _ in 0..reader.number()? {
-        match (reader.number()?, reader.string()?) {
-            (TRAILER_TAG, bytes) if trailer.is_none() => trailer = Some(bytes),
-            (TRAILER_TAG, _) => return Err(Error::corrupt("it has two trailers")),
-            (tag, _) => {
-                return Err(Error::corrupt(format_args!(
-                    "its section {tag} is unknown; upgrade h5zwasm"
-                )));
-            }
+        let tag = reader.number()?;
+        let slot = [TRAILER_TAG, PATCHES_TAG].iter().position(|known| *known == tag);
+        let slot = slot.ok_or_else(|| {
+            Error::corrupt(format_args!("its section {tag} is unknown; upgrade h5zwasm"))
+        })?;
+        if found[slot].replace(reader.string()?).is_some() {
+            return Err(Error::corrupt(format_args!("it has section {tag} twice")));
         }
     }
-    Ok(trailer.unwrap_or_default())
+    Ok(found)
 }
 
 /// A block's coding and its stored length.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
-use super::{CONSTANT, Coding, Cut, Frame, RAW, TRAILER_TAG, VERSION, flag};
+use super::{CONSTANT, Coding, Cut, Frame, PATCHES_TAG, RAW, TRAILER_TAG, VERSION, flag};
 use crate::wire::{crc32c, put_layout, put_number, put_string};
 
 const CHECKSUM_LEN: usize = 4;
@@ -70,11 +70,19 @@ impl<'a> Frame<'a> {
             head[1] |= flag::DECODED_CHECKSUM;
             head.extend(checksum.to_le_bytes());
         }
-        if !self.trailer.is_empty() {
+        let mut patches = Vec::new();
+        if self.blocks.iter().any(|block| !block.patches.is_empty()) {
+            self.blocks.iter().for_each(|block| put_string(&mut patches, &block.patches));
+        }
+        let sections = [(TRAILER_TAG, self.trailer), (PATCHES_TAG, &patches)];
+        let sections = sections.iter().filter(|(_, bytes)| !bytes.is_empty());
+        if let count @ 1.. = sections.clone().count() {
             head[1] |= flag::SECTIONS;
-            put_number(&mut head, 1);
-            put_number(&mut head, TRAILER_TAG);
-            put_string(&mut head, self.trailer);
+            put_number(&mut head, count);
+            for (tag, bytes) in sections {
+                put_number(&mut head, *tag);
+                put_string(&mut head, bytes);
+            }
         }
         for (block, layout) in self.blocks.iter().zip(self.cut.blocks(&self.layout)) {
             match &block.coding {

@@ -1,11 +1,13 @@
 //! From a checked frame back to the chunk, block by block.
 
 use std::mem::{self, MaybeUninit};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::Pipeline;
 use crate::contents::swap_bytes;
 use crate::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
+use crate::guard::patches;
 use crate::memory::room_for;
 use crate::runtime::lock;
 use crate::sandbox::Compressor;
@@ -56,6 +58,8 @@ impl<'a> Opened<'a> {
         let encoded = frame.blocks.iter().any(|block| matches!(block.coding, Coding::Encoded(_)));
         let decoders = if encoded { pipeline.decoders()? } else { Arc::default() };
 
+        pipeline.has_decoded.store(true, Relaxed);
+
         let mut jobs = Vec::with_capacity(frame.blocks.len());
         for (block, layout) in frame.blocks.iter().zip(frame.cut.blocks(&frame.layout)) {
             let (place, rest) = mem::take(&mut out).split_at_mut(layout.byte_len());
@@ -65,12 +69,12 @@ impl<'a> Opened<'a> {
         out.write_copy_of_slice(frame.trailer);
 
         let failure = OnceLock::new();
-        let swap = pipeline.contents.swapped_size();
+        let (size, swap) = (frame.layout.element().size(), pipeline.contents.swapped_size());
         let checksums = pipeline.runtime.0.pool.map(jobs, |(block, place)| {
             if failure.get().is_some() {
                 return None;
             }
-            restore(block, &decoders, swap, place).map_err(|error| failure.set(error)).ok()
+            restore(block, &decoders, size, swap, place).map_err(|error| failure.set(error)).ok()
         });
         if let Some(error) = failure.into_inner() {
             return Err(error);
@@ -94,6 +98,7 @@ impl<'a> Opened<'a> {
 fn restore(
     block: &Block,
     decoders: &[Arc<Compressor>],
+    size: usize,
     swap: Option<usize>,
     place: &mut [MaybeUninit<u8>],
 ) -> Result<u32> {
@@ -102,10 +107,11 @@ fn restore(
         Coding::Constant => Ok(repeat(&block.stored, place)),
         Coding::Encoded(steps) => undo(steps, decoders, &block.stored, &mut |decoded| {
             let written = place.write_copy_of_slice(decoded);
+            patches::apply(&block.patches, written, size)?;
             if let Some(size) = swap {
                 swap_bytes(written, size);
             }
-            crc32c(&[written])
+            Ok(crc32c(&[written]))
         }),
     }
 }
@@ -115,9 +121,9 @@ fn undo(
     steps: &[Step],
     decoders: &[Arc<Compressor>],
     data: &[u8],
-    finish: &mut dyn FnMut(&[u8]) -> u32,
+    finish: &mut dyn FnMut(&[u8]) -> Result<u32>,
 ) -> Result<u32> {
-    let Some((step, earlier)) = steps.split_last() else { return Ok(finish(data)) };
+    let Some((step, earlier)) = steps.split_last() else { return finish(data) };
     let decoder = &decoders[earlier.len()];
     decoder
         .decode(&step.input, step.format, data, |decoded| undo(earlier, decoders, decoded, finish))

@@ -4,14 +4,17 @@ use std::borrow::Cow;
 use std::sync::Mutex;
 
 use super::Pipeline;
-use super::plan::{BLOCK_BYTES, Plan, Stage};
+use super::chain::{self, Check};
+use super::fidelity::Fidelity;
+use super::plan::{BLOCK_BYTES, Plan};
 use crate::contents::swap_bytes;
-use crate::frame::{Block, Coding, Cut, Frame, Step, checksum_of_blocks, max_stream_len};
+use crate::frame::{Block, Coding, Cut, Frame, checksum_of_blocks};
+use crate::guard::{Guard, patches};
 use crate::memory::copy_of;
 use crate::runtime::lock;
-use crate::sandbox::{Compressor, Planned};
+use crate::sandbox::wit::Options;
 use crate::wire::crc32c;
-use crate::{Error, ErrorKind, Layout, Result};
+use crate::{Error, ErrorKind, Layout, Result, options};
 
 /// The frame, and a failure that left a block raw. With no plan, no compressor runs.
 pub(super) fn chunk<'a>(
@@ -27,9 +30,13 @@ pub(super) fn chunk<'a>(
         trailer = rest;
         (block, data)
     };
-    let jobs = cut.blocks(&layout).map(take).collect();
+    let jobs: Vec<_> = cut.blocks(&layout).map(take).collect();
+    let (encoder, failure) = match plan.map(|plan| Encoder::new(pipeline, plan, &jobs)).transpose()
+    {
+        Ok(encoder) => (encoder, Mutex::new(None)),
+        Err(error) => (None, Mutex::new(Some(error))),
+    };
 
-    let failure = Mutex::new(None::<Error>);
     let given_up = |failure: &Option<Error>| {
         failure
             .as_ref()
@@ -37,106 +44,94 @@ pub(super) fn chunk<'a>(
     };
     let compress = |block: &Layout, data: &[u8]| {
         // Once time or memory has run out, the rest of the chunk stays raw.
-        let plan = plan.filter(|_| !given_up(&lock(&failure)))?;
-        let result = compress_block(plan, block, data, pipeline.contents.swapped_size());
+        let encoder = encoder.as_ref().filter(|_| !given_up(&lock(&failure)))?;
         let note = |error: Error| {
             let mut failure = lock(&failure);
             if !given_up(&failure) {
                 *failure = Some(error);
             }
         };
-        result.map_err(note).ok().filter(|(_, stream)| stream.len() < data.len())
+        let smaller = |(it, _): &(Block, _)| it.stored.len() + it.patches.len() < data.len();
+        encoder.block(block, data).map_err(note).ok().filter(smaller)
     };
     let encode_block = |(block, data): (Layout, &'a [u8])| {
-        let checksum = crc32c(&[data]);
         let size = block.element().size();
-        let (coding, stored) = if data[size..] == data[..data.len() - size] {
-            (Coding::Constant, data[..size].into())
-        } else if let Some((steps, stream)) = compress(&block, data) {
-            (Coding::Encoded(steps), stream.into())
-        } else {
-            (Coding::Raw, data.into())
+        let exact = |coding, stored: &'a [u8]| {
+            (Block { coding, stored: stored.into(), patches: Cow::default() }, crc32c(&[data]))
         };
-        (Block { coding, stored }, checksum)
+        if data[size..] == data[..data.len() - size] {
+            return exact(Coding::Constant, &data[..size]);
+        }
+        compress(&block, data).unwrap_or_else(|| exact(Coding::Raw, data))
     };
     let (blocks, checksums): (_, Vec<u32>) =
         pipeline.runtime.0.pool.map(jobs, encode_block).into_iter().unzip();
 
-    let decoded_checksum = Some(checksum_of_blocks(checksums));
+    let predictable = plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded);
+    let decoded_checksum = predictable.then(|| checksum_of_blocks(checksums));
     (Frame { layout, cut, blocks, trailer, decoded_checksum }, lock(&failure).take())
 }
 
-/// The steps that a block went through, and the last stage's output.
-type Compressed = (Vec<Step>, Vec<u8>);
-
-fn compress_block(
-    plan: &Plan,
-    block: &Layout,
-    data: &[u8],
+/// A plan at work on one chunk.
+struct Encoder<'a> {
+    plan: &'a Plan,
     swap: Option<usize>,
-) -> Result<Compressed> {
-    let mut data = Cow::Borrowed(data);
-    if let Some(size) = swap {
-        data = copy_of(&data)?.into();
-        swap_bytes(data.to_mut(), size);
-    }
-    through_stages(
-        &plan.stages,
-        plan.chain(block),
-        block.clone(),
-        &data,
-        max_stream_len(data.len()),
-    )
+    guard: Option<Guard<'a>>,
+    /// Those of the first stage, with this chunk's `abs`.
+    options: Cow<'a, Options>,
 }
 
-fn through_stages(
-    stages: &[Stage],
-    chain: &[Planned],
-    layout: Layout,
-    data: &[u8],
-    cap: usize,
-) -> Result<Compressed> {
-    let ([Stage { compressor, options }, later @ ..], [planned, later_chain @ ..]) =
-        (stages, chain)
-    else {
-        return Ok((Vec::new(), copy_of(data)?));
-    };
-    let input = compressor.info().view(layout);
-    let blame = |error: Error| {
-        compressor.discard_instances();
-        error.within(format_args!("`{}` failed to encode", compressor.name()))
-    };
-    let pass_on = |stream: &[u8]| {
-        check_stream(compressor, planned, &input, data, stream).map_err(blame)?;
-        let layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
-        through_stages(later, later_chain, layout, stream, cap)
-    };
-    let (mut steps, stream) =
-        compressor.encode(options, &input, data, cap, pass_on).map_err(blame)??;
-    steps.insert(0, Step { format: planned.format, input });
-    Ok((steps, stream))
-}
-
-fn check_stream(
-    compressor: &Compressor,
-    planned: &Planned,
-    input: &Layout,
-    data: &[u8],
-    stream: &[u8],
-) -> Result<()> {
-    if let Some(promised) =
-        planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len())
-    {
-        return Err(Error::failed(format_args!(
-            "it promised {promised} bytes and returned {}",
-            stream.len()
-        )));
+impl<'a> Encoder<'a> {
+    fn new(pipeline: &Pipeline, plan: &'a Plan, blocks: &[(Layout, &[u8])]) -> Result<Self> {
+        let (first, swap) = (&plan.stages[0], pipeline.contents.swapped_size());
+        let guard =
+            |abs| Guard { element: plan.layout.element(), abs, fill: first.fill.as_deref() };
+        let mut options = Cow::Borrowed(&first.options);
+        let guard = match plan.fidelity {
+            Fidelity::Exact | Fidelity::Unbounded => None,
+            Fidelity::Abs(abs) => Some(guard(abs)),
+            Fidelity::Rel(rel) => {
+                let range =
+                    |block: &(_, &[u8])| Ok(guard(0.0).range(&little_endian(block.1, swap)?));
+                let ranges = pipeline.runtime.0.pool.map(blocks.iter().collect(), range);
+                let ranges = ranges.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
+                let (min, max) =
+                    ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+                let abs = (rel * (max - min).min(f64::MAX)).min(f64::MAX);
+                options = Cow::Owned(options::with_abs(&options, first.compressor.info(), abs));
+                Some(guard(abs))
+            }
+        };
+        Ok(Self { plan, swap, guard, options })
     }
-    if !compressor.is_trusted() {
-        let same = compressor.decode(input, planned.format, stream, |back| back == data);
-        if !same.map_err(|error| error.within("it can't decode its own output"))? {
-            return Err(Error::failed("its output decodes to other data"));
+
+    /// The encoded block, and the checksum of what a reader will make of it.
+    fn block(&self, layout: &Layout, data: &[u8]) -> Result<(Block<'static>, u32)> {
+        let values = little_endian(data, self.swap)?;
+        let run = |values: &[u8], check: Check| {
+            let (steps, stream) = chain::encode(self.plan, &self.options, layout, values, check)?;
+            let coding = Coding::Encoded(steps);
+            Ok::<_, Error>(Block { coding, stored: stream.into(), patches: Cow::default() })
+        };
+        let Some(guard) = &self.guard else {
+            let exact = self.plan.fidelity == Fidelity::Exact;
+            let checksum = crc32c(&[data]);
+            return Ok((run(&values, if exact { Check::Same } else { Check::Decodes })?, checksum));
+        };
+        let mut decoded = Vec::new();
+        let mut block = run(&guard.hide(&values)?, Check::Keep(&mut decoded))?;
+        block.patches = guard.patches(&values, &decoded).into();
+        patches::apply(&block.patches, &mut decoded, layout.element().size())?;
+        if let Some(size) = self.swap {
+            swap_bytes(&mut decoded, size);
         }
+        Ok((block, crc32c(&[&decoded])))
     }
-    Ok(())
+}
+
+fn little_endian(data: &[u8], swap: Option<usize>) -> Result<Cow<'_, [u8]>> {
+    let Some(size) = swap else { return Ok(data.into()) };
+    let mut copy = copy_of(data)?;
+    swap_bytes(&mut copy, size);
+    Ok(copy.into())
 }

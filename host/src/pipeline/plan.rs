@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::fidelity::{Fidelity, parse_fill};
 use crate::error::excerpt;
 use crate::frame::{Cut, MAX_BLOCK_BYTES, max_stream_len};
 use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Compressor, Planned};
-use crate::{Error, Layout, Result, Runtime, Spec, options};
+use crate::{Contents, Error, Layout, Result, Runtime, Spec, options};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -17,18 +18,33 @@ const MIN_BLOCK_BYTES: usize = 4 << 10;
 pub(crate) struct Stage {
     pub compressor: Arc<Compressor>,
     pub options: Options,
+    pub rel: Option<f64>,
+    /// Whether the spec has a `fill`.
+    pub names_fill: bool,
+    /// That one, or else the dataset's.
+    pub fill: Option<Vec<u8>>,
 }
 
 /// Finds a spec's compressors and checks their options.
-pub(crate) fn bind(runtime: &Runtime, spec: &Spec, fill: Option<&[u8]>) -> Result<Arc<[Stage]>> {
+pub(crate) fn bind(
+    runtime: &Runtime,
+    spec: &Spec,
+    contents: Option<&Contents>,
+) -> Result<Arc<[Stage]>> {
     let bind_stage = |(index, stage): (usize, &crate::spec::Stage)| {
         let compressor = runtime.0.catalog.get(&stage.name)?;
-        let mut options = options::bind(stage, compressor.info())?;
+        let bound = options::bind(stage, compressor.info())?;
         // Later stages no longer see the dataset's values.
-        if let Some(fill) = fill.filter(|_| index == 0) {
-            options.push(("host:fill".into(), Value::Bytes(fill.into())));
-        }
-        Ok(Stage { compressor, options })
+        let fill = match (contents.filter(|_| index == 0), &bound.fill) {
+            (Some(Contents::Array(array)), Some(text)) => {
+                Some(parse_fill(text, array.layout.element())?)
+            }
+            (Some(Contents::Array(array)), None) => array.fill.clone(),
+            _ => None,
+        };
+        let mut options = bound.guest;
+        options.extend(fill.clone().map(|fill| ("host:fill".into(), Value::Bytes(fill))));
+        Ok(Stage { compressor, options, rel: bound.rel, names_fill: bound.fill.is_some(), fill })
     };
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
@@ -37,6 +53,7 @@ pub(super) struct Plan {
     pub stages: Arc<[Stage]>,
     pub layout: Layout,
     pub cut: Cut,
+    pub fidelity: Fidelity,
     /// Each stage's answer, for each shape of block. A cut has one or two.
     chains: Vec<(Layout, Vec<Planned>)>,
 }
@@ -54,22 +71,33 @@ impl Plan {
         &found.expect("every block of the cut was planned").1
     }
 
+    /// Whether a chunk may be decoded and encoded any number of times with no further loss.
+    pub fn is_rewrite_stable(&self) -> bool {
+        match self.fidelity {
+            Fidelity::Exact => true,
+            Fidelity::Rel(_) => false,
+            _ => self.chains.iter().all(|(_, chain)| chain[0].has("rewrite-stable")),
+        }
+    }
+
     fn with_cut(stages: Arc<[Stage]>, layout: &Layout, cut: Cut) -> Result<Self> {
-        let mut chains: Vec<(Layout, _)> = Vec::new();
+        let (mut chains, mut fidelity) = (Vec::<(Layout, _)>::new(), Fidelity::Exact);
         for block in cut.blocks(layout).take(cut.pieces) {
             if chains.iter().all(|(known, _)| *known != block) {
-                let chain = plan_chain(&stages, &block)?;
+                let (chain, promised) = plan_chain(&stages, &block)?;
                 chains.push((block, chain));
+                // The weakest promise goes for the whole chunk.
+                if fidelity == Fidelity::Exact || promised == Fidelity::Unbounded {
+                    fidelity = promised;
+                }
             }
         }
-        Ok(Self { stages, layout: layout.clone(), cut, chains })
+        Ok(Self { stages, layout: layout.clone(), cut, fidelity, chains })
     }
 
     fn wanted_cut(&self) -> Result<Cut> {
         let answers = || self.chains.iter().flat_map(|(_, chain)| chain.iter().zip(&*self.stages));
-        if let Some((_, stage)) =
-            answers().find(|(planned, _)| planned.traits.iter().any(|name| name == "whole-chunk"))
-        {
+        if let Some((_, stage)) = answers().find(|(planned, _)| planned.has("whole-chunk")) {
             if self.layout.byte_len() > MAX_BLOCK_BYTES {
                 let name = stage.compressor.name();
                 return Err(Error::invalid(format_args!(
@@ -84,9 +112,9 @@ impl Plan {
     }
 }
 
-fn plan_chain(stages: &[Stage], block: &Layout) -> Result<Vec<Planned>> {
-    let mut chain: Vec<Planned> = Vec::new();
-    for Stage { compressor, options } in stages {
+fn plan_chain(stages: &[Stage], block: &Layout) -> Result<(Vec<Planned>, Fidelity)> {
+    let (mut chain, mut fidelity) = (Vec::<Planned>::new(), Fidelity::Exact);
+    for stage @ Stage { compressor, options, .. } in stages {
         let known = chain.last().map_or(Some(block), |before| before.output.as_ref());
         let input = known.cloned().unwrap_or_else(|| Layout::bytes(block.byte_len()));
         let refused =
@@ -95,12 +123,17 @@ fn plan_chain(stages: &[Stage], block: &Layout) -> Result<Vec<Planned>> {
             compressor.plan(options, &compressor.info().view(input.clone())).map_err(refused)?;
         planned.output = planned.output.filter(|_| known.is_some());
         check(&planned, block).map_err(refused)?;
+        let promised = Fidelity::of(stage, &planned, &input, chain.is_empty()).map_err(refused)?;
+        if chain.is_empty() {
+            fidelity = promised;
+        }
         chain.push(planned);
     }
-    Ok(chain)
+    Ok((chain, fidelity))
 }
 
-fn check(planned: &Planned, block: &Layout) -> Result<()> {
+/// Refuses an answer that this host can't follow.
+pub(crate) fn check(planned: &Planned, block: &Layout) -> Result<()> {
     if planned
         .output
         .as_ref()
@@ -109,11 +142,6 @@ fn check(planned: &Planned, block: &Layout) -> Result<()> {
         return Err(Error::invalid("its output would be over 8 times as large as the block"));
     }
     for name in &planned.traits {
-        if name == "lossy" {
-            return Err(Error::invalid(
-                "it is lossy, and this h5zwasm runs lossless pipelines only",
-            ));
-        }
         if let Some(need) = name.strip_prefix("needs:") {
             let need = excerpt(need, 80);
             return Err(Error::invalid(format_args!(

@@ -9,8 +9,10 @@ use wasmtime::Store;
 use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
 use super::instance::{Budget, Caps, Instance};
+use super::link::Linked;
 use super::wit;
 use crate::error::excerpt;
+use crate::log::GuestLog;
 use crate::memory::copy_of;
 use crate::runtime::lock;
 use crate::{Error, ErrorKind, Info, Layout, Result};
@@ -23,11 +25,23 @@ const MAX_MEMORY: usize = 4 << 30;
 const MAX_IDLE_MEMORY: usize = 128 << 20;
 
 /// A compressor's answer to `plan`.
-pub(crate) struct Planned {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Planned {
+    /// The stream format that it writes.
     pub format: u32,
+    /// Those of the WIT interface, and any others.
     pub traits: Vec<String>,
+    /// The array that it promises to write.
     pub output: Option<Layout>,
+    /// The bytes per block that it would like.
     pub block_size: Option<usize>,
+}
+
+impl Planned {
+    /// Whether it declares this trait.
+    pub fn has(&self, name: &str) -> bool {
+        self.traits.iter().any(|declared| declared == name)
+    }
 }
 
 pub(crate) struct Compressor {
@@ -38,15 +52,33 @@ pub(crate) struct Compressor {
 
 impl Compressor {
     /// A compressor that has a clock is untrusted.
-    pub(super) fn new(
-        name: &str,
-        component: wit::BasicPre<Caps>,
-        clock: Option<Arc<Clock>>,
-    ) -> Result<Self> {
-        let instances = Instances { component, clock, idle: Default::default() };
+    pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
+        let log = Arc::new(GuestLog::new(name));
+        let instances = Instances { linked, clock, log, idle: Default::default(), lenient: true };
         let info =
             instances.call(Role::Writer, 0, |guest, store| guest.call_describe(store).map(Ok))?;
         Ok(Self { name: name.into(), info: Info::from_guest(info)?, instances })
+    }
+
+    /// A copy with instances of its own, which it keeps however they grow and never replaces
+    /// unnoticed. So it shows faults that the usual handling hides.
+    pub fn apart(&self) -> Self {
+        let Instances { linked, clock, log, .. } = &self.instances;
+        let (linked, clock, log) = (linked.clone(), clock.clone(), Arc::clone(log));
+        let instances = Instances { linked, clock, log, idle: Default::default(), lenient: false };
+        Self { name: self.name.clone(), info: self.info.clone(), instances }
+    }
+
+    /// The version of the interface that it exports, and the interfaces that it imports.
+    pub fn interfaces(&self) -> (&str, &[String]) {
+        (&self.instances.linked.version, &self.instances.linked.imports)
+    }
+
+    /// The bytes of memory that its idle instances hold.
+    pub fn memory(&self) -> usize {
+        let held =
+            |idle| lock::<Vec<(_, Instance)>>(idle).iter().map(|it| it.1.memory()).sum::<usize>();
+        self.instances.idle.iter().map(held).sum()
     }
 
     pub fn name(&self) -> &str {
@@ -150,8 +182,11 @@ enum Role {
 }
 
 struct Instances {
-    component: wit::BasicPre<Caps>,
+    linked: Linked,
     clock: Option<Arc<Clock>>,
+    log: Arc<GuestLog>,
+    /// Whether an instance that has grown large, or fails after earlier calls, is replaced.
+    lenient: bool,
     /// Each with the thread that used it last, in whose cache its memory may still be.
     idle: [Mutex<Vec<(usize, Instance)>>; 2],
 }
@@ -171,8 +206,10 @@ impl Instances {
             Budget { memory, time: self.clock.as_ref().map(|clock| clock.allowance(block_len)) };
         let idle = &self.idle[role as usize];
         let mut call_on = |mut instance: Instance| {
-            let value = instance.call(budget, &mut function)?.map_err(refusal)?;
-            if instance.memory() <= MAX_IDLE_MEMORY {
+            let answer = instance.call(budget, &mut function)?;
+            self.log.write(&instance.take_printed());
+            let value = answer.map_err(refusal)?;
+            if instance.memory() <= MAX_IDLE_MEMORY || !self.lenient {
                 lock(idle).push((this_thread(), instance));
             }
             Ok::<T, Error>(value)
@@ -181,11 +218,11 @@ impl Instances {
             let used = take_warmest(&mut lock(idle));
             match used.map(&mut call_on) {
                 // Earlier calls may be to blame, as with a leak, so a fresh instance gets its turn.
-                Some(Err(error)) if error.kind() == ErrorKind::Failed => {}
+                Some(Err(error)) if self.lenient && error.kind() == ErrorKind::Failed => {}
                 Some(result) => return result,
                 None => {}
             }
-            call_on(Instance::new(&self.component, budget)?)
+            call_on(Instance::new(&self.linked.component, budget)?)
         };
         shelter(|| match &self.clock {
             Some(clock) => clock.ticking(run),

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use h5zwasm_platform::process::thread_cpu_time;
-use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
+use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
-use super::wit;
+use super::{wasi, wit};
 use crate::error::excerpt;
 use crate::{Error, ErrorKind, Result};
 
@@ -14,12 +14,15 @@ const MAX_RESULT_BYTES: usize = 1 << 20;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
 /// How many core instances, tables and memories a component may have, of each.
 const MAX_PARTS: usize = 32;
+/// Of what one call prints, at least the last so many bytes are kept.
+const PRINTED_TAIL: usize = 16 << 10;
+/// How much of that goes into the message of a trap.
+const LAST_WORDS: usize = 600;
 
 /// What one call may use.
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub memory: usize,
-
     pub time: Option<Duration>,
 }
 
@@ -30,6 +33,18 @@ pub struct Caps {
     /// Whether this call was refused memory. A trap that follows is most likely due to that.
     starved: bool,
     started: Duration,
+    /// The current call's standard output and error, and its lines for the log.
+    printed: Vec<u8>,
+    pub wasi: wasi::Drawn,
+}
+
+impl Caps {
+    pub fn print(&mut self, bytes: &[u8]) {
+        self.printed.extend_from_slice(bytes);
+        if self.printed.len() > 2 * PRINTED_TAIL {
+            self.printed.drain(..self.printed.len() - PRINTED_TAIL);
+        }
+    }
 }
 
 impl ResourceLimiter for Caps {
@@ -84,7 +99,14 @@ pub struct Instance {
 impl Instance {
     /// A component's start code runs within the budget too.
     pub fn new(component: &wit::BasicPre<Caps>, budget: Budget) -> Result<Self> {
-        let caps = Caps { budget, memory: 0, starved: false, started: Duration::ZERO };
+        let caps = Caps {
+            budget,
+            memory: 0,
+            starved: false,
+            started: Duration::ZERO,
+            printed: Vec::new(),
+            wasi: wasi::Drawn::default(),
+        };
         let mut store = Store::new(component.engine(), caps);
         store.limiter(|caps| caps);
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
@@ -108,6 +130,11 @@ impl Instance {
         within(&mut self.store, budget, |store| function(guest, store))
     }
 
+    /// What it has printed since this was last asked.
+    pub fn take_printed(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.store.data_mut().printed)
+    }
+
     /// The bytes of memory that it holds.
     pub fn memory(&self) -> usize {
         self.store.data().memory
@@ -121,12 +148,23 @@ fn within<T>(
 ) -> Result<T> {
     let caps = store.data_mut();
     (caps.budget, caps.starved) = (budget, false);
+    caps.wasi.start_call();
     if budget.time.is_some() {
         caps.started = thread_cpu_time();
         store.set_epoch_deadline(1);
     }
 
-    call(store).map_err(|error| diagnose(&error, store.data()))
+    call(store).map_err(|error| with_last_words(diagnose(&error, store.data()), store.data()))
+}
+
+/// Adds the end of what the guest printed, which is where a panic or a failed assertion shows.
+fn with_last_words(error: Error, caps: &Caps) -> Error {
+    let tail = &caps.printed[caps.printed.len().saturating_sub(LAST_WORDS)..];
+    let words = String::from_utf8_lossy(tail).split_whitespace().collect::<Vec<_>>().join(" ");
+    if words.is_empty() {
+        return error;
+    }
+    Error::new(error.kind(), format_args!("{error} after it said: {words}"))
 }
 
 fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
@@ -144,8 +182,15 @@ fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
         _ if caps.starved => {
             Error::failed(format_args!("it ran out of memory (its cap is {} MiB)", memory >> 20))
         }
-        Some(_) => Error::failed(format_args!("it trapped ({cause})")),
-
+        Some(Trap::UnreachableCodeReached) if !caps.printed.is_empty() => {
+            Error::failed("it trapped")
+        }
+        Some(_) => {
+            let frames = error.downcast_ref().map_or(&[][..], WasmBacktrace::frames);
+            let function = frames.iter().find_map(|frame| frame.func_name());
+            let place = function.map(|name| format!(" in `{}`", excerpt(name, 100)));
+            Error::failed(format_args!("it trapped ({cause}){}", place.unwrap_or_default()))
+        }
         None => Error::failed(cause),
     }
 }

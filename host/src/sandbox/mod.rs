@@ -5,21 +5,22 @@ mod cache;
 mod compressor;
 mod deadline;
 mod instance;
+mod link;
+mod wasi;
 pub(crate) mod wit;
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use h5zwasm_platform::{GUEST_STACK, adopt_trap_handlers, process, shelter};
-use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::error::excerpt;
 use crate::runtime::lock;
-use crate::{Error, Result, pool};
+use crate::{Error, Result, Settings, pool};
 use cache::Cache;
-pub(crate) use compressor::{Compressor, Planned};
+pub(crate) use compressor::Compressor;
+pub use compressor::Planned;
 use deadline::Clock;
 
 /// Compiling gains little from more threads, and each takes memory.
@@ -32,22 +33,25 @@ pub(crate) struct Sandbox {
     cache: Cache,
     threads: usize,
     timeout: Option<Duration>,
+    perf_map: bool,
     /// Deadline checks are compiled in, so trusted and untrusted code need an engine each.
     engines: Mutex<[Option<ClockedEngine>; 2]>,
 }
 
 impl Sandbox {
-    pub fn new(cache_folders: Vec<PathBuf>, threads: usize, timeout: Option<Duration>) -> Self {
-        Self { cache: Cache::new(cache_folders), threads, timeout, engines: Mutex::default() }
+    pub fn new(settings: &Settings, threads: usize) -> Self {
+        let cache = Cache::new(settings.cache_folders.clone());
+        let Settings { timeout, perf_map, .. } = *settings;
+        Self { cache, threads, timeout, perf_map, engines: Mutex::default() }
     }
 
     /// Compiles a component, or takes it from the cache, and asks it to describe itself.
     pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Compressor> {
-        check_header(wasm)?;
+        link::check_header(wasm)?;
         shelter(|| {
             let (engine, clock) = self.engine(trusted)?;
             let component = self.cache.load(&engine, hash, || self.compile(&engine, wasm))?;
-            Compressor::new(name, link(&engine, &component)?, clock)
+            Compressor::new(name, link::link(&component)?, clock)
         })
     }
 
@@ -56,9 +60,9 @@ impl Sandbox {
         if let Some(known) = slot {
             return Ok(known.clone());
         }
-        let engine = adopt_trap_handlers(|| Engine::new(&config(trusted))).map_err(|error| {
-            Error::unavailable(format_args!("can't start the sandbox: {error:#}"))
-        })?;
+        let engine = adopt_trap_handlers(|| Engine::new(&config(trusted, self.perf_map))).map_err(
+            |error| Error::unavailable(format_args!("can't start the sandbox: {error:#}")),
+        )?;
         let clock =
             if trusted { None } else { Some(Arc::new(Clock::start(&engine, self.timeout)?)) };
         Ok(slot.insert((engine, clock)).clone())
@@ -76,13 +80,13 @@ impl Sandbox {
         threads.spawn(move || drop(sender.send(engine.precompile_component(&wasm))));
         receiver.recv().map_err(|_| Error::unavailable("the compiler has crashed"))?.map_err(
             |error| {
-                Error::unavailable(format_args!("it is not a valid component: {}", explain(&error)))
+                Error::unavailable(format_args!("it is cut short, damaged or otherwise not a valid component; copy or build it again ({})", explain(&error)))
             },
         )
     }
 }
 
-fn config(trusted: bool) -> Config {
+fn config(trusted: bool, perf_map: bool) -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(!trusted)
@@ -94,8 +98,7 @@ fn config(trusted: bool) -> Config {
         .memory_init_cow(false)
         // Nothing unwinds through a guest, and registering would slow the application's exceptions.
         .native_unwind_info(false);
-    // This writes /tmp/perf-PID.map, from which `perf` takes the names of guests' functions.
-    if std::env::var_os("H5ZWASM_PERF_MAP").is_some_and(|value| value == "1") {
+    if perf_map {
         config.profiler(ProfilingStrategy::PerfMap);
     }
     // By default an instance reserves over 4 GiB, which spares it all bounds checks.
@@ -106,39 +109,6 @@ fn config(trusted: bool) -> Config {
             .memory_guard_size(64 << 10);
     }
     config
-}
-
-fn check_header(wasm: &[u8]) -> Result<()> {
-    let problem = match wasm {
-        [] => "the file is empty",
-        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-            "it is a core WebAssembly module; wrap it as a component, as \
-             docs/writing-a-compressor.md shows"
-        }
-        [0, b'a', b's', b'm', ..] => return Ok(()),
-        _ => "it is not a WebAssembly file",
-    };
-    Err(Error::unavailable(problem))
-}
-
-/// Links against nothing, so that a guest can reach nothing.
-fn link(engine: &Engine, component: &Component) -> Result<wit::BasicPre<instance::Caps>> {
-    if let Some((import, _)) = component
-        .component_type()
-        .imports(engine)
-        .find(|(name, _)| !name.starts_with("h5zwasm:plugin/types@"))
-    {
-        let import = excerpt(import, 100);
-        return Err(Error::unavailable(format_args!(
-            "it imports `{import}`, which this h5zwasm doesn't provide"
-        )));
-    }
-    Linker::new(engine).instantiate_pre(component).and_then(wit::BasicPre::new).map_err(|error| {
-        let cause = explain(&error);
-        Error::unavailable(format_args!(
-            "it doesn't implement h5zwasm:plugin/compressor@1.0.0: {cause}"
-        ))
-    })
 }
 
 /// An error of wasmtime's with its causes, on one line.

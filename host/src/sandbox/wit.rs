@@ -4,6 +4,7 @@ use crate::{Element, Error, Result};
 
 mod generated {
     #![allow(
+        missing_docs,
         unsafe_code,
         clippy::all,
         clippy::restriction,
@@ -13,7 +14,10 @@ mod generated {
 }
 
 pub use generated::exports::h5zwasm::plugin::compressor::{Guest, Info, OptionInfo};
-pub use generated::h5zwasm::plugin::types::{Error as GuestError, Layout, Options, Value};
+pub use generated::h5zwasm::plugin::log::Host as LogHost;
+pub use generated::h5zwasm::plugin::types::{
+    Error as GuestError, Host as TypesHost, Layout, Options, Value,
+};
 pub use generated::{Basic, BasicPre};
 
 /// The first value under `key`.

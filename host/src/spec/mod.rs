@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-pub(crate) use parse::is_name;
+pub use parse::is_name;
 
 /// A chain of compressors with their options. Only its syntax has been checked.
 ///

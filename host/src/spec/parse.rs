@@ -12,7 +12,7 @@ const MAX_STAGES: usize = 16;
 const MAX_DEPTH: usize = 8;
 
 /// Whether this is a compressor's or an option's name, in canonical form.
-pub(crate) fn is_name(name: &str) -> bool {
+pub fn is_name(name: &str) -> bool {
     name.len() <= MAX_NAME
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| is_name_char(c) && !c.is_ascii_uppercase())

@@ -6,14 +6,54 @@
 use std::cell::RefCell;
 use std::hint::black_box;
 
-use h5zwasm_sdk::{Compressor, Element, Error, Info, Layout, OptionInfo, Options, Result, Stage};
+use h5zwasm_sdk::{
+    Block, Choice, Compressor, Element, Error, Info, Layout, Options, Result, Stage,
+};
 
 const POISON: u8 = 0xbd;
 
-const FAULTS: &[&str] = &[
-    "none", "trap", "divide", "stray", "loop", "memory", "stack", "wrong", "short", "huge",
-    "refuse", "wear", "remember", "floats",
-];
+macro_rules! faults {
+    ($($name:ident),*) => {
+        #[derive(Choice, Clone, Copy, PartialEq)]
+        enum Fault { $($name),* }
+        const FAULTS: &[Fault] = &[$(Fault::$name),*];
+    };
+}
+faults!(
+    None, Trap, Divide, Stray, Loop, Memory, Stack, Wrong, Short, Huge, Refuse, Wear, Remember,
+    Floats, Panic
+);
+
+#[derive(Choice, PartialEq)]
+enum Place {
+    Plan,
+    Encode,
+    Decode,
+}
+
+#[derive(Options)]
+struct Settings {
+    /// What goes wrong
+    #[option(default = Fault::None)]
+    fault: Fault,
+    /// Where
+    #[option(default = Place::Encode)]
+    r#in: Place,
+    /// One to declare
+    #[option(default = "")]
+    r#trait: String,
+    /// Refuse, and say what was offered
+    #[option(default = false)]
+    tell: bool,
+    /// Promise an output of one byte
+    #[option(default = false)]
+    promise: bool,
+    /// Has no effect
+    #[option(default = 1.0, min = 0.5, max = 2.0)]
+    gain: f64,
+    #[option(host = "fill")]
+    fill: Option<Vec<u8>>,
+}
 
 thread_local! {
     static REMEMBERED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
@@ -22,41 +62,38 @@ thread_local! {
 struct Faulty;
 
 impl Compressor for Faulty {
+    type Options = Settings;
+
     fn describe() -> Info {
         Info::new("faulty", "0", "Misbehaves \x1b[31mto order")
             .elements(&[Element::F32, Element::I16])
             .max_rank(3)
-            .option(OptionInfo::choice("fault", "What goes wrong", FAULTS, "none"))
-            .option(OptionInfo::choice("in", "Where", &["plan", "encode", "decode"], "encode"))
-            .option(OptionInfo::choice("trait", "One to declare", &[], ""))
-            .option(OptionInfo::flag("tell", "Refuse, and say what was offered", false))
-            .option(OptionInfo::flag("promise", "Promise an output of one byte", false))
-            .option(OptionInfo::real("gain", "Has no effect", 0.5..=2.0, 1.0))
     }
 
-    fn plan(options: &Options, input: &Layout) -> Result<Stage> {
-        if options.flag("tell")? {
-            let (fill, gain) = (options.get("host:fill"), options.real("gain")?);
+    fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
+        if options.tell {
+            let Settings { fill, gain, .. } = options;
             return Err(Error::unsupported(format_args!("{input:?}, fill {fill:?}, gain {gain}")));
         }
-        if options.text("in")? == "plan" {
-            commit(options.text("fault")?, Vec::new())?;
+        if options.r#in == Place::Plan {
+            commit(options.fault, Vec::new())?;
         }
-        let stage = Stage::default().with_trait(options.text("trait")?);
-        Ok(if options.flag("promise")? { stage.output(Layout::bytes([1])) } else { stage })
+        let stage = Stage::default().with_trait(&options.r#trait);
+        Ok(if options.promise { stage.output(Layout::bytes([1])) } else { stage })
     }
 
-    fn encode(options: &Options, _: &Layout, mut data: Vec<u8>) -> Result<Vec<u8>> {
-        let fault = if data[0] == POISON { options.text("fault")? } else { "none" };
-        if fault == "remember" {
+    fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {
+        let mut data = block.into_bytes();
+        let fault = if data[0] == POISON { options.fault } else { Fault::None };
+        if fault == Fault::Remember {
             REMEMBERED.set(data.clone());
         }
         let mut stream = vec![0];
-        if options.text("in")? == "decode" {
-            stream[0] = FAULTS.iter().position(|known| *known == fault).unwrap_or(0) as u8;
+        if options.r#in == Place::Decode {
+            stream[0] = fault as u8;
         } else {
             data = commit(fault, data)?;
-            if fault == "huge" {
+            if fault == Fault::Huge {
                 return Ok(data);
             }
         }
@@ -67,46 +104,49 @@ impl Compressor for Faulty {
         Ok(stream)
     }
 
-    fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Vec<u8>> {
+    fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
         let mut data = Vec::with_capacity(output.byte_len());
         for &[byte, a, b, c, d] in stream[1..].as_chunks().0 {
             data.resize(data.len() + u32::from_le_bytes([a, b, c, d]) as usize, byte);
         }
-        commit(FAULTS[usize::from(stream[0])], data)
+        let data = commit(FAULTS[usize::from(stream[0])], data)?;
+        // A layout of its own, so that a wrong length gets past the SDK and reaches the host.
+        Block::from_bytes(&Layout::bytes([data.len()]), data)
     }
 }
 
-fn commit(fault: &str, mut data: Vec<u8>) -> Result<Vec<u8>> {
+fn commit(fault: Fault, mut data: Vec<u8>) -> Result<Vec<u8>> {
     match fault {
-        "trap" => std::process::abort(),
-        "divide" => {
+        Fault::Trap => std::process::abort(),
+        Fault::Divide => {
             let zero = black_box(0_u32);
             // SAFETY: none. Without this Rust checks the divisor, and the CPU never sees it.
             unsafe { std::hint::assert_unchecked(zero != 0) };
             black_box(black_box(7) / zero);
         }
         // SAFETY: none. This should reach the guard pages.
-        "stray" => _ = unsafe { (black_box(0xffff_0000_usize) as *const u8).read_volatile() },
-        "loop" => while black_box(true) {},
-        "memory" => loop {
+        Fault::Stray => _ = unsafe { (black_box(0xffff_0000_usize) as *const u8).read_volatile() },
+        Fault::Loop => while black_box(true) {},
+        Fault::Memory => loop {
             black_box(Vec::<u8>::with_capacity(32 << 20)).leak();
         },
-        "stack" => _ = recurse(0),
-        "wrong" => data[1] ^= 1,
-        "short" => _ = data.pop(),
-        "huge" => data = vec![0; 200 << 20],
-        "refuse" => return Err(Error::failed("no thanks\x1b[2J")),
-        "wear" => {
+        Fault::Stack => _ = recurse(0),
+        Fault::Wrong => data[1] ^= 1,
+        Fault::Short => _ = data.pop(),
+        Fault::Huge => data = vec![0; 200 << 20],
+        Fault::Refuse => return Err(Error::failed("no thanks\x1b[2J")),
+        Fault::Wear => {
             // The second call on an instance finds it spoilt.
             assert!(REMEMBERED.replace(vec![1]).is_empty());
         }
-        "remember" => data = REMEMBERED.with_borrow(Vec::clone),
-        "floats" => {
+        Fault::Remember => data = REMEMBERED.with_borrow(Vec::clone),
+        Fault::Floats => {
             for float in data.as_chunks_mut().0 {
                 *float = (f32::from_le_bytes(*float) * black_box(1.0)).to_le_bytes();
             }
         }
-        _ => {}
+        Fault::Panic => panic!("{} bytes are too many", data.len()),
+        Fault::None => {}
     }
     Ok(data)
 }

@@ -1,0 +1,74 @@
+//! `h5zwasm bench`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use clap::Args;
+use h5zwasm::{ErrorKind, Result, Runtime, Settings, Spec, log};
+use serde_json::json;
+
+use crate::data;
+use crate::measure::{Measurement, measure, to_table};
+use crate::output::{print, problem};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The pipelines, such as 'shuffle|zstd(level=3)'
+    #[arg(required = true, value_name = "SPEC")]
+    specs: Vec<String>,
+    #[arg(long, value_name = "FILE", help = data::HELP)]
+    data: PathBuf,
+    /// How many threads work on each chunk [default: as for the filter]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Make `perf` show the compressors' functions by name
+    #[arg(long)]
+    perf: bool,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn adjust(&self, settings: &mut Settings) {
+        settings.perf_map |= self.perf;
+        settings.threads =
+            self.threads.and_then(|it| NonZero::new(it.into())).unwrap_or(settings.threads);
+    }
+}
+
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
+    let specs = arguments.specs.iter().map(|text| text.parse()).collect::<Result<Vec<Spec>>>()?;
+    specs.iter().try_for_each(|spec| runtime.check(spec))?;
+    let (mut measurements, mut failed) = (Vec::new(), false);
+    let mut served = vec![false; specs.len()];
+    for sample in data::load(&arguments.data)? {
+        for (spec, served) in specs.iter().zip(&mut served) {
+            match measure(runtime, spec, &sample) {
+                Ok(measurement) => {
+                    measurements.push(measurement);
+                    *served = true;
+                }
+                Err(error) => {
+                    // A file may well have some arrays that a pipeline doesn't take.
+                    failed |= error.kind() != ErrorKind::Invalid;
+                    let message = format!("no figures for \"{spec}\" on {}: {error}", sample.name);
+                    log::warn_once(&message, &message);
+                }
+            }
+        }
+    }
+    let threads = runtime.threads();
+    if arguments.json {
+        let results: Vec<_> = measurements.iter().map(Measurement::to_json).collect();
+        print([format!("{:#}", json!({ "threads": threads, "results": results }))])?;
+    } else if !measurements.is_empty() {
+        print(to_table(&measurements))?;
+        print([format!("\nIn memory, one chunk after another. Threads: {threads}")])?;
+    }
+    if failed || served.contains(&false) {
+        Err(problem("not every pipeline could be measured"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! Reading and writing files, with errors that name them.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use h5zwasm::{Error, Result, probe};
+
+use crate::output::{problem, shown};
+
+/// Turns a failure to `verb` a file into an error.
+pub fn failed<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
+    move |error| problem(format_args!("can't {verb} {}: {error}", shown(path)))
+}
+
+pub fn read_wasm(path: &Path) -> Result<Vec<u8>> {
+    probe::read(path).map_err(|error| error.within(format_args!("can't read {}", shown(path))))
+}
+
+/// The name by which specs know a `.wasm` file.
+pub fn stem(path: &Path) -> String {
+    shown(path.file_stem().unwrap_or_default().as_ref()).to_ascii_lowercase()
+}
+
+/// Puts a file in place in one step, as a running program may be reading it. One that is already
+/// right is left alone, so that build tools see no change. Tells whether it has changed.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<bool> {
+    let contents = contents.as_ref();
+    if path.is_file() && fs::read(path).is_ok_and(|old| old == contents) {
+        return Ok(false);
+    }
+    let replace = || {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        // Unlike the usual temporary file, this one gets the permissions that the umask allows.
+        let mut file =
+            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(true)
+    };
+    replace().map_err(failed("write", path))
+}

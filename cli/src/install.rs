@@ -1,0 +1,94 @@
+//! `h5zwasm install`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use h5zwasm::probe::{self, Probe};
+use h5zwasm::{Result, Runtime, log};
+
+use crate::output::{print, problem, shown};
+use crate::{files, trust, validate};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The compressor
+    #[arg(value_name = "FILE.wasm")]
+    file: PathBuf,
+    /// The folder [default: the first of HDF5_PLUGIN_PATH that holds the filter, or else the
+    /// filter's own]
+    #[arg(long, value_name = "DIR")]
+    to: Option<PathBuf>,
+    /// The options to validate it with, if it needs some
+    #[arg(long)]
+    spec: Option<String>,
+    /// Also list it as trusted, as `h5zwasm trust` does
+    #[arg(long)]
+    trust: bool,
+    /// Install it even if it can't read what the installed compressor of its name wrote
+    #[arg(long)]
+    replace: bool,
+}
+
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
+    let folder = arguments.to.clone().or_else(default_folder).ok_or_else(|| {
+        problem("can't find the plugin folder; set HDF5_PLUGIN_PATH, or name it with --to")
+    })?;
+    // What is validated is what gets installed, even if the file changes meanwhile.
+    let (wasm, name) = (files::read_wasm(&arguments.file)?, files::stem(&arguments.file));
+    let destination = folder.join(format!("{name}.wasm"));
+
+    // Data may have been written by the file that this one replaces, or by one that it will hide.
+    let earlier =
+        Some(destination.clone()).filter(|path| path.exists()).or(probe::find(runtime, &name).ok());
+    let differs = |path: &PathBuf| {
+        probe::read(path).is_ok_and(|old| old != wasm && Probe::load(runtime, &name, &old).is_ok())
+    };
+    let request = validate::Arguments {
+        file: arguments.file.clone(),
+        spec: arguments.spec.clone(),
+        against: earlier.filter(|path| !arguments.replace && differs(path)),
+        ..Default::default()
+    };
+    let report = validate::examine(runtime, &request, &wasm)?;
+    print(report.to_text())?;
+    match report.failures()[..] {
+        [] => {}
+        [validate::Check::Against] => {
+            return Err(problem(format_args!(
+                "not installed, as data that the present `{name}` wrote would become unreadable. \
+                 If there is none, add --replace"
+            )));
+        }
+        _ => return Err(problem("not installed, as it fails validation")),
+    }
+
+    if arguments.trust {
+        trust::set(&destination, &wasm, true)?;
+    }
+    files::write(&destination, &wasm)?;
+    let trusted = probe::is_listed(&probe::list_beside(&destination), &probe::hash_of(&wasm));
+    trust::precompile(runtime, &destination, &wasm, trusted)?;
+    warn_if_unused(runtime, &name, &destination);
+    print([format!(
+        "\nInstalled {}, {}.",
+        shown(&destination),
+        if trusted { "trusted" } else { "untrusted" }
+    )])
+}
+
+fn default_folder() -> Option<PathBuf> {
+    let listed = env::var_os("HDF5_PLUGIN_PATH").unwrap_or_default();
+    let has_filter =
+        |folder: &PathBuf| folder.as_os_str() != "" && folder.join("libh5zwasm.so").is_file();
+    env::split_paths(&listed).find(has_filter).or_else(crate::plugin_folder)
+}
+
+fn warn_if_unused(runtime: &Runtime, name: &str, installed: &Path) {
+    let message = match probe::find(runtime, name) {
+        Ok(used) if used.canonicalize().ok() == installed.canonicalize().ok() => return,
+        Ok(used) => format!("{} comes first in the search, and hides it", shown(&used)),
+        Err(_) => "its folder is not searched; add that to H5ZWASM_PATH".into(),
+    };
+    log::warn_once("install", message);
+}

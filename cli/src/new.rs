@@ -1,0 +1,83 @@
+//! `h5zwasm new`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use h5zwasm::{Result, probe};
+
+use crate::output::{print, problem, quoted, shown};
+use crate::{files, sdk};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The compressor's name, which is also the folder to make. It may be a path.
+    name: PathBuf,
+    /// The language
+    #[arg(long, value_enum, default_value = "rust", ignore_case = true)]
+    lang: Language,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Language {
+    Rust,
+    C,
+    #[value(alias = "c++", alias = "cxx")]
+    Cpp,
+}
+
+macro_rules! template {
+    ($name:literal) => {
+        include_str!(concat!("../../guests/templates/", $name))
+    };
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let folder = &arguments.name;
+    let absolute = std::path::absolute(folder).map_err(files::failed("find", folder))?;
+    let name = shown(absolute.file_name().unwrap_or_default().as_ref()).to_ascii_lowercase();
+    if !probe::is_name(&name) {
+        return Err(problem(format_args!(
+            "no spec could name `{name}`; use up to 64 letters, digits, - and _, and start with a \
+             letter or digit"
+        )));
+    }
+    if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        let folder = shown(folder);
+        return Err(problem(format_args!(
+            "{folder} exists and is no empty folder; choose another name"
+        )));
+    }
+
+    let (source, code, standard) = match arguments.lang {
+        Language::Rust => ("src/lib.rs".into(), template!("rust/lib.rs"), ""),
+        Language::C => (format!("{name}.c"), template!("c/compressor.c"), "c17"),
+        Language::Cpp => (format!("{name}.cpp"), template!("cpp/compressor.cpp"), "c++20"),
+    };
+    let write =
+        |file: &str, text: &str| files::write(&folder.join(file), text.replace("@NAME@", &name));
+    write(&source, code)?;
+    let hint = if arguments.lang == Language::Rust {
+        write("Cargo.toml", template!("rust/Cargo.toml.in"))?;
+        write(".gitignore", "/target/\n/*.wasm\n/*.failures/\n")?;
+        sdk::write_rust(folder)?;
+        "`cargo test` runs the codec natively, and `cargo doc --open` shows the SDK's manual."
+            .into()
+    } else {
+        let headers = format!("{}/sdk/include", sdk::BUILD_FOLDER);
+        write("compile_flags.txt", &format!("-std={standard}\n-Wall\n-Wextra\n-I{headers}\n"))?;
+        write(".gitignore", "/*.wasm\n/*.failures/\n")?;
+        sdk::write_c(folder)?;
+        format!(
+            "Each C and C++ file here and under `src/` is compiled, with the flags in \
+             `compile_flags.txt`.\n`{headers}/h5zwasm_compressor.h` describes the interface."
+        )
+    };
+    write(
+        "README.md",
+        &template!("README.md").replace("@SOURCE@", &source).replace("@HINT@", &hint),
+    )?;
+    print([
+        format!("Made {}. Next:\n", shown(&folder.join(source))),
+        format!("    cd {}\n    h5zwasm build\n    h5zwasm validate {name}.wasm", quoted(folder)),
+    ])
+}

@@ -1,0 +1,53 @@
+//! The SDKs, which the command carries so that a project needs no checkout and no registry.
+
+use std::path::Path;
+
+use h5zwasm::Result;
+
+use crate::files;
+
+/// Where a Rust project has its copy.
+pub const RUST_FOLDER: &str = "h5zwasm-sdk";
+/// Where C, C++ and CMake projects are built. Their copy is made anew with each build.
+pub const BUILD_FOLDER: &str = "build-wasm";
+
+type Files = &'static [(&'static str, &'static [u8])];
+
+macro_rules! embed {
+    ($($folder:expr => [$($name:literal),*]),*) => {
+        &[$($(($name, include_bytes!(concat!($folder, "/", $name)))),*),*]
+    };
+}
+
+const RUST: Files = embed!(
+    "../../guests/sdk" => [
+        "Cargo.toml", "derive/Cargo.toml", "derive/src/lib.rs", "src/block.rs", "src/derived.rs",
+        "src/error.rs", "src/glue.rs", "src/info.rs", "src/layout.rs", "src/lib.rs",
+        "src/options.rs"
+    ],
+    "../.." => ["wit/plugin.wit", "LICENSE-MIT"]
+);
+
+const C: Files = embed!(
+    "../../guests/sdk-c" => [
+        "include/h5zwasm_compressor.h", "include/fstream", "glue.c", "throw.cpp", "toolchain.cmake"
+    ],
+    env!("OUT_DIR") => ["h5zwasm_wit.c", "h5zwasm_wit.h", "h5zwasm_wit_component_type.o"],
+    "../.." => ["wit/plugin.wit"]
+);
+
+pub fn write_rust(project: &Path) -> Result<()> {
+    write(RUST, &project.join(RUST_FOLDER)).map(drop)
+}
+
+/// Tells whether any file has changed.
+pub fn write_c(project: &Path) -> Result<bool> {
+    files::write(&project.join(BUILD_FOLDER).join(".gitignore"), "*\n")?;
+    write(C, &project.join(BUILD_FOLDER).join("sdk"))
+}
+
+fn write(all: Files, folder: &Path) -> Result<bool> {
+    all.iter().try_fold(false, |changed, (name, contents)| {
+        Ok(files::write(&folder.join(name), contents)? || changed)
+    })
+}

@@ -1,0 +1,145 @@
+//! `h5zwasm validate`: the conformance suite.
+//!
+//! Each check of a case starts from new instances and depends on that case alone. So a failing case
+//! can be made smaller, saved, and replayed.
+
+mod against;
+mod cases;
+mod damage;
+mod description;
+mod memory;
+mod report;
+mod round_trip;
+mod settings;
+mod shrink;
+mod speed;
+mod state;
+mod suite;
+mod traits;
+mod trial;
+mod values;
+
+use std::path::PathBuf;
+
+use clap::Args;
+use h5zwasm::probe::{self, Probe, Setting};
+use h5zwasm::{Result, Runtime, Spec};
+
+use crate::output::{print, problem, shown};
+use crate::{data, files};
+use cases::Case;
+pub use report::Check;
+use report::{Report, Verdict};
+use suite::Suite;
+
+#[derive(Args, Default)]
+pub struct Arguments {
+    /// The compressor
+    #[arg(value_name = "FILE.wasm")]
+    pub file: PathBuf,
+    /// A pipeline that uses it. Options given there are fixed, and the others are varied.
+    #[arg(long)]
+    pub spec: Option<String>,
+    #[arg(long, value_name = "FILE", help = data::HELP)]
+    pub data: Option<PathBuf>,
+    /// Check that it reads what this earlier build wrote
+    #[arg(long, value_name = "OLD.wasm")]
+    pub against: Option<PathBuf>,
+    /// Check only this block, with only the options of --spec
+    #[arg(long, value_name = "FILE.npy", conflicts_with = "data")]
+    pub replay: Option<PathBuf>,
+    /// Where failing inputs go [default: NAME.failures]
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
+    let report = examine(runtime, arguments, &files::read_wasm(&arguments.file)?)?;
+    print(if arguments.json { vec![format!("{:#}", report.to_json())] } else { report.to_text() })?;
+    match &report.failures()[..] {
+        [] => Ok(()),
+        failed => Err(problem(format_args!(
+            "{} fails validation: {}",
+            shown(&arguments.file),
+            failed.iter().map(|check| check.name()).collect::<Vec<_>>().join(", ")
+        ))),
+    }
+}
+
+/// Fails only if the request is wrong. The compressor's faults are in the report.
+pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<Report> {
+    let spec = arguments.spec.as_deref().map(str::parse::<Spec>).transpose()?;
+    let samples = arguments.data.as_deref().map(data::load).transpose()?.unwrap_or_default();
+    let replay = arguments.replay.as_deref().map(data::npy::read).transpose()?;
+    let stem = files::stem(&arguments.file);
+    let load_old = |path: &PathBuf| {
+        Probe::load(runtime, &files::stem(path), &files::read_wasm(path)?)
+            .map_err(|error| error.within(format_args!("can't load {}", shown(path))))
+    };
+    let old = arguments.against.as_ref().map(load_old).transpose()?;
+
+    let mut report = Report::new(&arguments.file, probe::hash_of(wasm));
+    let probe = match Probe::load(runtime, &stem, wasm) {
+        Ok(probe) => probe,
+        Err(error) => {
+            report.add(Check::Component, Verdict::fail(error));
+            return Ok(report);
+        }
+    };
+    description::check(&mut report, &probe, &arguments.file);
+    if report.failures().contains(&Check::Description) {
+        return Ok(report);
+    }
+
+    let given = given_setting(spec.as_ref(), &stem, &probe)?;
+    let mut others =
+        spec.iter().flat_map(Setting::all_of).filter(|stage| stage.name() != given.name());
+    others.try_for_each(|stage| runtime.check(&stage.spec()))?;
+    let cases_for = |probe: &Probe| -> Result<Vec<Case>> {
+        let base = settings::base(probe, &given)?;
+        Ok(match &replay {
+            Some((layout, data)) => vec![Case::of_user(&base, layout.clone(), data.clone())],
+            None => cases::all(&base, &settings::variations(probe, &given, &base), &samples),
+        })
+    };
+    let suite = Suite { probe: &probe, arguments, name: given.name() };
+    let cases = cases_for(&probe)?;
+    let (verdict, sound) = round_trip::check(&suite, &cases);
+    report.add(Check::RoundTrip, verdict);
+    if !sound.is_empty() {
+        report.add(Check::Traits, traits::check(&suite, &sound));
+        report.add(Check::SameBytes, state::check_same_bytes(&suite, &sound));
+        report.add(Check::NoState, state::check_no_state(&suite, &sound));
+        report.add(Check::Damage, damage::check(&suite, &sound));
+        report.add(Check::Memory, memory::check(&suite, &sound));
+    }
+    if let Some(old) = &old {
+        // The spec may have options that the old build lacks.
+        let plain =
+            || Ok(cases::all(&settings::base(old, &Setting::new(given.name()))?, &[], &samples));
+        let cases: Result<_> = cases_for(old).or_else(|_| plain());
+        report.add(Check::Against, against::check(&suite, old, &cases?));
+    }
+    // Measuring drops the deadlines, so only a compressor that has behaved gets that far.
+    if report.failures().is_empty() && replay.is_none() {
+        let pipeline =
+            spec.map_or_else(|| settings::base(&probe, &given).map(|it| it.spec()), Ok)?;
+        let (verdict, measurements) = speed::check(&suite, runtime, &pipeline, samples, &sound)?;
+        report.add(Check::Speed, verdict);
+        report.measurements = measurements;
+    }
+    Ok(report)
+}
+
+/// The stage of `spec` that is this compressor.
+fn given_setting(spec: Option<&Spec>, stem: &str, probe: &Probe) -> Result<Setting> {
+    let names = [stem, &probe.info().name];
+    let Some(spec) = spec else {
+        return Ok(Setting::new(names[usize::from(!probe::is_name(stem))]));
+    };
+    let found = Setting::all_of(spec).into_iter().find(|stage| names.contains(&stage.name()));
+    found.ok_or_else(|| problem(format_args!("the spec \"{spec}\" has no stage `{stem}`")))
+}

@@ -1,0 +1,84 @@
+//! Whether a result depends on its call's arguments alone.
+
+use h5zwasm::probe::Probe;
+
+use super::cases::Case;
+use super::report::{Check, Verdict};
+use super::round_trip::difference;
+use super::suite::{Suite, spread};
+use super::trial::{Outcome, Stop, Trial, fault};
+use super::values::Values;
+
+/// How many cases get instances of their own.
+const CASES: usize = 300;
+
+pub fn check_same_bytes(suite: &Suite, cases: &[&Case]) -> Verdict {
+    let test = |case: &Case| {
+        let probe = suite.probe.fresh();
+        let trial = Trial::plan(&probe, case)?;
+        let first = trial.encode(&probe)?;
+        for probe in [&probe, &probe, &suite.probe.fresh()] {
+            if trial.encode(probe)? != first {
+                return fault("the same input gives other bytes the next time");
+            }
+        }
+        Ok(())
+    };
+    let passed = suite.sweep(Check::SameBytes, spread(cases, CASES), &test);
+    passed.map_or_else(|verdict| verdict, |_| Verdict::pass("the same input gives the same bytes"))
+}
+
+pub fn check_no_state(suite: &Suite, cases: &[&Case]) -> Verdict {
+    let test = |case: &Case| {
+        let used = suite.probe.fresh();
+        let larger = [2 * case.count().min(1 << 16) + 100];
+        let larger = Case::new(&case.setting, case.layout.element(), &larger, Values::Random);
+        for other in [larger, case.with(Values::Noisy)] {
+            // Whether these pass is for another check to say.
+            _ = Trial::plan(&used, &other).and_then(|trial| trial.run(&used));
+            compare(&used, case)?;
+        }
+        Ok(())
+    };
+    if let Err(verdict) = suite.sweep(Check::NoState, spread(cases, CASES), &test) {
+        return verdict;
+    }
+    // Some state takes many calls, or other types and options, to show.
+    let mut used = suite.probe.fresh();
+    for case in cases {
+        if let Err(Stop::Fault(fault)) = compare(&used, case) {
+            return suite.save(Check::NoState, case, &fault, false);
+        }
+        // The host drops an instance that has grown, and a leak is for another check to find.
+        if used.memory() > 128 << 20 {
+            used = used.fresh();
+        }
+    }
+    Verdict::pass("no call depends on an earlier one")
+}
+
+/// Holds instances that have been used against new ones.
+fn compare(used: &Probe, case: &Case) -> Outcome {
+    let fresh = used.fresh();
+    let trial = Trial::plan(&fresh, case)?;
+    let (stream, back) = trial.run(&fresh)?;
+    let on_used = || {
+        if Trial::plan(used, case)?.planned != trial.planned {
+            return fault("plan gives another answer");
+        }
+        if trial.encode(used)? != stream {
+            return fault("encode gives other bytes");
+        }
+        let change = difference(case.layout.element(), &back, &trial.decode(used, &stream)?);
+        change.map_or(Ok(()), |change| fault(format_args!("decode's {change}")))
+    };
+    let blame = |what| format!("it depends on an earlier call: after other blocks, {what}");
+    match on_used() {
+        Ok(()) => Ok(()),
+        Err(Stop::Declined(reason)) => fault(blame(format!("it declines this one: {reason}"))),
+        Err(Stop::Fault(mut fault)) => {
+            fault.message = blame(fault.message);
+            Err(Stop::Fault(fault))
+        }
+    }
+}

@@ -1,0 +1,27 @@
+# Makes CMake build for the sandbox. `h5zwasm build` puts the tools and the library beside this file.
+set(H5ZWASM TRUE)
+set(CMAKE_SYSTEM_NAME Generic)
+set(CMAKE_SYSTEM_PROCESSOR wasm32)
+
+set(CMAKE_C_COMPILER "${CMAKE_CURRENT_LIST_DIR}/cc")
+set(CMAKE_CXX_COMPILER "${CMAKE_CURRENT_LIST_DIR}/c++")
+set(CMAKE_AR "${CMAKE_CURRENT_LIST_DIR}/ar" CACHE FILEPATH "")
+set(CMAKE_RANLIB "${CMAKE_CURRENT_LIST_DIR}/ranlib" CACHE FILEPATH "")
+set(CMAKE_LINK_DEPENDS_USE_LINKER FALSE)
+set(CMAKE_CXX_SCAN_FOR_MODULES FALSE)
+
+foreach(language C CXX)
+  set(CMAKE_EXECUTABLE_SUFFIX_${language} ".wasm")
+  set(CMAKE_${language}_STANDARD_LIBRARIES "\"${CMAKE_CURRENT_LIST_DIR}/libh5zwasm_compressor.a\"")
+endforeach()
+
+# This machine's libraries are native code, and a compressor has one thread.
+set(CMAKE_FIND_ROOT_PATH "${CMAKE_SOURCE_DIR}")
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} "${CMAKE_CURRENT_LIST_DIR}")
+unset(ENV{PKG_CONFIG_PATH})
+set(CMAKE_DISABLE_FIND_PACKAGE_OpenMP TRUE)
+set(BUILD_SHARED_LIBS OFF CACHE BOOL "")

@@ -1,0 +1,76 @@
+//! Holding a lossy compressor to its error bound, whatever it does.
+//!
+//! Values that no bound can describe are hidden from it. What it wrote is decoded, and every value
+//! that was hidden or came back too far off is stored exactly, as a patch.
+
+pub(crate) mod patches;
+
+use std::borrow::Cow;
+
+use crate::memory::copy_of;
+use crate::number::Number;
+use crate::{Element, Result, with_number};
+
+/// The promise for one chunk. All blocks and values here are little-endian.
+pub(crate) struct Guard<'a> {
+    pub element: Element,
+    pub abs: f64,
+    pub fill: Option<&'a [u8]>,
+}
+
+impl Guard<'_> {
+    /// The least and the greatest valid value of a block. Zero doesn't count, since it may be
+    /// the padding of an edge chunk.
+    pub fn range(&self, block: &[u8]) -> Option<(f64, f64)> {
+        with_number!(self.element, T => {
+            let fill = self.fill.map(T::read);
+            let valid = values::<T>(block).filter(|value| !is_special(*value, fill));
+            let points = valid.map(T::to_f64).filter(|value| *value != 0.0).map(|it| (it, it));
+            points.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        }, else None)
+    }
+
+    /// The block with a valid neighbour in place of each NaN, infinity and fill value.
+    pub fn hide<'b>(&self, block: &'b [u8]) -> Result<Cow<'b, [u8]>> {
+        with_number!(self.element, T => {
+            let fill = self.fill.map(T::read);
+            if !values::<T>(block).any(|value| is_special(value, fill)) {
+                return Ok(block.into());
+            }
+            let first = values::<T>(block).find(|value| !is_special(*value, fill));
+            let mut neighbour = first.unwrap_or(<T as Number>::from_f64(0.0));
+            let mut hidden = copy_of(block)?;
+            for place in hidden.chunks_exact_mut(T::SIZE) {
+                match T::read(place) {
+                    value if is_special(value, fill) => {
+                        place.copy_from_slice(neighbour.bytes().as_ref());
+                    }
+                    value => neighbour = value,
+                }
+            }
+            Ok(hidden.into())
+        }, else Ok(block.into()))
+    }
+
+    /// The patches that make `decoded` keep the promise for `block`.
+    pub fn patches(&self, block: &[u8], decoded: &[u8]) -> Vec<u8> {
+        let missed: Vec<u32> = with_number!(self.element, T => {
+            let fill = self.fill.map(T::read);
+            // A valid value that turned into the fill value would pass for missing.
+            let kept = |(value, back): (T, T)| {
+                value.is_within(back, self.abs) && Some(value) != fill && Some(back) != fill
+            };
+            let pairs = (0..).zip(values::<T>(block).zip(values::<T>(decoded)));
+            pairs.filter_map(|(index, pair)| (!kept(pair)).then_some(index)).collect()
+        }, else (0..(block.len() / self.element.size()) as u32).collect());
+        patches::write(block, self.element.size(), missed)
+    }
+}
+
+fn values<T: Number>(block: &[u8]) -> impl Iterator<Item = T> {
+    block.chunks_exact(T::SIZE).map(T::read)
+}
+
+fn is_special<T: Number>(value: T, fill: Option<T>) -> bool {
+    !value.to_f64().is_finite() || Some(value) == fill
+}

@@ -1,0 +1,107 @@
+//! The numeric element types, for code that must look at values.
+
+use half::f16;
+
+/// A number as blocks hold it.
+pub trait Number: Copy + PartialEq + std::fmt::Debug {
+    /// Bytes per number.
+    const SIZE: usize = size_of::<Self>();
+
+    /// From exactly its bytes, little-endian.
+    fn read(bytes: &[u8]) -> Self;
+    /// Its bytes, little-endian.
+    fn bytes(self) -> impl AsRef<[u8]>;
+    /// The value, rounded if it is a large integer.
+    fn to_f64(self) -> f64;
+    /// The nearest value that the type has.
+    fn from_f64(value: f64) -> Self;
+    /// The value that a user means by this text, unless it is out of range.
+    fn parse(text: &str) -> Option<Self>;
+    /// Whether `other` differs by at most `bound`, which is never so for NaN or an infinity.
+    fn is_within(self, other: Self, bound: f64) -> bool;
+}
+
+macro_rules! bytes {
+    () => {
+        fn read(bytes: &[u8]) -> Self {
+            Self::from_le_bytes(bytes.try_into().expect("the slice holds one number"))
+        }
+
+        fn bytes(self) -> impl AsRef<[u8]> {
+            self.to_le_bytes()
+        }
+    };
+}
+
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl Number for $type {
+            bytes!();
+
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+
+            fn from_f64(value: f64) -> Self {
+                value.round() as Self
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                let whole = |real: &f64| real.fract() == 0.0 && real.abs() < 9e15;
+                let from_real = || (text.parse().ok().filter(whole)? as i64).try_into().ok();
+                text.parse().ok().or_else(from_real)
+            }
+
+            fn is_within(self, other: Self, bound: f64) -> bool {
+                u64::from(self.abs_diff(other)) <= bound as u64
+            }
+        }
+    )*};
+}
+integers!(u8, i8, u16, i16, u32, i32, u64, i64);
+
+macro_rules! floats {
+    ($($type:ty => $from_f64:expr),*) => {$(
+        impl Number for $type {
+            bytes!();
+
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+
+            fn from_f64(value: f64) -> Self {
+                $from_f64(value)
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                let wide: f64 = text.parse().ok()?;
+                Some($from_f64(wide)).filter(|narrow: &Self| narrow.is_finite() == wide.is_finite())
+            }
+
+            fn is_within(self, other: Self, bound: f64) -> bool {
+                (f64::from(self) - f64::from(other)).abs() <= bound
+            }
+        }
+    )*};
+}
+floats!(f16 => f16::from_f64, f32 => |wide| wide as f32, f64 => std::convert::identity);
+
+/// Evaluates `$body` with `$T` standing for the type of a numeric element, or else `$other`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_number {
+    ($element:expr, $T:ident => $body:expr, else $other:expr) => {
+        $crate::with_number!($element, $T => $body, else $other;
+            U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64,
+            F16 $crate::probe::f16, F32 f32, F64 f64)
+    };
+    ($element:expr, $T:ident => $body:expr, else $other:expr; $($case:ident $type:ty),*) => {
+        match $element {
+            $($crate::Element::$case => {
+                type $T = $type;
+                $body
+            })*
+            _ => $other,
+        }
+    };
+}

@@ -1,0 +1,139 @@
+//! What the `h5zwasm` command needs in order to examine one compressor. It is no public API.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use half::f16;
+
+pub use crate::catalog::trust::{is_listed, list_beside};
+pub use crate::catalog::{hash_of, read};
+use crate::frame::{Cut, max_stream_len};
+pub use crate::info::Domain;
+pub use crate::number::Number;
+use crate::sandbox::Compressor;
+pub use crate::sandbox::Planned;
+pub use crate::sandbox::wit::{Options, Value};
+pub use crate::spec::is_name;
+use crate::spec::{Argument, Stage};
+use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
+
+/// A compressor under deadlines, with one instance for writing and one for reading.
+///
+/// An instance is replaced only after an error that is reported.
+pub struct Probe {
+    compressor: Compressor,
+    wasm: Arc<[u8]>,
+}
+
+impl Probe {
+    /// `name` is for messages.
+    pub fn load(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<Self> {
+        let compressor = runtime.0.catalog.load_bytes(name, wasm, false)?.apart();
+        Ok(Self { compressor, wasm: wasm.into() })
+    }
+
+    /// The same compressor, on instances that have never been called.
+    pub fn fresh(&self) -> Self {
+        Self { compressor: self.compressor.apart(), wasm: Arc::clone(&self.wasm) }
+    }
+
+    /// Makes `name` stand for this compressor in the runtime's new pipelines.
+    pub fn pin(&self, runtime: &Runtime, name: &str, trusted: bool) -> Result<()> {
+        let catalog = &runtime.0.catalog;
+        catalog.pin(name, catalog.load_bytes(name, &self.wasm, trusted)?);
+        Ok(())
+    }
+
+    /// Its description.
+    pub fn info(&self) -> &Info {
+        self.compressor.info()
+    }
+
+    /// The version of the interface that it exports, and the interfaces that it imports.
+    pub fn interfaces(&self) -> (&str, &[String]) {
+        self.compressor.interfaces()
+    }
+
+    /// The bytes of memory that its instances hold.
+    pub fn memory(&self) -> usize {
+        self.compressor.memory()
+    }
+
+    /// What it is handed for a setting.
+    pub fn bind(&self, setting: &Setting) -> Result<Options> {
+        Ok(options::bind(&setting.0, self.info())?.guest)
+    }
+
+    /// Its answer to `plan`.
+    pub fn plan(&self, options: &Options, input: &Layout) -> Result<Planned> {
+        self.compressor.plan(options, input)
+    }
+
+    /// Its stream for a block.
+    pub fn encode(&self, options: &Options, input: &Layout, data: &[u8]) -> Result<Vec<u8>> {
+        self.compressor.encode(options, input, data, max_stream_len(data.len()), <[u8]>::to_vec)
+    }
+
+    /// Its block for a stream.
+    pub fn decode(&self, output: &Layout, format: u32, stream: &[u8]) -> Result<Vec<u8>> {
+        self.compressor.decode(output, format, stream, <[u8]>::to_vec)
+    }
+}
+
+/// One stage of a spec. It prints as a spec.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting(Stage);
+
+impl Setting {
+    /// A compressor with no options given.
+    pub fn new(name: &str) -> Self {
+        Self(Stage { name: name.into(), options: Vec::new() })
+    }
+
+    /// The stages of a spec.
+    pub fn all_of(spec: &Spec) -> Vec<Self> {
+        spec.stages.iter().cloned().map(Self).collect()
+    }
+
+    /// The compressor's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether an option is given.
+    pub fn has(&self, option: &str) -> bool {
+        self.0.options.iter().any(|(name, _)| name == option)
+    }
+
+    /// Gives an option this value, in place of any other.
+    pub fn with(mut self, option: &str, value: &str) -> Self {
+        self.0.options.retain(|(name, _)| name != option);
+        self.0.options.push((option.into(), Argument::Word(value.into())));
+        self
+    }
+
+    /// A pipeline of this stage alone.
+    pub fn spec(&self) -> Spec {
+        Spec { stages: vec![self.0.clone()] }
+    }
+}
+
+/// The file that a compressor's name stands for.
+pub fn find(runtime: &Runtime, name: &str) -> Result<PathBuf> {
+    runtime.0.catalog.find(name)
+}
+
+/// Refuses an answer to `plan` as a pipeline would.
+pub fn check_answer(planned: &Planned, block: &Layout) -> Result<()> {
+    pipeline::check_answer(planned, block)
+}
+
+/// Encodes a chunk, and fails where a pipeline would keep a block raw and warn.
+pub fn encode_strictly<'a>(pipeline: &Pipeline, chunk: &'a [u8]) -> Result<Encoded<'a>> {
+    pipeline.encode_strictly(chunk)
+}
+
+/// The parts, of about `target` bytes each, that follow each other in an array's memory.
+pub fn slabs(layout: &Layout, target: usize) -> impl Iterator<Item = Layout> {
+    Cut::aiming_for(layout, target).blocks(layout)
+}

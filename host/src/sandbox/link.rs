@@ -1,0 +1,113 @@
+//! What a component may import and must export, and what to say of a file that isn't one.
+
+use wasmtime::component::{Component, HasSelf, Linker};
+
+use super::instance::Caps;
+use super::{explain, wasi, wit};
+use crate::error::excerpt;
+use crate::{Error, Result};
+
+const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
+/// The major and minor version of the WIT packages that this host implements.
+const VERSION: (u64, u64) = (1, 0);
+
+/// A component that is ready to start.
+#[derive(Clone)]
+pub struct Linked {
+    pub component: wit::BasicPre<Caps>,
+    /// The version of the interface that it exports.
+    pub version: String,
+    pub imports: Vec<String>,
+}
+
+pub fn check_header(wasm: &[u8]) -> Result<()> {
+    let is_text = || str::from_utf8(&wasm[..wasm.len().min(64)]).is_ok_and(|s| !s.contains('\0'));
+    let problem = match wasm {
+        [] => "the file is empty; build or copy it again",
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            "it is a core WebAssembly module, not a component; wrap it with `h5zwasm build FILE`"
+        }
+        [0, b'a', b's', b'm', ..] => return Ok(()),
+        [0x7f, b'E', b'L', b'F', ..] => {
+            "it is native code, not a WebAssembly file; compile the source with `h5zwasm build`"
+        }
+        _ if wasm.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer, not a WebAssembly file; fetch it with `git lfs pull`"
+        }
+        _ if is_text() => {
+            "it is a text file, not a WebAssembly file; download it again as a raw file, or \
+             compile the source with `h5zwasm build`"
+        }
+        _ => "it is not a WebAssembly file; download or build it again",
+    };
+    Err(Error::unavailable(problem))
+}
+
+pub fn link(component: &Component) -> Result<Linked> {
+    let (engine, ty) = (component.engine(), component.component_type());
+    let version = ty
+        .exports(engine)
+        .find_map(|(name, _)| name.strip_prefix(COMPRESSOR)?.strip_prefix('@'))
+        .ok_or_else(|| {
+            Error::unavailable(format_args!(
+                "it is a component, but no compressor: it doesn't export {COMPRESSOR}. \
+                 `h5zwasm new` writes a project that does"
+            ))
+        })?;
+    check_version(COMPRESSOR, version)?;
+
+    let unfit = |error: wasmtime::Error| {
+        let cause = explain(&error);
+        Error::unavailable(format_args!("it doesn't fit {COMPRESSOR}@{version}: {cause}"))
+    };
+    let mut linker = Linker::new(engine);
+    wit::Basic::add_to_linker::<_, HasSelf<_>>(&mut linker, |caps| caps).map_err(unfit)?;
+    let mut imports = Vec::new();
+    for (name, import) in ty.imports(engine) {
+        match name.split_once('@').unwrap_or((name, "")) {
+            (ours @ ("h5zwasm:plugin/types" | "h5zwasm:plugin/log"), version) => {
+                check_version(ours, version)?;
+            }
+            (interface, version)
+                if interface.starts_with("wasi:") && version.starts_with("0.2.") =>
+            {
+                wasi::close(&mut linker, name, &import.ty).map_err(unfit)?;
+            }
+            _ => {
+                let name = excerpt(name, 100);
+                return Err(Error::unavailable(format_args!(
+                    "it imports `{name}`, which this h5zwasm doesn't provide; upgrade h5zwasm, or \
+                     build the compressor without it"
+                )));
+            }
+        }
+        imports.push(excerpt(name, 100));
+    }
+    let component =
+        linker.instantiate_pre(component).and_then(wit::BasicPre::new).map_err(unfit)?;
+    Ok(Linked { component, version: excerpt(version, 40), imports })
+}
+
+fn check_version(interface: &str, version: &str) -> Result<()> {
+    let mut numbers = version.split('.').map_while(|number| number.parse().ok());
+    let (major, minor) = VERSION;
+    let remedy = match numbers.next().zip(numbers.next()) {
+        Some(found) if found > VERSION => "upgrade h5zwasm, or ask for a build for this version",
+        Some((found, _)) if found == major => return Ok(()),
+        _ => "build it again with `h5zwasm build`",
+    };
+    Err(Error::unavailable(format_args!(
+        "it is a component for version {} of {interface}, and this h5zwasm has version \
+         {major}.{minor}; {remedy}",
+        excerpt(version, 40)
+    )))
+}
+
+impl wit::TypesHost for Caps {}
+
+impl wit::LogHost for Caps {
+    fn write(&mut self, line: String) {
+        self.print(line.as_bytes());
+        self.print(b"\n");
+    }
+}
