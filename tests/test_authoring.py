@@ -149,6 +149,7 @@ def test_an_existing_cmake_project():
     assert "--target NAME" in build("p", status=1).stderr
     assert build("p", "--target", "compressor").stdout == f"{Path.cwd()}/p/probe.wasm\n"
     assert messages_of("probe", "p") == ""
+    build(Path("p").rename("moved"), "--target", "compressor")
 
 
 def test_a_core_module_is_wrapped(monkeypatch):

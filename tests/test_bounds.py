@@ -57,12 +57,13 @@ def test_integers(bound, changed):
     assert (back != data).any() == changed
 
 
-def test_rel_leaves_out_the_fill_value_and_the_padding():
+@pytest.mark.parametrize(("fill", "option"), [(-9999, ", fill=-9999"), (9e36, "")])
+def test_rel_leaves_out_the_fill_value_and_the_padding(fill, option):
     data = 1000 + waves((300, 1000), "f4")
-    data[7] = 9e36
-    write("a.h5", data, (256, 1000), **h5zwasm.filter("grid(rel=0.01, fill=9e36)|zstd"))
+    data[7] = fill
+    write("a.h5", data, (256, 1000), **h5zwasm.filter(f"grid(rel=0.01{option})|zstd"))
     back = read("a.h5")
-    assert_within(back, data, 0.01 * 180, fill=np.float32(9e36))
+    assert_within(back, data, 0.01 * 180, fill=np.float32(fill))
     assert np.abs(back - data).max() > 0.1
 
 

@@ -39,9 +39,11 @@ def test_a_faulty_compressor_is_not_installed(cli, gallery, plugin_copy):
 
 def test_an_upgrade_must_read_the_old_data(cli, gallery, plugin_copy):
     shutil.copy(gallery("inverse"), plugin_copy / "store.wasm")
-    assert "would become unreadable" in cli("install", gallery("store"), status=1).stderr
+    assert "can't take over the data" in cli("install", gallery("store"), status=1).stderr
     assert (plugin_copy / "store.wasm").read_bytes() == gallery("inverse").read_bytes()
     assert ", trusted" in cli("install", gallery("store"), "--replace", "--trust").stdout
+    (backup,) = plugin_copy.glob("store.wasm.*.old")
+    assert backup.read_bytes() == gallery("inverse").read_bytes()
 
 
 def test_a_folder_that_is_not_searched(cli, gallery):

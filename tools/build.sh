@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds the host and the guests, and lays them out under dist/.
 
-stock=(bitshuffle deflate lz4 shuffle zstd)
+stock=(best bitshuffle deflate lz4 shuffle zstd)
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
 
 # guest_cargo WORKSPACE COMMAND [ARGS...]

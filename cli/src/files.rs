@@ -14,6 +14,12 @@ pub fn failed<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error 
 }
 
 pub fn read_wasm(path: &Path) -> Result<Vec<u8>> {
+    if path.is_dir() {
+        let path = shown(path);
+        return Err(problem(format_args!(
+            "{path} is a folder; name the .wasm file that `h5zwasm build` makes"
+        )));
+    }
     probe::read(path).map_err(|error| error.within(format_args!("can't read {}", shown(path))))
 }
 

@@ -56,13 +56,19 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         [] => {}
         [validate::Check::Against] => {
             return Err(problem(format_args!(
-                "not installed, as data that the present `{name}` wrote would become unreadable. \
-                 If there is none, add --replace"
+                "not installed, as it can't take over the data of the present `{name}`. If this is \
+                 another compressor, give it another name. If there is no such data, add --replace"
             )));
         }
         _ => return Err(problem("not installed, as it fails validation")),
     }
 
+    // The old build may be the only decoder of some data.
+    if let Some(old) = probe::read(&destination).ok().filter(|old| *old != wasm) {
+        let backup = folder.join(format!("{name}.wasm.{}.old", &probe::hash_of(&old)[..12]));
+        files::write(&backup, &old)?;
+        trust::set(&destination, &old, false)?;
+    }
     if arguments.trust {
         trust::set(&destination, &wasm, true)?;
     }

@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod cd_values;
 mod data;
+mod explain;
 mod files;
 mod install;
 mod list;
@@ -35,6 +36,8 @@ enum Command {
     /// Check a spec, and print the filter parameters that stand for it
     #[command(after_help = cd_values::EXAMPLES)]
     CdValues(cd_values::Arguments),
+    /// Print a spec's tree, with each node's share of the threads
+    Explain(explain::Arguments),
     /// Measure the ratio and speed of pipelines on your data
     Bench(bench::Arguments),
     /// Start a compressor: write a small project that already works
@@ -69,8 +72,9 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::List => output::print(list::report(runtime)),
         Command::CdValues(arguments) => output::print(cd_values::report(runtime, &arguments)?),
+        Command::Explain(arguments) => explain::run(runtime, &arguments),
         Command::Bench(arguments) => bench::run(runtime, &arguments),
-        Command::New(arguments) => new::run(&arguments),
+        Command::New(arguments) => new::run(runtime, &arguments),
         Command::Build(arguments) => build::run(runtime, &arguments),
         Command::Validate(arguments) => validate::run(runtime, &arguments),
         Command::Install(arguments) => install::run(runtime, &arguments),

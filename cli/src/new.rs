@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use h5zwasm::{Result, probe};
+use h5zwasm::{Result, Runtime, log, probe};
 
 use crate::output::{print, problem, quoted, shown};
 use crate::{files, sdk};
@@ -31,7 +31,7 @@ macro_rules! template {
     };
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let folder = &arguments.name;
     let absolute = std::path::absolute(folder).map_err(files::failed("find", folder))?;
     let name = shown(absolute.file_name().unwrap_or_default().as_ref()).to_ascii_lowercase();
@@ -46,6 +46,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return Err(problem(format_args!(
             "{folder} exists and is no empty folder; choose another name"
         )));
+    }
+
+    if let Ok(taken) = probe::find(runtime, &name) {
+        let message = format_args!(
+            "{} has this name too, and data tells compressors apart by name alone",
+            shown(&taken)
+        );
+        log::warn_once("name", message);
     }
 
     let (source, code, standard) = match arguments.lang {

@@ -24,8 +24,10 @@ pub struct Arguments {
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let name = shown(&arguments.compressor).to_ascii_lowercase();
-    let path = if probe::is_name(&name) {
-        probe::find(runtime, &name)?
+    let name =
+        name.strip_suffix(".wasm").filter(|_| !arguments.compressor.exists()).unwrap_or(&name);
+    let path = if probe::is_name(name) {
+        probe::find(runtime, name)?
     } else {
         arguments.compressor.clone()
     };

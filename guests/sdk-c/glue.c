@@ -33,6 +33,8 @@ static uint32_t known_format;
 static EXPORT(info_t) info;
 static EXPORT(stage_t) stage;
 static Options given;
+static bool decoding;
+static size_t stream_room;
 static Bytes stream;
 static char message[512];
 
@@ -90,6 +92,7 @@ void h5zw_compressor(const char *name, const char *version, const char *summary,
     info.name = copy(name);
     info.version = copy(version);
     info.summary = copy(summary);
+    if (!format) die("stream formats start from 1", "");
     known_format = format;
 }
 
@@ -155,7 +158,9 @@ static Value *find(const char *option) {
 
 static Value *need(const char *option, uint8_t kind) {
     Value *value = find(option);
-    if (!value || value->tag != kind) die("it has no value of that kind for the option ", option);
+    if (decoding) die("h5zw_decode gets no options, so the stream must hold ", option);
+    if (!value) die("it reads an option that is not declared, or not given: ", option);
+    if (value->tag != kind) die("it reads an option as another kind than it declares: ", option);
     return value;
 }
 
@@ -191,7 +196,9 @@ void h5zw_output(const h5zw_layout *layout) {
 }
 
 uint8_t *h5zw_stream(size_t size) {
-    stream = (Bytes){resize(stream.ptr, size), size};
+    /* Shrinking would gain nothing, as the host takes the bytes at once. */
+    if (size == 0 || size > stream_room) stream.ptr = resize(stream.ptr, stream_room = size);
+    stream.len = size;
     return stream.ptr;
 }
 
@@ -209,7 +216,8 @@ static h5zw_layout begin(Layout *wit, Options *options) {
         EXPORT(info_free)(&unused);
     }
     given = options ? *options : (Options){0};
-    strcpy(message, "it gave no reason");
+    decoding = !options;
+    message[0] = 0;
     h5zw_layout layout = {.element_size = wit->element_size, .rank = wit->shape.len, .count = 1};
     for (int index = 0; index < ELEMENT_COUNT; index++)
         if (equals(wit->element, ELEMENTS[index])) layout.element = 1u << index;
@@ -226,8 +234,9 @@ static bool end(h5zw_status status, Error *error) {
     h5zwasm_plugin_types_options_free(&given);
     given = (Options){0};
     if (status == H5ZW_OK) return true;
-    *error =
-        (Error){copy((unsigned)status < H5ZW_FAILED ? KINDS[status] : "failed"), copy(message)};
+    const char *kind = (unsigned)status < H5ZW_FAILED ? KINDS[status] : "failed";
+    if (!message[0]) h5zw_fail(status, "it says \"%s\", and gives no reason", kind);
+    *error = (Error){copy(kind), copy(message)};
     return false;
 }
 
@@ -237,6 +246,7 @@ static bool deliver(h5zw_status status, Bytes *argument, Bytes *result, Error *e
     if (status != H5ZW_OK) h5zw_stream(0);
     *result = stream;
     stream = (Bytes){0};
+    stream_room = 0;
     return end(status, error);
 }
 

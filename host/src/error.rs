@@ -21,6 +21,12 @@ pub enum ErrorKind {
     Timeout,
     /// The process has run out of memory.
     Memory,
+    /// Reading or writing a file has failed.
+    Io,
+    /// The caller has asked to stop.
+    Interrupted,
+    /// All data is stored, but a compressor has failed, so some of it is not compressed.
+    StoredRaw,
 }
 
 /// A failure, with a message for the user that names the cause.

@@ -52,6 +52,8 @@ pub enum Domain {
     Real(Option<f64>, Option<f64>),
     /// Any text, if there are no choices.
     Text(Vec<String>),
+    /// A child, in brackets.
+    Pipeline,
 }
 
 impl Info {
@@ -98,6 +100,7 @@ impl OptionInfo {
             "int" => Domain::Int(int("min"), int("max")),
             "real" => Domain::Real(real("min"), real("max")),
             "text" => Domain::Text(choices.collect()),
+            "pipeline" => Domain::Pipeline,
             kind => {
                 let kind = excerpt(kind, 40);
                 return Err(Error::unavailable(format_args!(
@@ -105,11 +108,13 @@ impl OptionInfo {
                 )));
             }
         };
+        // Reading takes a child from the stored spec, where a default would be missing.
+        let default = get("default").filter(|_| !matches!(domain, Domain::Pipeline)).cloned();
         Ok(Self {
             name,
             help: excerpt(&option.help, 200),
             domain,
-            default: get("default").cloned(),
+            default,
             required: matches!(get("required"), Some(Value::Flag(true))),
         })
     }
@@ -141,6 +146,7 @@ impl fmt::Display for Domain {
         }
         match self {
             Self::Flag => f.write_str("true or false"),
+            Self::Pipeline => f.write_str("a pipeline in brackets"),
             Self::Int(min, max) => write!(f, "an integer{}", range(*min, *max)),
             Self::Real(min, max) => write!(f, "a finite number{}", range(*min, *max)),
             Self::Text(choices) if choices.is_empty() => f.write_str("text"),

@@ -21,10 +21,12 @@
 
 mod catalog;
 mod contents;
+mod counters;
 mod error;
 mod frame;
 mod guard;
 mod info;
+mod janitor;
 mod layout;
 #[doc(hidden)]
 pub mod log;
@@ -35,6 +37,7 @@ mod pipeline;
 mod pool;
 #[doc(hidden)]
 pub mod probe;
+mod resources;
 mod runtime;
 mod sandbox;
 mod settings;
@@ -44,11 +47,15 @@ pub mod wire;
 
 pub use catalog::Installed;
 pub use contents::{Array, Contents};
+pub use counters::counters;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::Encoded;
 pub use info::{Info, OptionInfo};
 pub use layout::{Element, Layout};
 pub use pipeline::{Opened, Pipeline};
+pub use resources::{Grant, Resources};
 pub use runtime::Runtime;
 pub use settings::Settings;
 pub use spec::Spec;
+#[doc(hidden)]
+pub use {counters::Counter, memory::Buffer, pool::Queue};

@@ -48,6 +48,13 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
     Ok(Bound { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill })
 }
 
+/// Checks the options that are given. A parent may yet supply those that are required.
+pub(crate) fn check_given(stage: &Stage, info: &Info) -> Result<()> {
+    let mut lenient = info.clone();
+    lenient.options.iter_mut().for_each(|option| option.required = false);
+    bind(stage, &lenient).map(drop)
+}
+
 /// The options with another `abs`, or the nearest that the compressor takes.
 pub(crate) fn with_abs(options: &Options, info: &Info, abs: f64) -> Options {
     let abs = match info.options.iter().find(|option| option.name == "abs").map(|it| &it.domain) {
@@ -109,8 +116,13 @@ fn convert(argument: &Argument, domain: &Domain) -> Option<Value> {
     fn within<T: PartialOrd + Copy>(value: T, min: Option<T>, max: Option<T>) -> Option<T> {
         (min.is_none_or(|min| min <= value) && max.is_none_or(|max| value <= max)).then_some(value)
     }
-    let Argument::Word(word) = argument else { return None };
+    let word = match (argument, domain) {
+        (Argument::Word(word), _) => word,
+        (Argument::Child(child), Domain::Pipeline) => return Some(Value::Text(child.to_string())),
+        (Argument::Child(_), _) => return None,
+    };
     match domain {
+        Domain::Pipeline => None,
         Domain::Flag => match word.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Some(Value::Flag(true)),
             "false" | "no" | "off" | "0" => Some(Value::Flag(false)),

@@ -10,9 +10,10 @@ pub use crate::catalog::{hash_of, read};
 use crate::frame::{Cut, max_stream_len};
 pub use crate::info::Domain;
 pub use crate::number::Number;
-use crate::sandbox::Compressor;
+use crate::pipeline::Node;
 pub use crate::sandbox::Planned;
 pub use crate::sandbox::wit::{Options, Value};
+use crate::sandbox::{Compressor, Lender};
 pub use crate::spec::is_name;
 use crate::spec::{Argument, Stage};
 use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
@@ -23,18 +24,30 @@ use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pip
 pub struct Probe {
     compressor: Compressor,
     wasm: Arc<[u8]>,
+    runtime: Runtime,
+}
+
+/// What a compressor is handed for a setting.
+pub struct Bound {
+    /// With defaults filled in.
+    pub options: Options,
+    node: Arc<dyn Lender>,
 }
 
 impl Probe {
     /// `name` is for messages.
     pub fn load(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<Self> {
         let compressor = runtime.0.catalog.load_bytes(name, wasm, false)?.apart();
-        Ok(Self { compressor, wasm: wasm.into() })
+        Ok(Self { compressor, wasm: wasm.into(), runtime: runtime.clone() })
     }
 
     /// The same compressor, on instances that have never been called.
     pub fn fresh(&self) -> Self {
-        Self { compressor: self.compressor.apart(), wasm: Arc::clone(&self.wasm) }
+        Self {
+            compressor: self.compressor.apart(),
+            wasm: Arc::clone(&self.wasm),
+            runtime: self.runtime.clone(),
+        }
     }
 
     /// Makes `name` stand for this compressor in the runtime's new pipelines.
@@ -59,24 +72,37 @@ impl Probe {
         self.compressor.memory()
     }
 
-    /// What it is handed for a setting.
-    pub fn bind(&self, setting: &Setting) -> Result<Options> {
-        Ok(options::bind(&setting.0, self.info())?.guest)
+    /// The runtime that it was loaded into.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// Checks a setting.
+    pub fn bind(&self, setting: &Setting) -> Result<Bound> {
+        let options = options::bind(&setting.0, self.info())?.guest;
+        Ok(Bound { options, node: Node::lender(&self.runtime, "", &setting.0, None) })
     }
 
     /// Its answer to `plan`.
-    pub fn plan(&self, options: &Options, input: &Layout) -> Result<Planned> {
-        self.compressor.plan(options, input)
+    pub fn plan(&self, bound: &Bound, input: &Layout) -> Result<Planned> {
+        self.compressor.plan(&bound.node, &bound.options, input)
     }
 
     /// Its stream for a block.
-    pub fn encode(&self, options: &Options, input: &Layout, data: &[u8]) -> Result<Vec<u8>> {
-        self.compressor.encode(options, input, data, max_stream_len(data.len()), <[u8]>::to_vec)
+    pub fn encode(&self, bound: &Bound, input: &Layout, data: &[u8]) -> Result<Vec<u8>> {
+        let cap = max_stream_len(data.len());
+        self.compressor.encode(&bound.node, &bound.options, input, data, cap, <[u8]>::to_vec)
     }
 
-    /// Its block for a stream.
-    pub fn decode(&self, output: &Layout, format: u32, stream: &[u8]) -> Result<Vec<u8>> {
-        self.compressor.decode(output, format, stream, <[u8]>::to_vec)
+    /// Its block for a stream. Of `bound` it gets only the children.
+    pub fn decode(
+        &self,
+        bound: &Bound,
+        output: &Layout,
+        format: u32,
+        stream: &[u8],
+    ) -> Result<Vec<u8>> {
+        self.compressor.decode(&bound.node, output, format, stream, <[u8]>::to_vec)
     }
 }
 
@@ -105,10 +131,10 @@ impl Setting {
         self.0.options.iter().any(|(name, _)| name == option)
     }
 
-    /// Gives an option this value, in place of any other.
+    /// Gives an option this value, in place of any other. A spec in brackets is a child.
     pub fn with(mut self, option: &str, value: &str) -> Self {
-        self.0.options.retain(|(name, _)| name != option);
-        self.0.options.push((option.into(), Argument::Word(value.into())));
+        let child = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.parse().ok());
+        self.0.set(option, child.map_or_else(|| Argument::Word(value.into()), Argument::Child));
         self
     }
 
@@ -130,7 +156,8 @@ pub fn check_answer(planned: &Planned, block: &Layout) -> Result<()> {
 
 /// Encodes a chunk, and fails where a pipeline would keep a block raw and warn.
 pub fn encode_strictly<'a>(pipeline: &Pipeline, chunk: &'a [u8]) -> Result<Encoded<'a>> {
-    pipeline.encode_strictly(chunk)
+    let frame = pipeline.encode_quietly(chunk)?;
+    frame.failure().cloned().map_or(Ok(frame), Err)
 }
 
 /// The parts, of about `target` bytes each, that follow each other in an array's memory.

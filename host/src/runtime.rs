@@ -1,6 +1,7 @@
 //! The owner of everything that pipelines share.
 
 use std::collections::HashMap;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,11 +9,12 @@ use h5zwasm_platform::process::can_reserve;
 use h5zwasm_platform::without_fork;
 
 use crate::catalog::Catalog;
-use crate::pipeline::{self, Backoff};
+use crate::counters::{Counter, Traffic};
+use crate::pipeline::{self, Backoff, Place};
 use crate::pool::Pool;
 use crate::sandbox::Sandbox;
 use crate::wire::crc32c;
-use crate::{Contents, Installed, Pipeline, Result, Settings, Spec};
+use crate::{Contents, Grant, Installed, Pipeline, Resources, Result, Settings, Spec};
 
 /// The address space that a thread comes to need: stack, `malloc` arena and a few instances.
 const THREAD_ADDRESS_SPACE: usize = 256 << 20;
@@ -26,8 +28,16 @@ pub struct Runtime(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub catalog: Catalog,
     pub pool: Pool,
-    threads: usize,
-    backoffs: Mutex<HashMap<String, Arc<Backoff>>>,
+    pub totals: Totals,
+    threads: NonZero<usize>,
+    grant: Mutex<Grant>,
+    backoffs: Mutex<HashMap<Arc<str>, Arc<Backoff>>>,
+}
+
+pub(crate) struct Totals {
+    pub traffic: [Traffic; 2],
+    pub raw_blocks: Counter,
+    pub fallbacks: Counter,
 }
 
 impl Runtime {
@@ -35,22 +45,49 @@ impl Runtime {
     pub fn new(settings: Settings) -> Self {
         // The first checksum picks its code under a lock, which a fork must not leave held.
         without_fork(|| crc32c(&[&[0; 512]]));
-        let mut threads = settings.threads.get();
-        while threads > 1 && !can_reserve(threads.saturating_mul(THREAD_ADDRESS_SPACE)) {
-            threads = threads * 3 / 4;
-        }
-        let sandbox = Sandbox::new(&settings, threads);
+        let threads = NonZero::new(affordable(settings.threads.get())).unwrap_or(settings.threads);
+        let sandbox = Sandbox::new(&settings, threads.get());
+        let totals = Totals {
+            traffic: Traffic::pair("", "chunks"),
+            raw_blocks: Counter::named("encode.raw_blocks"),
+            fallbacks: Counter::named("encode.fallbacks"),
+        };
         Self(Arc::new(Shared {
             catalog: Catalog::new(settings.plugin_folder, sandbox),
-            pool: Pool::new(threads),
+            pool: Pool::default(),
+            totals,
             threads,
+            grant: Mutex::new(Grant::new(Resources::default(), threads)),
             backoffs: Mutex::default(),
         }))
     }
 
-    /// How many threads work on a chunk. Under `ulimit -v` it can be fewer than were asked for.
+    /// How many threads work on a call by default. Under `ulimit -v` it can be fewer than were
+    /// asked for.
     pub fn threads(&self) -> usize {
-        self.0.threads
+        self.0.threads.get()
+    }
+
+    /// Makes resources ready for [`Grant::apply`] or [`Self::set_grant`]. It fails if a path names
+    /// a compressor that isn't installed.
+    pub fn grant(&self, resources: Resources) -> Result<Grant> {
+        for name in resources.stages() {
+            self.0
+                .catalog
+                .find(name)
+                .map_err(|error| error.within("a resource's path is unknown"))?;
+        }
+        Ok(Grant::new(resources, self.0.threads))
+    }
+
+    /// Sets the grant for all threads that apply none of their own.
+    pub fn set_grant(&self, grant: Grant) {
+        *lock(&self.0.grant) = grant;
+    }
+
+    /// The grant that holds for this thread.
+    pub fn grant_in_force(&self) -> Grant {
+        Grant::current().unwrap_or_else(|| lock(&self.0.grant).clone())
     }
 
     /// The folders in which compressors are looked for, in order.
@@ -70,9 +107,21 @@ impl Runtime {
 
     /// A pipeline for chunks with these contents. Compressors are loaded when it needs them.
     pub fn pipeline(&self, spec: Spec, contents: Contents) -> Pipeline {
-        let backoff = Arc::clone(lock(&self.0.backoffs).entry(spec.to_string()).or_default());
-        Pipeline::new(self.clone(), spec, contents, backoff)
+        let place = Place { path: String::new(), label: spec.to_string().into() };
+        Pipeline::new(self, spec, contents, place)
     }
+
+    pub(crate) fn backoff(&self, spec: &Arc<str>) -> Arc<Backoff> {
+        Arc::clone(lock(&self.0.backoffs).entry(Arc::clone(spec)).or_default())
+    }
+}
+
+/// As many of `threads` as the address space has room for.
+pub(crate) fn affordable(mut threads: usize) -> usize {
+    while threads > 1 && !can_reserve(threads.saturating_mul(THREAD_ADDRESS_SPACE)) {
+        threads = threads * 3 / 4;
+    }
+    threads
 }
 
 /// Locks a mutex even after a panic. Ours guard caches and queues, which stay valid.

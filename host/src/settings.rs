@@ -10,7 +10,7 @@ use h5zwasm_platform::files::user_id;
 use crate::error::excerpt;
 use crate::log;
 
-const MAX_THREADS: usize = 1024;
+pub(crate) const MAX_THREADS: usize = 1024;
 
 /// Each is set for the processes of one launcher: Open MPI, Hydra, PMIx, MVAPICH, Cray's two, Flux.
 const LAUNCHER_VARIABLES: [&str; 7] = [
@@ -32,7 +32,7 @@ pub struct Settings {
     pub plugin_folder: Option<PathBuf>,
     /// Where compiled code may be kept, best first.
     pub cache_folders: Vec<PathBuf>,
-    /// How many threads work on a chunk, counting the caller's.
+    /// How many threads work on a call, counting the caller's, unless [`crate::Resources`] say.
     pub threads: NonZero<usize>,
     /// The CPU time for each call of an untrusted compressor. By default it grows with the block.
     pub timeout: Option<Duration>,

@@ -47,5 +47,10 @@ pub fn shelter<T>(work: impl FnOnce() -> T) -> T {
     let _inside = Inside;
     let _traps = signals::TrapRoute::open();
     let _floats = cpu::DefaultFloatMode::enter();
+    with_room_for_guest(work)
+}
+
+/// Runs `work` with enough stack for a guest. One that is called on top of another needs this.
+pub fn with_room_for_guest<T>(work: impl FnOnce() -> T) -> T {
     stack::with_room(2 * GUEST_STACK, THREAD_STACK, work)
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
-use h5zwasm::Result;
+use h5zwasm::{Result, log};
 
 use super::tool;
 use crate::output::{problem, quoted, shown};
@@ -77,6 +77,13 @@ pub fn build_with_cmake(
     };
     let sdk = prepare(project)?;
     let folder = project.join(sdk::BUILD_FOLDER).join("cmake");
+    // CMake refuses a folder that has been moved or copied.
+    let cache = fs::read_to_string(folder.join("CMakeCache.txt"));
+    if cache.is_ok_and(|cache| {
+        !cache.contains(&format!("CMAKE_CACHEFILE_DIR:INTERNAL={}\n", folder.display()))
+    }) {
+        fs::remove_dir_all(&folder).map_err(files::failed("remove", &folder))?;
+    }
     let mut configure = tool::command("cmake");
     configure.arg("-S").arg(project).arg("-B").arg(&folder);
     if !folder.join("CMakeCache.txt").exists() {
@@ -118,9 +125,6 @@ fn prepare(project: &Path) -> Result<PathBuf> {
             .map_err(files::failed("change", &script))?;
     }
     if changed || !sdk.join(LIBRARY).exists() {
-        eprintln!(
-            "h5zwasm: building. On its first use, zig takes a minute or two for its libraries."
-        );
         // If a step below fails, the next build must not take an old library for a new one.
         _ = fs::remove_file(sdk.join(LIBRARY));
         let step = |name: &str, arguments: &[&str]| {
@@ -144,7 +148,16 @@ fn prepare(project: &Path) -> Result<PathBuf> {
 fn find_zig() -> Result<&'static str> {
     let answers = |line: &&str| {
         let words: Vec<_> = line.split(' ').collect();
-        tool::ask(tool::command(words[0]).args(&words[1..]).arg("version")).is_some()
+        tool::ask(tool::command(words[0]).args(&words[1..]).arg("version"))
+            .inspect(|version| {
+                if !version.starts_with("0.15.") {
+                    log::warn_once(
+                        "zig",
+                        format_args!("this is zig {version}, and only 0.15 is tested"),
+                    );
+                }
+            })
+            .is_some()
     };
     ["zig", "python-zig", "python3 -m ziglang"].into_iter().find(answers).ok_or_else(|| {
         problem(

@@ -22,6 +22,11 @@ pub fn check(suite: &Suite, old: &Probe, cases: &[Case]) -> Verdict {
         if !trial.is_lossy() && expected != case.data {
             return Err(Stop::Declined(String::new()));
         }
+        if let Err(error) = suite.probe.bind(&case.setting) {
+            return fault(format_args!(
+                "appending to the old build's datasets would store raw data: {error}"
+            ));
+        }
         // Even a lossy stream must decode to the same bits, as frames have a checksum of them.
         let change = match trial.decode(&suite.probe.fresh(), &stream) {
             Ok(found) => difference(case.layout.element(), &expected, &found),
@@ -33,6 +38,9 @@ pub fn check(suite: &Suite, old: &Probe, cases: &[Case]) -> Verdict {
         })
     };
     match suite.sweep(Check::Against, cases.iter().take_while(|_| !too_slow.get()), &test) {
+        Err(verdict) if old.info().name != suite.probe.info().name => {
+            verdict.noting([format!("The old file is another compressor, `{}`.", old.info().name)])
+        }
         Ok(0) => Verdict::fail("the old build wrote no block to compare"),
         Ok(count) => {
             let version = &old.info().version;

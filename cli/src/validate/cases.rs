@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use h5zwasm::probe::{self, Setting};
+use h5zwasm::probe::{self, Probe, Setting};
 use h5zwasm::{Element, Layout};
 
+use super::trial::Trial;
 use super::values::Values;
 use crate::data::Sample;
 
@@ -22,8 +23,9 @@ const SHAPES: &[&[usize]] = &[
 ];
 /// For each setting but the first.
 const FEW_SHAPES: &[&[usize]] = &[&[1], &[62], &[19, 23]];
-/// Larger than 16 bits can count, and than the usual window or buffer.
-const LARGE_SHAPE: &[usize] = &[3, 211, 331];
+/// The host's blocks can be half as large again as this, or as a compressor asks.
+const USUAL_BLOCK_BYTES: usize = 256 << 10;
+const MAX_BLOCK_BYTES: usize = 8 << 20;
 const USER_BLOCK_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -62,7 +64,7 @@ impl fmt::Display for Case {
 }
 
 /// The same cases on every run.
-pub fn all(base: &Setting, variations: &[Setting], samples: &[Sample]) -> Vec<Case> {
+pub fn all(probe: &Probe, base: &Setting, variations: &[Setting], samples: &[Sample]) -> Vec<Case> {
     let mut cases = Vec::new();
     let others = variations.iter().map(|setting| (setting, FEW_SHAPES));
     for (setting, shapes) in [(base, SHAPES)].into_iter().chain(others) {
@@ -75,8 +77,13 @@ pub fn all(base: &Setting, variations: &[Setting], samples: &[Sample]) -> Vec<Ca
         }
     }
     for element in NUMBERS {
-        let all = [Values::Smooth, Values::Constant, Values::Random];
-        cases.extend(all.map(|values| Case::new(base, element, LARGE_SHAPE, values)));
+        let sample = Case::new(base, element, &[3, 211, 33], Values::Smooth);
+        let asked = Trial::plan(&probe.fresh(), &sample).ok().and_then(|it| it.planned.block_size);
+        let bytes = asked.unwrap_or(0).clamp(USUAL_BLOCK_BYTES, MAX_BLOCK_BYTES) * 3 / 2;
+        // In any case there are more elements than 16 bits can count.
+        let shape = [3, 211, (bytes / element.size()).max(1 << 16).div_ceil(3 * 211)];
+        let all = [Values::Noisy, Values::Constant, Values::Random];
+        cases.extend(all.map(|values| Case::new(base, element, &shape, values)));
     }
     for (chunk, data) in samples.iter().flat_map(|sample| &sample.chunks) {
         let mut rest = &data[..];

@@ -46,7 +46,9 @@ fn name(info: &Info, file: &Path) -> Verdict {
 fn capabilities(imports: &[String]) -> Verdict {
     let asked = imports.iter().filter(|name| !name.starts_with("h5zwasm:plugin/types@"));
     let short = |name: &String| match name.strip_prefix("h5zwasm:") {
-        Some(ours) => ours.split(['/', '@']).nth(1).unwrap_or(ours).to_owned(),
+        Some(ours) => {
+            ours.trim_start_matches("plugin/").split(['/', '@']).next().unwrap_or(ours).to_owned()
+        }
         None => name.split('/').next().unwrap_or(name).to_owned(),
     };
     let asked: Vec<_> = asked.map(short).collect::<BTreeSet<_>>().into_iter().collect();

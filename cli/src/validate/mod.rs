@@ -102,7 +102,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
         let base = settings::base(probe, &given)?;
         Ok(match &replay {
             Some((layout, data)) => vec![Case::of_user(&base, layout.clone(), data.clone())],
-            None => cases::all(&base, &settings::variations(probe, &given, &base), &samples),
+            None => cases::all(probe, &base, &settings::variations(probe, &given, &base), &samples),
         })
     };
     let suite = Suite { probe: &probe, arguments, name: given.name() };
@@ -118,8 +118,9 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     }
     if let Some(old) = &old {
         // The spec may have options that the old build lacks.
-        let plain =
-            || Ok(cases::all(&settings::base(old, &Setting::new(given.name()))?, &[], &samples));
+        let plain = || {
+            Ok(cases::all(old, &settings::base(old, &Setting::new(given.name()))?, &[], &samples))
+        };
         let cases: Result<_> = cases_for(old).or_else(|_| plain());
         report.add(Check::Against, against::check(&suite, old, &cases?));
     }

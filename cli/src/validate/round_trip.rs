@@ -34,11 +34,14 @@ pub fn check<'a>(suite: &Suite, cases: &'a [Case]) -> (Verdict, Vec<&'a Case>) {
         let verdict = suite.blame(Check::RoundTrip, case, fault, &|case| test(suite.probe, case));
         return (verdict.noting(notes), sound);
     }
+    // A refusal of a type that it lists says the most.
+    let listed =
+        |element: Element| suite.probe.info().elements.iter().any(|name| name == element.name());
+    declined.sort_by_key(|(case, _)| !listed(case.layout.element()));
     let never_taken = |(case, _): &&(&Case, String)| {
         let element = case.layout.element();
-        let listed = suite.probe.info().elements.iter().any(|name| name == element.name());
         // With --spec the user has chosen options, which may rightly rule out a type.
-        let promised = listed && element.is_number() && suite.arguments.spec.is_none();
+        let promised = listed(element) && element.is_number() && suite.arguments.spec.is_none();
         sound.is_empty() || promised && sound.iter().all(|it| it.layout.element() != element)
     };
     let verdict = match declined.iter().find(never_taken) {

@@ -32,7 +32,7 @@ pub fn variations(probe: &Probe, given: &Setting, base: &Setting) -> Vec<Setting
     // Those that come to the same options count once.
     let mut seen = Vec::new();
     all.retain(|setting| {
-        let bound = probe.bind(setting).map(|options| format!("{options:?}"));
+        let bound = probe.bind(setting).map(|bound| format!("{:?}", bound.options));
         bound.is_ok_and(|bound| {
             !seen.contains(&bound) && {
                 seen.push(bound);
@@ -52,6 +52,7 @@ fn open_options<'a>(probe: &'a Probe, given: &Setting) -> impl Iterator<Item = &
 fn values(option: &OptionInfo) -> Vec<String> {
     match (&option.domain, &option.default) {
         (Domain::Flag, _) => ["false", "false", "true"].map(String::from).into(),
+        (Domain::Pipeline, _) => vec!["[shuffle|lz4]".into()],
         (Domain::Text(choices), _) => choices.first().into_iter().chain(choices).cloned().collect(),
         (&Domain::Int(min, max), default) => {
             let usual = if let Some(Value::Int(default)) = default { *default } else { 8 };

@@ -1,5 +1,6 @@
 //! Whether a result depends on its call's arguments alone.
 
+use h5zwasm::Resources;
 use h5zwasm::probe::Probe;
 
 use super::cases::Case;
@@ -17,9 +18,18 @@ pub fn check_same_bytes(suite: &Suite, cases: &[&Case]) -> Verdict {
         let probe = suite.probe.fresh();
         let trial = Trial::plan(&probe, case)?;
         let first = trial.encode(&probe)?;
-        for probe in [&probe, &probe, &suite.probe.fresh()] {
-            if trial.encode(probe)? != first {
+        for _ in 0..2 {
+            if trial.encode(&probe)? != first {
                 return fault("the same input gives other bytes the next time");
+            }
+        }
+        for threads in ["1", "4"] {
+            let mut resources = Resources::default();
+            let grant = resources
+                .set(None, "pressio:nthreads", Some(threads))
+                .and_then(|()| probe.runtime().grant(resources));
+            if grant.or_else(fault)?.apply(|| trial.encode(&probe.fresh()))? != first {
+                return fault("its bytes depend on the number of threads");
             }
         }
         Ok(())

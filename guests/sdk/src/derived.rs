@@ -23,7 +23,7 @@ pub struct Declaration {
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be the type of an option",
-    note = "use bool, an integer, f64, String, an enum that derives Choice, or an Option of one"
+    note = "use bool, an integer, f64, String, Child, an enum that derives Choice, or an Option of one"
 )]
 pub trait Kind: Sized {
     /// The type of a default or a limit.
@@ -34,7 +34,7 @@ pub trait Kind: Sized {
     const RANGE: [Option<i64>; 2] = [None; 2];
 
     fn lower(plain: Self::Plain) -> Value;
-    fn lift(value: Option<&Value>) -> Option<Self>;
+    fn lift(name: &str, value: Option<&Value>) -> Option<Self>;
 }
 
 /// `settings` are the default and the limits.
@@ -48,7 +48,7 @@ pub fn declare<T: Kind>(
     for (key, limit) in ["min", "max"].into_iter().zip(T::RANGE) {
         more.extend(limit.filter(|_| !has(key)).map(|limit| (key.into(), Value::Int(limit))));
     }
-    if !has("default") && T::lift(None).is_none() {
+    if !has("default") && T::lift(name, None).is_none() {
         more.push(("required".into(), Value::Flag(true)));
     }
     more.extend(T::CHOICES.iter().map(|word| ("choice".into(), Value::Text((*word).into()))));
@@ -57,9 +57,9 @@ pub fn declare<T: Kind>(
 }
 
 pub fn read<T: Kind>(given: &Values, name: &str) -> Result<T> {
-    T::lift(given.iter().find(|(key, _)| key == name).map(|(_, value)| value)).ok_or_else(|| {
-        Error::bad_option(format_args!("the option `{name}` is missing or out of range"))
-    })
+    T::lift(name, given.iter().find(|(key, _)| key == name).map(|(_, value)| value)).ok_or_else(
+        || Error::bad_option(format_args!("the option `{name}` is missing or out of range")),
+    )
 }
 
 impl<T: Kind> Kind for Option<T> {
@@ -72,8 +72,8 @@ impl<T: Kind> Kind for Option<T> {
         T::lower(plain)
     }
 
-    fn lift(value: Option<&Value>) -> Option<Self> {
-        value.map_or(Some(None), |_| T::lift(value).map(Some))
+    fn lift(name: &str, value: Option<&Value>) -> Option<Self> {
+        value.map_or(Some(None), |_| T::lift(name, value).map(Some))
     }
 }
 
@@ -87,7 +87,7 @@ macro_rules! kinds {
                 Value::$case(plain)
             }
 
-            fn lift(value: Option<&Value>) -> Option<Self> {
+            fn lift(_: &str, value: Option<&Value>) -> Option<Self> {
                 if let Value::$case(value) = value? { Some(value.to_owned()) } else { None }
             }
         }
@@ -109,8 +109,8 @@ macro_rules! integers {
                 Value::Int(i128::try_from(plain).map_or(i64::MAX, |it| it.min(i64::MAX.into()) as i64))
             }
 
-            fn lift(value: Option<&Value>) -> Option<Self> {
-                i64::lift(value)?.try_into().ok()
+            fn lift(_: &str, value: Option<&Value>) -> Option<Self> {
+                i64::lift("", value)?.try_into().ok()
             }
         }
     )*};

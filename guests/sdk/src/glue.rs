@@ -4,12 +4,35 @@ use std::marker::PhantomData;
 use std::sync::Once;
 
 use crate::derived::{Declaration, Value, Values};
-use crate::{Block, Compressor, Element, Error, Layout, Options};
+use crate::{Block, Compressor, Element, Error, Layout, Options, Worker};
 use bindings::exports::h5zwasm::plugin::compressor as wit;
 use bindings::h5zwasm::plugin::{log, types};
 
 pub mod bindings {
-    wit_bindgen::generate!({ path: "wit", world: "basic", pub_export_macro: true });
+    wit_bindgen::generate!({
+        path: ["wit", "wit/threads", "wit/children"],
+        // A component keeps only the imports that it calls.
+        inline: "package h5zwasm:sdk;
+            world compressor {
+                include h5zwasm:plugin/basic@1.0.0;
+                import h5zwasm:threads/pool@1.0.0;
+                import h5zwasm:children/children@1.0.0;
+            }",
+        world: "h5zwasm:sdk/compressor",
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+pub mod worker_bindings {
+    wit_bindgen::generate!({
+        path: ["wit", "wit/threads"],
+        inline: "package h5zwasm:sdk-worker; world worker { export h5zwasm:threads/worker@1.0.0; }",
+        world: "h5zwasm:sdk-worker/worker",
+        with: { "h5zwasm:plugin/types@1.0.0": super::types, "h5zwasm:threads/worker@1.0.0": generate },
+        pub_export_macro: true,
+        export_macro_name: "export_worker",
+    });
 }
 
 pub struct Adapter<C>(PhantomData<C>);
@@ -69,6 +92,13 @@ impl<C: Compressor> wit::Guest for Adapter<C> {
     }
 }
 
+impl<W: Worker> worker_bindings::exports::h5zwasm::threads::worker::Guest for Adapter<W> {
+    fn run(shared: Vec<u8>, job: Vec<u8>) -> Result<Vec<u8>, types::Error> {
+        report_panics();
+        Ok(W::run(&shared, &job)?)
+    }
+}
+
 /// Sends a panic's message and place to the host, which would otherwise see a bare trap.
 fn report_panics() {
     static HOOK: Once = Once::new();
@@ -85,6 +115,14 @@ impl From<Error> for types::Error {
     }
 }
 
+impl From<types::Error> for Error {
+    fn from(error: types::Error) -> Self {
+        let kinds = ["bad-option", "unsupported", "corrupt", "unavailable"];
+        let kind = kinds.into_iter().find(|kind| *kind == error.kind).unwrap_or("failed");
+        Self { kind, message: error.message }
+    }
+}
+
 fn lift_layout(layout: types::Layout) -> Layout {
     let named = Element::NUMBERS.iter().find(|element| element.name() == layout.element);
     Layout {
@@ -94,7 +132,7 @@ fn lift_layout(layout: types::Layout) -> Layout {
     }
 }
 
-fn lower_layout(layout: Layout) -> types::Layout {
+pub(crate) fn lower_layout(layout: Layout) -> types::Layout {
     types::Layout {
         element: layout.element.name().into(),
         element_size: layout.element.size() as u32,
@@ -122,6 +160,6 @@ fn lift_options(options: types::Options) -> Values {
     convert_options!(options, types::Value => Value)
 }
 
-fn lower_options(options: Values) -> types::Options {
+pub(crate) fn lower_options(options: Values) -> types::Options {
     convert_options!(options, Value => types::Value)
 }

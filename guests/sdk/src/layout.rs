@@ -1,5 +1,7 @@
 //! The type and shape of a block.
 
+use crate::{Error, Result};
+
 /// What a block holds. Numbers are little-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -68,6 +70,24 @@ impl Layout {
     /// An array of bytes.
     pub fn bytes(shape: impl Into<Vec<usize>>) -> Self {
         Self { element: Element::U8, shape: shape.into() }
+    }
+
+    /// The layout as a part of a [job](crate::Worker). This is no format to store.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let named = Element::NUMBERS.iter().position(|number| *number == self.element);
+        let head = [named.unwrap_or(usize::MAX), self.element.size()];
+        head.iter().chain(&self.shape).flat_map(|number| number.to_le_bytes()).collect()
+    }
+
+    /// From all of what [`Self::to_bytes`] returned.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let numbers: Vec<_> =
+            bytes.as_chunks().0.iter().copied().map(usize::from_le_bytes).collect();
+        let [named, size, shape @ ..] = &numbers[..] else {
+            return Err(Error::failed("these bytes are no layout"));
+        };
+        let element = Element::NUMBERS.get(*named).copied().unwrap_or(Element::Opaque(*size));
+        Ok(Self { element, shape: shape.into() })
     }
 
     /// The number of elements.

@@ -49,6 +49,7 @@
 #![warn(missing_docs)]
 
 mod block;
+mod child;
 #[doc(hidden)]
 pub mod derived;
 mod error;
@@ -58,13 +59,16 @@ pub mod glue;
 mod info;
 mod layout;
 mod options;
+mod threads;
 
 pub use block::{Block, Number};
+pub use child::Child;
 pub use error::{Error, Result};
 pub use h5zwasm_sdk_derive::{Choice, Options};
 pub use info::{Info, Stage};
 pub use layout::{Element, Layout};
 pub use options::Options;
+pub use threads::Worker;
 
 /// One stage of a pipeline. Each result must depend on the arguments alone.
 ///
@@ -95,6 +99,14 @@ pub trait Compressor {
     fn decode(output: &Layout, format: u32, stream: Vec<u8>) -> Result<Block>;
 }
 
+/// Adds a line to the host's log. In the sandbox, `println!` goes nowhere.
+pub fn log(line: impl std::fmt::Display) {
+    #[cfg(target_arch = "wasm32")]
+    glue::bindings::h5zwasm::plugin::log::write(&line.to_string());
+    #[cfg(not(target_arch = "wasm32"))]
+    eprintln!("{line}");
+}
+
 /// Calls a compressor as the host would, for tests. Returns the stream and the decoded block.
 pub fn round_trip<C: Compressor>(options: &C::Options, block: &Block) -> Result<(Vec<u8>, Block)> {
     let (info, mut shown) = (C::describe(), block.layout().clone());
@@ -112,8 +124,20 @@ pub fn round_trip<C: Compressor>(options: &C::Options, block: &Block) -> Result<
 }
 
 /// Makes a [`Compressor`] the one that this crate's component exports.
+///
+/// One that runs jobs names its [`Worker`] too: `export!(Codec, worker = Jobs)`.
 #[macro_export]
 macro_rules! export {
+    ($compressor:ty, worker = $worker:ty) => {
+        $crate::export!($compressor);
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Exported = $crate::glue::Adapter<$worker>;
+            $crate::glue::worker_bindings::export_worker!(
+                Exported with_types_in $crate::glue::worker_bindings
+            );
+        };
+    };
     ($compressor:ty) => {
         #[cfg(target_arch = "wasm32")]
         const _: () = {

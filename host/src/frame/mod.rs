@@ -7,6 +7,7 @@ mod write;
 use std::borrow::Cow;
 
 use crate::Layout;
+use crate::memory::Bytes;
 pub(crate) use cut::{Cut, MAX_BLOCK_BYTES};
 pub use write::Encoded;
 
@@ -49,7 +50,7 @@ pub(crate) struct Frame<'a> {
 
 pub(crate) struct Block<'a> {
     pub coding: Coding,
-    pub stored: Cow<'a, [u8]>,
+    pub stored: Bytes<'a>,
     /// The exact values that go over an encoded block once it is decoded.
     pub patches: Cow<'a, [u8]>,
 }

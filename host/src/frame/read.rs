@@ -4,6 +4,7 @@ use super::{
     Block, CONSTANT, Coding, Cut, Frame, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION, flag,
     max_stream_len,
 };
+use crate::memory::Bytes;
 use crate::wire::{Reader, crc32c};
 use crate::{Contents, Error, Layout, Result};
 
@@ -67,7 +68,7 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
         if !patches.is_empty() && !matches!(coding, Coding::Encoded(_)) {
             return Err(Error::corrupt("a block that is exact has exact values besides"));
         }
-        Ok(Block { coding, stored: reader.take(len)?.into(), patches: patches.into() })
+        Ok(Block { coding, stored: Bytes::Borrowed(reader.take(len)?), patches: patches.into() })
     };
     let blocks = table.into_iter().map(block).collect::<Result<_>>()?;
     if !reader.rest().is_empty() || patches.is_some_and(|patches| !patches.rest().is_empty()) {

@@ -1,19 +1,26 @@
 //! From a frame to its bytes.
 
-use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
 use super::{CONSTANT, Coding, Cut, Frame, PATCHES_TAG, RAW, TRAILER_TAG, VERSION, flag};
+use crate::memory::{Buffer, Bytes};
 use crate::wire::{crc32c, put_layout, put_number, put_string};
+use crate::{Error, Result};
 
 const CHECKSUM_LEN: usize = 4;
 
 /// An encoded chunk, still in pieces, so that it can go straight to where it is wanted.
 pub struct Encoded<'a> {
-    pieces: Vec<Cow<'a, [u8]>>,
+    pieces: Vec<Bytes<'a>>,
+    pub(crate) failure: Option<Error>,
 }
 
 impl Encoded<'_> {
+    /// Why some blocks are raw, if a compressor has failed on them. The frame is whole all the same.
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
     /// The length of the frame. It never equals that of the chunk.
     pub fn byte_len(&self) -> usize {
         self.pieces.iter().map(|piece| piece.len()).sum::<usize>() + CHECKSUM_LEN
@@ -32,6 +39,19 @@ impl Encoded<'_> {
             out = rest;
         }
         out.write_copy_of_slice(&crc32c(&written).to_le_bytes());
+    }
+
+    /// The frame, in memory that is reused.
+    #[doc(hidden)]
+    pub fn to_buffer(&self) -> Result<Buffer> {
+        let mut frame = Buffer::stale(self.byte_len())?;
+        let (body, checksum) = frame.split_at_mut(self.byte_len() - CHECKSUM_LEN);
+        self.pieces.iter().fold(0, |at, piece| {
+            body[at..][..piece.len()].copy_from_slice(piece);
+            at + piece.len()
+        });
+        checksum.copy_from_slice(&crc32c(&[body]).to_le_bytes());
+        Ok(frame)
     }
 
     /// The frame.
@@ -54,7 +74,7 @@ impl<'a> Frame<'a> {
             head.push(0);
         }
         let stored = self.blocks.into_iter().map(|block| block.stored);
-        Encoded { pieces: [head.into()].into_iter().chain(stored).collect() }
+        Encoded { pieces: [Bytes::Small(head)].into_iter().chain(stored).collect(), failure: None }
     }
 
     /// The header and the block table.

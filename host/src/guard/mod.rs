@@ -4,12 +4,12 @@
 //! that was hidden or came back too far off is stored exactly, as a patch.
 
 pub(crate) mod patches;
+mod range;
 
-use std::borrow::Cow;
-
-use crate::memory::copy_of;
+use crate::memory::{Buffer, Bytes};
 use crate::number::Number;
 use crate::{Element, Result, with_number};
+pub(crate) use range::Extremes;
 
 /// The promise for one chunk. All blocks and values here are little-endian.
 pub(crate) struct Guard<'a> {
@@ -19,27 +19,26 @@ pub(crate) struct Guard<'a> {
 }
 
 impl Guard<'_> {
-    /// The least and the greatest valid value of a block. Zero doesn't count, since it may be
-    /// the padding of an edge chunk.
-    pub fn range(&self, block: &[u8]) -> Option<(f64, f64)> {
+    /// Those of a block's valid values. Zero doesn't count, since it may be the padding of an edge
+    /// chunk.
+    pub fn extremes(&self, block: &[u8]) -> Extremes {
         with_number!(self.element, T => {
             let fill = self.fill.map(T::read);
             let valid = values::<T>(block).filter(|value| !is_special(*value, fill));
-            let points = valid.map(T::to_f64).filter(|value| *value != 0.0).map(|it| (it, it));
-            points.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-        }, else None)
+            Extremes::of(valid.map(T::to_f64).filter(|value| *value != 0.0))
+        }, else Extremes::of(std::iter::empty()))
     }
 
     /// The block with a valid neighbour in place of each NaN, infinity and fill value.
-    pub fn hide<'b>(&self, block: &'b [u8]) -> Result<Cow<'b, [u8]>> {
+    pub fn hide<'b>(&self, block: &'b [u8]) -> Result<Bytes<'b>> {
         with_number!(self.element, T => {
             let fill = self.fill.map(T::read);
             if !values::<T>(block).any(|value| is_special(value, fill)) {
-                return Ok(block.into());
+                return Ok(Bytes::Borrowed(block));
             }
             let first = values::<T>(block).find(|value| !is_special(*value, fill));
             let mut neighbour = first.unwrap_or(<T as Number>::from_f64(0.0));
-            let mut hidden = copy_of(block)?;
+            let mut hidden = Buffer::copy_of(block)?;
             for place in hidden.chunks_exact_mut(T::SIZE) {
                 match T::read(place) {
                     value if is_special(value, fill) => {
@@ -48,8 +47,8 @@ impl Guard<'_> {
                     value => neighbour = value,
                 }
             }
-            Ok(hidden.into())
-        }, else Ok(block.into()))
+            Ok(Bytes::Pooled(hidden))
+        }, else Ok(Bytes::Borrowed(block)))
     }
 
     /// The patches that make `decoded` keep the promise for `block`.

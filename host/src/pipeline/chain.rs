@@ -1,11 +1,10 @@
 //! Taking one block through the stages, and checking what each makes of it.
 
-use super::plan::{Plan, Stage};
+use super::plan::Plan;
 use crate::frame::{Step, max_stream_len};
-use crate::memory::copy_of;
+use crate::sandbox::Planned;
 use crate::sandbox::wit::Options;
-use crate::sandbox::{Compressor, Planned};
-use crate::{Error, Layout, Result};
+use crate::{Buffer, Error, Layout, Result};
 
 /// What a stage's stream is decoded for, before it is stored.
 pub(super) enum Check<'a> {
@@ -14,11 +13,11 @@ pub(super) enum Check<'a> {
     /// If it is untrusted, to see that anything comes back.
     Decodes,
     /// In any case, to keep the result here.
-    Keep(&'a mut Vec<u8>),
+    Keep(&'a mut Buffer),
 }
 
 /// The steps that a block went through, and the last stage's output.
-type Encoded = (Vec<Step>, Vec<u8>);
+type Encoded = (Vec<Step>, Buffer);
 
 /// `options` and `check` are for the first stage.
 pub(super) fn encode(
@@ -28,13 +27,12 @@ pub(super) fn encode(
     data: &[u8],
     check: Check,
 ) -> Result<Encoded> {
-    let chain =
-        Chain { stages: &plan.stages, answers: plan.chain(block), cap: max_stream_len(data.len()) };
+    let chain = Chain { plan, answers: plan.chain(block), cap: max_stream_len(data.len()) };
     chain.encode(0, options, block.clone(), data, check)
 }
 
 struct Chain<'a> {
-    stages: &'a [Stage],
+    plan: &'a Plan,
     answers: &'a [Planned],
     cap: usize,
 }
@@ -48,52 +46,54 @@ impl Chain<'_> {
         data: &[u8],
         mut check: Check,
     ) -> Result<Encoded> {
-        let (compressor, planned) = (&self.stages[index].compressor, &self.answers[index]);
+        let (compressor, planned) = (&self.plan.stages[index].compressor, &self.answers[index]);
         let input = compressor.info().view(layout);
         let blame = |error: Error| {
             compressor.discard_instances();
             error.within(format_args!("`{}` failed to encode", compressor.name()))
         };
         let pass_on = |stream: &[u8]| {
-            check_stream(compressor, planned, &input, data, stream, &mut check).map_err(blame)?;
-            let Some(next) = self.stages.get(index + 1) else {
-                return Ok((Vec::new(), copy_of(stream)?));
+            self.check_stream(index, &input, data, stream, &mut check).map_err(blame)?;
+            let Some(next) = self.plan.stages.get(index + 1) else {
+                return Ok((Vec::new(), Buffer::copy_of(stream)?));
             };
             let layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
             self.encode(index + 1, &next.options, layout, stream, Check::Same)
         };
-        let (mut steps, stream) =
-            compressor.encode(options, &input, data, self.cap, pass_on).map_err(blame)??;
+        let (mut steps, stream) = compressor
+            .encode(&self.plan.nodes[index], options, &input, data, self.cap, pass_on)
+            .map_err(blame)??;
         steps.insert(0, Step { format: planned.format, input });
         Ok((steps, stream))
     }
-}
 
-fn check_stream(
-    compressor: &Compressor,
-    planned: &Planned,
-    input: &Layout,
-    data: &[u8],
-    stream: &[u8],
-    check: &mut Check,
-) -> Result<()> {
-    if let Some(promised) =
-        planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len())
-    {
-        return Err(Error::failed(format_args!(
-            "it promised {promised} bytes and returned {}",
-            stream.len()
-        )));
+    fn check_stream(
+        &self,
+        index: usize,
+        input: &Layout,
+        data: &[u8],
+        stream: &[u8],
+        check: &mut Check,
+    ) -> Result<()> {
+        let (compressor, planned) = (&self.plan.stages[index].compressor, &self.answers[index]);
+        if let Some(promised) =
+            planned.output.as_ref().map(Layout::byte_len).filter(|len| *len != stream.len())
+        {
+            return Err(Error::failed(format_args!(
+                "it promised {promised} bytes and returned {}",
+                stream.len()
+            )));
+        }
+        if compressor.is_trusted() && !matches!(check, Check::Keep(_)) {
+            return Ok(());
+        }
+        let inspect = |back: &[u8]| match check {
+            Check::Same if back != data => Err(Error::failed("its output decodes to other data")),
+            Check::Keep(kept) => Buffer::copy_of(back).map(|back| **kept = back),
+            _ => Ok(()),
+        };
+        compressor
+            .decode(&self.plan.nodes[index], input, planned.format, stream, inspect)
+            .map_err(|error| error.within("it can't decode its own output"))?
     }
-    if compressor.is_trusted() && !matches!(check, Check::Keep(_)) {
-        return Ok(());
-    }
-    let inspect = |back: &[u8]| match check {
-        Check::Same if back != data => Err(Error::failed("its output decodes to other data")),
-        Check::Keep(kept) => copy_of(back).map(|back| **kept = back),
-        _ => Ok(()),
-    };
-    compressor
-        .decode(input, planned.format, stream, inspect)
-        .map_err(|error| error.within("it can't decode its own output"))?
 }

@@ -3,6 +3,7 @@
 use std::mem::{self, MaybeUninit};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use super::Pipeline;
 use crate::contents::swap_bytes;
@@ -10,19 +11,20 @@ use crate::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
 use crate::guard::patches;
 use crate::memory::room_for;
 use crate::runtime::lock;
-use crate::sandbox::Compressor;
+use crate::sandbox::{Compressor, Lender};
 use crate::wire::crc32c;
-use crate::{Error, Result};
+use crate::{Buffer, Error, Result, log};
 
 /// A frame whose checksum and structure are sound.
 pub struct Opened<'a> {
     pipeline: &'a Pipeline,
     frame: Frame<'a>,
+    stored_len: usize,
 }
 
 impl<'a> Opened<'a> {
-    pub(super) fn new(pipeline: &'a Pipeline, frame: Frame<'a>) -> Self {
-        Self { pipeline, frame }
+    pub(super) fn new(pipeline: &'a Pipeline, frame: Frame<'a>, stored_len: usize) -> Self {
+        Self { pipeline, frame, stored_len }
     }
 
     /// The length of the chunk.
@@ -49,14 +51,35 @@ impl<'a> Opened<'a> {
     ///
     /// If `out` doesn't have [`Self::decoded_len`] bytes.
     pub fn decode_into(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let (start, len) = (Instant::now(), out.len());
         // The user may mend the cause by replacing a compressor, so look again next time.
-        self.decode_blocks(out).inspect_err(|_| *lock(&self.pipeline.decoders) = None)
+        self.decode_blocks(out).inspect_err(|_| *lock(&self.pipeline.decoders) = None)?;
+        let Pipeline { place, runtime, .. } = self.pipeline;
+        if place.path.is_empty() {
+            runtime.0.totals.traffic[1].add(self.stored_len, len, start.elapsed());
+            log::debug(format_args!(
+                "\"{}\" decoded {} bytes to {len}",
+                place.label, self.stored_len
+            ));
+        }
+        Ok(())
+    }
+
+    /// The chunk, in memory that is reused.
+    #[doc(hidden)]
+    pub fn to_buffer(&self) -> Result<Buffer> {
+        let mut chunk = Buffer::stale(self.decoded_len())?;
+        #[expect(unsafe_code, reason = "std has no safe way to lend bytes for overwriting")]
+        // SAFETY: both types have one layout, and `decode_into` writes only initialised bytes.
+        self.decode_into(unsafe { &mut *(&raw mut *chunk as *mut [MaybeUninit<u8>]) })?;
+        Ok(chunk)
     }
 
     fn decode_blocks(&self, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
-        let Self { pipeline, frame } = self;
+        let Self { pipeline, frame, .. } = self;
+        let share = pipeline.share();
         let encoded = frame.blocks.iter().any(|block| matches!(block.coding, Coding::Encoded(_)));
-        let decoders = if encoded { pipeline.decoders()? } else { Arc::default() };
+        let decoders = if encoded { share.apply(|| pipeline.decoders())? } else { Arc::default() };
 
         pipeline.has_decoded.store(true, Relaxed);
 
@@ -70,11 +93,13 @@ impl<'a> Opened<'a> {
 
         let failure = OnceLock::new();
         let (size, swap) = (frame.layout.element().size(), pipeline.contents.swapped_size());
-        let checksums = pipeline.runtime.0.pool.map(jobs, |(block, place)| {
+        let checksums = pipeline.runtime.0.pool.map(&share, jobs, |(block, place)| {
             if failure.get().is_some() {
                 return None;
             }
-            restore(block, &decoders, size, swap, place).map_err(|error| failure.set(error)).ok()
+            restore(block, (&decoders, &pipeline.nodes), size, swap, place)
+                .map_err(|error| failure.set(error))
+                .ok()
         });
         if let Some(error) = failure.into_inner() {
             return Err(error);
@@ -94,10 +119,13 @@ impl<'a> Opened<'a> {
     }
 }
 
+/// Each stage's compressor, and its node.
+type Decoders<'a> = (&'a [Arc<Compressor>], &'a [Arc<dyn Lender>]);
+
 /// Fills `place` with the block, and returns its checksum.
 fn restore(
     block: &Block,
-    decoders: &[Arc<Compressor>],
+    decoders: Decoders,
     size: usize,
     swap: Option<usize>,
     place: &mut [MaybeUninit<u8>],
@@ -119,14 +147,16 @@ fn restore(
 /// Takes `data` back through the stages, the last one first, and then to `finish`.
 fn undo(
     steps: &[Step],
-    decoders: &[Arc<Compressor>],
+    decoders: Decoders,
     data: &[u8],
     finish: &mut dyn FnMut(&[u8]) -> Result<u32>,
 ) -> Result<u32> {
     let Some((step, earlier)) = steps.split_last() else { return finish(data) };
-    let decoder = &decoders[earlier.len()];
+    let (decoder, node) = (&decoders.0[earlier.len()], &decoders.1[earlier.len()]);
     decoder
-        .decode(&step.input, step.format, data, |decoded| undo(earlier, decoders, decoded, finish))
+        .decode(node, &step.input, step.format, data, |decoded| {
+            undo(earlier, decoders, decoded, finish)
+        })
         .map_err(|error| error.within(format_args!("`{}` failed to decode", decoder.name())))?
 }
 

@@ -1,7 +1,7 @@
 //! From a chunk to a frame, block by block. No compressor's failure can stop that.
 
 use std::borrow::Cow;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::Pipeline;
 use super::chain::{self, Check};
@@ -9,8 +9,9 @@ use super::fidelity::Fidelity;
 use super::plan::{BLOCK_BYTES, Plan};
 use crate::contents::swap_bytes;
 use crate::frame::{Block, Coding, Cut, Frame, checksum_of_blocks};
-use crate::guard::{Guard, patches};
-use crate::memory::copy_of;
+use crate::guard::{Extremes, Guard, patches};
+use crate::memory::{Buffer, Bytes};
+use crate::pool::Share;
 use crate::runtime::lock;
 use crate::sandbox::wit::Options;
 use crate::wire::crc32c;
@@ -19,6 +20,7 @@ use crate::{Error, ErrorKind, Layout, Result, options};
 /// The frame, and a failure that left a block raw. With no plan, no compressor runs.
 pub(super) fn chunk<'a>(
     pipeline: &Pipeline,
+    share: &Arc<Share>,
     plan: Option<&Plan>,
     layout: Layout,
     chunk: &'a [u8],
@@ -57,7 +59,10 @@ pub(super) fn chunk<'a>(
     let encode_block = |(block, data): (Layout, &'a [u8])| {
         let size = block.element().size();
         let exact = |coding, stored: &'a [u8]| {
-            (Block { coding, stored: stored.into(), patches: Cow::default() }, crc32c(&[data]))
+            (
+                Block { coding, stored: Bytes::Borrowed(stored), patches: Cow::default() },
+                crc32c(&[data]),
+            )
         };
         if data[size..] == data[..data.len() - size] {
             return exact(Coding::Constant, &data[..size]);
@@ -65,7 +70,7 @@ pub(super) fn chunk<'a>(
         compress(&block, data).unwrap_or_else(|| exact(Coding::Raw, data))
     };
     let (blocks, checksums): (_, Vec<u32>) =
-        pipeline.runtime.0.pool.map(jobs, encode_block).into_iter().unzip();
+        pipeline.runtime.0.pool.map(share, jobs, encode_block).into_iter().unzip();
 
     let predictable = plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded);
     let decoded_checksum = predictable.then(|| checksum_of_blocks(checksums));
@@ -91,13 +96,12 @@ impl<'a> Encoder<'a> {
             Fidelity::Exact | Fidelity::Unbounded => None,
             Fidelity::Abs(abs) => Some(guard(abs)),
             Fidelity::Rel(rel) => {
-                let range =
-                    |block: &(_, &[u8])| Ok(guard(0.0).range(&little_endian(block.1, swap)?));
-                let ranges = pipeline.runtime.0.pool.map(blocks.iter().collect(), range);
-                let ranges = ranges.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-                let (min, max) =
-                    ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
-                let abs = (rel * (max - min).min(f64::MAX)).min(f64::MAX);
+                let scan =
+                    |block: &(_, &[u8])| Ok(guard(0.0).extremes(&little_endian(block.1, swap)?));
+                let parts =
+                    pipeline.runtime.0.pool.map(&pipeline.share(), blocks.iter().collect(), scan);
+                let parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
+                let abs = (rel * Extremes::range(parts.into_iter())).min(f64::MAX);
                 options = Cow::Owned(options::with_abs(&options, first.compressor.info(), abs));
                 Some(guard(abs))
             }
@@ -111,14 +115,14 @@ impl<'a> Encoder<'a> {
         let run = |values: &[u8], check: Check| {
             let (steps, stream) = chain::encode(self.plan, &self.options, layout, values, check)?;
             let coding = Coding::Encoded(steps);
-            Ok::<_, Error>(Block { coding, stored: stream.into(), patches: Cow::default() })
+            Ok::<_, Error>(Block { coding, stored: Bytes::Pooled(stream), patches: Cow::default() })
         };
         let Some(guard) = &self.guard else {
             let exact = self.plan.fidelity == Fidelity::Exact;
             let checksum = crc32c(&[data]);
             return Ok((run(&values, if exact { Check::Same } else { Check::Decodes })?, checksum));
         };
-        let mut decoded = Vec::new();
+        let mut decoded = Buffer::default();
         let mut block = run(&guard.hide(&values)?, Check::Keep(&mut decoded))?;
         block.patches = guard.patches(&values, &decoded).into();
         patches::apply(&block.patches, &mut decoded, layout.element().size())?;
@@ -129,9 +133,9 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn little_endian(data: &[u8], swap: Option<usize>) -> Result<Cow<'_, [u8]>> {
-    let Some(size) = swap else { return Ok(data.into()) };
-    let mut copy = copy_of(data)?;
+fn little_endian(data: &[u8], swap: Option<usize>) -> Result<Bytes<'_>> {
+    let Some(size) = swap else { return Ok(Bytes::Borrowed(data)) };
+    let mut copy = Buffer::copy_of(data)?;
     swap_bytes(&mut copy, size);
-    Ok(copy.into())
+    Ok(Bytes::Pooled(copy))
 }

@@ -5,18 +5,22 @@ mod chain;
 mod decode;
 mod encode;
 mod fidelity;
+mod node;
 mod plan;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use crate::frame::Frame;
+use crate::frame::{Coding, Frame};
+use crate::pool::{Queue, Share};
 use crate::runtime::lock;
-use crate::sandbox::Compressor;
+use crate::sandbox::{Compressor, Lender};
 use crate::{Contents, Encoded, Error, ErrorKind, Layout, Result, Runtime, Spec, log};
 pub(crate) use backoff::Backoff;
 pub use decode::Opened;
 use fidelity::Fidelity;
+pub(crate) use node::Node;
 use plan::Plan;
 pub(crate) use plan::{bind, check as check_answer};
 
@@ -25,6 +29,9 @@ pub struct Pipeline {
     runtime: Runtime,
     spec: Spec,
     contents: Contents,
+    place: Place,
+    /// One for each stage.
+    nodes: Arc<[Arc<dyn Lender>]>,
     backoff: Arc<Backoff>,
     /// The plan for the last chunk that was written.
     plan: Mutex<Option<Arc<Plan>>>,
@@ -33,22 +40,36 @@ pub struct Pipeline {
     has_decoded: AtomicBool,
 }
 
+/// Where a pipeline stands in its tree.
+pub(crate) struct Place {
+    /// Empty at the root.
+    pub path: String,
+    /// The spec as the user gave it, without a parent's overrides.
+    pub label: Arc<str>,
+}
+
 impl Pipeline {
-    pub(crate) fn new(
-        runtime: Runtime,
-        spec: Spec,
-        contents: Contents,
-        backoff: Arc<Backoff>,
-    ) -> Self {
+    pub(crate) fn new(runtime: &Runtime, spec: Spec, contents: Contents, place: Place) -> Self {
+        let array = if let Contents::Array(array) = &contents { Some(array) } else { None };
+        let node = |(index, stage)| {
+            Node::lender(runtime, &place.path, stage, array.filter(|_| index == 0))
+        };
         Self {
-            runtime,
+            runtime: runtime.clone(),
+            nodes: spec.stages.iter().enumerate().map(node).collect(),
+            backoff: runtime.backoff(&place.label),
             spec,
             contents,
-            backoff,
+            place,
             plan: Mutex::default(),
             decoders: Mutex::default(),
             has_decoded: AtomicBool::new(false),
         }
+    }
+
+    /// Its spec.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
     }
 
     /// What each chunk holds.
@@ -60,50 +81,103 @@ impl Pipeline {
     ///
     /// Call it before any data is at stake: [`Self::encode`] only warns about such faults.
     pub fn check(&self) -> Result<()> {
-        self.plan_for(&self.layout_for(self.contents.max_len())?).map(drop)
+        self.full_plan().map(drop)
     }
 
     /// Whether decoded values may differ from those that were encoded.
     pub fn is_lossy(&self) -> Result<bool> {
-        Ok(self.plan_for(&self.layout_for(self.contents.max_len())?)?.fidelity != Fidelity::Exact)
+        Ok(self.full_plan()?.fidelity != Fidelity::Exact)
+    }
+
+    /// Lends `body` a queue whose jobs run within this pipeline's share of the threads.
+    #[doc(hidden)]
+    pub fn with_queue<'a, J: Send + 'a, R: Send + 'a, T>(
+        &self,
+        work: impl Fn(J) -> R + Send + Sync + 'a,
+        body: impl FnOnce(&mut Queue<'a, J, R>) -> T,
+    ) -> T {
+        Queue::scoped(&self.runtime.0.pool, &self.share(), work, body)
+    }
+
+    /// Such a queue to keep. It stays with the resources that are in force now.
+    #[doc(hidden)]
+    pub fn queue<J: Send + 'static, R: Send + 'static>(
+        &self,
+        work: impl Fn(J) -> R + Send + Sync + 'static,
+    ) -> Queue<'static, J, R> {
+        Queue::owned(&self.runtime.0.pool, &self.share(), work)
     }
 
     /// Encodes a chunk. The only error is a length that doesn't fit the contents.
     ///
     /// Blocks that a compressor fails on are kept raw, with one warning on standard error.
     pub fn encode<'a>(&self, chunk: &'a [u8]) -> Result<Encoded<'a>> {
-        let (frame, failure) = self.encode_or_keep(chunk)?;
-        if let Some(error) = failure {
-            self.warn(&error);
+        let frame = self.encode_quietly(chunk)?;
+        if let Some(error) = frame.failure() {
+            self.warn(error);
         }
         Ok(frame)
     }
 
-    /// Like [`Self::encode`], but a compressor's failure is an error.
-    pub(crate) fn encode_strictly<'a>(&self, chunk: &'a [u8]) -> Result<Encoded<'a>> {
-        let (frame, failure) = self.encode_or_keep(chunk)?;
-        failure.map_or(Ok(frame), Err)
-    }
-
-    fn encode_or_keep<'a>(&self, chunk: &'a [u8]) -> Result<(Encoded<'a>, Option<Error>)> {
-        let layout = self.layout_for(chunk.len())?;
+    pub(crate) fn encode_quietly<'a>(&self, chunk: &'a [u8]) -> Result<Encoded<'a>> {
+        let (start, share, layout) = (Instant::now(), self.share(), self.layout_for(chunk.len())?);
         let plan = self.backoff.may_try().then(|| self.plan_for(&layout));
         let usable = plan.as_ref().and_then(|plan| plan.as_deref().ok());
-        if usable.is_some_and(|plan| !plan.is_rewrite_stable()) && self.has_decoded.load(Relaxed) {
+        let is_root = self.place.path.is_empty();
+        if is_root
+            && usable.is_some_and(|plan| !plan.is_rewrite_stable())
+            && self.has_decoded.load(Relaxed)
+        {
             self.warn_of_rewrites();
         }
-        let (frame, mut failure) = encode::chunk(self, usable, layout, chunk);
-        if let Some(plan) = plan {
-            failure = plan.err().or(failure);
-            self.backoff
-                .record(failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::Timeout));
+        let (frame, failure) = encode::chunk(self, &share, usable, layout, chunk);
+        let failure = match plan {
+            None => {
+                Some(Error::new(ErrorKind::Timeout, "it has exceeded its time limit too often"))
+            }
+            Some(plan) => {
+                let failure = plan.err().or(failure);
+                self.backoff
+                    .record(failure.as_ref().is_some_and(|it| it.kind() == ErrorKind::Timeout));
+                failure
+            }
+        };
+
+        let (totals, blocks) = (&self.runtime.0.totals, frame.blocks.len());
+        let raw = frame.blocks.iter().filter(|block| matches!(block.coding, Coding::Raw)).count();
+        let mut encoded = frame.write();
+        totals.fallbacks.add(usize::from(failure.is_some()));
+        if is_root {
+            totals.raw_blocks.add(raw);
+            totals.traffic[0].add(chunk.len(), encoded.byte_len(), start.elapsed());
+            log::debug(format_args!(
+                "\"{}\" encoded {} bytes to {}, in {blocks} blocks of which {raw} are raw",
+                self.place.label,
+                chunk.len(),
+                encoded.byte_len()
+            ));
         }
-        Ok((frame.write(), failure))
+        encoded.failure = failure;
+        Ok(encoded)
     }
 
     /// Checks a frame's checksum and structure. No compressor runs yet.
     pub fn open<'a>(&'a self, frame: &'a [u8]) -> Result<Opened<'a>> {
-        Ok(Opened::new(self, Frame::read(frame, &self.contents, self.spec.stages.len())?))
+        Ok(Opened::new(
+            self,
+            Frame::read(frame, &self.contents, self.spec.stages.len())?,
+            frame.len(),
+        ))
+    }
+
+    /// A child, and a job of a queue, have theirs already.
+    fn share(&self) -> Arc<Share> {
+        Share::current()
+            .unwrap_or_else(|| self.runtime.grant_in_force().share(&self.place.label, &self.spec))
+    }
+
+    fn full_plan(&self) -> Result<Arc<Plan>> {
+        self.plan_for(&self.layout_for(self.contents.max_len())?)
     }
 
     fn layout_for(&self, len: usize) -> Result<Layout> {
@@ -117,12 +191,17 @@ impl Pipeline {
 
     fn plan_for(&self, layout: &Layout) -> Result<Arc<Plan>> {
         let mut last = lock(&self.plan);
-        let stages = match &*last {
-            Some(plan) if plan.layout == *layout => return Ok(Arc::clone(plan)),
-            Some(plan) => Arc::clone(&plan.stages),
-            None => bind(&self.runtime, &self.spec, Some(&self.contents))?,
-        };
-        Ok(Arc::clone(last.insert(Arc::new(Plan::new(stages, layout)?))))
+        if let Some(plan) = last.as_ref().filter(|plan| plan.layout == *layout) {
+            return Ok(Arc::clone(plan));
+        }
+        let plan = self.share().apply(|| {
+            let stages = match &*last {
+                Some(plan) => Arc::clone(&plan.stages),
+                None => bind(&self.runtime, &self.spec, Some(&self.contents))?,
+            };
+            Plan::new(stages, Arc::clone(&self.nodes), layout)
+        })?;
+        Ok(Arc::clone(last.insert(Arc::new(plan))))
     }
 
     fn decoders(&self) -> Result<Arc<[Arc<Compressor>]>> {
@@ -145,10 +224,10 @@ impl Pipeline {
     }
 
     fn warn(&self, error: &Error) {
-        let spec = self.spec.to_string();
+        let spec = &self.place.label;
         let message = format_args!(
             "storing data uncompressed where \"{spec}\" fails. Nothing is lost, and this is said only once. Cause: {error}"
         );
-        log::warn_once(&spec, message);
+        log::warn_once(spec, message);
     }
 }

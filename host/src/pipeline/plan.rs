@@ -6,7 +6,7 @@ use super::fidelity::{Fidelity, parse_fill};
 use crate::error::excerpt;
 use crate::frame::{Cut, MAX_BLOCK_BYTES, max_stream_len};
 use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Compressor, Planned};
+use crate::sandbox::{Compressor, Lender, Planned};
 use crate::{Contents, Error, Layout, Result, Runtime, Spec, options};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
@@ -34,6 +34,7 @@ pub(crate) fn bind(
     let bind_stage = |(index, stage): (usize, &crate::spec::Stage)| {
         let compressor = runtime.0.catalog.get(&stage.name)?;
         let bound = options::bind(stage, compressor.info())?;
+        stage.children().try_for_each(|(_, child)| check_child(runtime, child))?;
         // Later stages no longer see the dataset's values.
         let fill = match (contents.filter(|_| index == 0), &bound.fill) {
             (Some(Contents::Array(array)), Some(text)) => {
@@ -49,8 +50,18 @@ pub(crate) fn bind(
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
 
+fn check_child(runtime: &Runtime, spec: &Spec) -> Result<()> {
+    spec.stages.iter().try_for_each(|stage| {
+        options::check_given(stage, runtime.0.catalog.get(&stage.name)?.info())?;
+        stage.children().try_for_each(|(_, child)| check_child(runtime, child))
+    })
+}
+
+type Nodes = Arc<[Arc<dyn Lender>]>;
+
 pub(super) struct Plan {
     pub stages: Arc<[Stage]>,
+    pub nodes: Nodes,
     pub layout: Layout,
     pub cut: Cut,
     pub fidelity: Fidelity,
@@ -59,10 +70,14 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(stages: Arc<[Stage]>, layout: &Layout) -> Result<Self> {
-        let usual = Self::with_cut(stages, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
+    pub fn new(stages: Arc<[Stage]>, nodes: Nodes, layout: &Layout) -> Result<Self> {
+        let usual = Self::with_cut(stages, nodes, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
         let wanted = usual.wanted_cut()?;
-        if wanted == usual.cut { Ok(usual) } else { Self::with_cut(usual.stages, layout, wanted) }
+        if wanted == usual.cut {
+            Ok(usual)
+        } else {
+            Self::with_cut(usual.stages, usual.nodes, layout, wanted)
+        }
     }
 
     /// What the stages said about a block of this plan's cut.
@@ -80,11 +95,21 @@ impl Plan {
         }
     }
 
-    fn with_cut(stages: Arc<[Stage]>, layout: &Layout, cut: Cut) -> Result<Self> {
+    /// What a parent is told about this pipeline.
+    pub fn as_one_stage(&self) -> Planned {
+        let answers = || self.chains.iter().flat_map(|(_, chain)| chain);
+        let lossy = (self.fidelity != Fidelity::Exact).then_some("lossy");
+        let whole = answers().any(|planned| planned.has("whole-chunk")).then_some("whole-chunk");
+        let traits = lossy.into_iter().chain(whole).map(String::from).collect();
+        let block_size = answers().filter_map(|planned| planned.block_size).max();
+        Planned { format: 0, traits, output: None, block_size }
+    }
+
+    fn with_cut(stages: Arc<[Stage]>, nodes: Nodes, layout: &Layout, cut: Cut) -> Result<Self> {
         let (mut chains, mut fidelity) = (Vec::<(Layout, _)>::new(), Fidelity::Exact);
         for block in cut.blocks(layout).take(cut.pieces) {
             if chains.iter().all(|(known, _)| *known != block) {
-                let (chain, promised) = plan_chain(&stages, &block)?;
+                let (chain, promised) = plan_chain(&stages, &nodes, &block)?;
                 chains.push((block, chain));
                 // The weakest promise goes for the whole chunk.
                 if fidelity == Fidelity::Exact || promised == Fidelity::Unbounded {
@@ -92,7 +117,7 @@ impl Plan {
                 }
             }
         }
-        Ok(Self { stages, layout: layout.clone(), cut, fidelity, chains })
+        Ok(Self { stages, nodes, layout: layout.clone(), cut, fidelity, chains })
     }
 
     fn wanted_cut(&self) -> Result<Cut> {
@@ -112,15 +137,16 @@ impl Plan {
     }
 }
 
-fn plan_chain(stages: &[Stage], block: &Layout) -> Result<(Vec<Planned>, Fidelity)> {
+fn plan_chain(stages: &[Stage], nodes: &Nodes, block: &Layout) -> Result<(Vec<Planned>, Fidelity)> {
     let (mut chain, mut fidelity) = (Vec::<Planned>::new(), Fidelity::Exact);
-    for stage @ Stage { compressor, options, .. } in stages {
+    for (stage @ Stage { compressor, options, .. }, node) in stages.iter().zip(nodes.iter()) {
         let known = chain.last().map_or(Some(block), |before| before.output.as_ref());
         let input = known.cloned().unwrap_or_else(|| Layout::bytes(block.byte_len()));
         let refused =
             |error: Error| error.within(format_args!("`{}` can't take {input}", compressor.name()));
-        let mut planned =
-            compressor.plan(options, &compressor.info().view(input.clone())).map_err(refused)?;
+        let mut planned = compressor
+            .plan(node, options, &compressor.info().view(input.clone()))
+            .map_err(refused)?;
         planned.output = planned.output.filter(|_| known.is_some());
         check(&planned, block).map_err(refused)?;
         let promised = Fidelity::of(stage, &planned, &input, chain.is_empty()).map_err(refused)?;

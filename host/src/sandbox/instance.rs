@@ -5,6 +5,7 @@ use std::time::Duration;
 use h5zwasm_platform::process::thread_cpu_time;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
+use super::lending::Loan;
 use super::{wasi, wit};
 use crate::error::excerpt;
 use crate::{Error, ErrorKind, Result};
@@ -36,6 +37,7 @@ pub struct Caps {
     /// The current call's standard output and error, and its lines for the log.
     printed: Vec<u8>,
     pub wasi: wasi::Drawn,
+    pub loan: Option<Loan>,
 }
 
 impl Caps {
@@ -93,7 +95,18 @@ impl ResourceLimiter for Caps {
 
 pub struct Instance {
     store: Store<Caps>,
-    exports: wit::Basic,
+    exports: Exports,
+}
+
+pub struct Exports {
+    pub all: wasmtime::component::Instance,
+    basic: wit::Basic,
+}
+
+impl Exports {
+    pub fn compressor(&self) -> &wit::Guest {
+        self.basic.h5zwasm_plugin_compressor()
+    }
 }
 
 impl Instance {
@@ -106,6 +119,7 @@ impl Instance {
             started: Duration::ZERO,
             printed: Vec::new(),
             wasi: wasi::Drawn::default(),
+            loan: None,
         };
         let mut store = Store::new(component.engine(), caps);
         store.limiter(|caps| caps);
@@ -116,7 +130,10 @@ impl Instance {
                 budget.time.is_some_and(|time| thread_cpu_time().saturating_sub(*started) > time);
             Ok(if late { UpdateDeadline::Interrupt } else { UpdateDeadline::Continue(1) })
         });
-        let exports = within(&mut store, budget, |store| component.instantiate(store))?;
+        let exports = within(&mut store, budget, |store| {
+            let all = component.instance_pre().instantiate(&mut *store)?;
+            Ok(Exports { basic: wit::Basic::new(store, &all)?, all })
+        })?;
         Ok(Self { store, exports })
     }
 
@@ -124,10 +141,14 @@ impl Instance {
     pub fn call<T>(
         &mut self,
         budget: Budget,
-        function: impl FnOnce(&wit::Guest, &mut Store<Caps>) -> wasmtime::Result<T>,
+        loan: Option<Loan>,
+        function: impl FnOnce(&Exports, &mut Store<Caps>) -> wasmtime::Result<T>,
     ) -> Result<T> {
-        let guest = self.exports.h5zwasm_plugin_compressor();
-        within(&mut self.store, budget, |store| function(guest, store))
+        self.store.set_hostcall_fuel(MAX_RESULT_BYTES + loan.as_ref().map_or(0, Loan::max_bytes));
+        self.store.data_mut().loan = loan;
+        let result = within(&mut self.store, budget, |store| function(&self.exports, store));
+        self.store.data_mut().loan = None;
+        result
     }
 
     /// What it has printed since this was last asked.
@@ -168,6 +189,9 @@ fn with_last_words(error: Error, caps: &Caps) -> Error {
 }
 
 fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
+    if let Some(ours) = error.downcast_ref::<Error>() {
+        return ours.clone();
+    }
     let Budget { memory, time } = caps.budget;
     let cause = excerpt(&error.root_cause().to_string(), 200);
     match error.downcast_ref::<Trap>() {

@@ -1,6 +1,6 @@
 //! What a component may import and must export, and what to say of a file that isn't one.
 
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{Component, ComponentExportIndex, HasSelf, Linker};
 
 use super::instance::Caps;
 use super::{explain, wasi, wit};
@@ -8,6 +8,9 @@ use crate::error::excerpt;
 use crate::{Error, Result};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
+const WORKER: &str = "h5zwasm:threads/worker@1.0.0";
+const POOL: &str = "h5zwasm:threads/pool";
+const CHILDREN: &str = "h5zwasm:children/children";
 /// The major and minor version of the WIT packages that this host implements.
 const VERSION: (u64, u64) = (1, 0);
 
@@ -18,6 +21,10 @@ pub struct Linked {
     /// The version of the interface that it exports.
     pub version: String,
     pub imports: Vec<String>,
+    /// Whether it imports threads or children.
+    pub borrows: bool,
+    /// Its `worker.run`.
+    pub worker: Option<ComponentExportIndex>,
 }
 
 pub fn check_header(wasm: &[u8]) -> Result<()> {
@@ -65,7 +72,7 @@ pub fn link(component: &Component) -> Result<Linked> {
     let mut imports = Vec::new();
     for (name, import) in ty.imports(engine) {
         match name.split_once('@').unwrap_or((name, "")) {
-            (ours @ ("h5zwasm:plugin/types" | "h5zwasm:plugin/log"), version) => {
+            (ours @ ("h5zwasm:plugin/types" | "h5zwasm:plugin/log" | POOL | CHILDREN), version) => {
                 check_version(ours, version)?;
             }
             (interface, version)
@@ -83,9 +90,12 @@ pub fn link(component: &Component) -> Result<Linked> {
         }
         imports.push(excerpt(name, 100));
     }
+    let borrows = imports.iter().any(|name| name.starts_with(POOL) || name.starts_with(CHILDREN));
+    let worker = component.get_export_index(None, WORKER);
+    let worker = worker.and_then(|worker| component.get_export_index(Some(&worker), "run"));
     let component =
         linker.instantiate_pre(component).and_then(wit::BasicPre::new).map_err(unfit)?;
-    Ok(Linked { component, version: excerpt(version, 40), imports })
+    Ok(Linked { component, version: excerpt(version, 40), imports, borrows, worker })
 }
 
 fn check_version(interface: &str, version: &str) -> Result<()> {

@@ -5,6 +5,8 @@ mod cache;
 mod compressor;
 mod deadline;
 mod instance;
+mod instances;
+mod lending;
 mod link;
 mod wasi;
 pub(crate) mod wit;
@@ -12,16 +14,20 @@ pub(crate) mod wit;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use h5zwasm_platform::{GUEST_STACK, adopt_trap_handlers, process, shelter};
+use h5zwasm_platform::{
+    GUEST_STACK, THREAD_STACK, adopt_trap_handlers, ignore_process_signals, process, shelter,
+};
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::error::excerpt;
+use crate::pool::Share;
 use crate::runtime::lock;
-use crate::{Error, Result, Settings, pool};
+use crate::{Error, Result, Settings};
 use cache::Cache;
 pub(crate) use compressor::Compressor;
 pub use compressor::Planned;
 use deadline::Clock;
+pub(crate) use lending::Lender;
 
 /// Compiling gains little from more threads, and each takes memory.
 const MAX_COMPILE_THREADS: usize = 8;
@@ -69,7 +75,17 @@ impl Sandbox {
     }
 
     fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
-        let threads = pool::build(self.threads.min(MAX_COMPILE_THREADS), "h5zwasm-compile")
+        // Rayon's global pool belongs to the application, and is dead after a fork.
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads(
+                Share::current().map_or(self.threads, |share| share.width).min(MAX_COMPILE_THREADS),
+            )
+            .thread_name(|_| "h5zwasm-compile".into())
+            .stack_size(2 * THREAD_STACK)
+            .start_handler(|_| ignore_process_signals())
+            // Rayon would abort. Instead the result is missed below.
+            .panic_handler(drop)
+            .build()
             .map_err(|error| {
                 Error::unavailable(format_args!("can't start a thread to compile it: {error}"))
             })?;

@@ -1,6 +1,7 @@
 //! The generated bindings, and conversions to and from their types.
 
-use crate::{Element, Error, Result};
+use crate::error::excerpt;
+use crate::{Element, Error, ErrorKind, Result};
 
 mod generated {
     #![allow(
@@ -10,7 +11,17 @@ mod generated {
         clippy::restriction,
         reason = "wasmtime generates this code"
     )]
-    wasmtime::component::bindgen!({ path: "../wit", world: "basic" });
+    wasmtime::component::bindgen!({
+        path: ["../wit", "../wit/threads", "../wit/children"],
+        inline: "package h5zwasm:host;
+            world basic {
+                include h5zwasm:plugin/basic@1.0.0;
+                import h5zwasm:threads/pool@1.0.0;
+                import h5zwasm:children/children@1.0.0;
+            }",
+        world: "h5zwasm:host/basic",
+        imports: { "h5zwasm:threads": trappable, "h5zwasm:children": trappable },
+    });
 }
 
 pub use generated::exports::h5zwasm::plugin::compressor::{Guest, Info, OptionInfo};
@@ -18,6 +29,7 @@ pub use generated::h5zwasm::plugin::log::Host as LogHost;
 pub use generated::h5zwasm::plugin::types::{
     Error as GuestError, Host as TypesHost, Layout, Options, Value,
 };
+pub use generated::h5zwasm::{children::children, threads::pool};
 pub use generated::{Basic, BasicPre};
 
 /// The first value under `key`.
@@ -53,5 +65,29 @@ impl TryFrom<Layout> for crate::Layout {
                 Error::invalid("the element's name is unknown, or doesn't fit its size")
             })?;
         Self::new(element, layout.shape.iter().map(|&extent| extent as usize).collect::<Vec<_>>())
+    }
+}
+
+impl From<GuestError> for Error {
+    fn from(error: GuestError) -> Self {
+        let kind = match error.kind.as_str() {
+            "bad-option" | "unsupported" => ErrorKind::Invalid,
+            "corrupt" => ErrorKind::Corrupt,
+            "unavailable" => ErrorKind::Unavailable,
+            _ => ErrorKind::Failed,
+        };
+        Self::new(kind, excerpt(&error.message, 1000))
+    }
+}
+
+impl From<Error> for GuestError {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::Invalid => "unsupported",
+            ErrorKind::Corrupt => "corrupt",
+            ErrorKind::Unavailable => "unavailable",
+            _ => "failed",
+        };
+        Self { kind: kind.into(), message: error.to_string() }
     }
 }

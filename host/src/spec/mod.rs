@@ -24,6 +24,22 @@ pub(crate) struct Stage {
     pub options: Vec<(String, Argument)>,
 }
 
+impl Stage {
+    /// The nested pipelines, each with the name of its option.
+    pub fn children(&self) -> impl Iterator<Item = (&str, &Spec)> {
+        self.options.iter().filter_map(|(name, argument)| match argument {
+            Argument::Child(child) => Some((name.as_str(), child)),
+            Argument::Word(_) => None,
+        })
+    }
+
+    /// Gives an option this value, in place of any other.
+    pub fn set(&mut self, option: &str, value: Argument) {
+        self.options.retain(|(name, _)| name != option);
+        self.options.push((option.into(), value));
+    }
+}
+
 /// A value as it was typed. Only the compressor knows which kind it should be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Argument {

@@ -108,7 +108,7 @@ fn choice(input: DeriveInput) -> Result<TokenStream> {
                     Value::Text(match plain { #(Self::#cases => #words,)* }.into())
                 }
 
-                fn lift(value: Option<&Value>) -> Option<Self> {
+                fn lift(_: &str, value: Option<&Value>) -> Option<Self> {
                     match value? {
                         #(Value::Text(word) if word == #words => Some(Self::#cases),)*
                         _ => None,

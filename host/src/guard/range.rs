@@ -1,0 +1,55 @@
+//! The range of a chunk's values, for `rel`.
+
+/// An extreme that lies so many times further out than all the other values spread is no data.
+const OUTLYING: f64 = 1e6;
+
+/// The two least and the two greatest distinct values, each pair with the outermost first.
+#[derive(Clone, Copy)]
+pub(crate) struct Extremes {
+    low: [f64; 2],
+    high: [f64; 2],
+}
+
+impl Extremes {
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
+        let (mut low, mut high) = ([f64::INFINITY; 2], [f64::NEG_INFINITY; 2]);
+        for value in values {
+            if value < low[1] && value != low[0] {
+                low = [value.min(low[0]), value.max(low[0])];
+            }
+            if value > high[1] && value != high[0] {
+                high = [value.max(high[0]), value.min(high[0])];
+            }
+        }
+        Self { low, high }
+    }
+
+    /// The range of all the parts. It leaves out what can only be an undeclared fill value, such
+    /// as -1e34, which would otherwise wipe out the data. That only ever tightens the bound.
+    pub fn range(parts: impl Iterator<Item = Self>) -> f64 {
+        let values = parts.flat_map(|part| part.low.into_iter().chain(part.high));
+        let Self { low, high } = Self::of(values.filter(|value| value.is_finite()));
+        let span = |low: f64, high: f64| (high - low).clamp(0.0, f64::MAX);
+        let full = span(low[0], high[0]);
+        let inner = [span(low[1], high[0]), span(low[0], high[1]), span(low[1], high[1])];
+        inner.into_iter().find(|inner| *inner > 0.0 && inner * OUTLYING < full).unwrap_or(full)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_far_outlier_is_left_out() {
+        let range = |values: &[f64]| {
+            Extremes::range(values.chunks(2).map(|it| Extremes::of(it.iter().copied())))
+        };
+        assert_eq!(range(&[]), 0.0);
+        assert_eq!(range(&[5.0, 5.0]), 0.0);
+        assert_eq!(range(&[3.0, -9999.0, 1.0, 2.0]), 10_002.0);
+        assert_eq!(range(&[-1e34, 3.0, -1e34, 1.0, 2.0]), 2.0);
+        assert_eq!(range(&[-1e34, 3.0, 1e36, 1.0, 1e36]), 2.0);
+        assert_eq!(range(&[1e33, 2e33]), 1e33);
+    }
+}

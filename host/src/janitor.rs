@@ -1,0 +1,68 @@
+//! Gives back the memory of instances and buffers that have lain idle for a few seconds.
+//!
+//! Its thread lives only while there is something to give back.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, Weak};
+use std::thread;
+use std::time::Duration;
+
+use h5zwasm_platform::{PerProcess, ignore_process_signals};
+
+use crate::runtime::lock;
+
+/// What goes unused from one round to the next is dropped.
+const ROUND: Duration = Duration::from_secs(2);
+
+/// Something that keeps memory for reuse.
+pub(crate) trait Keeper: Send + Sync {
+    /// Drops what hasn't been used since the last call, and tells whether anything is left.
+    fn sweep(&self) -> bool;
+}
+
+#[derive(Default)]
+pub(crate) struct Janitor {
+    keepers: Mutex<Vec<Weak<dyn Keeper>>>,
+    at_work: AtomicBool,
+}
+
+impl Janitor {
+    pub fn get() -> &'static Self {
+        static JANITOR: PerProcess<Janitor> = PerProcess::empty();
+        JANITOR.get_or_init(Self::default)
+    }
+
+    pub fn watch(&self, keeper: Weak<dyn Keeper>) {
+        let mut keepers = lock(&self.keepers);
+        keepers.retain(|keeper| keeper.strong_count() > 0);
+        keepers.push(keeper);
+    }
+
+    /// Says that a keeper has just put something away.
+    pub fn alert(&'static self) {
+        if !self.at_work.load(SeqCst) && !self.at_work.swap(true, SeqCst) {
+            // If no thread starts, `at_work` stays set, and the memory is simply kept.
+            let builder = thread::Builder::new().name("h5zwasm-janitor".into());
+            _ = builder.stack_size(256 << 10).spawn(|| self.work());
+        }
+    }
+
+    fn work(&self) {
+        ignore_process_signals();
+        loop {
+            thread::sleep(ROUND);
+            if !self.sweep() {
+                self.at_work.store(false, SeqCst);
+                // Something may have been put away just before that, with no alert.
+                if !self.sweep() || self.at_work.swap(true, SeqCst) {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn sweep(&self) -> bool {
+        let keepers: Vec<_> = lock(&self.keepers).iter().filter_map(Weak::upgrade).collect();
+        keepers.iter().filter(|keeper| keeper.sweep()).count() > 0
+    }
+}

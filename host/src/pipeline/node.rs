@@ -1,0 +1,141 @@
+//! One stage's place in the tree: its threads, and the pipelines that are nested under it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::{Pipeline, Place};
+use crate::error::excerpt;
+use crate::pool::{Pool, Share};
+use crate::runtime::lock;
+use crate::sandbox::wit::{Options, Value};
+use crate::sandbox::{Lender, Planned};
+use crate::spec::{Argument, Stage, is_name};
+use crate::{Array, Error, Layout, Result, Runtime, Spec};
+
+/// Beyond this many shapes and overrides, a node forgets its children's plans.
+const MAX_PIPELINES: usize = 256;
+
+pub(crate) struct Node {
+    runtime: Runtime,
+    stage: Stage,
+    path: String,
+    /// The array that the stage sees, if it is the first.
+    array: Option<Array>,
+    /// By child, overrides and layout.
+    pipelines: Mutex<HashMap<String, Arc<Pipeline>>>,
+}
+
+impl Node {
+    /// `above` is the path of the stage's pipeline.
+    pub fn lender(
+        runtime: &Runtime,
+        above: &str,
+        stage: &Stage,
+        array: Option<&Array>,
+    ) -> Arc<dyn Lender> {
+        Arc::new(Self {
+            runtime: runtime.clone(),
+            stage: stage.clone(),
+            path: format!("{above}/{}", stage.name),
+            array: array.cloned(),
+            pipelines: Mutex::default(),
+        })
+    }
+
+    fn child(&self, name: &str, overrides: &Options, layout: Layout) -> Result<Arc<Pipeline>> {
+        let key = format!("{name} {overrides:?} {layout}");
+        if let Some(known) = lock(&self.pipelines).get(&key) {
+            return Ok(Arc::clone(known));
+        }
+        let (_, given) = self.stage.children().find(|child| child.0 == name).ok_or_else(|| {
+            Error::invalid(format_args!("the spec gives it no child `{}`", excerpt(name, 80)))
+        })?;
+        let mut array = Array::new(layout);
+        let same_type = |parent: &&Array| parent.layout.element() == array.layout.element();
+        array.fill = self.array.as_ref().filter(same_type).and_then(|parent| parent.fill.clone());
+        let place =
+            Place { path: format!("{}/{name}", self.path), label: given.to_string().into() };
+        let pipeline = Arc::new(Pipeline::new(
+            &self.runtime,
+            overridden(given, overrides)?,
+            array.into(),
+            place,
+        ));
+
+        let mut pipelines = lock(&self.pipelines);
+        if pipelines.len() >= MAX_PIPELINES {
+            pipelines.clear();
+        }
+        Ok(Arc::clone(pipelines.entry(key).or_insert(pipeline)))
+    }
+
+    fn with_child<T>(
+        &self,
+        name: &str,
+        overrides: &Options,
+        layout: Layout,
+        work: impl FnOnce(&Pipeline) -> Result<T>,
+    ) -> Result<T> {
+        let child = self.child(name, overrides, layout)?;
+        let result =
+            self.threads().1.within_child(&child.place.path, &child.spec, |_| work(&child));
+        result.map_err(|error| error.within(format_args!("its child `{name}`")))
+    }
+}
+
+fn overridden(spec: &Spec, overrides: &Options) -> Result<Spec> {
+    let mut spec = spec.clone();
+    for (name, value) in overrides {
+        let word = match value {
+            Value::Flag(value) => value.to_string(),
+            Value::Int(value) => value.to_string(),
+            Value::Real(value) => format!("{value:e}"),
+            Value::Text(value) => value.clone(),
+            Value::Bytes(_) => return Err(Error::invalid("an override can't be bytes")),
+        };
+        if !is_name(name) {
+            return Err(Error::invalid(format_args!(
+                "no option is called `{}`",
+                excerpt(name, 80)
+            )));
+        }
+        let first = &mut spec.stages[0];
+        // These are two ways to give one bound.
+        let bounds = ["abs", "rel"];
+        first.options.retain(|(old, _)| !(bounds.contains(&&**old) && bounds.contains(&&**name)));
+        first.set(name, Argument::Word(word));
+    }
+    Ok(spec)
+}
+
+impl Lender for Node {
+    fn threads(&self) -> (&Pool, Arc<Share>) {
+        // Only a compressor that is examined on its own is called from outside a pipeline.
+        let alone = || {
+            let spec = Spec { stages: vec![self.stage.clone()] };
+            self.runtime.grant_in_force().share(&spec.to_string().into(), &spec)
+        };
+        (&self.runtime.0.pool, Share::current().unwrap_or_else(alone))
+    }
+
+    fn plan(&self, child: &str, overrides: &Options, input: Layout) -> Result<Planned> {
+        self.with_child(child, overrides, input, |child| Ok(child.full_plan()?.as_one_stage()))
+    }
+
+    fn encode(
+        &self,
+        child: &str,
+        overrides: &Options,
+        input: Layout,
+        data: &[u8],
+    ) -> Result<Vec<u8>> {
+        // A wrong override is the parent's fault, and no reason to store data raw.
+        self.with_child(child, overrides, input, |child| {
+            child.check().and_then(|()| Ok(child.encode(data)?.to_vec()))
+        })
+    }
+
+    fn decode(&self, child: &str, output: Layout, frame: &[u8]) -> Result<Vec<u8>> {
+        self.with_child(child, &Options::new(), output, |child| child.open(frame)?.decode())
+    }
+}

@@ -1,0 +1,252 @@
+//! The threads that help callers with their chunks, their blocks and their guests' jobs.
+//!
+//! A caller puts jobs into a [`Queue`], and works on them itself. Workers join it as far as its
+//! [`Share`] allows. Nobody waits for a job that hasn't started, so nesting can't deadlock, and one
+//! thread is always enough.
+//!
+//! A fast chunk takes under a millisecond, and waking a thread a tenth of that. So both sides stay
+//! awake for a moment before they sleep.
+
+mod queue;
+mod share;
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, shelter};
+
+use crate::log;
+use crate::runtime::lock;
+use queue::Offer;
+pub use queue::Queue;
+pub(crate) use share::{Gate, Share};
+
+/// Longer than HDF5 takes to move a chunk of 1 MiB to or from the page cache.
+const LINGER: Duration = Duration::from_millis(2);
+
+/// Starts threads as they are needed, and ends them when it is dropped.
+#[derive(Default)]
+pub(crate) struct Pool(Arc<Board>);
+
+impl Pool {
+    /// Applies `work` to each job inside a [`shelter`], and returns the results in order.
+    pub fn map<J: Send, R: Send>(
+        &self,
+        share: &Arc<Share>,
+        jobs: Vec<J>,
+        work: impl Fn(J) -> R + Send + Sync,
+    ) -> Vec<R> {
+        shelter(|| {
+            if jobs.len() <= 1 || share.width == 1 {
+                return share.apply(|| jobs.into_iter().map(work).collect());
+            }
+            Queue::scoped(self, share, work, |queue| {
+                queue.extend(jobs);
+                std::iter::from_fn(|| queue.pop()).collect()
+            })
+        })
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        lock(&self.0.state).closed = true;
+        self.0.wake.notify_all();
+    }
+}
+
+/// Where workers find work.
+#[derive(Default)]
+struct Board {
+    state: Mutex<State>,
+    wake: Condvar,
+    /// Rises with each announcement, and can be watched without the lock.
+    news: AtomicUsize,
+}
+
+#[derive(Default)]
+struct State {
+    /// The oldest first, so that workers take chunks before blocks, and blocks before guests' jobs.
+    offers: Vec<Arc<Offer>>,
+    /// Workers that will look at the offers before they sleep.
+    searching: usize,
+    asleep: usize,
+    /// Wake-ups that no sleeper has taken yet.
+    alarms: usize,
+    closed: bool,
+}
+
+impl Board {
+    /// Sees that as many workers look at an offer as could join it.
+    fn announce(self: &Arc<Self>, offer: &Offer) {
+        let mut state = lock(&self.state);
+        self.news.fetch_add(1, SeqCst);
+        let room = offer.share.gates.iter().map(|gate| gate.room()).min().unwrap_or(0);
+        for _ in state.searching..offer.waiting().min(room) {
+            if state.asleep > 0 {
+                state.asleep -= 1;
+                state.alarms += 1;
+                self.wake.notify_one();
+            } else if let Err(error) = self.start_worker() {
+                return log::warn_once(
+                    "threads",
+                    format_args!("working on fewer threads: {error}"),
+                );
+            }
+            state.searching += 1;
+        }
+    }
+
+    fn start_worker(self: &Arc<Self>) -> std::io::Result<()> {
+        let board = Arc::clone(self);
+        let builder = thread::Builder::new().name("h5zwasm-worker".into());
+        builder.stack_size(2 * THREAD_STACK).spawn(move || board.serve()).map(drop)
+    }
+
+    fn serve(&self) {
+        ignore_process_signals();
+        let mut state = lock(&self.state);
+        while !state.closed {
+            let joinable =
+                |offer: &&Arc<Offer>| offer.waiting() > 0 && Gate::try_all(&offer.share.gates);
+            if let Some(offer) = state.offers.iter().find(joinable).cloned() {
+                state.searching -= 1;
+                drop(state);
+                shelter(|| while offer.run_one() {});
+                // Both change under the lock, so that no thread is started in place of this one.
+                state = lock(&self.state);
+                Gate::leave_all(&offer.share.gates);
+                state.searching += 1;
+                continue;
+            }
+            let seen = self.news.load(SeqCst);
+            drop(state);
+            linger(|| self.news.load(SeqCst) != seen);
+            state = lock(&self.state);
+            if self.news.load(SeqCst) == seen {
+                state = self.sleep(state);
+            }
+        }
+    }
+
+    fn sleep<'a>(&self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        state.searching -= 1;
+        state.asleep += 1;
+        let woken = self.wake.wait_while(state, |state| state.alarms == 0 && !state.closed);
+        let mut state = woken.unwrap_or_else(PoisonError::into_inner);
+        state.alarms = state.alarms.saturating_sub(1);
+        state
+    }
+
+    /// For a caller that waits: runs one job that its own jobs have spawned, if there is any.
+    /// Taking on other work could pile up guests on its stack without end.
+    fn help_beneath(&self, own: &Arc<Offer>) -> bool {
+        let held = own.share.gates.len();
+        let extra = |offer: &Offer| offer.share.gates.get(held..).unwrap_or_default().to_vec();
+        let joinable = |offer: &&Arc<Offer>| {
+            offer.waiting() > 0 && offer.descends_from(own) && Gate::try_all(&extra(offer))
+        };
+        let Some(offer) = lock(&self.state).offers.iter().find(joinable).cloned() else {
+            return false;
+        };
+        offer.run_one();
+        Gate::leave_all(&extra(&offer));
+        true
+    }
+}
+
+/// Polls for a moment, giving way to any other thread that wants the core.
+fn linger(mut has_happened: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !has_happened() {
+        if start.elapsed() > LINGER {
+            return false;
+        }
+        (0..100).for_each(|_| std::hint::spin_loop());
+        thread::yield_now();
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::Barrier;
+
+    use super::*;
+    use crate::resources::tests::share_of;
+
+    #[test]
+    fn many_callers_each_get_their_own_results_in_order() {
+        let (pool, share) = (&Pool::default(), &share_of("x", &[("/", 3)]));
+        thread::scope(|scope| {
+            for caller in 0..4 {
+                scope.spawn(move || {
+                    for len in (0..2000).map(|round| round % 9) {
+                        let expected: Vec<_> = (0..len).map(|job| (caller, job)).collect();
+                        assert_eq!(
+                            pool.map(share, (0..len).collect(), |job| (caller, job)),
+                            expected
+                        );
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn every_thread_joins_in_and_the_pool_outlives_a_panic() {
+        let (pool, share, all_three) =
+            (Pool::default(), share_of("x", &[("/", 3)]), Barrier::new(3));
+        let caller = thread::current().id();
+        let workers_panic = |()| {
+            all_three.wait();
+            assert_eq!(thread::current().id(), caller, "this panic is the test's own");
+        };
+        let panicking = AssertUnwindSafe(|| pool.map(&share, vec![(); 3], workers_panic));
+        assert!(catch_unwind(panicking).is_err());
+        for _ in 0..200 {
+            let leaders = pool.map(&share, vec![(); 3], |()| all_three.wait().is_leader());
+            assert_eq!(leaders.into_iter().filter(|leader| *leader).count(), 1);
+        }
+    }
+
+    #[test]
+    fn a_caller_whose_only_job_was_taken_helps_with_its_parts() {
+        let (pool, share, both) = (Pool::default(), share_of("x", &[("/", 2)]), Barrier::new(2));
+        let (taken, work) = (Barrier::new(2), |()| pool.map(&share, vec![(); 2], |()| both.wait()));
+        let job = |()| (taken.wait(), work(())).1.len();
+        Queue::scoped(&pool, &share, job, |queue| {
+            queue.push(());
+            taken.wait();
+            assert_eq!(queue.pop(), Some(2));
+        });
+    }
+
+    #[test]
+    fn nested_work_stays_within_every_share() {
+        for (total, part) in [(1, 1), (2, 1), (3, 2), (8, 3), (8, 8)] {
+            let spec = "x(a=[y])";
+            let (pool, top) = (Pool::default(), share_of(spec, &[("/", total), ("/x/a", part)]));
+            let (threads, inside, most) =
+                (Mutex::new(HashSet::new()), AtomicUsize::new(0), AtomicUsize::new(0));
+            let leaf = |()| {
+                lock(&threads).insert(thread::current().id());
+                most.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
+                thread::sleep(Duration::from_micros(200));
+                inside.fetch_sub(1, SeqCst);
+            };
+            let child = |()| {
+                top.within_child("/x/a", &"y".parse().unwrap(), |share| {
+                    pool.map(share, vec![(); 4], leaf)
+                })
+            };
+            pool.map(&top, vec![(); 6], |()| pool.map(&top, vec![(); 5], child));
+            assert!(lock(&threads).len() <= total, "{total} {part}");
+            assert!(most.into_inner() <= part, "{total} {part}");
+        }
+    }
+}

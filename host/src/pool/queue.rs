@@ -1,0 +1,242 @@
+//! Jobs whose results are taken in order, while more are still being added.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
+use std::{iter, thread};
+
+use h5zwasm_platform::shelter;
+
+use super::{Board, LINGER, Pool, Share, linger};
+use crate::runtime::lock;
+
+scoped_tls::scoped_thread_local!(static RUNNING: Arc<Offer>);
+
+/// A queue as workers see it.
+pub(super) struct Offer {
+    pub share: Arc<Share>,
+    /// The offer whose job made this one.
+    parent: Option<Arc<Offer>>,
+    waiting: AtomicUsize,
+    /// Read-locked while a job runs, and none once the queue is gone.
+    jobs: RwLock<Option<Arc<dyn Jobs>>>,
+}
+
+impl Offer {
+    /// How many jobs nobody has started.
+    pub fn waiting(&self) -> usize {
+        self.waiting.load(SeqCst)
+    }
+
+    pub fn descends_from(&self, ancestor: &Arc<Self>) -> bool {
+        iter::successors(self.parent.as_ref(), |offer| offer.parent.as_ref())
+            .any(|offer| Arc::ptr_eq(offer, ancestor))
+    }
+
+    /// Tells whether there was a job to run.
+    pub fn run_one(self: &Arc<Self>) -> bool {
+        let jobs = self.jobs.read().unwrap_or_else(PoisonError::into_inner);
+        jobs.as_ref().is_some_and(|jobs| jobs.run_one(self))
+    }
+}
+
+trait Jobs: Send + Sync {
+    fn run_one(&self, offer: &Arc<Offer>) -> bool;
+}
+
+struct Line<'a, J, R> {
+    work: Box<dyn Fn(J) -> R + Send + Sync + 'a>,
+    state: Mutex<State<J, R>>,
+    finished: Condvar,
+    /// Rises with each result, and can be watched without the lock.
+    results: AtomicUsize,
+}
+
+struct State<J, R> {
+    waiting: VecDeque<J>,
+    /// A place for each job that has started, and whose result hasn't been taken.
+    started: VecDeque<Option<thread::Result<R>>>,
+    taken: usize,
+    owner_sleeps: bool,
+}
+
+impl<J: Send, R: Send> Jobs for Line<'_, J, R> {
+    fn run_one(&self, offer: &Arc<Offer>) -> bool {
+        let mut state = lock(&self.state);
+        let Some(job) = state.waiting.pop_front() else { return false };
+        offer.waiting.store(state.waiting.len(), SeqCst);
+        let number = state.taken + state.started.len();
+        state.started.push_back(None);
+        drop(state);
+
+        let run = || RUNNING.set(offer, || offer.share.apply(|| shelter(|| (self.work)(job))));
+        let result = catch_unwind(AssertUnwindSafe(run));
+        let mut state = lock(&self.state);
+        let place = number - state.taken;
+        state.started[place] = Some(result);
+        self.results.fetch_add(1, SeqCst);
+        if state.owner_sleeps {
+            self.finished.notify_one();
+        }
+        true
+    }
+}
+
+/// Jobs for the pool and for their owner. Dropping it cancels those that haven't started, and waits
+/// for the others.
+pub struct Queue<'a, J, R> {
+    line: Arc<Line<'a, J, R>>,
+    offer: Arc<Offer>,
+    board: Arc<Board>,
+    len: usize,
+    /// Nobody may shorten `'a`, and then add jobs that live less long.
+    invariant: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+impl<J: Send + 'static, R: Send + 'static> Queue<'static, J, R> {
+    pub(crate) fn owned(
+        pool: &Pool,
+        share: &Arc<Share>,
+        work: impl Fn(J) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(pool, share, work)
+    }
+}
+
+impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
+    /// A queue whose jobs may borrow. It lives for the call of `body`.
+    pub(crate) fn scoped<T>(
+        pool: &Pool,
+        share: &Arc<Share>,
+        work: impl Fn(J) -> R + Send + Sync + 'a,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        struct Close(Arc<Offer>, Arc<Board>);
+        impl Drop for Close {
+            fn drop(&mut self) {
+                close(&self.0, &self.1);
+            }
+        }
+        let mut queue = Self::new(pool, share, work);
+        // This holds even if `body` swaps the queue for another, and leaks it.
+        let _close = Close(Arc::clone(&queue.offer), Arc::clone(&queue.board));
+        let result = body(&mut queue);
+        drop(queue);
+        result
+    }
+
+    /// Unless `'a` is `'static`, the caller must [`close`] the offer before it ends.
+    fn new(pool: &Pool, share: &Arc<Share>, work: impl Fn(J) -> R + Send + Sync + 'a) -> Self {
+        let state = State {
+            waiting: VecDeque::new(),
+            started: VecDeque::new(),
+            taken: 0,
+            owner_sleeps: false,
+        };
+        let line = Arc::new(Line {
+            work: Box::new(work),
+            state: Mutex::new(state),
+            finished: Condvar::new(),
+            results: AtomicUsize::new(0),
+        });
+        let jobs: Arc<dyn Jobs + 'a> = line.clone();
+        #[expect(unsafe_code, reason = "a scope would wait for workers that never started")]
+        // SAFETY: only the lifetime changes. Workers reach the jobs under the read lock alone, and
+        // `close` removes them under the write lock.
+        let jobs = unsafe { std::mem::transmute::<Arc<dyn Jobs + 'a>, Arc<dyn Jobs>>(jobs) };
+        let offer = Arc::new(Offer {
+            share: Arc::clone(share),
+            parent: RUNNING.is_set().then(|| RUNNING.with(Arc::clone)),
+            waiting: AtomicUsize::new(0),
+            jobs: RwLock::new(Some(jobs)),
+        });
+        lock(&pool.0.state).offers.push(Arc::clone(&offer));
+        Self { line, offer, board: Arc::clone(&pool.0), len: 0, invariant: PhantomData }
+    }
+
+    /// The most threads that work on it, counting its owner.
+    pub fn width(&self) -> usize {
+        self.offer.share.width
+    }
+
+    /// How many results are still to be taken.
+    pub fn pending(&self) -> usize {
+        self.len
+    }
+
+    /// Adds a job, on which a worker may start at once.
+    pub fn push(&mut self, job: J) {
+        self.extend([job]);
+    }
+
+    pub(super) fn extend(&mut self, jobs: impl IntoIterator<Item = J>) {
+        let mut state = lock(&self.line.state);
+        state.waiting.extend(jobs);
+        self.len = state.waiting.len() + state.started.len();
+        self.offer.waiting.store(state.waiting.len(), SeqCst);
+        drop(state);
+        self.board.announce(&self.offer);
+    }
+
+    /// The oldest result, if it is ready. A job's panic goes on from here.
+    pub fn try_pop(&mut self) -> Option<R> {
+        let mut state = lock(&self.line.state);
+        let result = state.started.pop_front_if(|result| result.is_some())??;
+        state.taken += 1;
+        self.len -= 1;
+        drop(state);
+        Some(result.unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+
+    /// The oldest result, if there is a job. The caller works until it is ready.
+    pub fn pop(&mut self) -> Option<R> {
+        let mut is_idle = false;
+        while self.len > 0 {
+            let progress =
+                |queue: &Self| [&queue.line.results, &queue.board.news].map(|it| it.load(SeqCst));
+            let seen = progress(self);
+            if let Some(result) = self.try_pop() {
+                return Some(result);
+            }
+            if self.offer.run_one() || self.board.help_beneath(&self.offer) {
+                is_idle = false;
+            } else if is_idle || !linger(|| progress(self) != seen) {
+                is_idle = true;
+                self.nap();
+            }
+        }
+        None
+    }
+
+    /// Sleeps until the oldest result is ready, or it is time to look for jobs beneath.
+    fn nap(&self) {
+        let mut state = lock(&self.line.state);
+        state.owner_sleeps = true;
+        let is_running = |state: &mut State<J, R>| matches!(state.started.front(), Some(None));
+        let woken = self.line.finished.wait_timeout_while(state, LINGER, is_running);
+        woken.unwrap_or_else(PoisonError::into_inner).0.owner_sleeps = false;
+    }
+}
+
+impl<J, R> Drop for Queue<'_, J, R> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.line.state);
+        state.waiting.clear();
+        self.offer.waiting.store(0, SeqCst);
+        drop(state);
+        close(&self.offer, &self.board);
+    }
+}
+
+/// Withdraws an offer, and waits until no worker is in it.
+fn close(offer: &Arc<Offer>, board: &Board) {
+    if offer.jobs.read().is_ok_and(|jobs| jobs.is_none()) {
+        return;
+    }
+    lock(&board.state).offers.retain(|other| !Arc::ptr_eq(other, offer));
+    // Workers are about to leave, and waiting for the lock would put this thread to sleep.
+    linger(|| offer.jobs.try_write().is_ok());
+    *offer.jobs.write().unwrap_or_else(PoisonError::into_inner) = None;
+}

@@ -1,0 +1,155 @@
+//! The instances of one compressor, which are reused.
+
+use std::sync::{Arc, Mutex};
+
+use h5zwasm_platform::shelter;
+use wasmtime::Store;
+
+use super::deadline::Clock;
+use super::instance::{Budget, Caps, Exports, Instance};
+use super::lending::{Lender, Loan};
+use super::link::Linked;
+use super::wit;
+use crate::janitor::{Janitor, Keeper};
+use crate::log::GuestLog;
+use crate::runtime::lock;
+use crate::{Error, ErrorKind, Result};
+
+/// A call may use this much memory, and `MEMORY_PER_BYTE` more for each byte of its block.
+const BASE_MEMORY: usize = 256 << 20;
+const MEMORY_PER_BYTE: usize = 16;
+const MAX_MEMORY: usize = 4 << 30;
+/// Guests never give memory back, so an instance that has grown beyond this is dropped.
+const MAX_IDLE_MEMORY: usize = 128 << 20;
+
+/// Writers and readers share no instance, so a guest can't pass the check of what it wrote by
+/// remembering its input.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Writer,
+    Reader,
+}
+
+/// The circumstances of a call.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub role: Role,
+    /// The caps grow with this.
+    pub block_len: usize,
+    pub lender: Option<&'a Arc<dyn Lender>>,
+    /// How many calls of `run-all` it is a job of.
+    pub depth: usize,
+}
+
+impl Call<'_> {
+    pub fn memory(&self) -> usize {
+        MAX_MEMORY.min(BASE_MEMORY + MEMORY_PER_BYTE * self.block_len)
+    }
+}
+
+struct Idle {
+    instance: Instance,
+    /// The thread that used it last, in whose cache its memory may still be.
+    thread: usize,
+    /// Whether the janitor has passed since then.
+    dusty: bool,
+}
+
+pub struct Instances {
+    pub linked: Linked,
+    /// Only an untrusted compressor has one.
+    pub clock: Option<Arc<Clock>>,
+    log: Arc<GuestLog>,
+    /// Without one, an instance is replaced only after an error that is reported.
+    janitor: Option<&'static Janitor>,
+    idle: [Mutex<Vec<Idle>>; 2],
+}
+
+impl Instances {
+    pub fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Arc<Self> {
+        let (log, janitor) = (Arc::new(GuestLog::new(name)), Janitor::get());
+        let instances =
+            Arc::new(Self { linked, clock, log, janitor: Some(janitor), idle: Default::default() });
+        janitor.watch(Arc::downgrade(&instances) as _);
+        instances
+    }
+
+    /// New instances, which are kept however they grow, age or fail.
+    pub fn apart(&self) -> Arc<Self> {
+        let (linked, clock, log) = (self.linked.clone(), self.clock.clone(), Arc::clone(&self.log));
+        Arc::new(Self { linked, clock, log, janitor: None, idle: Default::default() })
+    }
+
+    /// The bytes of memory that the idle ones hold.
+    pub fn memory(&self) -> usize {
+        let held = |idle: &Mutex<Vec<Idle>>| {
+            lock(idle).iter().map(|it| it.instance.memory()).sum::<usize>()
+        };
+        self.idle.iter().map(held).sum()
+    }
+
+    pub fn discard(&self) {
+        self.idle.iter().for_each(|idle| lock(idle).clear());
+    }
+
+    pub fn call<T>(
+        self: &Arc<Self>,
+        call: Call,
+        mut function: impl FnMut(
+            &Exports,
+            &mut Store<Caps>,
+        ) -> wasmtime::Result<Result<T, wit::GuestError>>,
+    ) -> Result<T> {
+        let time = self.clock.as_ref().map(|clock| clock.allowance(call.block_len));
+        let (budget, idle) =
+            (Budget { memory: call.memory(), time }, &self.idle[call.role as usize]);
+        let lenient = self.janitor.is_some();
+        let mut call_on = |mut instance: Instance| {
+            let answer = instance.call(budget, Loan::new(self, call), &mut function)?;
+            self.log.write(&instance.take_printed());
+            let value = answer?;
+            if instance.memory() <= MAX_IDLE_MEMORY || !lenient {
+                lock(idle).push(Idle { instance, thread: this_thread(), dusty: false });
+                self.janitor.inspect(|janitor| janitor.alert());
+            }
+            Ok::<T, Error>(value)
+        };
+        let mut run = || {
+            let used = take_warmest(&mut lock(idle));
+            match used.map(&mut call_on) {
+                // Earlier calls may be to blame, as with a leak, so a fresh instance gets its turn.
+                Some(Err(error)) if lenient && error.kind() == ErrorKind::Failed => {}
+                Some(result) => return result,
+                None => {}
+            }
+            call_on(Instance::new(&self.linked.component, budget)?)
+        };
+        shelter(|| match &self.clock {
+            Some(clock) => clock.ticking(run),
+            None => run(),
+        })
+    }
+}
+
+impl Keeper for Instances {
+    fn sweep(&self) -> bool {
+        let sweep = |idle: &&Mutex<Vec<Idle>>| {
+            let mut idle = lock(idle);
+            idle.retain_mut(|it| !std::mem::replace(&mut it.dusty, true));
+            !idle.is_empty()
+        };
+        self.idle.iter().filter(sweep).count() > 0
+    }
+}
+
+/// The idle instance that this thread used last, or else any.
+fn take_warmest(idle: &mut Vec<Idle>) -> Option<Instance> {
+    let own = idle.iter().rposition(|it| it.thread == this_thread());
+    Some(idle.remove(own.or(idle.len().checked_sub(1))?).instance)
+}
+
+/// A number that differs between threads. Unlike `thread::current`, it works in exit handlers.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}

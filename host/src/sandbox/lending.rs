@@ -1,0 +1,195 @@
+//! The host functions by which a compressor uses threads and its child pipelines.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use h5zwasm_platform::process::thread_cpu_time;
+use h5zwasm_platform::with_room_for_guest;
+use wasmtime::ensure;
+
+use super::Planned;
+use super::instance::Caps;
+use super::instances::{Call, Instances, Role};
+use super::wit::{self, GuestError, Options, Value, children};
+use crate::frame::max_stream_len;
+use crate::pool::{Pool, Share};
+use crate::{Error, ErrorKind, Layout, Result};
+
+const MAX_JOBS: usize = 4096;
+const MAX_DEPTH: usize = 4;
+/// An untrusted guest's jobs together get so many times the CPU time of one call.
+const JOBS_TIME: u32 = 16;
+
+/// What stands behind one stage of a pipeline.
+pub(crate) trait Lender: Send + Sync {
+    /// The pool, and this stage's share of it.
+    fn threads(&self) -> (&Pool, Arc<Share>);
+    fn plan(&self, child: &str, overrides: &Options, input: Layout) -> Result<Planned>;
+    fn encode(
+        &self,
+        child: &str,
+        overrides: &Options,
+        input: Layout,
+        data: &[u8],
+    ) -> Result<Vec<u8>>;
+    fn decode(&self, child: &str, output: Layout, frame: &[u8]) -> Result<Vec<u8>>;
+}
+
+/// What a guest may use during one call.
+pub struct Loan {
+    lender: Arc<dyn Lender>,
+    siblings: Arc<Instances>,
+    role: Role,
+    block_len: usize,
+    depth: usize,
+}
+
+type Answer<T> = wasmtime::Result<Result<T, GuestError>>;
+
+impl Loan {
+    pub fn new(instances: &Arc<Instances>, call: Call) -> Option<Self> {
+        let Call { role, block_len, depth, .. } = call;
+        let lender = Arc::clone(call.lender.filter(|_| instances.linked.borrows)?);
+        Some(Self { lender, siblings: Arc::clone(instances), role, block_len, depth })
+    }
+
+    /// The most that a guest may pass in one go, and that a child's block may have.
+    pub fn max_bytes(&self) -> usize {
+        max_stream_len(self.block_len)
+    }
+
+    fn layout(&self, layout: wit::Layout) -> Result<Layout> {
+        let layout = Layout::try_from(layout)?;
+        if layout.byte_len() > self.max_bytes() {
+            return Err(Error::invalid(
+                "a child's block may be at most 8 times as large as its parent's",
+            ));
+        }
+        Ok(layout)
+    }
+
+    fn run_all(&self, shared: &[u8], jobs: Vec<Vec<u8>>) -> wasmtime::Result<Vec<Result<Vec<u8>>>> {
+        ensure!(
+            jobs.len() <= MAX_JOBS,
+            "it asked for {} jobs at once, and the limit is {MAX_JOBS}",
+            jobs.len()
+        );
+        ensure!(self.depth < MAX_DEPTH, "its jobs nest more than {MAX_DEPTH} deep");
+        let Some(worker) = &self.siblings.linked.worker else {
+            wasmtime::bail!("it calls run-all, but exports no h5zwasm:threads/worker")
+        };
+        let Self { role, block_len, .. } = *self;
+        let call = Call { role, block_len, lender: Some(&self.lender), depth: self.depth + 1 };
+        let time = self
+            .siblings
+            .clock
+            .as_ref()
+            .map(|clock| clock.allowance(block_len).saturating_mul(JOBS_TIME));
+        // Whatever ends the caller too.
+        let (fatal, bytes, nanoseconds) =
+            (OnceLock::new(), AtomicUsize::new(0), AtomicUsize::new(0));
+
+        let run = |job: Vec<u8>| {
+            fatal.get().cloned().map_or(Ok(()), Err)?;
+            let start = time.map(|_| thread_cpu_time());
+            let result: Result<Vec<u8>> = with_room_for_guest(|| {
+                self.siblings.call(call, |exports, store| {
+                    let run = exports.all.get_typed_func::<_, (_,)>(&mut *store, worker)?;
+                    Ok(run.call(store, (shared, &job[..]))?.0)
+                })
+            });
+            let add = |total: &AtomicUsize, more: usize| total.fetch_add(more, Relaxed) + more;
+            let spent = start.map(|start| {
+                add(&nanoseconds, thread_cpu_time().saturating_sub(start).as_nanos() as usize)
+            });
+            let error = match &result {
+                Err(error) if error.kind() == ErrorKind::Timeout => error.clone(),
+                Ok(output) if add(&bytes, output.len()) > call.memory() => {
+                    Error::failed("its jobs' results would not fit into its memory")
+                }
+                _ if spent.map(|spent| Duration::from_nanos(spent as u64)) > time => Error::new(
+                    ErrorKind::Timeout,
+                    "its jobs exceeded their time limit (H5ZWASM_TIMEOUT sets another)",
+                ),
+                _ => return result,
+            };
+            Err(fatal.get_or_init(|| error).clone())
+        };
+        let (pool, share) = self.lender.threads();
+        let results = pool.map(&share, jobs, run);
+        fatal.into_inner().map_or(Ok(results), |error| Err(error.into()))
+    }
+}
+
+impl Caps {
+    fn loan(&self) -> wasmtime::Result<&Loan> {
+        self.loan
+            .as_ref()
+            .ok_or_else(|| wasmtime::format_err!("it uses threads or children before `plan`"))
+    }
+
+    fn with_child<T>(
+        &self,
+        layout: wit::Layout,
+        work: impl FnOnce(&dyn Lender, Layout) -> Result<T>,
+    ) -> Answer<T> {
+        let loan = self.loan()?;
+        let result = loan
+            .layout(layout)
+            .and_then(|layout| with_room_for_guest(|| work(&*loan.lender, layout)));
+        Ok(result.map_err(Into::into))
+    }
+}
+
+impl wit::pool::Host for Caps {
+    fn width(&mut self) -> wasmtime::Result<u32> {
+        Ok(self.loan()?.lender.threads().1.width as u32)
+    }
+
+    fn run_all(
+        &mut self,
+        shared: Vec<u8>,
+        jobs: Vec<Vec<u8>>,
+    ) -> wasmtime::Result<Vec<Result<Vec<u8>, GuestError>>> {
+        let results = self.loan()?.run_all(&shared, jobs)?;
+        Ok(results.into_iter().map(|result| result.map_err(Into::into)).collect())
+    }
+}
+
+impl children::Host for Caps {
+    fn plan(
+        &mut self,
+        child: String,
+        overrides: Options,
+        input: wit::Layout,
+    ) -> Answer<children::Planned> {
+        // A call of `plan` has no block to go by, and a plan allocates none.
+        let lender = &self.loan()?.lender;
+        let planned = Layout::try_from(input)
+            .and_then(|input| with_room_for_guest(|| lender.plan(&child, &overrides, input)));
+        Ok(planned.map_err(Into::into).map(|Planned { traits, block_size, .. }| {
+            let more = block_size.map(|size| ("block-size".into(), Value::Int(size as i64)));
+            children::Planned { traits, more: more.into_iter().collect() }
+        }))
+    }
+
+    fn encode(
+        &mut self,
+        child: String,
+        overrides: Options,
+        input: wit::Layout,
+        data: Vec<u8>,
+    ) -> Answer<children::Encoded> {
+        self.with_child(input, |lender, input| {
+            Ok(children::Encoded {
+                data: lender.encode(&child, &overrides, input, &data)?,
+                more: Vec::new(),
+            })
+        })
+    }
+
+    fn decode(&mut self, child: String, output: wit::Layout, data: Vec<u8>) -> Answer<Vec<u8>> {
+        self.with_child(output, |lender, output| lender.decode(&child, output, &data))
+    }
+}
