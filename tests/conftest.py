@@ -27,10 +27,11 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def guests(tmp_path, monkeypatch):
-    """A folder on H5ZWASM_PATH, with the faulty guest and a renamed zstd. Neither is trusted."""
+    """A folder on H5ZWASM_PATH, with two test guests and a renamed zstd. None is trusted."""
     folder = tmp_path / "guests"
     folder.mkdir()
     shutil.copy(FAULTY, folder)
+    shutil.copy(FAULTY.with_name("jobs.wasm"), folder)
     shutil.copy(PLUGIN / "zstd.wasm", folder / "visitor.wasm")
     monkeypatch.setenv("H5ZWASM_PATH", str(folder))
     return folder

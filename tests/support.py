@@ -6,6 +6,8 @@ import re
 import subprocess
 import sys
 import textwrap
+from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -97,6 +99,16 @@ def stored_chunks(path):
 
 def stored_size(path):
     return sum(map(len, stored_chunks(path)))
+
+
+@contextmanager
+def counting():
+    """Yields a dict, which at the end holds by how much each counter has risen."""
+    import h5zwasm  # Not before conftest.py has cleared the environment.
+
+    risen, before = defaultdict(int), h5zwasm.counters()
+    yield risen
+    risen.update((name, count - before.get(name, 0)) for name, count in h5zwasm.counters().items())
 
 
 def cd_values(path, filter_id=42617):

@@ -54,6 +54,8 @@ build() {
 
 build_test_guests() {
     guest_cargo tests/guests build --quiet
-    componentize faulty "$root/target/test-guests"
-    componentize plain "$root/target/test-guests"
+    local name
+    for name in faulty jobs plain; do
+        componentize "$name" "$root/target/test-guests"
+    done
 }

@@ -1,12 +1,13 @@
 /* The C API of libh5zwasm.so. Reading and writing through HDF5 needs none of it.
  *
- * Any thread may call any function. Those that return an int return 0 on success and -1 on
- * failure, and then h5zwasm_last_error() names the cause.
+ * Any thread may call any function. Those that return an int return 0 on success, or else one of
+ * the negative codes below, and then h5zwasm_last_error() names the cause.
  */
 #ifndef H5ZWASM_H
 #define H5ZWASM_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,6 +17,15 @@ extern "C" {
 #define H5ZWASM_MAX_CD_VALUES 256
 /* Room for any stored spec and its final NUL. */
 #define H5ZWASM_MAX_SPEC 1024
+
+/* A spec or an argument is wrong. */
+#define H5ZWASM_INVALID (-1)
+/* A compressor is missing or has failed, data is damaged, or HDF5 or the disk has failed. */
+#define H5ZWASM_FAILED (-2)
+/* The caller's `keep_going` has returned 0. */
+#define H5ZWASM_INTERRUPTED (-3)
+/* All data is written, but a compressor has failed, so some of it is not compressed. */
+#define H5ZWASM_STORED_RAW (-4)
 
 /* The message of this thread's last failure. It is valid until the next one. */
 const char *h5zwasm_last_error(void);
@@ -46,7 +56,85 @@ int h5zwasm_peek(const void *packet, size_t packet_size, size_t *data_size, cons
 /* Restores a packet's data. `data_size` must be what h5zwasm_peek reports. */
 int h5zwasm_decode(const void *packet, size_t packet_size, void *data, size_t data_size);
 
-void h5zwasm_free(void *packet);
+/* Releases a packet or a text that this library has returned. */
+void h5zwasm_free(void *memory);
+
+/* Resources. A key is "pressio:nthreads", or for one node of the tree "/best/a:pressio:nthreads".
+ * `spec` names one pipeline, or is NULL for all. Release each `*text` with h5zwasm_free. */
+
+/* Sets a key for this thread's innermost scope, or if it has none, for the process. A NULL value
+ * takes the setting back. */
+int h5zwasm_set_resource(const char *spec, const char *key, const char *value);
+/* The value that holds for this thread. */
+int h5zwasm_get_resource(const char *spec, const char *key, char **text);
+/* Starts a scope for this thread, with the settings that hold now, and ends it. */
+int h5zwasm_push_resources(void);
+int h5zwasm_pop_resources(void);
+/* The tree of a spec, with each node's share. NULL stands for the default spec. */
+int h5zwasm_explain(const char *spec, char **text);
+/* The process's counters. Each line has a name, a space and a number. */
+int h5zwasm_counters(char **text);
+
+/* Direct chunk I/O, which works on several chunks at once.
+ *
+ * These call HDF5 on the calling thread, so hold whatever lock its own functions need. `dataset`
+ * and `type` are hid_t, and `type` is that of the array in memory. */
+
+/* A part of a dataset. A step of 0 stands for 1, and a NULL region for the whole dataset. */
+typedef struct h5zwasm_region {
+    size_t rank;
+    uint64_t start[32], count[32], step[32];
+} h5zwasm_region;
+
+/* Called on the calling thread, about every 50 ms. Return 0 to stop. */
+typedef int (*h5zwasm_keep_going)(void);
+
+/* `hdf5` is any address in the HDF5 library to use, or in a program or library that links it.
+ * `strides` has the bytes from element to element along each axis, or is NULL for C order.
+ * `keep_going` may be NULL. After a failed write, each chunk has its old values or its new ones. */
+int h5zwasm_write_strided(const void *hdf5, int64_t dataset, int64_t type,
+                          const h5zwasm_region *region, const void *data, const ptrdiff_t *strides,
+                          h5zwasm_keep_going keep_going);
+int h5zwasm_read_strided(const void *hdf5, int64_t dataset, int64_t type,
+                         const h5zwasm_region *region, void *data, const ptrdiff_t *strides,
+                         h5zwasm_keep_going keep_going);
+
+/* Appends frames along a dataset's first axis, and compresses them in the background. It keeps the
+ * resources that hold when it is opened. Close it before the file. */
+typedef struct h5zwasm_writer h5zwasm_writer;
+
+int h5zwasm_writer_open_in(const void *hdf5, int64_t dataset, h5zwasm_writer **writer);
+/* Copies `count` frames. It waits while too many chunks are under way. */
+int h5zwasm_writer_append_strided(h5zwasm_writer *writer, int64_t type, uint64_t count,
+                                  const void *data, const ptrdiff_t *strides,
+                                  h5zwasm_keep_going keep_going);
+/* The length that the dataset will have. After a failed append, this tells what was taken. */
+int h5zwasm_writer_frames(const h5zwasm_writer *writer, uint64_t *frames);
+/* Writes all chunks that are complete, and flushes the dataset. */
+int h5zwasm_writer_flush(h5zwasm_writer *writer);
+/* Writes the rest, and releases the writer even if that fails. */
+int h5zwasm_writer_close(h5zwasm_writer *writer);
+
+/* The same for arrays in C order, and for the HDF5 that the including code links. */
+
+static inline int h5zwasm_write(int64_t dataset, int64_t type, const h5zwasm_region *region,
+                                const void *data) {
+    return h5zwasm_write_strided("here", dataset, type, region, data, NULL, NULL);
+}
+
+static inline int h5zwasm_read(int64_t dataset, int64_t type, const h5zwasm_region *region,
+                               void *data) {
+    return h5zwasm_read_strided("here", dataset, type, region, data, NULL, NULL);
+}
+
+static inline int h5zwasm_writer_open(int64_t dataset, h5zwasm_writer **writer) {
+    return h5zwasm_writer_open_in("here", dataset, writer);
+}
+
+static inline int h5zwasm_writer_append(h5zwasm_writer *writer, int64_t type, uint64_t count,
+                                        const void *data) {
+    return h5zwasm_writer_append_strided(writer, type, count, data, NULL, NULL);
+}
 
 #ifdef __cplusplus
 }

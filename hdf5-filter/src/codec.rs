@@ -51,18 +51,24 @@ impl Codec {
     }
 
     pub fn decode(&self, stored: &[u8]) -> Result<Buffer> {
-        if let [VERBATIM, rest @ ..] = stored {
-            return match rest.split_last_chunk() {
-                Some((chunk, checksum)) if *checksum == self.verbatim_checksum(chunk) => {
-                    // Before 2.2 HDF5 reads a whole chunk, however little it is given.
-                    let described = self.pipeline.as_ref().map_or(0, |it| it.contents().max_len());
-                    Buffer::padded(chunk, described)
-                }
-                _ => Err(corrupt("the chunk is damaged: its checksum is wrong")),
-            };
+        if let Some(chunk) = self.verbatim(stored)? {
+            // Before 2.2 HDF5 reads a whole chunk, however little it is given.
+            let described = self.pipeline.as_ref().map_or(0, |it| it.contents().max_len());
+            return Buffer::padded(chunk, described);
         }
         let frame = self.pipeline()?.open(stored)?;
         Buffer::filled(frame.decoded_len(), |out| frame.decode_into(out))
+    }
+
+    /// The chunk, if it is stored verbatim.
+    pub fn verbatim<'a>(&self, stored: &'a [u8]) -> Result<Option<&'a [u8]>> {
+        let [VERBATIM, rest @ ..] = stored else { return Ok(None) };
+        match rest.split_last_chunk() {
+            Some((chunk, checksum)) if *checksum == self.verbatim_checksum(chunk) => {
+                Ok(Some(chunk))
+            }
+            _ => Err(corrupt("the chunk is damaged: its checksum is wrong")),
+        }
     }
 
     fn verbatim_checksum(&self, chunk: &[u8]) -> [u8; 4] {

@@ -1,7 +1,8 @@
 //! `libh5zwasm.so`: the HDF5 filter and the C API.
 //!
 //! The library links no libhdf5. It finds the one that calls it, so one binary serves every version
-//! and several copies in one process. From Rust, it offers the filter's id and its parameters:
+//! and several copies in one process. From Rust, it offers [`direct`] chunk I/O,
+//! the filter's id and its parameters:
 //!
 //! ```
 //! use h5zwasm_hdf5::Params;
@@ -15,16 +16,23 @@
 mod boundary;
 mod capi;
 mod codec;
+pub mod direct;
 mod hdf5;
 mod packet;
 mod params;
 mod plugin;
+mod resources;
 mod state;
 
 pub use params::Params;
 
 /// The filter's id, from HDF5's range for private use.
 pub const FILTER_ID: u16 = 42617;
+
+/// The runtime that the filter and [`direct`] use, for setting their [resources](h5zwasm::Resources).
+pub fn runtime() -> &'static h5zwasm::Runtime {
+    &state::State::get().runtime
+}
 
 /// For a program that has the filter linked in: starts the process's runtime with these settings,
 /// and returns it with the class for `H5Zregister`.

@@ -8,6 +8,7 @@ use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{borrow, without_panic};
 use crate::hdf5::{Hdf5, Id};
+use crate::resources::with_grant;
 use crate::state::{State, library_folder};
 use crate::{FILTER_ID, Params};
 
@@ -77,7 +78,7 @@ extern "C" fn set_local(
     caller: *const c_void,
 ) -> c_int {
     let result = without_panic(|| match Hdf5::calling_from(caller) {
-        Some(hdf5) => prepare(hdf5, creation_list, datatype),
+        Some(hdf5) => with_grant(|| prepare(hdf5, creation_list, datatype)),
         // The filter then makes do with the `cd_values` that it gets.
         None => Ok(()),
     });
@@ -126,8 +127,17 @@ unsafe extern "C" fn filter(
     // SAFETY: the caller promises this, and the buffer is freed only after the last use of `input`.
     let (words, input) = unsafe { (borrow(values, count), borrow((*buffer).cast::<u8>(), len)) };
     let result = without_panic(|| {
-        let codec = State::get().codec(words);
-        if flags & H5Z_FLAG_REVERSE == 0 { codec.encode(input) } else { codec.decode(input) }
+        let (state, encoding) = (State::get(), flags & H5Z_FLAG_REVERSE == 0);
+        let codec = state.codec(words);
+        with_grant(|| {
+            // A filter that failed over this would cost the chunk.
+            if let Ok(Err(error)) =
+                codec.pipeline().map(|it| state.runtime.grant_in_force().check(it.spec()))
+            {
+                log::warn_once(&error.to_string(), format_args!("ignoring a resource: {error}"));
+            }
+            if encoding { codec.encode(input) } else { codec.decode(input) }
+        })
     });
     match result {
         // SAFETY: a filter that succeeds owns the old buffer, and replaces it.

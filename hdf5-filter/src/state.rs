@@ -16,6 +16,7 @@ type Codecs = HashMap<Vec<u32>, Arc<Codec>>;
 
 pub struct State {
     pub runtime: Runtime,
+    pub changing_resources: Mutex<()>,
     /// By their `cd_values`, which is all that a filter call tells about its dataset.
     codecs: Mutex<Codecs>,
 }
@@ -36,7 +37,11 @@ impl State {
 
     pub fn get_or_start(settings: impl Fn() -> Settings) -> &'static Self {
         static STATE: PerProcess<State> = PerProcess::empty();
-        STATE.get_or_init(|| Self { runtime: Runtime::new(settings()), codecs: Mutex::default() })
+        STATE.get_or_init(|| {
+            let runtime = Runtime::new(settings());
+            crate::resources::inherit(&runtime);
+            Self { runtime, changing_resources: Mutex::default(), codecs: Mutex::default() }
+        })
     }
 
     pub fn codec(&self, words: &[u32]) -> Arc<Codec> {

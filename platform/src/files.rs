@@ -1,7 +1,9 @@
-//! Ownership and identity of files.
+//! Ownership and identity of files, and the room that they have.
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -31,6 +33,22 @@ pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     Ok((file, metadata))
 }
 
+/// By how many bytes a file can grow, as far as its file system and `ulimit -f` tell.
+pub fn room_to_grow(file: &File) -> u64 {
+    let mut disk = MaybeUninit::uninit();
+    // SAFETY: the descriptor is open, and `disk` is read only once it is filled.
+    let disk = unsafe {
+        (libc::fstatvfs(file.as_raw_fd(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
+    };
+    // Some file systems report no size at all.
+    let free = disk.filter(|disk| disk.f_blocks > 0).map_or(u64::MAX, |disk| {
+        let blocks = if user_id() == 0 { disk.f_bfree } else { disk.f_bavail };
+        blocks.saturating_mul(disk.f_frsize)
+    });
+    let len = file.metadata().map_or(0, |metadata| metadata.len());
+    free.min(crate::process::max_file_len().saturating_sub(len))
+}
+
 /// Changes whenever a file is rewritten or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp([u64; 5]);
@@ -38,13 +56,12 @@ pub struct Stamp([u64; 5]);
 impl Stamp {
     /// The stamp of the file at `path`, if there is one.
     pub fn of(path: &Path) -> Option<Self> {
-        let file = path.metadata().ok()?;
-        Some(Self([
-            file.dev(),
-            file.ino(),
-            file.size(),
-            file.ctime() as u64,
-            file.ctime_nsec() as u64,
-        ]))
+        path.metadata().ok().as_ref().map(Self::from)
+    }
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        Self([file.dev(), file.ino(), file.size(), file.ctime() as u64, file.ctime_nsec() as u64])
     }
 }

@@ -47,8 +47,12 @@ impl Library {
 
     /// A symbol that this library exports itself, never a namesake from another.
     pub fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
+        self.linked_symbol(name).filter(|address| base_of(address.as_ptr()) == Some(self.base))
+    }
+
+    /// A symbol of this library, or of one that it links.
+    pub fn linked_symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
         // SAFETY: the handle is open and the name is a C string.
-        let address = NonNull::new(unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) })?;
-        (base_of(address.as_ptr()) == Some(self.base)).then_some(address)
+        NonNull::new(unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) })
     }
 }

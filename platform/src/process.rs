@@ -45,8 +45,12 @@ fn stderr_is_a_data_file() -> bool {
 
 /// Whether a file may have `len` bytes. Writing past `ulimit -f` ends the process.
 pub fn may_write_file_of(len: usize) -> bool {
+    len as u64 <= max_file_len()
+}
+
+pub(crate) fn max_file_len() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: this writes to `limit` and nothing else.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
-    len as u64 <= limit.rlim_cur
+    limit.rlim_cur
 }

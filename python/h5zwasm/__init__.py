@@ -8,9 +8,29 @@ Importing this package makes the filter available to h5py, for reading, creating
 
 from ._arrays import decode, encode
 from ._datasets import filter, register, spec
-from ._library import FILTER_ID, Error
+from ._direct import read, write
+from ._library import FILTER_ID, Error, FileError, StoredRawError
+from ._resources import counters, explain, get_resource, resources, set_resources
+from ._writer import Writer
 
-__all__ = ["FILTER_ID", "Error", "decode", "encode", "filter", "spec"]
+__all__ = [
+    "FILTER_ID",
+    "Error",
+    "FileError",
+    "StoredRawError",
+    "Writer",
+    "counters",
+    "decode",
+    "encode",
+    "explain",
+    "filter",
+    "get_resource",
+    "read",
+    "resources",
+    "set_resources",
+    "spec",
+    "write",
+]
 
 register()
 del register

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ctypes import byref, c_int64, c_size_t, c_uint
-from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ._h5py import check_dataset, libhdf5
 from ._library import FILTER_ID, MAX_CD_VALUES, MAX_SPEC, Error, c_spec, check, lib
 
 if TYPE_CHECKING:
@@ -28,14 +26,11 @@ def filter(spec: str | None = None) -> dict[str, Any]:
 
 def spec(dset: h5py.Dataset) -> str | None:
     """The spec that a dataset is compressed with, or None if it doesn't use h5zwasm."""
-    import h5py
-
-    if not isinstance(dset, h5py.Dataset):
-        raise TypeError(f"expected an h5py.Dataset, not {type(dset).__name__}")
+    check_dataset(dset)
     plist = dset.id.get_create_plist()
     values = (c_uint * MAX_CD_VALUES)()
     # h5py's own getter returns junk after 16 values, up to version 3.15.
-    with _libhdf5() as hdf5:
+    with libhdf5() as hdf5:
         for index in range(plist.get_nfilters()):
             count = c_size_t(MAX_CD_VALUES)
             arguments = (byref(c_uint()), byref(count), values, c_size_t(0), None, None)
@@ -57,21 +52,6 @@ def register() -> None:
     """
     if find_spec("h5py") is None:
         return
-    with _libhdf5() as hdf5:
+    with libhdf5() as hdf5:
         if hdf5.H5Zregister(lib.h5zwasm_filter_class()) < 0:
             raise ImportError("h5py's HDF5 refused the h5zwasm filter")
-
-
-@contextmanager
-def _libhdf5() -> Iterator[ctypes.CDLL]:
-    """h5py's copy of libhdf5, with h5py's lock held."""
-    from h5py import _objects, defs
-
-    with _objects.phil:
-        yield _dependencies_of(defs.__file__)
-
-
-@cache
-def _dependencies_of(extension: str) -> ctypes.CDLL:
-    # A search in a library's handle also finds the functions of the libraries that it links.
-    return ctypes.CDLL(extension)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
+from typing import Callable
 
 MAX_CD_VALUES = 256
 MAX_SPEC = 1024
@@ -15,6 +16,24 @@ class Error(ValueError):
     """A wrong spec, a missing or failing compressor, or damaged data."""
 
     __module__ = "h5zwasm"
+
+
+class FileError(Error, OSError):
+    """Reading or writing a dataset has failed. h5py raises an OSError for the same."""
+
+    __module__ = "h5zwasm"
+
+
+class StoredRawError(Error):
+    """All data is written, but a compressor has failed, so some of it is not compressed."""
+
+    __module__ = "h5zwasm"
+
+
+class Region(ctypes.Structure):
+    """``h5zwasm_region``."""
+
+    _fields_ = (("rank", c_size_t), *((name, c_uint64 * 32) for name in ("start", "count", "step")))
 
 
 def _load() -> ctypes.CDLL:
@@ -45,15 +64,32 @@ lib.h5zwasm_peek.argtypes = [c_void_p, c_size_t, _size_p, POINTER(c_void_p), _si
 lib.h5zwasm_decode.argtypes = [c_void_p, c_size_t, c_void_p, c_size_t]
 lib.h5zwasm_free.argtypes = [c_void_p]
 lib.h5zwasm_free.restype = None
+lib.h5zwasm_set_resource.argtypes = [c_char_p, c_char_p, c_char_p]
+_array = (c_void_p, c_void_p, c_void_p)
+lib.h5zwasm_write_strided.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region), *_array]
+lib.h5zwasm_read_strided.argtypes = lib.h5zwasm_write_strided.argtypes
+lib.h5zwasm_writer_open_in.argtypes = [c_void_p, c_int64, POINTER(c_void_p)]
+lib.h5zwasm_writer_append_strided.argtypes = [c_void_p, c_int64, c_uint64, *_array]
 
 # The id is the second field of HDF5's filter class.
 FILTER_ID: int = lib.h5zwasm_filter_class()[1]
 
 
-def check(status: int) -> None:
-    """Raise the library's last error if a call has failed."""
+def check(status: int, failure: type[Error] = Error) -> None:
+    """Raise the library's last error if a call has failed, as `failure` unless the caller erred."""
     if status != 0:
-        raise Error(lib.h5zwasm_last_error().decode(errors="replace"))
+        kind = {-1: Error, -4: StoredRawError}.get(status, failure)
+        raise kind(lib.h5zwasm_last_error().decode(errors="replace"))
+
+
+def text_from(function: Callable[..., int], *arguments: bytes | None) -> str:
+    """Call a function that returns a text through its last argument."""
+    text = c_void_p()
+    check(function(*arguments, byref(text)))
+    try:
+        return ctypes.string_at(text).decode()
+    finally:
+        lib.h5zwasm_free(text)
 
 
 def c_spec(spec: str | None) -> bytes | None:

@@ -7,7 +7,7 @@
 int main(void) {
     unsigned values[H5ZWASM_MAX_CD_VALUES];
     size_t count;
-    assert(h5zwasm_cd_values("zsdt", values, &count) == -1);
+    assert(h5zwasm_cd_values("zsdt", values, &count) == H5ZWASM_FAILED);
     assert(strstr(h5zwasm_last_error(), "Did you mean `zstd`?"));
     assert(h5zwasm_cd_values("zstd", NULL, &count) == -1);
     assert(h5zwasm_cd_values("Shuffle | LZ4", values, &count) == 0);

@@ -57,6 +57,14 @@ impl CreationList<'_> {
         Ok((filter.flags & !forbidden, filter.words[..filter.count].into()))
     }
 
+    /// Our `cd_values`, if there is no other filter.
+    pub fn sole_filter(&self) -> Result<Option<Vec<u32>>> {
+        Ok(match &self.filters()?[..] {
+            [filter] if filter.id == OURS => filter.words.get(..filter.count).map(Vec::from),
+            _ => None,
+        })
+    }
+
     pub fn set_our_filter(&self, flags: c_uint, words: &[u32]) -> Result<()> {
         // SAFETY: the pointer and the count describe `words`.
         let status = unsafe {
@@ -118,7 +126,7 @@ impl CreationList<'_> {
             .collect()
     }
 
-    fn chunk_shape(&self) -> Result<Vec<usize>> {
+    pub(super) fn chunk_shape(&self) -> Result<Vec<usize>> {
         let mut shape = [0; Layout::MAX_RANK];
         // SAFETY: the second argument is the room in `shape`.
         let rank = unsafe {

@@ -5,45 +5,57 @@
 #![allow(unsafe_code, reason = "these are calls into libhdf5")]
 
 mod creation_list;
+mod dataset;
 mod datatype;
 mod errors;
+mod file;
+mod io;
+mod mappings;
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_char, c_int, c_uint, c_void};
-use std::mem;
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::{Mutex, PoisonError};
 
 use h5zwasm::{Error, ErrorKind, Result};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::{Library, base_of};
 
+pub use dataset::{Dataset, Datatype, Filling, Place, Stored};
+pub use file::File;
+pub use io::Io;
+pub use mappings::Mapping;
+
 /// `hid_t`, since HDF5 1.10.
 pub type Id = i64;
 
+/// Declares a table of HDF5's functions. Those after `optional` are missing from some versions.
 macro_rules! functions {
-    ($($name:ident: $signature:ty;)*) => {
-        /// Functions whose signatures are the same from HDF5 1.10 to 2.2.
+    ($table:ident { $($name:ident: $signature:ty;)* } optional { $($rare:ident: $rare_signature:ty;)* }) => {
         #[expect(non_snake_case, reason = "these are HDF5's names")]
-        struct Functions {
-            $($name: $signature,)*
+        pub(crate) struct $table {
+            $(pub $name: $signature,)*
+            $(pub $rare: Option<$rare_signature>,)*
         }
 
-        impl Functions {
-            fn find(library: &Library) -> Option<Self> {
-                Some(Self {$(
-                    $name: {
-                        let address = library.symbol(&CString::new(stringify!($name)).ok()?)?;
-                        // SAFETY: HDF5's headers give the function this signature.
-                        unsafe { mem::transmute::<*mut c_void, $signature>(address.as_ptr()) }
-                    },
-                )*})
+        impl $table {
+            pub fn find(library: &Library) -> Option<Self> {
+                use std::mem::transmute;
+                let find = |name: &str| Some(library.symbol(&std::ffi::CString::new(name).ok()?)?.as_ptr());
+                // SAFETY: HDF5's headers give each function this signature, from 1.10 to 2.2.
+                unsafe {
+                    Some(Self {
+                        $($name: transmute::<*mut c_void, $signature>(find(stringify!($name))?),)*
+                        $($rare: find(stringify!($rare)).map(|it| transmute::<*mut c_void, $rare_signature>(it)),)*
+                    })
+                }
             }
         }
     };
 }
+use functions;
 
-functions! {
-    H5get_libversion: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) -> c_int;
+functions! { Functions {
+H5get_libversion: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) -> c_int;
     H5Iis_valid: extern "C" fn(Id) -> c_int;
 
     H5Pget_nfilters: extern "C" fn(Id) -> c_int;
@@ -67,11 +79,15 @@ functions! {
     H5Ecreate_stack: extern "C" fn() -> Id;
     H5Epush2: unsafe extern "C" fn(Id, *const c_char, *const c_char, c_uint, Id, Id, Id, *const c_char, ...) -> c_int;
     H5Eset_current_stack: extern "C" fn(Id) -> c_int;
-}
+} optional {} }
 
 /// One copy of libhdf5.
 pub struct Hdf5 {
     call: Functions,
+    version: [c_uint; 3],
+    /// A program that links HDF5 statically may lack these.
+    io: Option<io::Functions>,
+    drivers: file::Drivers,
     error_ids: Mutex<Option<errors::ErrorIds>>,
 }
 
@@ -86,12 +102,19 @@ impl Hdf5 {
     }
 
     fn find(address: *const c_void) -> Option<Self> {
-        let call = Functions::find(&Library::containing(address)?)?;
+        let library = Library::containing(address)?;
+        let (call, io) = (Functions::find(&library)?, io::Functions::find(&library));
         let [mut major, mut minor, mut release] = [0; 3];
         // SAFETY: each pointer is to one number.
         unsafe { (call.H5get_libversion)(&raw mut major, &raw mut minor, &raw mut release) };
         // Before 1.10, ids had 32 bits.
-        ((major, minor) >= (1, 10)).then(|| Self { call, error_ids: Mutex::default() })
+        ((major, minor) >= (1, 10)).then(|| Self {
+            call,
+            version: [major, minor, release],
+            io,
+            drivers: file::Drivers::find(&library),
+            error_ids: Mutex::default(),
+        })
     }
 }
 

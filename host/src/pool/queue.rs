@@ -161,11 +161,6 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
         self.offer.share.width
     }
 
-    /// How many results are still to be taken.
-    pub fn pending(&self) -> usize {
-        self.len
-    }
-
     /// Adds a job, on which a worker may start at once.
     pub fn push(&mut self, job: J) {
         self.extend([job]);
@@ -180,8 +175,14 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
         self.board.announce(&self.offer);
     }
 
-    /// The oldest result, if it is ready. A job's panic goes on from here.
-    pub fn try_pop(&mut self) -> Option<R> {
+    /// The oldest result if it is ready, or if there are more than `limit` jobs. This is what keeps
+    /// a producer from running ahead.
+    pub fn pop_beyond(&mut self, limit: usize) -> Option<R> {
+        if self.len > limit { self.pop() } else { self.try_pop() }
+    }
+
+    /// A job's panic goes on from here.
+    fn try_pop(&mut self) -> Option<R> {
         let mut state = lock(&self.line.state);
         let result = state.started.pop_front_if(|result| result.is_some())??;
         state.taken += 1;

@@ -1,17 +1,22 @@
 //! The functions of `include/h5zwasm.h`, which states what each requires of its pointers.
 #![allow(unsafe_code, reason = "C calls in with raw pointers")]
 
+mod direct;
+mod packets;
+mod resources;
+
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use h5zwasm::{Array, Element, Error, ErrorKind, Layout, Result, Spec};
+use h5zwasm::{Error, ErrorKind, Result, Spec};
 
 use crate::boundary::{borrow, without_panic};
+use crate::resources::with_grant;
 use crate::state::State;
-use crate::{Params, packet, plugin};
+use crate::{Params, plugin};
 
 const MAX_SPEC: usize = 4 * Params::MAX_WORDS;
 
@@ -20,11 +25,16 @@ thread_local! {
 }
 
 fn status(work: impl FnOnce() -> Result<()>) -> c_int {
-    let Err(error) = without_panic(work) else { return 0 };
+    let Err(error) = without_panic(|| with_grant(work)) else { return 0 };
     // The thread-local is gone if an exit handler calls.
     let _ = LAST_ERROR
         .try_with(|last| last.replace(CString::new(error.to_string()).unwrap_or_default()));
-    -1
+    match error.kind() {
+        ErrorKind::Invalid => -1,
+        ErrorKind::Interrupted => -3,
+        ErrorKind::StoredRaw => -4,
+        _ => -2,
+    }
 }
 
 fn invalid(message: impl Display) -> Error {
@@ -115,104 +125,8 @@ unsafe extern "C" fn h5zwasm_spec(values: *const c_uint, count: usize, spec: *mu
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn h5zwasm_encode(
-    spec: *const c_char,
-    element: *const c_char,
-    element_size: usize,
-    big_endian: c_int,
-    rank: usize,
-    shape: *const usize,
-    data: *const c_void,
-    note: *const c_char,
-    packet: *mut *mut c_void,
-    packet_size: *mut usize,
-) -> c_int {
-    status(|| {
-        // SAFETY: the header asks for these.
-        let (spec, name, shape, note) = unsafe {
-            (
-                text("spec", spec)?,
-                text("element", element)?,
-                input("shape", shape, rank)?,
-                text("note", note)?,
-            )
-        };
-        let name = name.unwrap_or_default();
-        let element = Element::from_name(name, element_size).ok_or_else(|| {
-            invalid(format_args!("there is no element \"{name}\" of {element_size} bytes"))
-        })?;
-        let mut array = Array::new(Layout::new(element, shape)?);
-        array.big_endian = big_endian != 0 && element.is_number();
-        // SAFETY: the header asks for these, and `data` holds the array.
-        let (data, packet, packet_size) = unsafe {
-            (
-                input("data", data.cast(), array.layout.byte_len())?,
-                output("packet", packet, 1)?,
-                output("packet_size", packet_size, 1)?,
-            )
-        };
-        let (start, len) = packet::encode(
-            spec_or_default(spec)?,
-            array,
-            data,
-            note.unwrap_or_default().as_bytes(),
-        )?
-        .into_raw();
-        packet[0].write(start);
-        packet_size[0].write(len);
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn h5zwasm_peek(
-    packet: *const c_void,
-    packet_size: usize,
-    data_size: *mut usize,
-    note: *mut *const c_char,
-    note_size: *mut usize,
-) -> c_int {
-    status(|| {
-        // SAFETY: the header asks for these.
-        let (packet, data_size, note, note_size) = unsafe {
-            (
-                input("packet", packet.cast(), packet_size)?,
-                output("data_size", data_size, 1)?,
-                output("note", note, 1)?,
-                output("note_size", note_size, 1)?,
-            )
-        };
-        packet::open(packet, |text, frame| {
-            data_size[0].write(frame.decoded_len());
-            note[0].write(text.as_ptr().cast());
-            note_size[0].write(text.len());
-            Ok(())
-        })
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn h5zwasm_decode(
-    packet: *const c_void,
-    packet_size: usize,
-    data: *mut c_void,
-    data_size: usize,
-) -> c_int {
-    status(|| {
-        // SAFETY: the header asks for these.
-        let (packet, out) = unsafe {
-            (input("packet", packet.cast(), packet_size)?, output("data", data.cast(), data_size)?)
-        };
-        packet::open(packet, |_, frame| match frame.decoded_len() {
-            len if len == data_size => frame.decode_into(out),
-            len => Err(invalid(format_args!("the packet holds {len} bytes, not {data_size}"))),
-        })
-    })
-}
-
-#[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_free(packet: *mut c_void) {
-    // SAFETY: the header asks for a packet from `h5zwasm_encode`, which used `malloc`.
+    // SAFETY: the header asks for memory from this library, which used `malloc`.
     unsafe { libc::free(packet) };
 }
 
@@ -222,7 +136,7 @@ mod tests {
 
     #[test]
     fn the_header_has_the_same_constants() {
-        let header = include_str!("../include/h5zwasm.h");
+        let header = include_str!("../../include/h5zwasm.h");
         let id = usize::from(crate::FILTER_ID);
         for (name, value) in
             [("FILTER_ID", id), ("MAX_CD_VALUES", Params::MAX_WORDS), ("MAX_SPEC", MAX_SPEC)]

@@ -1,0 +1,70 @@
+"""Speed and ratio beside hdf5plugin.
+
+Run it with `./dev bench`. docs/performance.md describes the method.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import hdf5plugin
+
+import engine
+import peers
+import scaling
+from rounds import DATA
+
+# Each with its usual number of rounds.
+PARTS = {"arrays": 21, "chunk-sizes": 21, "first-chunk": 7, "engine": 3, "scaling": 3}
+NEED_DATA = ("arrays", "engine")
+FOR_EACH_COUNT = ("arrays", "chunk-sizes")
+
+
+def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
+    if part == "arrays":
+        peers.compare_on_arrays(threads, repeats)
+    elif part == "chunk-sizes":
+        peers.compare_chunk_sizes(threads, repeats)
+    elif part == "first-chunk":
+        peers.time_first_chunks(repeats)
+    elif part == "engine":
+        engine.compare(repeats, plot)
+    else:
+        scaling.stream()
+        scaling.small_chunks(repeats)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=PARTS, help="run one part")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for the filter")
+    parser.add_argument("--repeats", type=int)
+    parser.add_argument("--plot", type=Path, help="draw the engine's ratio against speed here")
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if (arguments.repeats is not None and arguments.repeats < 1) or min(arguments.threads) < 1:
+        parser.error("--repeats and --threads must be positive")
+    if arguments.worker:
+        repeats = arguments.repeats or PARTS[arguments.only]
+        run_part(arguments.only, arguments.threads[-1], repeats, arguments.plot)
+        return
+
+    print(f"h5py {h5py.version.version}, hdf5plugin {hdf5plugin.version}", flush=True)
+    for part in [arguments.only] if arguments.only else PARTS:
+        if part in NEED_DATA and not (DATA / "arrays" / "manifest.json").is_file():
+            print(f"Skipping '{part}', as the real arrays are not in {DATA}. Set H5ZWASM_DATA.")
+            continue
+        # Each part has a process of its own, whose heap no other has shaped.
+        for threads in map(str, arguments.threads if part in FOR_EACH_COUNT else [engine.THREADS]):
+            options = [*sys.argv[1:], "--worker", "--only", part, "--threads", threads]
+            environment = {**os.environ, "H5ZWASM_NTHREADS": threads}
+            subprocess.run([sys.executable, __file__, *options], env=environment, check=True)
+
+
+if __name__ == "__main__":
+    main()

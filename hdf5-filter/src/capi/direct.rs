@@ -1,0 +1,189 @@
+//! Direct chunk I/O.
+
+use std::ffi::{c_int, c_void};
+use std::sync::{Mutex, TryLockError};
+
+use h5zwasm::{Layout, Result};
+
+use super::{input, invalid, output, status};
+use crate::direct::{Axis, Dataset, Input, Output, Region, Writer};
+
+/// `h5zwasm_region`.
+#[repr(C)]
+struct CRegion {
+    rank: usize,
+    start: [u64; Layout::MAX_RANK],
+    count: [u64; Layout::MAX_RANK],
+    step: [u64; Layout::MAX_RANK],
+}
+
+/// `h5zwasm_keep_going`.
+type KeepGoing = Option<extern "C" fn() -> c_int>;
+
+/// `h5zwasm_writer`.
+struct CWriter {
+    process: u32,
+    /// A signal's handler can call in while a call is running.
+    writer: Mutex<Writer>,
+}
+
+fn region_of(region: Option<&CRegion>, dataset: &Dataset) -> Result<Region> {
+    let Some(CRegion { rank, start, count, step }) = region else {
+        return Ok(Region::whole(&dataset.shape()?));
+    };
+    if *rank > Layout::MAX_RANK {
+        return Err(invalid(format_args!("no dataset has rank {rank}")));
+    }
+    let axis =
+        |axis: usize| Axis { start: start[axis], step: step[axis].max(1), count: count[axis] };
+    Ok(Region((0..*rank).map(axis).collect()))
+}
+
+/// # Safety
+///
+/// Unless it is null, `strides` must have as many entries as `shape`.
+unsafe fn checked_strides<'a>(
+    data: *const c_void,
+    strides: *const isize,
+    shape: &[usize],
+) -> Result<Option<&'a [isize]>> {
+    if data.is_null() && !shape.contains(&0) {
+        return Err(invalid("`data` is NULL"));
+    }
+    // SAFETY: the caller promises this.
+    (!strides.is_null()).then(|| unsafe { input("strides", strides, shape.len()) }).transpose()
+}
+
+/// # Safety
+///
+/// `data` and `strides` must describe an array of whatever shape and size the result is called with.
+unsafe fn input_view<'a>(
+    data: *const c_void,
+    strides: *const isize,
+) -> impl FnOnce(&[usize], usize) -> Result<Input<'a>> {
+    // SAFETY: the caller promises this.
+    move |shape, size| unsafe {
+        Ok(Input::from_raw(data.cast(), shape, checked_strides(data, strides, shape)?, size))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_write_strided(
+    hdf5: *const c_void,
+    dataset: i64,
+    datatype: i64,
+    region: Option<&CRegion>,
+    data: *const c_void,
+    strides: *const isize,
+    keep_going: KeepGoing,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (dataset, view) = unsafe { (Dataset::new(hdf5, dataset)?, input_view(data, strides)) };
+        dataset.write_with(datatype, &region_of(region, &dataset)?, view, &|| {
+            keep_going.is_none_or(|ask| ask() != 0)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_read_strided(
+    hdf5: *const c_void,
+    dataset: i64,
+    datatype: i64,
+    region: Option<&CRegion>,
+    data: *mut c_void,
+    strides: *const isize,
+    keep_going: KeepGoing,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (dataset, view) = unsafe {
+            let view = |shape: &[usize], size| {
+                Ok(Output::from_raw(
+                    data.cast(),
+                    shape,
+                    checked_strides(data, strides, shape)?,
+                    size,
+                ))
+            };
+            (Dataset::new(hdf5, dataset)?, view)
+        };
+        dataset.read_with(datatype, &region_of(region, &dataset)?, view, &|| {
+            keep_going.is_none_or(|ask| ask() != 0)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_writer_open_in(
+    hdf5: *const c_void,
+    dataset: i64,
+    out: *mut *mut CWriter,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let (dataset, out) = unsafe { (Dataset::new(hdf5, dataset)?, output("writer", out, 1)?) };
+        let writer =
+            CWriter { process: std::process::id(), writer: Mutex::new(dataset.into_writer()?) };
+        out[0].write(Box::into_raw(Box::new(writer)));
+        Ok(())
+    })
+}
+
+fn with_writer<T>(
+    writer: Option<&CWriter>,
+    work: impl FnOnce(&mut Writer) -> Result<T>,
+) -> Result<T> {
+    let CWriter { process, writer } = writer.ok_or_else(|| invalid("`writer` is NULL"))?;
+    if *process != std::process::id() {
+        return Err(invalid("the writer belongs to the parent process"));
+    }
+    match writer.try_lock() {
+        Ok(mut writer) => work(&mut writer),
+        Err(TryLockError::Poisoned(poisoned)) => work(&mut poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => Err(invalid("another call is using the writer")),
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_writer_append_strided(
+    writer: Option<&CWriter>,
+    datatype: i64,
+    count: u64,
+    data: *const c_void,
+    strides: *const isize,
+    keep_going: KeepGoing,
+) -> c_int {
+    // SAFETY: the header asks for these.
+    let view = unsafe { input_view(data, strides) };
+    let keep_going = || keep_going.is_none_or(|ask| ask() != 0);
+    status(|| with_writer(writer, |writer| writer.append_with(datatype, count, view, &keep_going)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_writer_frames(writer: Option<&CWriter>, frames: *mut u64) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for this.
+        let out = unsafe { output("frames", frames, 1)? };
+        with_writer(writer, |writer| Ok(writer.frames())).map(|frames| _ = out[0].write(frames))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn h5zwasm_writer_flush(writer: Option<&CWriter>) -> c_int {
+    status(|| with_writer(writer, Writer::flush))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_writer_close(writer: *mut CWriter) -> c_int {
+    // SAFETY: the header asks for an open writer. It is freed only if no other call is using it.
+    status(|| unsafe {
+        with_writer(writer.as_ref(), |_| Ok(()))?;
+        Box::from_raw(writer)
+            .writer
+            .into_inner()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+            .close()
+    })
+}

@@ -1,0 +1,93 @@
+//! Resources and counters.
+
+use std::ffi::{c_char, c_int};
+
+use h5zwasm::{Result, Spec};
+
+use super::{invalid, output, spec_or_default, status, text};
+use crate::boundary::Buffer;
+use crate::resources;
+use crate::state::State;
+
+/// # Safety
+///
+/// Each must be null or a C string.
+unsafe fn spec_and_key<'a>(
+    spec: *const c_char,
+    key: *const c_char,
+) -> Result<(Option<Spec>, &'a str)> {
+    // SAFETY: the caller promises this.
+    let (spec, key) = unsafe { (text("spec", spec)?, text("key", key)?) };
+    Ok((spec.map(str::parse).transpose()?, key.ok_or_else(|| invalid("`key` is NULL"))?))
+}
+
+/// # Safety
+///
+/// Unless it is null, `out` must point to room for a pointer.
+unsafe fn hand_over(result: &str, out: *mut *mut c_char) -> Result<()> {
+    // SAFETY: the caller promises this.
+    let out = unsafe { output("text", out, 1)? };
+    out[0].write(Buffer::joined(&[result.as_bytes(), &[0]])?.into_raw().0.cast());
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_set_resource(
+    spec: *const c_char,
+    key: *const c_char,
+    value: *const c_char,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for these.
+        let ((spec, key), value) = unsafe { (spec_and_key(spec, key)?, text("value", value)?) };
+        resources::change(|resources| resources.set(spec.as_ref(), key, value))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_get_resource(
+    spec: *const c_char,
+    key: *const c_char,
+    value: *mut *mut c_char,
+) -> c_int {
+    // SAFETY: the header asks for these.
+    status(|| unsafe {
+        let (spec, key) = spec_and_key(spec, key)?;
+        hand_over(&resources::in_force().get(spec.as_ref(), key)?, value)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn h5zwasm_push_resources() -> c_int {
+    status(|| {
+        resources::push();
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn h5zwasm_pop_resources() -> c_int {
+    status(resources::pop)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_explain(spec: *const c_char, out: *mut *mut c_char) -> c_int {
+    // SAFETY: the header asks for these.
+    status(|| unsafe {
+        let spec = spec_or_default(text("spec", spec)?)?;
+        State::get().runtime.check(&spec)?;
+        hand_over(&resources::in_force().explain(&spec)?, out)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_counters(out: *mut *mut c_char) -> c_int {
+    status(|| {
+        // The runtime's own counters exist from its start.
+        State::get();
+        let lines: String =
+            h5zwasm::counters().iter().map(|(name, count)| format!("{name} {count}\n")).collect();
+        // SAFETY: the header asks for this.
+        unsafe { hand_over(&lines, out) }
+    })
+}

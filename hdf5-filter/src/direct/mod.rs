@@ -1,0 +1,218 @@
+//! Parallel reading and writing, which goes around HDF5's filter pipeline.
+//!
+//! Workers compress and decompress whole chunks, and only the calling thread calls HDF5. What can't
+//! be done in this way goes through `H5Dread` and `H5Dwrite`, with the same result.
+//!
+//! ```no_run
+//! use h5zwasm_hdf5::direct::{Dataset, Region};
+//!
+//! # let (dataset_id, native_f32, function_of_hdf5) = (0, 0, std::ptr::null());
+//! // SAFETY: no other thread uses this HDF5, and f32 holds no pointers.
+//! let dataset = unsafe { Dataset::new(function_of_hdf5, dataset_id) }?;
+//! let mut bytes = vec![0; 100 * 200 * 4];
+//! dataset.read(native_f32, &Region::whole(&[100, 200]), &mut bytes)?;
+//! dataset.write(native_f32, &Region::whole(&[100, 200]), &bytes)?;
+//! # Ok::<(), h5zwasm::Error>(())
+//! ```
+
+mod chunks;
+mod index;
+mod memory;
+mod read;
+mod region;
+mod room;
+mod route;
+mod sources;
+mod stream;
+mod watch;
+mod write;
+
+use std::ffi::c_void;
+
+use h5zwasm::{Error, ErrorKind, Result};
+
+use crate::hdf5::{self, Datatype, Io};
+use crate::resources::with_grant;
+pub(crate) use memory::{Input, Output};
+pub use region::{Axis, Region};
+use stream::Stream;
+use watch::Watch;
+
+/// An open dataset of the caller's own HDF5. Each `datatype` is the id of the type in memory.
+pub struct Dataset(hdf5::Dataset);
+
+/// Runs one call of the API.
+fn call<T>(io: Io, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    with_grant(|| io.quietly(work))
+}
+
+fn invalid(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+fn check_len(len: usize, shape: &[usize], size: usize) -> Result<()> {
+    match size * shape.iter().product::<usize>() {
+        wanted if wanted == len => Ok(()),
+        wanted => Err(invalid(format_args!("the array has {len} bytes, and the region {wanted}"))),
+    }
+}
+
+impl Dataset {
+    /// Takes a reference to the dataset `id`. `hdf5` is any address in the HDF5 library that has
+    /// opened it, or in a program or library that links that one.
+    ///
+    /// # Safety
+    ///
+    /// Whenever this value or its [`Writer`] is used or dropped, calling that HDF5 must be safe:
+    /// unless it is thread-safe, no other thread may be in it. If a datatype holds pointers, those
+    /// in the bytes that are written must be valid.
+    #[expect(unsafe_code, reason = "Rust can't see who else calls HDF5")]
+    pub unsafe fn new(hdf5: *const c_void, id: i64) -> Result<Self> {
+        let io = Io::linked_to(hdf5)?;
+        io.quietly(|| hdf5::Dataset::borrow(io, id)).map(Self)
+    }
+
+    /// Its shape as it is now.
+    pub fn shape(&self) -> Result<Vec<u64>> {
+        let [shape, _] = self.0.io().quietly(|| self.0.extents())?;
+        Ok(shape)
+    }
+
+    /// Reads a region into `out`, in C order.
+    pub fn read(&self, datatype: i64, region: &Region, out: &mut [u8]) -> Result<()> {
+        let view = |shape: &[usize], size| {
+            check_len(out.len(), shape, size).map(move |()| Output::packed(out, shape, size))
+        };
+        self.read_with(datatype, region, view, &|| true)
+    }
+
+    /// Writes a region from `data`, which is in C order.
+    ///
+    /// If a compressor fails, all is written nonetheless, and the error is [`ErrorKind::StoredRaw`].
+    /// After any other, each chunk has either its old values or its new ones.
+    pub fn write(&self, datatype: i64, region: &Region, data: &[u8]) -> Result<()> {
+        let view = |shape: &[usize], size| {
+            check_len(data.len(), shape, size).map(|()| Input::packed(data, shape, size))
+        };
+        self.write_with(datatype, region, view, &|| true)
+    }
+
+    /// A writer that appends along the first axis, with the resources that are in force now.
+    pub fn into_writer(self) -> Result<Writer> {
+        self.check_writable()?;
+        call(self.0.io(), || Stream::new(self.0)).map(|stream| Writer(Some(stream)))
+    }
+
+    /// `view` makes the array from its shape and its element's size.
+    pub(crate) fn read_with<'a>(
+        &self,
+        datatype: i64,
+        region: &Region,
+        view: impl FnOnce(&[usize], usize) -> Result<Output<'a>>,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        self.transfer(datatype, region, |datatype| {
+            let mut out = view(&region.shape(), datatype.size())?;
+            sources::read(&self.0, datatype, region, &mut out, &mut Watch::new(keep_going), 0)
+        })
+    }
+
+    pub(crate) fn write_with<'a>(
+        &self,
+        datatype: i64,
+        region: &Region,
+        view: impl FnOnce(&[usize], usize) -> Result<Input<'a>>,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        self.check_writable()?;
+        self.transfer(datatype, region, |datatype| {
+            let data = view(&region.shape(), datatype.size())?;
+            write::write(&self.0, datatype, region, &data, &mut Watch::new(keep_going))
+        })
+    }
+
+    fn transfer(
+        &self,
+        datatype: i64,
+        region: &Region,
+        work: impl FnOnce(&Datatype) -> Result<()>,
+    ) -> Result<()> {
+        call(self.0.io(), || {
+            let datatype = Datatype::borrow(self.0.io(), datatype)?;
+            region.check(&self.0.extents()?[0], datatype.size().max(self.0.datatype.size()))?;
+            if region.len() == 0 { Ok(()) } else { work(&datatype) }
+        })
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        if self.0.file.is_writable() {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Io, "the file is open for reading only"))
+        }
+    }
+}
+
+/// Appends frames to a dataset. Each chunk is written once, and the dataset grows as they are.
+///
+/// Dropping it closes it, but only [`Self::close`] can return an error.
+pub struct Writer(Option<Stream>);
+
+impl Writer {
+    /// The length that the dataset will have, with all frames that were taken.
+    pub fn frames(&self) -> u64 {
+        self.0.as_ref().map_or(0, Stream::len)
+    }
+
+    /// Copies `count` frames in C order. It waits while too many chunks are under way.
+    pub fn append(&mut self, datatype: i64, count: u64, frames: &[u8]) -> Result<()> {
+        let view = |shape: &[usize], size| {
+            check_len(frames.len(), shape, size).map(|()| Input::packed(frames, shape, size))
+        };
+        self.append_with(datatype, count, view, &|| true)
+    }
+
+    pub(crate) fn append_with<'a>(
+        &mut self,
+        datatype: i64,
+        count: u64,
+        view: impl FnOnce(&[usize], usize) -> Result<Input<'a>>,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        self.with_stream(|stream| {
+            let datatype = Datatype::borrow(stream.dataset().io(), datatype)?;
+            let frames = view(&stream.next(count)?.shape(), datatype.size())?;
+            stream.append(&datatype, &frames, &mut Watch::new(keep_going))
+        })
+    }
+
+    /// Writes all chunks that are complete, and flushes the dataset.
+    pub fn flush(&mut self) -> Result<()> {
+        self.with_stream(Stream::flush)
+    }
+
+    /// Writes the rest. A compressor's failure on any chunk is reported here, as for
+    /// [`Dataset::write`].
+    pub fn close(mut self) -> Result<()> {
+        self.finish()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let Some(mut stream) = self.0.take() else { return Ok(()) };
+        // The stream's ids are released in there too, since they may have been closed already.
+        call(stream.dataset().io(), move || stream.finish())
+    }
+
+    fn with_stream(&mut self, work: impl FnOnce(&mut Stream) -> Result<()>) -> Result<()> {
+        let stream = self.0.as_mut().ok_or_else(|| invalid("the writer is closed"))?;
+        call(stream.dataset().io(), || work(stream))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if let Err(error) = self.finish() {
+            h5zwasm::log::error(error);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Reading: workers fetch and decode chunks, straight into the destination.
+
+use h5zwasm::{Buffer, Counter, Result};
+
+use super::chunks::{Chunks, at};
+use super::index::{Fetch, Found, Index};
+use super::memory::{Input, Output};
+use super::region::{Region, Tile};
+use super::route::{Route, slab_cell};
+use super::watch::Watch;
+use crate::hdf5::{Dataset, Datatype};
+
+/// The region must lie within the dataset, and `out` have its shape.
+pub fn read(
+    dataset: &Dataset,
+    datatype: &Datatype,
+    region: &Region,
+    out: &mut Output,
+    watch: &mut Watch,
+) -> Result<()> {
+    let (chunks, converting) = match Route::choose(dataset, datatype, region)? {
+        Route::Ordinary => return ordinary(dataset, datatype, region, out, watch),
+        Route::Direct(chunks) => (chunks, false),
+        Route::Converting(chunks) => (chunks, true),
+    };
+    let file = Index::file_for(dataset, region, &chunks.shape);
+    let mut reader =
+        Reader { dataset, chunks: &chunks, index: Index::scanned(dataset, file.as_ref()) };
+    if !converting {
+        return reader.read(region, out, watch);
+    }
+    for (slab, mut out) in out.tiles(region, &slab_cell(dataset, datatype, region)) {
+        let (shape, size) = (slab.region.shape(), chunks.element_size);
+        let mut values = Buffer::stale(slab.region.len() * size)?;
+        if chunks.filling.is_none() {
+            values.fill(0);
+        }
+        reader.read(&slab.region, &mut Output::packed(&mut values, &shape, size), watch)?;
+        dataset.datatype.convert(&Input::packed(&values, &shape, size), datatype, &mut out)?;
+    }
+    Ok(())
+}
+
+/// Through `H5Dread`.
+pub fn ordinary(
+    dataset: &Dataset,
+    datatype: &Datatype,
+    region: &Region,
+    out: &mut Output,
+    watch: &mut Watch,
+) -> Result<()> {
+    out.tiles(region, &slab_cell(dataset, datatype, region)).try_for_each(|(slab, mut out)| {
+        watch.check()?;
+        dataset.read(datatype, &slab.region, &mut out)
+    })
+}
+
+struct Reader<'a> {
+    dataset: &'a Dataset,
+    chunks: &'a Chunks,
+    index: Index<'a>,
+}
+
+enum Source<'a> {
+    Chunk(Fetch<'a>),
+    Filling(&'a [u8]),
+}
+
+impl Reader<'_> {
+    fn read(&mut self, region: &Region, out: &mut Output, watch: &mut Watch) -> Result<()> {
+        let (dataset, chunks) = (self.dataset, self.chunks);
+        let [count, preads] = ["direct.chunks_read", "direct.preads"].map(Counter::named);
+        let work = move |(tile, source, mut out): (Tile, Source, Output)| match source {
+            Source::Chunk(fetch) => {
+                count.add(1);
+                fetch
+                    .finish(preads)
+                    .and_then(|stored| chunks.decode(stored, &tile, &mut out))
+                    .map_err(at(&tile))
+            }
+            Source::Filling(value) => {
+                out.copy_from(&Input::repeating(value, &tile.region.shape()));
+                Ok(())
+            }
+        };
+        let tiles = out.tiles(region, &chunks.shape);
+        chunks.pipeline().with_queue(work, |queue| {
+            let window = chunks.window(queue.width());
+            for (tile, mut out) in tiles {
+                watch.check()?;
+                match (self.index.find(&tile.origin).map_err(at(&tile))?, &chunks.filling) {
+                    (Found::Chunk(fetch), _) => queue.push((tile, Source::Chunk(fetch), out)),
+                    (Found::Nothing, Some(value)) => {
+                        queue.push((tile, Source::Filling(value), out))
+                    }
+                    _ => dataset.read(&dataset.datatype, &tile.region, &mut out)?,
+                }
+                while let Some(result) = queue.pop_beyond(window - 1) {
+                    result?;
+                }
+            }
+            std::iter::from_fn(|| queue.pop())
+                .try_for_each(|result| result.and_then(|()| watch.check()))
+        })
+    }
+}

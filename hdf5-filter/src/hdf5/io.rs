@@ -1,0 +1,190 @@
+//! The functions that direct chunk I/O calls, their ids, and their errors.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr::null_mut;
+
+use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_platform::library::Library;
+
+use super::{Hdf5, Id, functions};
+
+/// `H5P_DEFAULT` and `H5E_DEFAULT`.
+pub(super) const DEFAULT: Id = 0;
+const H5E_WALK_UPWARD: c_int = 0;
+
+type Walker = unsafe extern "C" fn(c_uint, *const ErrorEntry, *mut c_void) -> c_int;
+type ChunkVisitor = unsafe extern "C" fn(*const u64, c_uint, u64, u64, *mut c_void) -> c_int;
+
+functions! { Functions {
+    H5Iget_type: extern "C" fn(Id) -> c_int;
+    H5Iinc_ref: extern "C" fn(Id) -> c_int;
+    H5Idec_ref: extern "C" fn(Id) -> c_int;
+    H5Iget_file_id: extern "C" fn(Id) -> Id;
+
+    H5Eget_auto2: unsafe extern "C" fn(Id, *mut *mut c_void, *mut *mut c_void) -> c_int;
+    H5Eset_auto2: unsafe extern "C" fn(Id, *mut c_void, *mut c_void) -> c_int;
+    H5Ewalk2: unsafe extern "C" fn(Id, c_int, Walker, *mut c_void) -> c_int;
+
+    H5Fopen: unsafe extern "C" fn(*const c_char, c_uint, Id) -> Id;
+    H5Fget_name: unsafe extern "C" fn(Id, *mut c_char, usize) -> isize;
+    H5Fget_intent: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
+    H5Fget_access_plist: extern "C" fn(Id) -> Id;
+    H5Fget_vfd_handle: unsafe extern "C" fn(Id, Id, *mut *mut c_void) -> c_int;
+
+    H5Dopen2: unsafe extern "C" fn(Id, *const c_char, Id) -> Id;
+    H5Dget_space: extern "C" fn(Id) -> Id;
+    H5Dget_type: extern "C" fn(Id) -> Id;
+    H5Dget_create_plist: extern "C" fn(Id) -> Id;
+    H5Dget_access_plist: extern "C" fn(Id) -> Id;
+    H5Dread: unsafe extern "C" fn(Id, Id, Id, Id, Id, *mut c_void) -> c_int;
+    H5Dwrite: unsafe extern "C" fn(Id, Id, Id, Id, Id, *const c_void) -> c_int;
+    H5Dwrite_chunk: unsafe extern "C" fn(Id, Id, u32, *const u64, usize, *const c_void) -> c_int;
+    H5Dget_chunk_storage_size: unsafe extern "C" fn(Id, *const u64, *mut u64) -> c_int;
+    H5Dset_extent: unsafe extern "C" fn(Id, *const u64) -> c_int;
+    H5Dflush: extern "C" fn(Id) -> c_int;
+
+    H5Pget_layout: extern "C" fn(Id) -> c_int;
+    H5Pget_driver: extern "C" fn(Id) -> Id;
+    H5Pget_chunk_opts: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
+    H5Pget_fill_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
+    H5Pget_page_buffer_size: unsafe extern "C" fn(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
+    H5Pget_virtual_count: unsafe extern "C" fn(Id, *mut usize) -> c_int;
+    H5Pget_virtual_vspace: extern "C" fn(Id, usize) -> Id;
+    H5Pget_virtual_srcspace: extern "C" fn(Id, usize) -> Id;
+    H5Pget_virtual_filename: unsafe extern "C" fn(Id, usize, *mut c_char, usize) -> isize;
+    H5Pget_virtual_dsetname: unsafe extern "C" fn(Id, usize, *mut c_char, usize) -> isize;
+    H5Pget_virtual_prefix: unsafe extern "C" fn(Id, *mut c_char, usize) -> isize;
+
+    H5Screate_simple: unsafe extern "C" fn(c_int, *const u64, *const u64) -> Id;
+    H5Sget_simple_extent_dims: unsafe extern "C" fn(Id, *mut u64, *mut u64) -> c_int;
+    H5Sget_simple_extent_npoints: extern "C" fn(Id) -> i64;
+    H5Sselect_hyperslab: unsafe extern "C" fn(Id, c_int, *const u64, *const u64, *const u64, *const u64) -> c_int;
+    H5Sget_select_type: extern "C" fn(Id) -> c_int;
+    H5Sget_regular_hyperslab: unsafe extern "C" fn(Id, *mut u64, *mut u64, *mut u64, *mut u64) -> c_int;
+
+    H5Tequal: extern "C" fn(Id, Id) -> c_int;
+    H5Tconvert: unsafe extern "C" fn(Id, Id, usize, *mut c_void, *mut c_void, Id) -> c_int;
+    H5Tis_variable_str: extern "C" fn(Id) -> c_int;
+    H5Tget_nmembers: extern "C" fn(Id) -> c_int;
+    H5Tget_member_type: extern "C" fn(Id, c_uint) -> Id;
+    H5Tget_super: extern "C" fn(Id) -> Id;
+} optional {
+    H5Dread_chunk: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void) -> c_int;
+    H5Dread_chunk2: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
+    H5Dchunk_iter: unsafe extern "C" fn(Id, Id, ChunkVisitor, *mut c_void) -> c_int;
+    H5Fget_mpi_atomicity: unsafe extern "C" fn(Id, *mut c_void) -> c_int;
+} }
+
+/// `H5E_error2_t`.
+#[repr(C)]
+pub(crate) struct ErrorEntry {
+    ids: [Id; 3],
+    line: c_uint,
+    function: *const c_char,
+    file: *const c_char,
+    description: *const c_char,
+}
+
+/// A copy of libhdf5 that has all that direct chunk I/O needs.
+#[derive(Clone, Copy)]
+pub struct Io {
+    pub(super) hdf5: &'static Hdf5,
+    pub(super) call: &'static Functions,
+}
+
+impl Io {
+    /// The copy that the module at `address` is, or links.
+    pub fn linked_to(address: *const c_void) -> Result<Self> {
+        let find = || {
+            let inside = Library::containing(address)?.linked_symbol(c"H5Dwrite_chunk")?;
+            let hdf5 = Hdf5::calling_from(inside.as_ptr())?;
+            Some(Self { hdf5, call: hdf5.io.as_ref()? })
+        };
+        let message = "can't find the functions of the caller's HDF5. It must be 1.10.3 or later, and \
+                       a shared library, or else be linked whole and with -rdynamic";
+        find().ok_or_else(|| Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Runs `work` while HDF5 prints no errors. They are returned instead, and some are expected.
+    pub fn quietly<T>(self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Io, [*mut c_void; 2]);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                // SAFETY: these are what HDF5 had before.
+                unsafe { (self.0.call.H5Eset_auto2)(DEFAULT, self.1[0], self.1[1]) };
+            }
+        }
+        let [mut printer, mut context] = [null_mut(); 2];
+        // SAFETY: each pointer is to one pointer, and a null printer turns printing off.
+        let _restore = unsafe {
+            ((self.call.H5Eget_auto2)(DEFAULT, &raw mut printer, &raw mut context) >= 0).then(
+                || {
+                    (self.call.H5Eset_auto2)(DEFAULT, null_mut(), null_mut());
+                    Restore(self, [printer, context])
+                },
+            )
+        };
+        work()
+    }
+
+    /// The result of a call, or its error if it is negative. No other call may come between.
+    pub(super) fn check<T: Copy + Default + PartialOrd>(self, result: T) -> Result<T> {
+        /// Keeps the innermost message, but not one from the search for a plugin.
+        unsafe extern "C" fn keep(_: c_uint, entry: *const ErrorEntry, kept: *mut c_void) -> c_int {
+            // SAFETY: HDF5 passes an entry whose pointers are null or C strings, and ours from below.
+            unsafe {
+                let text = |start: *const c_char| {
+                    (!start.is_null()).then(|| CStr::from_ptr(start).to_string_lossy())
+                };
+                let kept = &mut *kept.cast::<Option<String>>();
+                if kept.is_none()
+                    && !text((*entry).function).is_some_and(|name| name.starts_with("H5PL"))
+                {
+                    *kept = text((*entry).description).map(Into::into);
+                }
+            }
+            0
+        }
+        if result >= T::default() {
+            return Ok(result);
+        }
+        let mut message = None::<String>;
+        // SAFETY: `keep` takes a pointer to such an option.
+        unsafe { (self.call.H5Ewalk2)(DEFAULT, H5E_WALK_UPWARD, keep, (&raw mut message).cast()) };
+        let message = message.unwrap_or("an unknown error".into());
+        Err(Error::new(ErrorKind::Io, format_args!("HDF5: {}", message.trim())))
+    }
+
+    /// Takes over the id that a call has returned.
+    pub(super) fn own(self, id: Id) -> Result<Handle> {
+        self.check(id).map(|id| Handle { io: self, id })
+    }
+
+    /// Takes a reference to the caller's id, which must be of this `H5I_type_t`.
+    pub(super) fn borrow(self, id: Id, kind: c_int, name: &str) -> Result<Handle> {
+        if (self.call.H5Iget_type)(id) != kind || (self.call.H5Iinc_ref)(id) < 0 {
+            return Err(Error::new(ErrorKind::Invalid, format_args!("{id} is not an open {name}")));
+        }
+        Ok(Handle { io: self, id })
+    }
+
+    /// The text of a function that reports its length when it is given no room.
+    pub(super) fn text(self, get: impl Fn(*mut c_char, usize) -> isize) -> Result<Vec<u8>> {
+        let mut text = vec![0_u8; self.check(get(null_mut(), 0))? as usize + 1];
+        self.check(get(text.as_mut_ptr().cast(), text.len()))?;
+        text.pop();
+        Ok(text)
+    }
+}
+
+/// An open object.
+pub(super) struct Handle {
+    pub io: Io,
+    pub id: Id,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        (self.io.call.H5Idec_ref)(self.id);
+    }
+}

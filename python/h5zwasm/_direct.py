@@ -1,0 +1,115 @@
+"""Reading and writing datasets on several threads."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._h5py import check_dataset, libhdf5
+from ._library import Error, Region, lib
+from ._transfer import as_array, memory_type, transfer
+
+if TYPE_CHECKING:
+    import h5py
+
+
+def write(dset: h5py.Dataset, array: ArrayLike, offset: int | Sequence[int] = ()) -> None:
+    """Write `array` with its first element at `offset`, which is 0 along the axes it leaves out.
+
+    An array of lower rank than the dataset lies along the last axes. If a compressor fails, all
+    is written nonetheless, and then `StoredRawError` is raised.
+    """
+    with libhdf5() as hdf5:
+        check_dataset(dset)
+        data, shape = as_array(dset, array), _shape(dset)
+        # Elements that are arrays take up the last axes.
+        rank = data.ndim - dset.dtype.ndim
+        start = [operator.index(at) for at in np.ravel(np.array(offset, object))]
+        if max(rank, len(start)) > len(shape):
+            raise Error(f"the array or the offset has more axes than the dataset, of shape {shape}")
+        data = data[(None,) * (len(shape) - rank) + (...,)]
+        start += [0] * (len(shape) - len(start))
+        axes = [range(at, at + count) for at, count in zip(start, data.shape)]
+        if any(axis.start < 0 or axis.stop > extent for axis, extent in zip(axes, shape)):
+            raise Error(
+                f"an array of shape {data.shape} at {tuple(start)} doesn't fit into the dataset, "
+                f"of shape {shape}"
+            )
+        datatype = memory_type(dset, data.dtype)
+        if datatype is None:
+            dset[tuple(slice(axis.start, axis.stop) for axis in axes)] = data
+        else:
+            arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
+            transfer(lib.h5zwasm_write_strided, *arguments, array=data)
+
+
+def read(dset: h5py.Dataset, selection: object = (), out: NDArray[Any] | None = None) -> Any:  # noqa: ANN401 (whatever h5py returns)
+    """Return ``dset[selection]``. With `out`, which must have that shape, read into it.
+
+    Integers, slices and ``...`` take the fast way, and any other selection goes through h5py.
+    """
+    if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
+        raise TypeError("`out` must be a writable numpy array")
+    with libhdf5() as hdf5:
+        check_dataset(dset)
+        dtype = dset.dtype if out is None else out.dtype
+        datatype = memory_type(dset, dtype) if dset.shape and not dset.dtype.ndim else None
+        picks = None if datatype is None else _picks(selection, dset.shape)
+        if datatype is None or picks is None:
+            values = dset[selection]
+            if out is None:
+                return values
+            _check_out(out, np.shape(values))[...] = values
+            return out
+
+        shape = tuple(len(pick) for pick in picks if isinstance(pick, range))
+        result = np.zeros(shape, dtype) if out is None else _check_out(out, shape)
+        axes = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
+        view = result[(*(slice(None) if isinstance(it, range) else None for it in picks), ...)]
+        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
+        transfer(lib.h5zwasm_read_strided, *arguments, array=view)
+        return result[()] if out is None and not shape else result
+
+
+def _shape(dset: h5py.Dataset) -> tuple[int, ...]:
+    if dset.shape is None:
+        raise Error("the dataset has a null dataspace, and takes no values")
+    return tuple(dset.shape)
+
+
+def _check_out(out: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    if out.shape != shape:
+        raise Error(f"`out` has shape {out.shape}, and the selection {shape}")
+    return out
+
+
+def _picks(selection: object, shape: tuple[int, ...]) -> list[int | range] | None:
+    """The index or the range for each axis. None leaves the selection, or its error, to h5py."""
+    items = list(selection) if isinstance(selection, tuple) else [selection]
+    gaps = [at for at, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    items[gaps[0] : gaps[0] + 1] = []
+    if len(gaps) > 1 or len(items) > len(shape):
+        return None
+    items[gaps[0] : gaps[0]] = [slice(None)] * (len(shape) - len(items))
+    picks: list[int | range] = []
+    for item, extent in zip(items, shape):
+        is_index = isinstance(item, (int, np.integer)) and not isinstance(item, bool)
+        if is_index and -extent <= int(item) < extent:
+            picks.append(int(item) % extent)
+        elif isinstance(item, slice) and (item.step is None or item.step > 0):
+            picks.append(range(extent)[item])
+        else:
+            return None
+    return picks
+
+
+def _region(axes: list[range]) -> Region:
+    region = Region(len(axes))
+    for at, axis in enumerate(axes):
+        region.start[at], region.count[at] = axis.start, len(axis)
+        region.step[at] = axis.step if len(axis) > 1 else 1
+    return region

@@ -1,0 +1,84 @@
+"""What pipelines may use, and what they have used."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ._library import Error, c_spec, check, lib, text_from
+
+_NTHREADS = "pressio:nthreads"
+
+
+@contextmanager
+def resources(
+    settings: Mapping[str, Any] | None = None,
+    *,
+    nthreads: int | None = None,
+    spec: str | None = None,
+) -> Iterator[None]:
+    """Apply settings to what this thread does within the ``with`` block.
+
+    `settings` has LibPressio's keys, such as ``"pressio:nthreads"`` or, for one node of the tree,
+    ``"/best/a:pressio:nthreads"``. With `spec`, they hold for that pipeline alone.
+    """
+    check(lib.h5zwasm_push_resources())
+    try:
+        _apply(settings, nthreads, spec)
+        yield
+    finally:
+        check(lib.h5zwasm_pop_resources())
+
+
+def set_resources(
+    settings: Mapping[str, Any] | None = None,
+    *,
+    nthreads: int | None = None,
+    spec: str | None = None,
+) -> None:
+    """Like `resources`, but for the whole process, or within such a block for the rest of it.
+
+    A value of None in `settings` takes that setting back.
+    """
+    # A trial first, so that one bad setting leaves all as they were.
+    with resources(settings, nthreads=nthreads, spec=spec):
+        pass
+    _apply(settings, nthreads, spec)
+
+
+def get_resource(key: str = _NTHREADS, *, spec: str | None = None) -> int:
+    """The value that a key comes to for this thread."""
+    return int(text_from(lib.h5zwasm_get_resource, c_spec(spec), _c_key(key)))
+
+
+def explain(spec: str | None = None) -> str:
+    """The tree of a spec, with each node's share under this thread's settings."""
+    return text_from(lib.h5zwasm_explain, c_spec(spec))
+
+
+def counters() -> dict[str, int]:
+    """This process's running totals. Subtract two readings to measure what lies between."""
+    lines = map(str.split, text_from(lib.h5zwasm_counters).splitlines())
+    return {name: int(count) for name, count in lines}
+
+
+def _apply(settings: Mapping[str, Any] | None, nthreads: int | None, spec: str | None) -> None:
+    if settings is not None and not isinstance(settings, Mapping):
+        raise TypeError(f"settings are a dict; for a thread count, write nthreads={settings!r}")
+    pairs = [] if nthreads is None else [(_NTHREADS, nthreads)]
+    for key, value in (settings or {}).items():
+        if isinstance(value, Mapping):
+            pairs += [(f"{key}:{name}", inner) for name, inner in value.items()]
+        else:
+            pairs.append((key, value))
+    for key, value in pairs:
+        text = None if value is None else str(operator.index(value)).encode()
+        check(lib.h5zwasm_set_resource(c_spec(spec), _c_key(key), text))
+
+
+def _c_key(key: str) -> bytes:
+    if not isinstance(key, str) or "\0" in key:
+        raise Error(f"there is no resource {key!r}")
+    return key.encode(errors="replace")

@@ -1,0 +1,71 @@
+"""Handing a numpy array to one of the library's long calls."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any, Callable
+
+import numpy as np
+from numpy.ma import MaskedArray
+from numpy.typing import ArrayLike, NDArray
+
+from ._library import FileError, check
+
+if TYPE_CHECKING:
+    import h5py
+
+_KeepGoing = ctypes.CFUNCTYPE(ctypes.c_int)
+
+
+def as_array(dset: h5py.Dataset, values: ArrayLike) -> NDArray[Any]:
+    """Values to write. As in h5py, an array keeps its type, and the rest get the dataset's."""
+    if isinstance(values, MaskedArray):
+        raise TypeError("the mask would be lost; pass array.filled(fill_value)")
+    return np.asarray(values, None if isinstance(values, np.ndarray) else dset.dtype.base)
+
+
+def memory_type(dset: h5py.Dataset, dtype: np.dtype[Any]) -> h5py.h5t.TypeID | None:
+    """HDF5's type for arrays of `dtype`, or None if they need h5py's own conversions."""
+    from h5py import h5t
+
+    if dtype == dset.dtype:
+        if dtype.hasobject:
+            return None
+        return h5t.py_create(dset.dtype, logical=True)
+    # h5py casts to and from half floats itself.
+    plain = all(t.kind in "iuf" and t.char != "e" and not t.metadata for t in (dtype, dset.dtype))
+    return h5t.py_create(dtype) if plain else None
+
+
+def transfer(function: Callable[..., int], *arguments: object, array: NDArray[Any]) -> None:
+    """Call a function whose last arguments are an array's data, its strides and `keep_going`.
+
+    The GIL is released meanwhile. Signal handlers run in `keep_going`, and their exception stops
+    the call.
+    """
+    caught: list[BaseException] = []
+
+    # A plain function could be interrupted before its `try`, and ctypes would drop the exception.
+    def answers() -> Generator[int, None, None]:
+        try:
+            while True:
+                yield 1
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            caught.append(error)
+        while True:
+            yield 0
+
+    keep_going = None
+    if threading.current_thread() is threading.main_thread():
+        generator = answers()
+        next(generator)
+        keep_going = _KeepGoing(generator.__next__)
+    strides = (ctypes.c_ssize_t * array.ndim)(*array.strides)
+    status = 0 if caught else function(*arguments, array.ctypes.data, strides, keep_going)
+    if caught:
+        raise caught.pop()
+    check(status, FileError)

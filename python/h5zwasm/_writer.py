@@ -1,0 +1,101 @@
+"""Appending frames to a dataset as they arrive."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from ctypes import byref, c_uint64, c_void_p
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+
+from ._h5py import check_dataset, libhdf5
+from ._library import Error, FileError, check, lib
+from ._transfer import as_array, memory_type, transfer
+
+if TYPE_CHECKING:
+    import h5py
+
+
+class Writer:
+    """Appends frames along a dataset's first axis, and compresses them in the background.
+
+    Each chunk is written once, and the dataset grows only as chunks are written. Close the writer
+    before the file, best through ``with``. It keeps the resources that hold when it is made.
+    """
+
+    def __init__(self, dset: h5py.Dataset) -> None:
+        self._dset, self._handle, self._busy = dset, c_void_p(), False
+        with libhdf5() as hdf5:
+            check_dataset(dset)
+            if dset.dtype.ndim:
+                raise Error("a writer can't take a dataset whose elements are arrays")
+            status = lib.h5zwasm_writer_open_in(
+                hdf5.H5Dwrite_chunk, dset.id.id, byref(self._handle)
+            )
+            check(status, FileError)
+            self._frame_shape = dset.shape[1:]
+        # A writer that is forgotten still gets closed, at the latest when Python ends.
+        self._finalizer = weakref.finalize(self, _close, self._handle, os.getpid())
+
+    def append(self, frames: ArrayLike) -> None:
+        """Copy one frame, or a stack of them. This waits while too many chunks are under way.
+
+        After an error or an interrupt, `frames` tells how many were taken, and the writer goes on.
+        """
+        with libhdf5():
+            handle = self._open_handle()
+            data = as_array(self._dset, frames)
+            data = data[None] if data.shape == self._frame_shape else data
+            if data.ndim == 0 or data.shape[1:] != self._frame_shape:
+                raise Error(
+                    f"a frame has shape {self._frame_shape}, which {data.shape} doesn't fit"
+                )
+            datatype = memory_type(self._dset, data.dtype)
+            if datatype is None:
+                data = data.astype(self._dset.dtype, casting="same_kind")
+                datatype = self._dset.id.get_type()
+            self._busy = True
+            try:
+                function = lib.h5zwasm_writer_append_strided
+                transfer(function, handle, datatype.id, len(data), array=data)
+            finally:
+                self._busy = False
+
+    @property
+    def frames(self) -> int:
+        """The length that the dataset will have, with all frames that were taken."""
+        with libhdf5():
+            count = c_uint64()
+            check(lib.h5zwasm_writer_frames(self._open_handle(), byref(count)))
+            return count.value
+
+    def flush(self) -> None:
+        """Write all chunks that are complete, and show them to SWMR readers."""
+        with libhdf5():
+            check(lib.h5zwasm_writer_flush(self._open_handle()), FileError)
+
+    def close(self) -> None:
+        """Write the rest. Raises `StoredRawError` if a compressor has failed on any chunk."""
+        with libhdf5():
+            if self._busy:
+                raise Error("a signal handler can't close the writer; raise an exception instead")
+            self._finalizer()
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open_handle(self) -> c_void_p:
+        if not self._finalizer.alive or self._busy:
+            raise Error("the writer is in use" if self._busy else "the writer is closed")
+        check_dataset(self._dset)
+        return self._handle
+
+
+def _close(handle: c_void_p, process: int) -> None:
+    if os.getpid() == process:
+        with libhdf5():
+            check(lib.h5zwasm_writer_close(handle), FileError)
