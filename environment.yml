@@ -26,6 +26,7 @@ dependencies:
   # Tests. The codecs serve a second reader of the format, which shares no code with the filter.
   - pytest
   - pytest-timeout
+  - pytest-xdist
   - lz4
   - zstandard
   # Linters

@@ -62,9 +62,8 @@ def print_targets(means: dict[str, Result]) -> None:
     targets = [(LZ4, "Bitshuffle lz4", 1.5), (ZSTD, "shuffle + Zstd 3", 2), (ZSTD, ZSTD_ALONE, 1.7)]
     for ours, other, target in targets:
         gain = means[ours].over(means[other])
-        print(
-            f"{ours} / {other}: write {verdict(gain.write, target)}, read {verdict(gain.read, target)}"
-        )
+        write, read = verdict(gain.write, target), verdict(gain.read, target)
+        print(f"{ours} / {other}: write {write}, read {read}")
     for other in BLOSC:
         gains = {spec: means[spec].over(means[other]) for spec in OURS}
         wins = [

@@ -1,5 +1,6 @@
 """The `h5zwasm` command and `./dev`."""
 
+import shlex
 import shutil
 
 import h5py
@@ -80,6 +81,18 @@ def test_the_readme_example():
     python(code_blocks("README.md", "python")[0], prelude="")
     with h5py.File("out.h5") as file:
         assert file["t"].id.get_storage_size() < file["t"].nbytes / 10
+
+
+@pytest.mark.parametrize("page", ["docs/direct.md", "docs/resources.md"])
+def test_the_examples_in_the_manual(page):
+    (example,) = code_blocks(page, "python")
+    assert "assert" in example
+    assert python(example, prelude="").stderr == ""
+
+
+def test_the_tree_in_the_manual():
+    command, *lines = code_blocks("docs/resources.md", "console")[0].splitlines()
+    assert run(CLI, *shlex.split(command)[2:]).stdout.splitlines() == lines
 
 
 def test_the_numbers_in_the_manual():

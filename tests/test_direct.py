@@ -2,6 +2,7 @@
 
 import io
 import multiprocessing
+import re
 import time
 
 import h5py
@@ -103,6 +104,38 @@ def test_chunks_that_skipped_the_filter():
     assert len(stored_chunks("a.h5")) == 4
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_chunk_that_skipped_the_filter_reads_right_at_once_after_a_write(offset):
+    data = field((2000,))
+    with h5py.File("a.h5", "w") as file:
+        dset = create(file, data, (1000,))
+        for start in (0, 1000):
+            dset.id.write_direct_chunk((start,), data[:1000].tobytes(), filter_mask=1)
+    with h5py.File("a.h5", "a") as file:
+        h5zwasm.write(file["data"], data[offset:], offset)
+        assert_same(file["data"][1000:], data[1000:])
+        file["data"][1500] = data[1500]
+    assert_same(read("a.h5"), data)
+
+
+def test_a_file_objects_exception_comes_through():
+    class Fragile(io.BytesIO):
+        broken = False
+
+        def write(self, data):
+            if self.broken:
+                self.broken = False
+                raise ZeroDivisionError
+            return super().write(data)
+
+    stream, data = Fragile(), field((4, 1000))
+    with h5py.File(stream, "w") as file:
+        dset = create(file, data, (1, 1000))
+        stream.broken = True
+        with pytest.raises(ZeroDivisionError):
+            h5zwasm.write(dset, data)
+
+
 def test_a_file_object():
     data, stream = field((50, 60)), io.BytesIO()
     with counting() as counts:
@@ -174,11 +207,12 @@ def test_a_damaged_chunk_is_named_and_never_overwritten_in_part():
         assert_same(h5zwasm.read(dset, 3), data[3])
 
 
-def test_a_failing_guest_is_an_error_once_all_is_stored(guests):
-    result = python("""
+@pytest.mark.parametrize("spec", ["faulty(fault=trap)", "best(a=[faulty(fault=trap)],b=[lz4])"])
+def test_a_failing_guest_is_an_error_once_all_is_stored(spec, guests):
+    result = python(f"""
         data = np.stack([healthy, poisoned, healthy])
         with h5py.File("a.h5", "w") as file:
-            options = dict(chunks=(1, 4096), **h5zwasm.filter("faulty(fault=trap)"))
+            options = dict(chunks=(1, 4096), **h5zwasm.filter("{spec}"))
             try:
                 h5zwasm.write(file.create_dataset("data", data.shape, "u1", **options), data)
             except h5zwasm.StoredRawError as error:
@@ -186,7 +220,8 @@ def test_a_failing_guest_is_an_error_once_all_is_stored(guests):
         assert (h5py.File("a.h5")["data"][...] == data).all()
         assert h5zwasm.counters()["encode.fallbacks"] == 1
     """)
-    assert "all data is stored, but some of it uncompressed: `faulty` failed" in result.stdout
+    assert re.match("all data is stored, but .*`faulty` failed", result.stdout)
+    assert result.stderr.count("warning") == 1
 
 
 NOISE = """

@@ -129,6 +129,21 @@ for counts in ((1, 1), (1, 3)):
     python(WORKERS + code, H5ZWASM_NTHREADS=16)
 
 
+def test_writers_in_scopes_of_their_own_share_the_total():
+    code = """
+h5zwasm.set_resources(nthreads=2)
+file, writers = h5py.File("a.h5", "w"), []
+for name in "abcd":
+    options = dict(chunks=(1, 1 << 20), maxshape=(None, 1 << 20), **h5zwasm.filter("zstd(level=9)"))
+    with h5zwasm.resources(nthreads=2, spec="lz4"):
+        writers.append(h5zwasm.Writer(file.create_dataset(name, (0, 1 << 20), "u1", **options)))
+for writer in writers * 3:
+    writer.append(data[:3])
+assert threads() == 2
+"""
+    python(WORKERS + code)
+
+
 def test_many_threads_with_nested_work_all_finish(guests):
     data, results = field((4, 100_000)), []
 

@@ -66,10 +66,39 @@ def test_wrong_use_is_named():
         writer.close()
         with pytest.raises(h5zwasm.Error, match="closed"):
             writer.append(np.ones(5))
-        late = h5zwasm.Writer(dset)
-        late.append(np.ones((2, 5)))
-    with pytest.raises(OSError, match="not written: close the writer before its file"):
-        late.close()
+
+
+def test_closing_the_file_first_loses_nothing():
+    data = field((250, 5))
+    with h5py.File("a.h5", "w") as file:
+        writer = h5zwasm.Writer(extensible(file, (5,), (100, 5)))
+        writer.append(data)
+    writer.close()
+    h5py.File("a.h5", "r+").close()
+    python("assert len(h5py.File('a.h5')['data']) == 250")
+    assert_same(read("a.h5"), data)
+
+
+def test_swmr_may_start_after_the_writer():
+    data = field((9, 5))
+    with h5py.File("a.h5", "w", libver="latest") as file:
+        dset = extensible(file, (5,), (2, 5))
+        with h5zwasm.Writer(dset) as writer:
+            writer.append(data[:3])
+            file.swmr_mode = True
+            writer.append(data[3:])
+            writer.flush()
+            python("assert len(h5py.File('a.h5', swmr=True)['data']) == 8")
+    assert_same(read("a.h5"), data)
+
+
+def test_fields_go_by_name_as_in_h5py():
+    ours, theirs = np.dtype([("x", "f4"), ("y", "i2")]), np.dtype([("y", "i8"), ("x", "f8")])
+    with h5py.File("a.h5", "w") as file:
+        with h5zwasm.Writer(extensible(file, (), (2,), ours)) as writer:
+            writer.append(np.array([(70_000, 0.5)] * 5, theirs))
+        assert file["data"][4].tolist() == (0.5, 32767)
+        assert h5zwasm.read(file["data"], out=np.zeros(5, theirs))[4].tolist() == (32767, 0.5)
 
 
 OPEN = """

@@ -133,11 +133,18 @@ struct Granted {
 }
 
 impl Grant {
-    pub(crate) fn new(mut resources: Resources, default: NonZero<usize>) -> Self {
+    /// If its total is that of the grant `before`, the two share their workers.
+    pub(crate) fn new(
+        mut resources: Resources,
+        default: NonZero<usize>,
+        before: Option<&Self>,
+    ) -> Self {
         let counts = resources.threads.values_mut().flat_map(BTreeMap::values_mut);
         counts.for_each(|count| *count = affordable(*count));
         let total = resources.threads(ANY, ANY).unwrap_or(default.get());
-        let workers = Arc::new(Gate::new(total - 1));
+        let same = before.filter(|before| before.0.total == total);
+        let workers =
+            same.map_or_else(|| Arc::new(Gate::new(total - 1)), |it| Arc::clone(&it.0.workers));
         Self(Arc::new(Granted { resources, total, workers, gates: Mutex::default() }))
     }
 
@@ -234,7 +241,13 @@ impl Grant {
         let common = (width <= total).then(|| Arc::clone(&self.0.workers));
         let own = (width != total).then(|| self.gate(root, ANY, width - 1));
         let gates = common.into_iter().chain(own).collect();
-        Arc::new(Share { grant: self.clone(), root: Arc::clone(root), width, gates })
+        Arc::new(Share {
+            grant: self.clone(),
+            root: Arc::clone(root),
+            width,
+            gates,
+            failure: Arc::default(),
+        })
     }
 }
 
@@ -250,7 +263,7 @@ pub(crate) mod tests {
                 path.strip_prefix('!').map_or((None, *path), |path| (Some(spec), path));
             resources.set(own, &format!("{path}:{NTHREADS}"), Some(&count.to_string())).unwrap();
         }
-        Grant::new(resources, NonZero::new(4).unwrap())
+        Grant::new(resources, NonZero::new(4).unwrap(), None)
     }
 
     pub fn share_of(spec: &str, settings: &[(&str, usize)]) -> Arc<Share> {

@@ -57,7 +57,7 @@ impl Runtime {
             pool: Pool::default(),
             totals,
             threads,
-            grant: Mutex::new(Grant::new(Resources::default(), threads)),
+            grant: Mutex::new(Grant::new(Resources::default(), threads, None)),
             backoffs: Mutex::default(),
         }))
     }
@@ -77,7 +77,7 @@ impl Runtime {
                 .find(name)
                 .map_err(|error| error.within("a resource's path is unknown"))?;
         }
-        Ok(Grant::new(resources, self.0.threads))
+        Ok(Grant::new(resources, self.0.threads, Some(&self.grant_in_force())))
     }
 
     /// Sets the grant for all threads that apply none of their own.

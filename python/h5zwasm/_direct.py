@@ -60,9 +60,9 @@ def read(dset: h5py.Dataset, selection: object = (), out: NDArray[Any] | None = 
         datatype = memory_type(dset, dtype) if dset.shape and not dset.dtype.ndim else None
         picks = None if datatype is None else _picks(selection, dset.shape)
         if datatype is None or picks is None:
-            values = dset[selection]
             if out is None:
-                return values
+                return dset[selection]
+            values = (dset if dtype == dset.dtype.base else dset.astype(dtype))[selection]
             _check_out(out, np.shape(values))[...] = values
             return out
 
@@ -97,8 +97,9 @@ def _picks(selection: object, shape: tuple[int, ...]) -> list[int | range] | Non
     items[gaps[0] : gaps[0]] = [slice(None)] * (len(shape) - len(items))
     picks: list[int | range] = []
     for item, extent in zip(items, shape):
-        is_index = isinstance(item, (int, np.integer)) and not isinstance(item, bool)
-        if is_index and -extent <= int(item) < extent:
+        if isinstance(item, bool):
+            return None
+        if isinstance(item, (int, np.integer)) and -extent <= int(item) < extent:
             picks.append(int(item) % extent)
         elif isinstance(item, slice) and (item.step is None or item.step > 0):
             picks.append(range(extent)[item])

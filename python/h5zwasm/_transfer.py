@@ -27,9 +27,12 @@ def as_array(dset: h5py.Dataset, values: ArrayLike) -> NDArray[Any]:
 
 
 def memory_type(dset: h5py.Dataset, dtype: np.dtype[Any]) -> h5py.h5t.TypeID | None:
-    """HDF5's type for arrays of `dtype`, or None if they need h5py's own conversions."""
-    from h5py import h5t
+    """HDF5's type for arrays of `dtype`, or None if they must go through h5py."""
+    from h5py import get_config, h5t
 
+    # h5py alone knows whether the program wants a collective transfer.
+    if get_config().mpi and dset.file.driver == "mpio":
+        return None
     if dtype == dset.dtype:
         if dtype.hasobject:
             return None
@@ -37,6 +40,14 @@ def memory_type(dset: h5py.Dataset, dtype: np.dtype[Any]) -> h5py.h5t.TypeID | N
     # h5py casts to and from half floats itself.
     plain = all(t.kind in "iuf" and t.char != "e" and not t.metadata for t in (dtype, dset.dtype))
     return h5t.py_create(dtype) if plain else None
+
+
+def call(function: Callable[..., int], *arguments: object) -> int:
+    """Call a function that calls HDF5, which for a file object calls Python, which may raise."""
+    try:
+        return function(*arguments)
+    except SystemError as error:
+        raise error.__cause__ or error from None
 
 
 def transfer(function: Callable[..., int], *arguments: object, array: NDArray[Any]) -> None:
@@ -65,7 +76,7 @@ def transfer(function: Callable[..., int], *arguments: object, array: NDArray[An
         next(generator)
         keep_going = _KeepGoing(generator.__next__)
     strides = (ctypes.c_ssize_t * array.ndim)(*array.strides)
-    status = 0 if caught else function(*arguments, array.ctypes.data, strides, keep_going)
+    status = 0 if caught else call(function, *arguments, array.ctypes.data, strides, keep_going)
     if caught:
         raise caught.pop()
     check(status, FileError)

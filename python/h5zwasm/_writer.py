@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ._h5py import check_dataset, libhdf5
 from ._library import Error, FileError, check, lib
-from ._transfer import as_array, memory_type, transfer
+from ._transfer import as_array, call, memory_type, transfer
 
 if TYPE_CHECKING:
     import h5py
@@ -20,16 +20,18 @@ if TYPE_CHECKING:
 class Writer:
     """Appends frames along a dataset's first axis, and compresses them in the background.
 
-    Each chunk is written once, and the dataset grows only as chunks are written. Close the writer
-    before the file, best through ``with``. It keeps the resources that hold when it is made.
+    Each chunk is written once, and the dataset grows only as chunks are written. The file stays
+    open until the writer is closed, best through ``with``. It keeps the resources that hold when it
+    is made.
     """
 
     def __init__(self, dset: h5py.Dataset) -> None:
-        self._dset, self._handle, self._busy = dset, c_void_p(), False
+        self._handle, self._busy = c_void_p(), False
         with libhdf5() as hdf5:
             check_dataset(dset)
             if dset.dtype.ndim:
                 raise Error("a writer can't take a dataset whose elements are arrays")
+            self._dset = dset = _reopened(dset)
             status = lib.h5zwasm_writer_open_in(
                 hdf5.H5Dwrite_chunk, dset.id.id, byref(self._handle)
             )
@@ -43,6 +45,8 @@ class Writer:
 
         After an error or an interrupt, `frames` tells how many were taken, and the writer goes on.
         """
+        from h5py import h5t
+
         with libhdf5():
             handle = self._open_handle()
             data = as_array(self._dset, frames)
@@ -51,10 +55,11 @@ class Writer:
                 raise Error(
                     f"a frame has shape {self._frame_shape}, which {data.shape} doesn't fit"
                 )
-            datatype = memory_type(self._dset, data.dtype)
-            if datatype is None:
-                data = data.astype(self._dset.dtype, casting="same_kind")
-                datatype = self._dset.id.get_type()
+            if data.dtype.hasobject:
+                raise TypeError("a writer can't take Python objects")
+            datatype = memory_type(self._dset, data.dtype) or h5t.py_create(
+                data.dtype, logical=True
+            )
             self._busy = True
             try:
                 function = lib.h5zwasm_writer_append_strided
@@ -73,7 +78,7 @@ class Writer:
     def flush(self) -> None:
         """Write all chunks that are complete, and show them to SWMR readers."""
         with libhdf5():
-            check(lib.h5zwasm_writer_flush(self._open_handle()), FileError)
+            check(call(lib.h5zwasm_writer_flush, self._open_handle()), FileError)
 
     def close(self) -> None:
         """Write the rest. Raises `StoredRawError` if a compressor has failed on any chunk."""
@@ -95,7 +100,16 @@ class Writer:
         return self._handle
 
 
+def _reopened(dset: h5py.Dataset) -> h5py.Dataset:
+    """The same dataset through an id of its own, which ``File.close`` leaves open."""
+    import h5py
+
+    if dset.name is None or dset.file.driver == "mpio":
+        return dset
+    return h5py.Dataset(h5py.h5r.dereference(dset.ref, dset.file.id.reopen()))
+
+
 def _close(handle: c_void_p, process: int) -> None:
     if os.getpid() == process:
         with libhdf5():
-            check(lib.h5zwasm_writer_close(handle), FileError)
+            check(call(lib.h5zwasm_writer_close, handle), FileError)

@@ -69,7 +69,7 @@ impl Chunks {
         self.codec.pipeline().expect("`of` has checked it")
     }
 
-    fn byte_len(&self) -> usize {
+    pub fn byte_len(&self) -> usize {
         self.pipeline().contents().max_len()
     }
 

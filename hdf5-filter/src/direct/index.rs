@@ -15,6 +15,7 @@ const WORTH_A_SCAN: u64 = 16;
 
 pub struct Index<'a> {
     dataset: &'a Dataset,
+    chunk_len: usize,
     is_flushed: bool,
     /// Of the chunks that workers can read for themselves.
     places: HashMap<Vec<u64>, Place>,
@@ -35,9 +36,10 @@ pub enum Fetch<'a> {
 }
 
 impl<'a> Index<'a> {
-    pub fn new(dataset: &'a Dataset) -> Self {
+    pub fn new(dataset: &'a Dataset, chunk_len: usize) -> Self {
         Self {
             dataset,
+            chunk_len,
             is_flushed: !dataset.file.is_writable(),
             places: HashMap::new(),
             file: None,
@@ -56,8 +58,8 @@ impl<'a> Index<'a> {
     }
 
     /// An index whose chunks workers read from `file`. Nothing may be written while it is in use.
-    pub fn scanned(dataset: &'a Dataset, file: Option<&'a fs::File>) -> Self {
-        let mut index = Self::new(dataset);
+    pub fn scanned(dataset: &'a Dataset, chunk_len: usize, file: Option<&'a fs::File>) -> Self {
+        let mut index = Self::new(dataset, chunk_len);
         if file.is_some()
             && dataset.visit_chunks(|origin, place| _ = index.places.insert(origin.into(), place))
         {
@@ -66,8 +68,23 @@ impl<'a> Index<'a> {
         index
     }
 
+    /// Whether a direct write may replace this chunk. Over one that has skipped the filter, HDF5
+    /// goes on believing so until it looks up another, and reads the frame as values. Such a chunk
+    /// is known by its length, which no frame has.
+    pub fn may_replace(&self, origin: &[u64]) -> bool {
+        match self.dataset.stored(origin) {
+            Stored::Bytes(len) => len != self.chunk_len,
+            Stored::Nothing => true,
+            Stored::Unknown => false,
+        }
+    }
+
     pub fn find(&mut self, origin: &[u64]) -> Result<Found<'a>> {
         let len = match self.dataset.stored(origin) {
+            // No frame is that long, so don't commit memory on the word of a damaged index.
+            Stored::Bytes(len) if len / 2 > self.chunk_len + (64 << 10) => {
+                return Ok(Found::Unknown);
+            }
             Stored::Bytes(len) => len,
             // A chunk may exist in HDF5's cache alone.
             Stored::Nothing if !self.is_flushed => {

@@ -19,22 +19,23 @@ pub fn read(
     watch: &mut Watch,
 ) -> Result<()> {
     let (chunks, converting) = match Route::choose(dataset, datatype, region)? {
-        Route::Ordinary => return ordinary(dataset, datatype, region, out, watch),
         Route::Direct(chunks) => (chunks, false),
-        Route::Converting(chunks) => (chunks, true),
+        // With no fill value, HDF5 leaves the places of unwritten chunks as they are.
+        Route::Converting(chunks) if chunks.filling.is_some() => (chunks, true),
+        _ => return ordinary(dataset, datatype, region, out, watch),
     };
     let file = Index::file_for(dataset, region, &chunks.shape);
-    let mut reader =
-        Reader { dataset, chunks: &chunks, index: Index::scanned(dataset, file.as_ref()) };
+    let mut reader = Reader {
+        dataset,
+        chunks: &chunks,
+        index: Index::scanned(dataset, chunks.byte_len(), file.as_ref()),
+    };
     if !converting {
         return reader.read(region, out, watch);
     }
     for (slab, mut out) in out.tiles(region, &slab_cell(dataset, datatype, region)) {
         let (shape, size) = (slab.region.shape(), chunks.element_size);
         let mut values = Buffer::stale(slab.region.len() * size)?;
-        if chunks.filling.is_none() {
-            values.fill(0);
-        }
         reader.read(&slab.region, &mut Output::packed(&mut values, &shape, size), watch)?;
         dataset.datatype.convert(&Input::packed(&values, &shape, size), datatype, &mut out)?;
     }

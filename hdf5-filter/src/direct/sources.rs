@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use h5zwasm::Result;
+use h5zwasm::{Result, log};
 use h5zwasm_platform::files::Stamp;
 
 use super::memory::{Input, Output};
@@ -60,21 +60,21 @@ pub fn read(
             let source = last.as_ref()?.1.as_ref()?;
             Some((source, region_in(source, selected, &mapping.region, &theirs)?))
         });
-        match source {
-            Some((source, there)) => {
-                read(
-                    source,
-                    datatype,
-                    &there,
-                    &mut out.part(&ours).reshaped(&there.shape()),
-                    watch,
-                    depth + 1,
-                )?;
-            }
-            None => {
-                read::ordinary(dataset, datatype, &region.pick(&ours), &mut out.part(&ours), watch)?
-            }
-        }
+        // Each of HDF5's reads walks all mappings, so one for each mapping would take quadratic time.
+        let Some((source, there)) = source else {
+            log::info(
+                "using ordinary HDF5 calls, as a source of the virtual dataset is missing or reshaped",
+            );
+            return read::ordinary(dataset, datatype, region, out, watch);
+        };
+        read(
+            source,
+            datatype,
+            &there,
+            &mut out.part(&ours).reshaped(&there.shape()),
+            watch,
+            depth + 1,
+        )?;
     }
     Ok(())
 }

@@ -88,7 +88,7 @@ fn direct(
     sink: &mut Sink,
     watch: &mut Watch,
 ) -> Result<()> {
-    let ([shape, _], mut index) = (dataset.extents()?, Index::new(dataset));
+    let ([shape, _], mut index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
     let work = |(tile, old, values): (Tile, Option<StoredChunk>, Input)| {
         let frame = chunks.encode(old, &tile, &values).map_err(at(&tile))?;
         Ok((tile, frame))
@@ -103,10 +103,10 @@ fn direct(
         let window = chunks.window(queue.width());
         for tile in region.tiles(&chunks.shape) {
             let values = data.part(&tile.indices);
-            let old = if tile.covers(&chunks.shape, &shape) {
-                Found::Nothing
-            } else {
-                index.find(&tile.origin).map_err(at(&tile))?
+            let old = match (index.may_replace(&tile.origin), tile.covers(&chunks.shape, &shape)) {
+                (false, _) => Found::Unknown,
+                (true, true) => Found::Nothing,
+                (true, false) => index.find(&tile.origin).map_err(at(&tile))?,
             };
             match old {
                 Found::Nothing => queue.push((tile, None, values)),

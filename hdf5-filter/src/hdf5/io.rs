@@ -16,6 +16,8 @@ type Walker = unsafe extern "C" fn(c_uint, *const ErrorEntry, *mut c_void) -> c_
 type ChunkVisitor = unsafe extern "C" fn(*const u64, c_uint, u64, u64, *mut c_void) -> c_int;
 
 functions! { Functions {
+    H5Zregister: unsafe extern "C" fn(*const c_void) -> c_int;
+
     H5Iget_type: extern "C" fn(Id) -> c_int;
     H5Iinc_ref: extern "C" fn(Id) -> c_int;
     H5Idec_ref: extern "C" fn(Id) -> c_int;
@@ -103,6 +105,13 @@ impl Io {
         let message = "can't find the functions of the caller's HDF5. It must be 1.10.3 or later, and \
                        a shared library, or else be linked whole and with -rdynamic";
         find().ok_or_else(|| Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// HDF5 looks for no plugin before it writes, and would store chunks unfiltered.
+    pub fn register_filter(self) -> Result<()> {
+        // SAFETY: the class is static.
+        self.check(unsafe { (self.call.H5Zregister)(crate::plugin::H5PLget_plugin_info()) })
+            .map(drop)
     }
 
     /// Runs `work` while HDF5 prints no errors. They are returned instead, and some are expected.

@@ -131,7 +131,7 @@ impl Pipeline {
             self.warn_of_rewrites();
         }
         let (frame, failure) = encode::chunk(self, &share, usable, layout, chunk);
-        let failure = match plan {
+        let mut failure = match plan {
             None => {
                 Some(Error::new(ErrorKind::Timeout, "it has exceeded its time limit too often"))
             }
@@ -146,8 +146,9 @@ impl Pipeline {
         let (totals, blocks) = (&self.runtime.0.totals, frame.blocks.len());
         let raw = frame.blocks.iter().filter(|block| matches!(block.coding, Coding::Raw)).count();
         let mut encoded = frame.write();
-        totals.fallbacks.add(usize::from(failure.is_some()));
         if is_root {
+            failure = failure.or(lock(&share.failure).take());
+            totals.fallbacks.add(usize::from(failure.is_some()));
             totals.raw_blocks.add(raw);
             totals.traffic[0].add(chunk.len(), encoded.byte_len(), start.elapsed());
             log::debug(format_args!(

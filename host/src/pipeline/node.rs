@@ -131,7 +131,12 @@ impl Lender for Node {
     ) -> Result<Vec<u8>> {
         // A wrong override is the parent's fault, and no reason to store data raw.
         self.with_child(child, overrides, input, |child| {
-            child.check().and_then(|()| Ok(child.encode(data)?.to_vec()))
+            child.check()?;
+            let frame = child.encode_quietly(data)?;
+            if let Some(error) = frame.failure() {
+                *lock(&child.share().failure) = Some(error.clone().within(&child.place.path));
+            }
+            Ok(frame.to_vec())
         })
     }
 

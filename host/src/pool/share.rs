@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use crate::Spec;
 use crate::resources::Grant;
 use crate::runtime::lock;
+use crate::{Error, Spec};
 
 scoped_tls::scoped_thread_local!(static CURRENT: Arc<Share>);
 
@@ -53,6 +53,8 @@ pub(crate) struct Share {
     /// Those that a worker must pass, from the root down. At the root they don't count the
     /// program's own threads, which never wait.
     pub gates: Vec<Arc<Gate>>,
+    /// Where a child that has stored a block raw leaves the cause, for the root to report.
+    pub failure: Arc<Mutex<Option<Error>>>,
 }
 
 impl Share {
@@ -94,6 +96,7 @@ impl Share {
             root: Arc::clone(&self.root),
             width,
             gates,
+            failure: Arc::clone(&self.failure),
         });
         child.apply(|| work(&child))
     }
