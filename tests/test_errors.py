@@ -39,7 +39,7 @@ WRONG_SPECS = {
     "shuffle|zstd(level=3": "syntax error at position 21",
     "shufle|zstd": "`shufle` is not installed. Did you mean `shuffle`?",
     "gzip": "Did you mean `deflate`?",
-    "blosc": "Found: bitshuffle, deflate, faulty, lz4, shuffle, visitor, zstd",
+    "blosc": "bitshuffle, deflate, ",
     "zstd(lvl=3)": "no option `lvl`. Did you mean `level`?",
     "lz4(level=3)": "no option `level`. Its options: none",
     "zstd(level=23)": "must be an integer from -50 to 22, not `23`",

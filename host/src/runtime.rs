@@ -17,7 +17,7 @@ use crate::wire::crc32c;
 use crate::{Contents, Grant, Installed, Pipeline, Resources, Result, Settings, Spec};
 
 /// The address space that a thread comes to need: stack, `malloc` arena and a few instances.
-const THREAD_ADDRESS_SPACE: usize = 256 << 20;
+const THREAD_ADDRESS_SPACE: usize = 512 << 20;
 
 /// Compiled compressors, their instances, and a thread pool. Clones share all of it.
 ///

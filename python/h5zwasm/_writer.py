@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 class Writer:
     """Appends frames along a dataset's first axis, and compresses them in the background.
 
-    Each chunk is written once, and the dataset grows only as chunks are written. The file stays
-    open until the writer is closed, best through ``with``. It keeps the resources that hold when it
-    is made.
+    Each chunk is written once, and the dataset grows only as chunks are written. Close the writer
+    before the file, best through ``with``. It keeps the resources that hold when it is made.
     """
 
     def __init__(self, dset: h5py.Dataset) -> None:
@@ -85,7 +84,10 @@ class Writer:
         with libhdf5():
             if self._busy:
                 raise Error("a signal handler can't close the writer; raise an exception instead")
-            self._finalizer()
+            try:
+                self._finalizer()
+            finally:
+                self.__dict__.pop("_dset", None)
 
     def __enter__(self) -> Writer:
         return self
@@ -104,9 +106,12 @@ def _reopened(dset: h5py.Dataset) -> h5py.Dataset:
     """The same dataset through an id of its own, which ``File.close`` leaves open."""
     import h5py
 
-    if dset.name is None or dset.file.driver == "mpio":
+    file = dset.file
+    # HDF5 can't start SWMR while a dataset has two such ids.
+    may_start_swmr = file.libver[0] not in ("earliest", "v108") and not file.swmr_mode
+    if dset.name is None or file.driver == "mpio" or may_start_swmr:
         return dset
-    return h5py.Dataset(h5py.h5r.dereference(dset.ref, dset.file.id.reopen()))
+    return h5py.Dataset(h5py.h5r.dereference(dset.ref, file.id.reopen()))
 
 
 def _close(handle: c_void_p, process: int) -> None:
