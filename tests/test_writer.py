@@ -79,14 +79,6 @@ def test_closing_the_file_first_loses_nothing():
     assert_same(read("a.h5"), data)
 
 
-def test_where_that_cannot_be_helped_the_loss_is_an_error():
-    with h5py.File("a.h5", "w", libver="latest") as file:
-        writer = h5zwasm.Writer(extensible(file, (5,), (100, 5)))
-        writer.append(field((3, 5)))
-    with pytest.raises(OSError, match="3 frames are not written: close the writer before its file"):
-        writer.close()
-
-
 def test_swmr_may_start_after_the_writer():
     data = field((9, 5))
     with h5py.File("a.h5", "w", libver="latest") as file:

@@ -100,7 +100,7 @@ int h5zwasm_read_strided(const void *hdf5, int64_t dataset, int64_t type,
                          h5zwasm_keep_going keep_going);
 
 /* Appends frames along a dataset's first axis, and compresses them in the background. It keeps the
- * resources that hold when it is opened. Close it before the file. */
+ * resources that hold when it is opened. Close it before the dataset. */
 typedef struct h5zwasm_writer h5zwasm_writer;
 
 int h5zwasm_writer_open_in(const void *hdf5, int64_t dataset, h5zwasm_writer **writer);

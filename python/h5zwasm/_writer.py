@@ -37,7 +37,7 @@ class Writer:
             check(status, FileError)
             self._frame_shape = dset.shape[1:]
         # A writer that is forgotten still gets closed, at the latest when Python ends.
-        self._finalizer = weakref.finalize(self, _close, self._handle, os.getpid())
+        self._finalizer = weakref.finalize(self, _close, self._handle, dset, os.getpid())
 
     def append(self, frames: ArrayLike) -> None:
         """Copy one frame, or a stack of them. This waits while too many chunks are under way.
@@ -107,14 +107,12 @@ def _reopened(dset: h5py.Dataset) -> h5py.Dataset:
     import h5py
 
     file = dset.file
-    # HDF5 can't start SWMR while a dataset has two such ids.
-    may_start_swmr = file.libver[0] not in ("earliest", "v108") and not file.swmr_mode
-    if dset.name is None or file.driver == "mpio" or may_start_swmr:
+    if dset.name is None or file.driver == "mpio":
         return dset
     return h5py.Dataset(h5py.h5r.dereference(dset.ref, file.id.reopen()))
 
 
-def _close(handle: c_void_p, process: int) -> None:
+def _close(handle: c_void_p, _keeps_open: h5py.Dataset, process: int) -> None:
     if os.getpid() == process:
         with libhdf5():
             check(call(lib.h5zwasm_writer_close, handle), FileError)

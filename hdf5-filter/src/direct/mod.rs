@@ -58,7 +58,7 @@ fn check_len(len: usize, shape: &[usize], size: usize) -> Result<()> {
 }
 
 impl Dataset {
-    /// Takes a reference to the dataset `id`. `hdf5` is any address in the HDF5 library that has
+    /// Borrows the dataset `id`, which must stay open. `hdf5` is any address in the HDF5 library that has
     /// opened it, or in a program or library that links that one.
     ///
     /// # Safety

@@ -50,7 +50,7 @@ impl Dataset {
     }
 
     pub(super) fn new(handle: Handle) -> Result<Self> {
-        let Handle { io, id } = handle;
+        let Handle { io, id, .. } = handle;
         let creation_list = io.own((io.call.H5Dget_create_plist)(id))?;
         let is_chunked = io.check((io.call.H5Pget_layout)(creation_list.id))? == H5D_CHUNKED;
         let chunk = is_chunked
@@ -58,7 +58,7 @@ impl Dataset {
             .transpose()?;
         Ok(Self {
             datatype: Datatype::new(io.own((io.call.H5Dget_type)(id))?),
-            file: File::new(io.own((io.call.H5Iget_file_id)(id))?)?,
+            file: File::new(io.own((io.call.H5Iget_file_id)(id))?),
             chunk: chunk.filter(|chunk| !chunk.contains(&0)),
             creation_list,
             handle,
@@ -222,7 +222,7 @@ impl Dataset {
 
     /// The bytes of a chunk, of which [`Self::stored`] has just reported `len`, and its filter mask.
     pub fn read_chunk(&self, origin: &[u64], mut len: usize) -> Result<(Buffer, u32)> {
-        let (Handle { io, id }, origin) = (&self.handle, self.checked(origin));
+        let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
         let (mut bytes, mut mask) = (Buffer::stale(len)?, 0);
         let start = bytes.as_mut_ptr().cast();
         // SAFETY: the origin has the dataset's rank, and there is room for the chunk. Even under
@@ -241,7 +241,7 @@ impl Dataset {
     }
 
     pub fn write_chunk(&self, origin: &[u64], frame: &[u8]) -> Result<()> {
-        let (Handle { io, id }, origin) = (&self.handle, self.checked(origin));
+        let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
         // SAFETY: the origin has the dataset's rank, and the pointer and length describe `frame`.
         io.check(unsafe {
             (io.call.H5Dwrite_chunk)(*id, DEFAULT, 0, origin, frame.len(), frame.as_ptr().cast())

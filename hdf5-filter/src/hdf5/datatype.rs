@@ -98,7 +98,7 @@ impl Datatype {
 
     /// Whether an element's bytes are all there is to it, with no pointer or reference among them.
     pub fn is_self_contained(&self) -> bool {
-        let Handle { io, id } = self.handle;
+        let Handle { io, id, .. } = self.handle;
         let part = |id| io.own(id).is_ok_and(|part| Self::new(part).is_self_contained());
         match (io.hdf5.call.H5Tget_class)(id) {
             ..0 | H5T_REFERENCE | H5T_VLEN => false,

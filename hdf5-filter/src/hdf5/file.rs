@@ -43,23 +43,27 @@ impl Drivers {
 
 pub struct File {
     handle: Handle,
-    intent: c_uint,
 }
 
 impl File {
-    pub(super) fn new(handle: Handle) -> Result<Self> {
+    pub(super) fn new(handle: Handle) -> Self {
+        Self { handle }
+    }
+
+    /// It changes when SWMR starts.
+    fn intent(&self) -> c_uint {
         let mut intent = 0;
         // SAFETY: the pointer is to one number.
-        handle.io.check(unsafe { (handle.io.call.H5Fget_intent)(handle.id, &raw mut intent) })?;
-        Ok(Self { handle, intent })
+        unsafe { (self.handle.io.call.H5Fget_intent)(self.handle.id, &raw mut intent) };
+        intent
     }
 
     pub fn is_writable(&self) -> bool {
-        self.intent & H5F_ACC_RDWR != 0
+        self.intent() & H5F_ACC_RDWR != 0
     }
 
     pub fn is_swmr(&self) -> bool {
-        self.intent & (H5F_ACC_SWMR_READ | H5F_ACC_SWMR_WRITE) != 0
+        self.intent() & (H5F_ACC_SWMR_READ | H5F_ACC_SWMR_WRITE) != 0
     }
 
     /// Whether MPI ranks share it.
@@ -76,7 +80,7 @@ impl File {
 
     /// The file itself, if it is a single ordinary one.
     pub fn on_disk(&self) -> Option<fs::File> {
-        let (Handle { io, id }, list) = (&self.handle, self.access_list().ok()?);
+        let (Handle { io, id, .. }, list) = (&self.handle, self.access_list().ok()?);
         io.hdf5.drivers.sec2().filter(|sec2| *sec2 == (io.call.H5Pget_driver)(list.id))?;
         let mut descriptor = null_mut();
         // SAFETY: for sec2, this gives the address of a descriptor that is open as long as the file.
@@ -104,7 +108,7 @@ impl File {
 
     /// The name by which it was opened.
     pub fn name(&self) -> Result<PathBuf> {
-        let Handle { io, id } = self.handle;
+        let Handle { io, id, .. } = self.handle;
         // SAFETY: `text` passes a buffer with its size.
         let name = io.text(|start, room| unsafe { (io.call.H5Fget_name)(id, start, room) })?;
         Ok(OsStr::from_bytes(&name).into())
@@ -115,13 +119,14 @@ impl File {
         let (io, path, list) =
             (self.handle.io, c_string(path.as_os_str().as_bytes())?, self.access_list()?);
         // SAFETY: the path is a C string.
-        Self::new(io.own(unsafe {
-            (io.call.H5Fopen)(path.as_ptr(), self.intent & H5F_ACC_SWMR_READ, list.id)
-        })?)
+        io.own(unsafe {
+            (io.call.H5Fopen)(path.as_ptr(), self.intent() & H5F_ACC_SWMR_READ, list.id)
+        })
+        .map(Self::new)
     }
 
     pub fn dataset(&self, name: &[u8]) -> Result<Dataset> {
-        let (Handle { io, id }, name) = (&self.handle, c_string(name)?);
+        let (Handle { io, id, .. }, name) = (&self.handle, c_string(name)?);
         // SAFETY: the name is a C string.
         Dataset::new(io.own(unsafe { (io.call.H5Dopen2)(*id, name.as_ptr(), DEFAULT) })?)
     }

@@ -19,7 +19,6 @@ functions! { Functions {
     H5Zregister: unsafe extern "C" fn(*const c_void) -> c_int;
 
     H5Iget_type: extern "C" fn(Id) -> c_int;
-    H5Iinc_ref: extern "C" fn(Id) -> c_int;
     H5Idec_ref: extern "C" fn(Id) -> c_int;
     H5Iget_file_id: extern "C" fn(Id) -> Id;
 
@@ -166,15 +165,16 @@ impl Io {
 
     /// Takes over the id that a call has returned.
     pub(super) fn own(self, id: Id) -> Result<Handle> {
-        self.check(id).map(|id| Handle { io: self, id })
+        self.check(id).map(|id| Handle { io: self, id, is_ours: true })
     }
 
-    /// Takes a reference to the caller's id, which must be of this `H5I_type_t`.
+    /// The caller's id, which must be of this `H5I_type_t`. A reference of ours would keep HDF5 from
+    /// starting SWMR. None is needed, as a closed id is only an error, and never reused.
     pub(super) fn borrow(self, id: Id, kind: c_int, name: &str) -> Result<Handle> {
-        if (self.call.H5Iget_type)(id) != kind || (self.call.H5Iinc_ref)(id) < 0 {
+        if (self.call.H5Iget_type)(id) != kind {
             return Err(Error::new(ErrorKind::Invalid, format_args!("{id} is not an open {name}")));
         }
-        Ok(Handle { io: self, id })
+        Ok(Handle { io: self, id, is_ours: false })
     }
 
     /// The text of a function that reports its length when it is given no room.
@@ -190,10 +190,13 @@ impl Io {
 pub(super) struct Handle {
     pub io: Io,
     pub id: Id,
+    is_ours: bool,
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        (self.io.call.H5Idec_ref)(self.id);
+        if self.is_ours {
+            (self.io.call.H5Idec_ref)(self.id);
+        }
     }
 }

@@ -59,7 +59,7 @@ impl Dataset {
 
 /// A selection that is all, or else evenly spaced and finite along each axis.
 fn selection(space: &Handle) -> Option<Option<Region>> {
-    let Handle { io, id } = *space;
+    let Handle { io, id, .. } = *space;
     if (io.call.H5Sget_select_type)(id) == H5S_SEL_ALL {
         return Some(None);
     }
