@@ -10,6 +10,7 @@ import numpy as np
 
 import h5zwasm
 import native
+from plots import new_figure, save
 from rounds import Result, Way, geometric_mean, measure, real_arrays, verdict
 
 THREADS = 2
@@ -79,11 +80,7 @@ def print_targets(means: dict[str, Result]) -> None:
 
 
 def draw(means: dict[str, Result], path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    figure = new_figure(10, 4.2)
     groups = [("h5zwasm's engine", OURS, "o"), ("h5py and hdf5plugin", list(PEERS), "s")]
     for axes, direction in zip(figure.subplots(1, 2, sharey=True), ("write", "read")):
         for label, names, marker in groups:
@@ -96,6 +93,4 @@ def draw(means: dict[str, Result], path: Path) -> None:
         axes.set_xlim(0, 1.35 * axes.get_xlim()[1])
         axes.grid(alpha=0.3)
     axes.legend(loc="lower left")
-    figure.savefig(
-        path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
-    )
+    save(figure, path)

@@ -14,15 +14,16 @@ from pathlib import Path
 import h5py
 import hdf5plugin
 
+import compression
 import engine
 import peers
 import scaling
 from rounds import DATA
 
 # Each with its usual number of rounds.
-PARTS = {"arrays": 21, "chunk-sizes": 21, "first-chunk": 7, "engine": 3, "scaling": 3}
-NEED_DATA = ("arrays", "engine")
-FOR_EACH_COUNT = ("arrays", "chunk-sizes")
+PARTS = {"arrays": 21, "chunk-sizes": 21, "first-chunk": 7, "engine": 3, "scaling": 3, "auto": 5, "quant": 5}
+NEED_DATA = ("arrays", "engine", "auto", "quant")
+FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant")
 
 
 def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
@@ -32,6 +33,10 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         peers.compare_chunk_sizes(threads, repeats)
     elif part == "first-chunk":
         peers.time_first_chunks(repeats)
+    elif part == "auto":
+        compression.lossless(threads, repeats)
+    elif part == "quant":
+        compression.lossy(threads, repeats, plot)
     elif part == "engine":
         engine.compare(repeats, plot)
     else:
@@ -44,7 +49,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, help="run one part")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for the filter")
     parser.add_argument("--repeats", type=int)
-    parser.add_argument("--plot", type=Path, help="draw the engine's ratio against speed here")
+    parser.add_argument("--plot", type=Path, help="with --only engine or quant, draw its plot here")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if (arguments.repeats is not None and arguments.repeats < 1) or min(arguments.threads) < 1:

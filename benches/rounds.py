@@ -49,6 +49,12 @@ class Way:
 
     options: Mapping[str, Any]
     engine_threads: int | None = None
+    bound: float = 0
+
+    def is_right(self, back: Array, data: Array) -> bool:
+        if self.bound:
+            return bool(np.abs(back.astype("f8") - data).max() <= self.bound)
+        return np.array_equal(back.view("u1"), data.view("u1"))
 
     def write(self, path: Path, data: Array, chunks: Shape) -> None:
         with h5py.File(path, "w") as file, h5zwasm.resources(nthreads=self.engine_threads):
@@ -85,7 +91,7 @@ def measure(data: Array, chunks: Shape, ways: Sequence[Way], repeats: int) -> li
                 else:
                     with h5py.File(path) as file:
                         stored[index] = file["data"].id.get_storage_size()
-                    if not np.array_equal(back.view("u1"), data.view("u1")):
+                    if not way.is_right(back, data):
                         sys.exit(f"wrong data from {way}")
                 del back
                 path.unlink()

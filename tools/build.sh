@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds the host and the guests, and lays them out under dist/.
 
-stock=(best bitshuffle deflate lz4 shuffle zstd)
+stock=(auto best bitround bitshuffle deflate delta lz4 pco quant shuffle zfp zstd)
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
 
 # guest_cargo WORKSPACE COMMAND [ARGS...]
@@ -20,7 +20,7 @@ place() {
 
 # componentize NAME FOLDER
 componentize() {
-    H5ZWASM_CACHE_DIR="${state:?}/cache" "$root/target/release/h5zwasm" build "$modules/$1.wasm" \
+    H5ZWASM_CACHE_DIR="${state:?}/cache" "$root/target/release/h5zwasm" build "$modules/${1/%pco/pcodec}.wasm" \
         --output "$2/$1.wasm" >/dev/null
 }
 

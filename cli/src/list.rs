@@ -1,11 +1,11 @@
 //! `h5zwasm list`.
 
-use h5zwasm::{Installed, Runtime};
+use h5zwasm::{Array, Element, Info, Installed, Layout, Runtime};
 
 use crate::output::shown;
 
 pub fn report(runtime: &Runtime) -> Vec<String> {
-    let mut lines: Vec<String> = runtime.installed().iter().flat_map(describe).collect();
+    let mut lines: Vec<String> = runtime.installed().iter().flat_map(|compressor| describe(runtime, compressor)).collect();
     if lines.is_empty() {
         lines
             .push("No compressors were found. Set H5ZWASM_PATH to a folder of .wasm files.".into());
@@ -18,7 +18,7 @@ pub fn report(runtime: &Runtime) -> Vec<String> {
     lines
 }
 
-fn describe(compressor: &Installed) -> Vec<String> {
+fn describe(runtime: &Runtime, compressor: &Installed) -> Vec<String> {
     let Installed { name, path, trusted, .. } = compressor;
     let mut lines = match &compressor.info {
         Ok(info) => {
@@ -33,6 +33,7 @@ fn describe(compressor: &Installed) -> Vec<String> {
                     .iter()
                     .map(|option| format!("  {}= {} ({option})", option.name, option.help)),
             );
+            lines.extend(on_loss(runtime, name, info));
             lines.push(format!("  from {} ({trust})", shown(path)));
             lines
         }
@@ -41,4 +42,27 @@ fn describe(compressor: &Installed) -> Vec<String> {
     lines.extend(compressor.shadows.iter().map(|path| format!("  hides {}", shown(path))));
     lines.push(String::new());
     lines
+}
+
+/// What the host adds to a compressor that is lossy, and which settings are safe for appends.
+fn on_loss(runtime: &Runtime, name: &str, info: &Info) -> Vec<String> {
+    let is_bounded = info.options.iter().any(|option| option.name == "abs");
+    let needed = info.options.iter().filter(|option| option.required || option.name == "abs");
+    let options: Vec<_> = needed.map(|option| format!("{}=1", option.name)).collect();
+    let is_stable = |element: Element| {
+        let array = Array::new(Layout::new(element, [64, 64]).ok()?);
+        let pipeline = runtime.pipeline(format!("{name}({})", options.join(",")).parse().ok()?, array.into());
+        pipeline.is_lossy().ok()?.then(|| pipeline.is_rewrite_stable().ok())?
+    };
+    let Some(is_stable) = [Element::F32, Element::F64, Element::I32, Element::U8].into_iter().find_map(is_stable) else {
+        return Vec::new();
+    };
+    let appends = match (is_bounded, is_stable) {
+        (true, true) => "safe with abs=, and not with rel=",
+        (true, false) => "safe only with abs= and stable=true",
+        (false, true) => "safe",
+        (false, false) => "not safe, as each rewrite of a chunk can lose more",
+    };
+    let more = is_bounded.then(|| "  rel=, fill= and stable= are taken by the host".into());
+    more.into_iter().chain([format!("  appends: {appends}")]).collect()
 }

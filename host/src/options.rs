@@ -7,7 +7,7 @@ use crate::spec::{Argument, Stage};
 use crate::{Error, Info, Result};
 
 /// The options that the host takes on behalf of a compressor that declares `abs`.
-const HOST_OPTIONS: [&str; 2] = ["rel", "fill"];
+const HOST_OPTIONS: [&str; 3] = ["rel", "fill", "stable"];
 
 /// A stage's options, sorted by who reads them.
 pub(crate) struct Bound {
@@ -17,15 +17,16 @@ pub(crate) struct Bound {
     pub rel: Option<f64>,
     /// The fill value, as it was typed.
     pub fill: Option<String>,
+    pub stable: bool,
 }
 
 pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
     let declared = |name: &str| info.options.iter().find(|option| option.name == name);
     let mut stage = stage.clone();
     let Some(&Domain::Real(min, max)) = declared("abs").map(|abs| &abs.domain) else {
-        return Ok(Bound { guest: bind_declared(&stage, info, &[])?, rel: None, fill: None });
+        return Ok(Bound { guest: bind_declared(&stage, info, &[])?, rel: None, fill: None, stable: false });
     };
-    let [rel, fill] = HOST_OPTIONS.map(|name| {
+    let [rel, fill, stable] = HOST_OPTIONS.map(|name| {
         let at = stage.options.iter().position(|given| given.0 == name && declared(name).is_none());
         at.map(|at| stage.options.remove(at).1.to_string())
     });
@@ -38,6 +39,15 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
         })
     };
     let rel = rel.map(positive).transpose()?;
+    let stable = match stable.map(|text| (convert(&Argument::Word(text.clone()), &Domain::Flag), text)) {
+        Some((None, text)) => {
+            return Err(Error::invalid(format_args!("the option `stable` of `{name}` must be true or false, not `{text}`")));
+        }
+        flag => matches!(flag, Some((Some(Value::Flag(true)), _))),
+    };
+    if stable && rel.is_some() {
+        return Err(Error::invalid("`stable` needs `abs`, since `rel` moves the grid with each rewrite"));
+    }
     if let Some(rel) = rel {
         if stage.options.iter().any(|(name, _)| name == "abs") {
             return Err(Error::invalid(format_args!("`{name}` takes `abs` or `rel`, not both")));
@@ -45,7 +55,7 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
         let estimate = format!("{:e}", clamp(rel, min, max));
         stage.options.push(("abs".into(), Argument::Word(estimate)));
     }
-    Ok(Bound { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill })
+    Ok(Bound { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill, stable })
 }
 
 /// Checks the options that are given. A parent may yet supply those that are required.

@@ -8,6 +8,7 @@ pub use half::f16;
 pub use crate::catalog::trust::{is_listed, list_beside};
 pub use crate::catalog::{hash_of, read};
 use crate::frame::{Cut, max_stream_len};
+use crate::guard::Guard;
 pub use crate::info::Domain;
 pub use crate::number::Number;
 use crate::pipeline::Node;
@@ -158,6 +159,11 @@ pub fn check_answer(planned: &Planned, block: &Layout) -> Result<()> {
 pub fn encode_strictly<'a>(pipeline: &Pipeline, chunk: &'a [u8]) -> Result<Encoded<'a>> {
     let frame = pipeline.encode_quietly(chunk)?;
     frame.failure().cloned().map_or(Ok(frame), Err)
+}
+
+/// The first element for which `decoded` breaks what a self-guarding compressor promises.
+pub fn first_miss(layout: &Layout, abs: f64, fill: Option<&[u8]>, block: &[u8], decoded: &[u8]) -> Option<usize> {
+    Guard { element: layout.element(), abs, fill }.first_miss(block, decoded)
 }
 
 /// The parts, of about `target` bytes each, that follow each other in an array's memory.

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use h5zwasm::probe::{Number, Probe};
+use h5zwasm::probe::{self, Number, Probe, Value};
 use h5zwasm::with_number;
 
 use super::cases::Case;
@@ -13,7 +13,7 @@ use super::suite::Suite;
 use super::trial::{Outcome, Stop, Trial, fault};
 use super::values::{Values, show};
 
-const KNOWN: [&str; 4] = ["whole-chunk", "lossy", "error-bounded", "rewrite-stable"];
+const KNOWN: [&str; 5] = ["whole-chunk", "lossy", "error-bounded", "self-guarding", "rewrite-stable"];
 
 pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
     let (declared, beyond_reach) = (RefCell::new(BTreeSet::new()), Cell::new(0));
@@ -42,6 +42,9 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
                 output.byte_len(),
                 stream.len()
             ));
+        }
+        if trial.planned.has("self-guarding") {
+            return stable(&probe, case, &trial, &back).and_then(|()| guards_itself(&probe, trial, back));
         }
         match within_bound(&trial, &back) {
             // Few lossy codecs can span a type's whole range, and the host makes up for that.
@@ -80,6 +83,28 @@ fn within_bound(trial: &Trial, back: &[u8]) -> Outcome {
              misses abs={abs:?}"
         ))
     })
+}
+
+/// Holds it to all that the host would do for it: first with no fill value, and then with one that
+/// is in the block, and with one that it would decode a valid value to.
+fn guards_itself(probe: &Probe, mut trial: Trial, mut back: Vec<u8>) -> Outcome {
+    let Some(abs) = trial.abs else { return fault("it claims to be self-guarding, but not error-bounded") };
+    let (element, size) = (trial.view.element(), trial.view.element().size());
+    for fill in [None, Some(trial.data[..size].to_vec()), Some(back[back.len() - size..].to_vec())] {
+        if let Some(fill) = &fill {
+            trial.bound.options.retain(|option| option.0 != "host:fill");
+            trial.bound.options.push(("host:fill".into(), Value::Bytes(fill.clone())));
+            back = trial.run(probe)?.1;
+        }
+        if let Some(at) = probe::first_miss(&trial.view, abs, fill.as_deref(), &trial.data, &back) {
+            let [value, back] = [&*trial.data, &back].map(|block| show(element, &block[at * size..][..size]));
+            let fill = fill.map_or("no fill value".into(), |fill| format!("the fill value {}", show(element, &fill)));
+            return fault(format_args!(
+                "it claims to be self-guarding, but with abs={abs:?} and {fill}, element {at} is {back} instead of {value}"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Rewrites the decoded block as it is, and then with its second half replaced, as an append does.

@@ -75,6 +75,8 @@ impl<'a> Trial<'a> {
                     ));
                 }
             });
+        }
+        if trial.abs.is_some() && !trial.planned.has("self-guarding") {
             // The host hides these from it.
             let values = trial.data.to_mut().chunks_exact_mut(element.size());
             values

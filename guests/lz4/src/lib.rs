@@ -1,12 +1,6 @@
 //! `lz4`: one LZ4 block, with no header.
-//!
-//! The codec is our own, as the libraries take their 32-bit paths in WebAssembly and use no SIMD.
-//! The tests hold it against liblz4 in both directions.
 
-mod decode;
-mod encode;
-mod raw;
-
+use h5zwasm_liblz4::{compress, decompress};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Result, Stage};
 
 const BLOCK_BYTES: u32 = 128 << 10;
@@ -35,11 +29,11 @@ impl Compressor for Lz4 {
     }
 
     fn encode(_: &(), block: Block) -> Result<Vec<u8>> {
-        Ok(encode::block(block.bytes()))
+        Ok(compress(block.bytes()))
     }
 
     fn decode(output: &Layout, _: u32, data: Vec<u8>) -> Result<Block> {
-        let bytes = decode::block(&data, output.byte_len());
+        let bytes = decompress(&data, output.byte_len());
         Block::from_bytes(
             output,
             bytes.ok_or_else(|| Error::corrupt("the stream is not valid LZ4"))?,

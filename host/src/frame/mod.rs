@@ -7,6 +7,7 @@ mod write;
 use std::borrow::Cow;
 
 use crate::Layout;
+use crate::guard::Grid;
 use crate::memory::Bytes;
 pub(crate) use cut::{Cut, MAX_BLOCK_BYTES};
 pub use write::Encoded;
@@ -25,6 +26,8 @@ mod flag {
 const TRAILER_TAG: usize = 1;
 /// The tag of the section that holds each block's exact values.
 const PATCHES_TAG: usize = 2;
+/// The tag of the section that holds the step of the grid.
+const GRID_TAG: usize = 3;
 
 const RAW: usize = 0;
 /// Each higher kind is an encoded block, of so many stages more than this.
@@ -45,6 +48,8 @@ pub(crate) struct Frame<'a> {
     pub cut: Cut,
     pub blocks: Vec<Block<'a>>,
     pub trailer: &'a [u8],
+    /// What encoded blocks are snapped to once they are decoded.
+    pub grid: Option<Grid>,
     pub decoded_checksum: Option<u32>,
 }
 

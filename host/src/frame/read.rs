@@ -1,9 +1,10 @@
 //! From untrusted bytes to a frame whose every length has been checked.
 
 use super::{
-    Block, CONSTANT, Coding, Cut, Frame, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION, flag,
+    Block, CONSTANT, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION, flag,
     max_stream_len,
 };
+use crate::guard::Grid;
 use crate::memory::Bytes;
 use crate::wire::{Reader, crc32c};
 use crate::{Contents, Error, Layout, Result};
@@ -49,8 +50,13 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     };
     cut.check(&layout)?;
     let decoded_checksum = has(flag::DECODED_CHECKSUM).then(|| reader.word()).transpose()?;
-    let [trailer, patches] = if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 2] };
+    let [trailer, patches, step] = if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 3] };
     let (trailer, mut patches) = (trailer.unwrap_or_default(), patches.map(Reader::new));
+    let grid = |bytes: &[u8]| {
+        let step = bytes.try_into().map(f64::from_le_bytes).ok().filter(|it| it.is_normal() && *it > 0.0);
+        step.map(|step| Grid { step }).ok_or_else(|| Error::corrupt("its grid has no valid step"))
+    };
+    let grid = step.map(grid).transpose()?;
     if layout.byte_len() + trailer.len() != len {
         return Err(Error::corrupt("its trailer has the wrong length"));
     }
@@ -74,15 +80,15 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     if !reader.rest().is_empty() || patches.is_some_and(|patches| !patches.rest().is_empty()) {
         return Err(Error::corrupt("bytes follow its last block"));
     }
-    Ok(Frame { layout, cut, blocks, trailer, decoded_checksum })
+    Ok(Frame { layout, cut, blocks, trailer, grid, decoded_checksum })
 }
 
-/// Reads the sections, and returns the trailer and the patches.
-fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 2]> {
-    let mut found = [None; 2];
+/// Reads the sections, and returns the trailer, the patches and the grid's step.
+fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 3]> {
+    let mut found = [None; 3];
     for _ in 0..reader.number()? {
         let tag = reader.number()?;
-        let slot = [TRAILER_TAG, PATCHES_TAG].iter().position(|known| *known == tag);
+        let slot = [TRAILER_TAG, PATCHES_TAG, GRID_TAG].iter().position(|known| *known == tag);
         let slot = slot.ok_or_else(|| {
             Error::corrupt(format_args!("its section {tag} is unknown; upgrade h5zwasm"))
         })?;

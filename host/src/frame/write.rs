@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::{CONSTANT, Coding, Cut, Frame, PATCHES_TAG, RAW, TRAILER_TAG, VERSION, flag};
+use super::{CONSTANT, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, TRAILER_TAG, VERSION, flag};
 use crate::memory::{Buffer, Bytes};
 use crate::wire::{crc32c, put_layout, put_number, put_string};
 use crate::{Error, Result};
@@ -94,7 +94,8 @@ impl<'a> Frame<'a> {
         if self.blocks.iter().any(|block| !block.patches.is_empty()) {
             self.blocks.iter().for_each(|block| put_string(&mut patches, &block.patches));
         }
-        let sections = [(TRAILER_TAG, self.trailer), (PATCHES_TAG, &patches)];
+        let step: Vec<u8> = self.grid.iter().flat_map(|grid| grid.step.to_le_bytes()).collect();
+let sections = [(TRAILER_TAG, self.trailer), (PATCHES_TAG, &patches), (GRID_TAG, &step)];
         let sections = sections.iter().filter(|(_, bytes)| !bytes.is_empty());
         if let count @ 1.. = sections.clone().count() {
             head[1] |= flag::SECTIONS;

@@ -3,12 +3,14 @@
 //! Values that no bound can describe are hidden from it. What it wrote is decoded, and every value
 //! that was hidden or came back too far off is stored exactly, as a patch.
 
+mod grid;
 pub(crate) mod patches;
 mod range;
 
 use crate::memory::{Buffer, Bytes};
 use crate::number::Number;
 use crate::{Element, Result, with_number};
+pub(crate) use grid::Grid;
 pub(crate) use range::Extremes;
 
 /// The promise for one chunk. All blocks and values here are little-endian.
@@ -51,19 +53,50 @@ impl Guard<'_> {
         }, else Ok(Bytes::Borrowed(block)))
     }
 
-    /// The patches that make `decoded` keep the promise for `block`.
-    pub fn patches(&self, block: &[u8], decoded: &[u8]) -> Vec<u8> {
+        /// The block with each value on the grid, if that keeps the bound and it would stay there.
+    pub fn snapped(&self, grid: Grid, block: &[u8]) -> Result<Buffer> {
+        let mut snapped = Buffer::copy_of(block)?;
+        with_number!(self.element, T => {
+            let fill = self.fill.map(T::read);
+            for place in snapped.chunks_exact_mut(T::SIZE) {
+                let value = T::read(place);
+                let point = grid.snap(value);
+                if self.keeps(value, point, fill) && grid.snap(point) == point {
+                    place.copy_from_slice(point.bytes().as_ref());
+                }
+            }
+        }, else {});
+        Ok(snapped)
+    }
+
+    /// The patches that make `decoded` keep the promise for `block`, or equal it if `exactly`.
+    pub fn patches(&self, block: &[u8], decoded: &[u8], exactly: bool) -> Vec<u8> {
         let missed: Vec<u32> = with_number!(self.element, T => {
             let fill = self.fill.map(T::read);
-            // A valid value that turned into the fill value would pass for missing.
-            let kept = |(value, back): (T, T)| {
-                value.is_within(back, self.abs) && Some(value) != fill && Some(back) != fill
-            };
+            let kept = |(value, back): (T, T)| if exactly { is_same(value, back) } else { self.keeps(value, back, fill) };
             let pairs = (0..).zip(values::<T>(block).zip(values::<T>(decoded)));
             pairs.filter_map(|(index, pair)| (!kept(pair)).then_some(index)).collect()
         }, else (0..(block.len() / self.element.size()) as u32).collect());
         patches::write(block, self.element.size(), missed)
     }
+
+    /// The first element for which `decoded` breaks the promise, with no patches.
+    pub fn first_miss(&self, block: &[u8], decoded: &[u8]) -> Option<usize> {
+        with_number!(self.element, T => {
+            let fill = self.fill.map(T::read);
+            let mut pairs = values::<T>(block).zip(values::<T>(decoded));
+            pairs.position(|(value, back)| !self.keeps(value, back, fill) && !is_same(value, back))
+        }, else Some(0))
+    }
+
+    /// Whether a valid value may come back as this. As the fill value it would pass for missing.
+    fn keeps<T: Number>(&self, value: T, back: T, fill: Option<T>) -> bool {
+        value.is_within(back, self.abs) && Some(value) != fill && Some(back) != fill
+    }
+}
+
+fn is_same<T: Number>(a: T, b: T) -> bool {
+    a.bytes().as_ref() == b.bytes().as_ref()
 }
 
 fn values<T: Number>(block: &[u8]) -> impl Iterator<Item = T> {

@@ -2,6 +2,7 @@
 
 use super::plan::Plan;
 use crate::frame::{Step, max_stream_len};
+use crate::guard::Guard;
 use crate::sandbox::Planned;
 use crate::sandbox::wit::Options;
 use crate::{Buffer, Error, Layout, Result};
@@ -12,6 +13,8 @@ pub(super) enum Check<'a> {
     Same,
     /// If it is untrusted, to see that anything comes back.
     Decodes,
+    /// If it is untrusted, to see that it keeps this promise.
+    Bound(&'a Guard<'a>),
     /// In any case, to keep the result here.
     Keep(&'a mut Buffer),
 }
@@ -89,6 +92,9 @@ impl Chain<'_> {
         }
         let inspect = |back: &[u8]| match check {
             Check::Same if back != data => Err(Error::failed("its output decodes to other data")),
+            Check::Bound(guard) if let Some(at) = guard.first_miss(data, back) => {
+                Err(Error::failed(format_args!("it claims to guard itself, and breaks the bound at element {at}")))
+            }
             Check::Keep(kept) => Buffer::copy_of(back).map(|back| **kept = back),
             _ => Ok(()),
         };

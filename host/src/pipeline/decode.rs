@@ -92,12 +92,12 @@ impl<'a> Opened<'a> {
         out.write_copy_of_slice(frame.trailer);
 
         let failure = OnceLock::new();
-        let (size, swap) = (frame.layout.element().size(), pipeline.contents.swapped_size());
-        let checksums = pipeline.runtime.0.pool.map(&share, jobs, |(block, place)| {
+        let swap = pipeline.contents.swapped_size();
+let checksums = pipeline.runtime.0.pool.map(&share, jobs, |(block, place)| {
             if failure.get().is_some() {
                 return None;
             }
-            restore(block, (&decoders, &pipeline.nodes), size, swap, place)
+            restore(block, (&decoders, &pipeline.nodes), frame, swap, place)
                 .map_err(|error| failure.set(error))
                 .ok()
         });
@@ -126,7 +126,7 @@ type Decoders<'a> = (&'a [Arc<Compressor>], &'a [Arc<dyn Lender>]);
 fn restore(
     block: &Block,
     decoders: Decoders,
-    size: usize,
+    frame: &Frame,
     swap: Option<usize>,
     place: &mut [MaybeUninit<u8>],
 ) -> Result<u32> {
@@ -135,11 +135,14 @@ fn restore(
         Coding::Constant => Ok(repeat(&block.stored, place)),
         Coding::Encoded(steps) => undo(steps, decoders, &block.stored, &mut |decoded| {
             let written = place.write_copy_of_slice(decoded);
-            patches::apply(&block.patches, written, size)?;
+            if let Some(grid) = frame.grid {
+                grid.snap_all(frame.layout.element(), written);
+            }
+            patches::apply(&block.patches, written, frame.layout.element().size())?;
             if let Some(size) = swap {
                 swap_bytes(written, size);
             }
-            Ok(crc32c(&[written]))
+            Ok(if frame.decoded_checksum.is_some() { crc32c(&[written]) } else { 0 })
         }),
     }
 }

@@ -72,9 +72,10 @@ pub(super) fn chunk<'a>(
     let (blocks, checksums): (_, Vec<u32>) =
         pipeline.runtime.0.pool.map(share, jobs, encode_block).into_iter().unzip();
 
-    let predictable = plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded);
+    let predictable = plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded && !plan.is_self_guarding());
+    let grid = plan.and_then(Plan::grid);
     let decoded_checksum = predictable.then(|| checksum_of_blocks(checksums));
-    (Frame { layout, cut, blocks, trailer, decoded_checksum }, lock(&failure).take())
+    (Frame { layout, cut, blocks, trailer, grid, decoded_checksum }, lock(&failure).take())
 }
 
 /// A plan at work on one chunk.
@@ -94,7 +95,12 @@ impl<'a> Encoder<'a> {
         let mut options = Cow::Borrowed(&first.options);
         let guard = match plan.fidelity {
             Fidelity::Exact | Fidelity::Unbounded => None,
-            Fidelity::Abs(abs) => Some(guard(abs)),
+            Fidelity::Abs(abs) => {
+                if let Some(grid) = plan.grid() {
+                    options = Cow::Owned(options::with_abs(&options, first.compressor.info(), grid.slack()));
+                }
+                Some(guard(abs))
+            }
             Fidelity::Rel(rel) => {
                 let scan =
                     |block: &(_, &[u8])| Ok(guard(0.0).extremes(&little_endian(block.1, swap)?));
@@ -122,9 +128,18 @@ impl<'a> Encoder<'a> {
             let checksum = crc32c(&[data]);
             return Ok((run(&values, if exact { Check::Same } else { Check::Decodes })?, checksum));
         };
-        let mut decoded = Buffer::default();
-        let mut block = run(&guard.hide(&values)?, Check::Keep(&mut decoded))?;
-        block.patches = guard.patches(&values, &decoded).into();
+        if self.plan.is_self_guarding() {
+            // Such a frame has no checksum of its values.
+            return Ok((run(&values, Check::Bound(guard))?, 0));
+        }
+        let (grid, mut decoded) = (self.plan.grid(), Buffer::default());
+        let snapped = grid.map(|grid| guard.snapped(grid, &values)).transpose()?;
+        let values = snapped.as_deref().unwrap_or(&values);
+        let mut block = run(&guard.hide(values)?, Check::Keep(&mut decoded))?;
+        if let Some(grid) = grid {
+            grid.snap_all(layout.element(), &mut decoded);
+        }
+        block.patches = guard.patches(values, &decoded, grid.is_some()).into();
         patches::apply(&block.patches, &mut decoded, layout.element().size())?;
         if let Some(size) = self.swap {
             swap_bytes(&mut decoded, size);

@@ -89,6 +89,11 @@ impl Pipeline {
         Ok(self.full_plan()?.fidelity != Fidelity::Exact)
     }
 
+    /// Whether chunks may be decoded and encoded any number of times with no further loss.
+    pub fn is_rewrite_stable(&self) -> Result<bool> {
+        Ok(self.full_plan()?.is_rewrite_stable())
+    }
+
     /// Lends `body` a queue whose jobs run within this pipeline's share of the threads.
     #[doc(hidden)]
     pub fn with_queue<'a, J: Send + 'a, R: Send + 'a, T>(
@@ -124,11 +129,8 @@ impl Pipeline {
         let plan = self.backoff.may_try().then(|| self.plan_for(&layout));
         let usable = plan.as_ref().and_then(|plan| plan.as_deref().ok());
         let is_root = self.place.path.is_empty();
-        if is_root
-            && usable.is_some_and(|plan| !plan.is_rewrite_stable())
-            && self.has_decoded.load(Relaxed)
-        {
-            self.warn_of_rewrites();
+        if let Some(plan) = usable.filter(|plan| is_root && !plan.is_rewrite_stable() && self.has_decoded.load(Relaxed)) {
+            self.warn_of_rewrites(plan);
         }
         let (frame, failure) = encode::chunk(self, &share, usable, layout, chunk);
         let mut failure = match plan {
@@ -214,14 +216,20 @@ impl Pipeline {
         Ok(Arc::clone(known.insert(found.collect::<Result<_>>()?)))
     }
 
-    fn warn_of_rewrites(&self) {
-        let spec = &self.spec;
+    fn warn_of_rewrites(&self, plan: &Plan) {
+                let spec = &self.spec;
+        let remedy = match plan.fidelity {
+            Fidelity::Abs(_) => "add `stable=true`",
+            Fidelity::Rel(_) if plan.first_stage_is("rewrite-stable") => "use `abs`",
+            Fidelity::Rel(_) => "use `abs` and `stable=true`",
+            _ => "use `quant(abs=...)`",
+        };
         let message = format_args!(
             "this process reads and writes chunks of \"{spec}\", which is not rewrite-stable. HDF5 \
              encodes a partly written chunk again with each write, and each time adds to the \
-             error. Write whole chunks, or use a rewrite-stable compressor with `abs`"
+             error. Write whole chunks, or {remedy}"
         );
-        log::warn_once(&format!("rewrite {spec}"), message);
+log::warn_once(&format!("rewrite {spec}"), message);
     }
 
     fn warn(&self, error: &Error) {

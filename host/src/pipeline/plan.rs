@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fidelity::{Fidelity, parse_fill};
 use crate::error::excerpt;
 use crate::frame::{Cut, MAX_BLOCK_BYTES, max_stream_len};
+use crate::guard::Grid;
 use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Compressor, Lender, Planned};
 use crate::{Contents, Error, Layout, Result, Runtime, Spec, options};
@@ -19,6 +20,7 @@ pub(crate) struct Stage {
     pub compressor: Arc<Compressor>,
     pub options: Options,
     pub rel: Option<f64>,
+    pub stable: bool,
     /// Whether the spec has a `fill`.
     pub names_fill: bool,
     /// That one, or else the dataset's.
@@ -45,7 +47,7 @@ pub(crate) fn bind(
         };
         let mut options = bound.guest;
         options.extend(fill.clone().map(|fill| ("host:fill".into(), Value::Bytes(fill))));
-        Ok(Stage { compressor, options, rel: bound.rel, names_fill: bound.fill.is_some(), fill })
+        Ok(Stage { compressor, options, rel: bound.rel, stable: bound.stable, names_fill: bound.fill.is_some(), fill })
     };
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
@@ -91,8 +93,23 @@ impl Plan {
         match self.fidelity {
             Fidelity::Exact => true,
             Fidelity::Rel(_) => false,
-            _ => self.chains.iter().all(|(_, chain)| chain[0].has("rewrite-stable")),
+            _ => self.stages[0].stable || self.first_stage_is("rewrite-stable"),
         }
+    }
+
+    /// The grid that the host must keep, if the compressor has none of its own.
+    pub fn grid(&self) -> Option<Grid> {
+        let Fidelity::Abs(abs) = self.fidelity else { return None };
+        (self.stages[0].stable && !self.first_stage_is("rewrite-stable")).then(|| Grid::new(self.layout.element(), abs))
+    }
+
+    /// Whether the bound is left to the compressor, so that the host doesn't know what it decodes.
+    pub fn is_self_guarding(&self) -> bool {
+        matches!(self.fidelity, Fidelity::Abs(_) | Fidelity::Rel(_)) && self.grid().is_none() && self.first_stage_is("self-guarding")
+    }
+
+    pub fn first_stage_is(&self, name: &str) -> bool {
+        self.chains.iter().all(|(_, chain)| chain[0].has(name))
     }
 
     /// What a parent is told about this pipeline.

@@ -50,8 +50,7 @@ pub(crate) enum Argument {
 /// The pipeline for users who name none.
 impl Default for Spec {
     fn default() -> Self {
-        let stage = |name: &str| Stage { name: name.into(), options: Vec::new() };
-        Self { stages: vec![stage("shuffle"), stage("zstd")] }
+        Self { stages: vec![Stage { name: "auto".into(), options: Vec::new() }] }
     }
 }
 

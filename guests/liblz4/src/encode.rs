@@ -15,6 +15,7 @@ const END_MARGIN: usize = 2 * WIDE;
 /// The format wants a block to end with literals.
 const LAST_LITERALS: usize = 5;
 
+/// One block.
 pub fn block(input: &[u8]) -> Vec<u8> {
     let mut stream = Vec::<u8>::with_capacity(input.len() + input.len() / 255 + 2 * SLACK);
     let mut table = vec![0_u16; 1 << HASH_BITS];

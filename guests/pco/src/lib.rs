@@ -1,0 +1,36 @@
+//! `pco`: Pcodec, which models the distribution of numbers.
+
+use h5zwasm_libpco::{Effort, compress, decompress, unfit};
+use h5zwasm_sdk::{Block, Compressor, Element, Info, Layout, Options, Result, Stage};
+
+#[derive(Options)]
+struct Settings {
+    /// Higher is smaller and slower
+    #[option(default = 8, max = 12)]
+    level: u8,
+}
+
+struct Pco;
+
+impl Compressor for Pco {
+    type Options = Settings;
+
+    fn describe() -> Info {
+        Info::new("pco", env!("CARGO_PKG_VERSION"), "Pcodec: a high ratio on numbers").elements(Element::NUMBERS)
+    }
+
+    fn plan(_: &Settings, input: &Layout) -> Result<Stage> {
+        // It studies each block first, which pays only over many values.
+        matches!(input.element.size(), 1 | 2 | 4 | 8).then(|| Stage::default().block_size(768 << 10)).ok_or_else(unfit)
+    }
+
+    fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {
+        compress(block, Effort { level: options.level, deltas: true })
+    }
+
+    fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
+        decompress(&stream, output)
+    }
+}
+
+h5zwasm_sdk::export!(Pco);

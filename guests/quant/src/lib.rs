@@ -1,0 +1,118 @@
+//! `quant`: error-bounded. It snaps values to a fixed grid, and codes their indices without loss.
+//!
+//! The grid depends on `abs` alone, so a value that has been snapped stays where it is, however
+//! often it is written again. `docs/quant.md` specifies the stream.
+
+mod bytes;
+mod exact;
+mod grid;
+mod model;
+mod pack;
+mod rans;
+
+use bytes::{Reader, put_number};
+use grid::{Indices, Value};
+use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
+
+#[derive(Options)]
+struct Settings {
+    /// The greatest error of any value
+    #[option(min = 0.0)]
+    abs: f64,
+    /// 0 is fast, and 1 is small
+    #[option(default = 1, max = 1)]
+    level: u8,
+    #[option(host = "fill")]
+    fill: Option<Vec<u8>>,
+}
+
+const MODELLED: u8 = 1;
+/// The indices have a second, higher word.
+const WIDE: u8 = 2;
+
+macro_rules! with_type {
+    ($element:expr, $function:ident $arguments:tt) => {
+        with_type!($element, $function $arguments;
+            U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F16 half::f16, F32 f32, F64 f64)
+    };
+    ($element:expr, $function:ident $arguments:tt; $($case:ident $type:ty),*) => {
+        match $element {
+            $(Element::$case => $function::<$type> $arguments,)*
+            _ => Err(unfit()),
+        }
+    };
+}
+
+struct Quant;
+
+impl Compressor for Quant {
+    type Options = Settings;
+
+    fn describe() -> Info {
+        let summary = "Lossy within an error bound, and safe for appends";
+        Info::new("quant", env!("CARGO_PKG_VERSION"), summary).elements(Element::NUMBERS)
+    }
+
+    fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
+        let traits = ["error-bounded", "self-guarding", "rewrite-stable"];
+        // The model gains from depth, and a chunk of the usual size should still make two blocks.
+        let stage = Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
+        let stage = traits.into_iter().fold(stage, Stage::with_trait);
+        Element::NUMBERS.contains(&input.element).then_some(stage).ok_or_else(unfit)
+    }
+
+    fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {
+        with_type!(block.layout().element, encode(options, &block))
+    }
+
+    fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
+        with_type!(output.element, decode(output, &stream))
+    }
+}
+
+fn unfit() -> Error {
+    Error::unsupported("it takes integers and floats")
+}
+
+fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
+    let values: &[T] = bytemuck::cast_slice(block.bytes());
+    let fill = options.fill.as_deref().and_then(|fill| bytemuck::try_pod_read_unaligned(fill).ok());
+    let step = T::step(options.abs);
+    let Indices { low, high, exact } = grid::snap(values, step, options.abs, fill);
+
+    let mut stream = Vec::with_capacity(block.bytes().len() / 2);
+    stream.push(options.level * MODELLED + u8::from(!high.is_empty()) * WIDE);
+    stream.extend(step.to_le_bytes());
+    let runs = exact::write(&mut stream, &exact, block.bytes(), size_of::<T>());
+    for mut words in [low, high].into_iter().filter(|words| !words.is_empty()) {
+        exact::hold(&runs, &mut words);
+        let shape = &block.layout().shape;
+        let part = if options.level == 0 { pack::encode(words, shape) } else { model::encode(&words, shape, &exact) };
+        put_number(&mut stream, part.len());
+        stream.extend(part);
+    }
+    Ok(stream)
+}
+
+fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
+    let (mut reader, count) = (Reader(stream), output.count());
+    let (flags, step) = (reader.byte()?, u64::from_le_bytes(reader.array()?));
+    if flags & !(MODELLED | WIDE) != 0 {
+        return Err(bytes::damaged());
+    }
+    let runs = exact::read(&mut reader, count, size_of::<T>())?;
+    let mut words = || {
+        let len = reader.number()?;
+        match (Reader(reader.take(len)?), flags & MODELLED) {
+            (part, 0) => pack::decode(part, &output.shape),
+            (part, _) => model::decode(part, &output.shape, &exact::marks(&runs, count)),
+        }
+    };
+    let (low, high) = (words()?, if flags & WIDE == 0 { Vec::new() } else { words()? });
+    let mut block = Block::zeroed(output);
+    grid::restore::<T>(&low, &high, step, bytemuck::cast_slice_mut(block.bytes_mut()));
+    exact::apply(&runs, block.bytes_mut(), size_of::<T>());
+    Ok(block)
+}
+
+h5zwasm_sdk::export!(Quant);

@@ -1,0 +1,83 @@
+//! Finding the weights, by least squares on a sample. Only the encoder does this.
+
+use super::stencil::{CLASSES, Grid, Row, TAPS, Weights};
+
+/// A class of rows with fewer inner places than this doesn't pay for weights of its own.
+const MIN_PLACES: usize = 300;
+const MAX_SAMPLES: usize = 1536;
+const FINEST_SHIFT: u32 = 12;
+/// The taps' differences from the base, then the index's own, and padding for SIMD.
+const COLUMNS: usize = 24;
+const UNKNOWNS: usize = TAPS.len() - 1;
+
+pub fn fit(grid: &Grid, indices: &[u32], exact: &[bool]) -> Weights {
+    let mut rows: [Vec<Row>; CLASSES] = Default::default();
+    grid.rows().for_each(|row| rows[row.class].push(row));
+    let solutions = rows.map(|rows| {
+        let samples = sample(grid, &rows, indices, exact);
+        (samples.len() >= MIN_PLACES / 2).then(|| solve(&samples))
+    });
+
+    // A sum must hold the step from the base, and at the start of a row the base is zero. A rare
+    // overflow there or anywhere costs some bits, and nothing else.
+    let step = |pair: (&u32, &u32)| (pair.0.wrapping_sub(*pair.1) as i32).unsigned_abs();
+    let steps = indices.iter().skip(grid.lane).zip(indices).step_by((indices.len() / 512) | 1).map(step);
+    let starts = grid.rows().step_by((grid.depth * grid.height / 16) | 1).map(|row| step((&indices[row.start], &0)));
+    let largest = steps.chain(starts.take(if grid.width < 1024 { 99 } else { 0 })).max().unwrap_or(0);
+    let shift = largest.leading_zeros().saturating_sub(2).clamp(1, FINEST_SHIFT);
+    let fixed = |weight: f64| (weight * f64::from(1 << shift)).round() as i32 as u32;
+    // With so few bits, weights would do worse than the Lorenzo predictor.
+    Weights { shift, classes: solutions.map(|weights| weights.filter(|_| shift >= 5).map(|it| it.map(fixed))) }
+}
+
+fn sample(grid: &Grid, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f32; COLUMNS]> {
+    let (inner, mut samples) = (grid.inner(), Vec::new());
+    let places = rows.len() * inner.len();
+    let Some(&first) = rows.first().filter(|_| places >= MIN_PLACES) else { return samples };
+    let distances = TAPS.map(|tap| grid.distance(first, tap).unwrap_or(grid.lane));
+    for number in 0..(places / 24).clamp(MIN_PLACES, MAX_SAMPLES) as u64 {
+        // The golden ratio spreads the samples, and falls in with no shape.
+        let place = ((number.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * places as u64 >> 32) as usize;
+        let at = rows[place / inner.len()].start + inner.start + place % inner.len();
+        if exact.get(at) != Some(&true) {
+            let (base, mut sample) = (indices[at - grid.lane], [0.0; COLUMNS]);
+            for (column, distance) in sample.iter_mut().zip(distances[1..].iter().chain(&[0])) {
+                *column = indices[at - distance].wrapping_sub(base) as i32 as f32;
+            }
+            samples.push(sample);
+        }
+    }
+    samples
+}
+
+fn solve(samples: &[[f32; COLUMNS]]) -> [f64; UNKNOWNS] {
+    // Bits go with the logarithm of an error, so a rough place must not count for more than a
+    // smooth one. Each is scaled by how badly a plane fits next to it.
+    let mut matrix = [[0_f64; COLUMNS]; UNKNOWNS];
+    for sample in samples {
+        let sample = sample.map(f64::from);
+        let [far_left, above, above_left, _, above_far_left, ..] = sample;
+        let bend = (above_left - above_far_left + far_left).abs() + (sample[5] - sample[6] - above + above_left).abs();
+        let miss = (sample[UNKNOWNS] - above + above_left).abs();
+        let scale = 1.0 / (2.0 + 0.5 * bend + 0.25 * miss).powi(2);
+        for (index, row) in matrix.iter_mut().enumerate() {
+            let (factor, from) = (scale * sample[index], index & !1);
+            row[from..].iter_mut().zip(&sample[from..]).for_each(|(sum, value)| *sum += factor * value);
+        }
+    }
+    // Gaussian elimination on the upper triangle. The ridge keeps missing taps at zero.
+    for pivot in 0..UNKNOWNS {
+        matrix[pivot][pivot] += 1e-3 + 1e-13 * matrix[pivot][pivot].abs();
+        let known = matrix[pivot];
+        for (index, row) in matrix.iter_mut().enumerate().skip(pivot + 1) {
+            let factor = known[index] / known[pivot];
+            row[index..].iter_mut().zip(&known[index..]).for_each(|(it, known)| *it -= factor * known);
+        }
+    }
+    let mut weights = [0.0; UNKNOWNS];
+    for (index, row) in matrix.iter().enumerate().rev() {
+        let rest: f64 = row[index + 1..].iter().zip(&weights[index + 1..]).map(|(a, b)| a * b).sum();
+        weights[index] = ((row[UNKNOWNS] - rest) / row[index]).clamp(-64.0, 64.0);
+    }
+    weights
+}

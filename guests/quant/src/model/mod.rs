@@ -1,0 +1,177 @@
+//! Level 1: each index is predicted from its neighbours, with weights that are fitted to the block.
+//! The error is coded in a context of how large the errors around it were.
+//!
+//! All that the decoder repeats is done in integers that wrap, so any weights give the data back.
+
+mod fit;
+mod stencil;
+
+use h5zwasm_predict::Word;
+use h5zwasm_sdk::Result;
+
+use crate::bytes::{Reader, damaged};
+use crate::rans::{Decoder, Encoder, Tables};
+use stencil::{Grid, Row, Weights};
+
+/// An error counts as at most this in a context.
+const MAX_ERROR: u32 = 1 << 20;
+/// Below this level of errors, it matters where between two indices the prediction lies.
+const QUIET: u32 = 8;
+
+/// `exact` marks the places that need no coding, and is empty if there are none.
+pub fn encode(indices: &[u32], shape: &[usize], exact: &[bool]) -> Vec<u8> {
+    let grid = Grid::new(shape);
+    let weights = fit::fit(&grid, indices, exact);
+    let mut stream = Vec::new();
+    weights.write(&mut stream);
+
+    let (mut encoder, mut errors) = (Encoder::new(indices.len()), Errors::new(&grid));
+    let [mut sums, mut around, mut numbers, mut contexts] = [(); 4].map(|()| vec![0_u32; grid.width]);
+    for row in grid.rows() {
+        let (lane, shift, here) = (grid.lane, weights.shift, &indices[row.start..][..grid.width]);
+        // `sums` become predictions relative to the index on the left, and then `numbers` the errors.
+        weights.sum(&grid, row, indices, &mut sums, true);
+        numbers[..lane].copy_from_slice(&here[..lane]);
+        numbers[lane..].iter_mut().zip(here[lane..].iter().zip(here)).for_each(|(it, (a, b))| *it = a.minus(*b));
+        for (number, sum) in numbers.iter_mut().zip(&sums) {
+            let (step, flip, _) = split(*sum, shift);
+            *number = (number.minus(step) ^ flip).minus(flip).zigzag();
+        }
+        let marks = exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
+        marks.into_iter().flatten().zip(&mut numbers).for_each(|(mark, number)| *number *= u32::from(!mark));
+
+        let own = errors.around(&grid, row, &mut around);
+        own.iter_mut().zip(&numbers).for_each(|(error, number)| *error = MAX_ERROR.min(*number));
+        for (back, weight) in [(lane, 2), (2 * lane, 1)] {
+            around.iter_mut().skip(back).zip(&*own).for_each(|(sum, error)| *sum += weight * error);
+        }
+        for (place, (around, sum)) in contexts.iter_mut().zip(around.iter().zip(&sums)) {
+            let level = (((around + 1) as i32 as f32).to_bits() >> 22) - 2 * 127;
+            *place = context(level, split(*sum, shift).2);
+        }
+        let mut len = grid.width;
+        if let Some(marks) = marks {
+            len = 0;
+            for (at, mark) in marks.iter().enumerate() {
+                (numbers[len], contexts[len]) = (numbers[at], contexts[at]);
+                len += usize::from(!mark);
+            }
+        }
+        encoder.extend(&numbers[..len], &contexts[..len]);
+    }
+    encoder.finish(&mut stream);
+    stream
+}
+
+pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec<u32>> {
+    let grid = Grid::new(shape);
+    let weights = Weights::read(&mut reader).ok_or_else(damaged)?;
+    let (tables, mut decoder) = Tables::read(reader)?;
+    let (mut indices, mut errors) = (vec![0_u32; shape.iter().product()], Errors::new(&grid));
+    let [mut sums, mut around] = [(); 2].map(|()| vec![0_u32; grid.width]);
+    for row in grid.rows() {
+        weights.sum(&grid, row, &indices, &mut sums, false);
+        let own = errors.around(&grid, row, &mut around);
+        let marks = exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
+        let before = row.start.checked_sub(1).map_or(0, |at| indices[at]);
+        let line = Line { tables: &tables, sums: &sums, around: &around, shift: weights.shift, in_row: weights.in_row(row) };
+        let here = &mut indices[row.start..][..grid.width];
+        decoder = match marks {
+            None if grid.lane == 1 && grid.width > 3 => line.decode_plain(decoder, here, own),
+            _ => line.decode(decoder, grid.lane, here, own, (marks, before)),
+        };
+    }
+    Ok(indices)
+}
+
+/// What is known of a row before its first index is.
+struct Line<'a> {
+    tables: &'a Tables,
+    sums: &'a [u32],
+    around: &'a [u32],
+    shift: u32,
+    /// The weights of the two indices on the left.
+    in_row: [u32; 2],
+}
+
+impl Line<'_> {
+    /// The index and its error. `left` has the two indices before it, and `errors` theirs.
+    #[inline(always)]
+    fn one(&self, decoder: &mut Decoder, (sum, around): (u32, u32), weights: [u32; 2], left: [u32; 2], errors: [u32; 2]) -> (u32, u32) {
+        let sum = sum.plus(weights[1].wrapping_mul(left[1])).plus(weights[0].wrapping_mul(left[0]));
+        let (step, flip, offset) = split(sum, self.shift);
+        // Twice this has a second bit, even if this is 1.
+        let twice = 2 * (around + 1 + errors[1]) + 4 * errors[0];
+        let top = (twice | 2).ilog2() - 1;
+        let number = decoder.next(self.tables, context(2 * top + (twice >> top & 1), offset));
+        (left[0].plus(step).plus((number.unzigzag() ^ flip).minus(flip)), number.min(MAX_ERROR))
+    }
+
+    /// Any row. An exact place repeats the index before it, which for the first is `before`.
+    fn decode(&self, mut decoder: Decoder, lane: usize, here: &mut [u32], errors: &mut [u32], (marks, mut before): (Option<&[bool]>, u32)) -> Decoder {
+        for at in 0..here.len() {
+            (here[at], errors[at]) = if marks.is_some_and(|marks| marks[at]) {
+                (before, 0)
+            } else {
+                let back = |all: &[u32]| [lane, 2 * lane].map(|back| all.get(at.wrapping_sub(back)).map_or(0, |it| *it));
+                let weights = if at >= 2 * lane && at + lane < here.len() { self.in_row } else { [0; 2] };
+                self.one(&mut decoder, (self.sums[at], self.around[at]), weights, back(here), back(errors))
+            };
+            before = here[at];
+        }
+        decoder
+    }
+
+    /// The same for the usual row, with all that passes from index to index in registers.
+    fn decode_plain(&self, mut decoder: Decoder, here: &mut [u32], errors: &mut [u32]) -> Decoder {
+        let (mut left, mut recent, len) = ([0; 2], [0; 2], here.len());
+        for (places, weights) in [(0..2, [0; 2]), (2..len - 1, self.in_row), (len - 1..len, [0; 2])] {
+            let known = self.sums[places.clone()].iter().zip(&self.around[places.clone()]);
+            for ((index, error), (sum, around)) in here[places.clone()].iter_mut().zip(&mut errors[places]).zip(known) {
+                (*index, *error) = self.one(&mut decoder, (*sum, *around), weights, left, recent);
+                (left, recent) = ([*index, left[0]], [*error, recent[0]]);
+            }
+        }
+        decoder
+    }
+}
+
+/// From a sum in fixed point: the nearest whole step, all ones if the sum lies above that, and
+/// how far off it lies, in eighths.
+#[inline(always)]
+fn split(sum: u32, shift: u32) -> (u32, u32, u32) {
+    let fraction = sum << (32 - shift);
+    let below = fraction.sign();
+    ((sum.plus(1 << shift >> 1) as i32 >> shift) as u32, !below, (fraction ^ below) >> 29)
+}
+
+#[inline(always)]
+fn context(level: u32, offset: u32) -> u32 {
+    std::hint::select_unpredictable(level < QUIET, 4 * level + offset, 3 * QUIET + level)
+}
+
+/// The errors of the last plane, and of the rows of this one so far.
+struct Errors {
+    plane: Vec<u32>,
+}
+
+impl Errors {
+    fn new(grid: &Grid) -> Self {
+        // A block of one plane needs only the row before.
+        Self { plane: vec![0; grid.width * if grid.depth > 1 { grid.height } else { grid.height.min(2) }] }
+    }
+
+    /// Sums up the errors around each place of a row, but for those in the row itself. Returns the
+    /// room for its own.
+    fn around(&mut self, grid: &Grid, row: Row, sums: &mut [u32]) -> &mut [u32] {
+        let (width, lane, rows) = (grid.width, grid.lane, self.plane.len() / grid.width);
+        let line = |y: usize| &self.plane[y % rows * width..][..width];
+        // Where one of the two rows is missing, the other stands in.
+        let above = line(row.y - usize::from(row.y > 0));
+        let beneath = if row.z > 0 { line(row.y) } else { above };
+        sums.iter_mut().zip(above.iter().zip(beneath)).for_each(|(sum, (a, b))| *sum = 2 * a + b);
+        sums[lane..].iter_mut().zip(above).for_each(|(sum, error)| *sum += error);
+        sums.iter_mut().zip(&above[lane..]).for_each(|(sum, error)| *sum += error);
+        &mut self.plane[row.y % rows * width..][..width]
+    }
+}

@@ -1,0 +1,137 @@
+//! Which neighbours predict an index, and their weighted sum.
+
+use h5zwasm_predict::{Word, extents};
+
+use crate::bytes::{Reader, put_number};
+
+/// A last axis up to this long holds the parts of one value, such as x, y and z.
+const MAX_LANE: usize = 4;
+
+/// A block as planes of rows. The neighbour on the left is `lane` places back.
+pub struct Grid {
+    pub depth: usize,
+    pub height: usize,
+    pub width: usize,
+    pub lane: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub z: usize,
+    pub y: usize,
+    pub start: usize,
+    /// Rows that have the same neighbours share their weights.
+    pub class: usize,
+}
+
+pub const CLASSES: usize = 12;
+
+/// Steps back along z, y and x. The first is the base, whose weight makes all add up to zero.
+#[rustfmt::skip]
+pub const TAPS: [[isize; 3]; 22] = [
+    [0, 0, 1], [0, 0, 2],
+    [0, 1, 0], [0, 1, 1], [0, 1, -1], [0, 1, 2], [0, 2, 0], [0, 2, 1], [0, 2, -1], [0, 2, 2],
+    [1, 0, 0], [1, 0, 1], [1, 1, 0], [1, 1, 1], [1, 0, -1], [1, -1, 0], [1, 0, 2], [1, 2, 0],
+    [2, 0, 0], [2, 0, 1], [2, 1, 0], [2, 1, 1],
+];
+
+impl Grid {
+    pub fn new(shape: &[usize]) -> Self {
+        match extents(shape) {
+            [lane, width, height, depth] if lane <= MAX_LANE && width > 1 => Self { depth, height, width: lane * width, lane },
+            [width, height, depth, more] => Self { depth: depth * more, height, width, lane: 1 },
+        }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        (0..self.depth * self.height).map(|index| {
+            let (z, y) = (index / self.height, index % self.height);
+            let kind = if y > 1 && y + 1 == self.height { 3 } else { y.min(2) };
+            Row { z, y, start: index * self.width, class: 4 * z.min(2) + kind }
+        })
+    }
+
+    /// The places of a row that have neighbours on both sides.
+    pub fn inner(&self) -> std::ops::Range<usize> {
+        let start = self.width.min(2 * self.lane);
+        start..start.max(self.width - self.lane)
+    }
+
+    /// How far back a neighbour lies, if the row has it.
+    pub fn distance(&self, row: Row, [z, y, x]: [isize; 3]) -> Option<usize> {
+        let exists = z <= row.z as isize && (0..self.height as isize).contains(&(row.y as isize - y));
+        exists.then(|| ((z * self.height as isize + y) * self.width as isize + x * self.lane as isize) as usize)
+    }
+}
+
+/// For each class of row, the weights of all taps but the base, in units of 2 to the power of
+/// minus `shift`. With none, the Lorenzo predictor is used.
+pub struct Weights {
+    pub shift: u32,
+    pub classes: [Option<[u32; TAPS.len() - 1]>; CLASSES],
+}
+
+impl Weights {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.push(self.shift as u8);
+        put_number(out, self.classes.iter().rev().fold(0, |set, class| set << 1 | usize::from(class.is_some())));
+        self.classes.iter().flatten().flatten().for_each(|weight| put_number(out, weight.zigzag() as usize));
+    }
+
+    pub fn read(reader: &mut Reader) -> Option<Self> {
+        let (shift, set) = (reader.byte().ok().filter(|shift| (1..=16).contains(shift))?, reader.number().ok()?);
+        let mut classes = [None; CLASSES];
+        for class in (0..CLASSES).filter(|class| set >> class & 1 != 0) {
+            for weight in classes[class].insert([0; TAPS.len() - 1]) {
+                *weight = (reader.number().ok()? as u32).unzigzag();
+            }
+        }
+        Some(Self { shift: shift.into(), classes })
+    }
+
+    /// The weights of the base, and of the place before that.
+    pub fn in_row(&self, row: Row) -> [u32; 2] {
+        self.classes[row.class].map_or([0; 2], |weights| [weights.iter().fold(0, |sum, weight| sum.minus(*weight)), weights[0]])
+    }
+
+    /// For each place of a row, how far above the index on its left the prediction lies, in fixed
+    /// point. Unless `whole`, that lacks the terms of [`Self::in_row`] at the inner places.
+    pub fn sum(&self, grid: &Grid, row: Row, indices: &[u32], sums: &mut [u32], whole: bool) {
+        let Some(weights) = &self.classes[row.class] else {
+            return self.lorenzo(grid, row, indices, sums, 0..grid.width);
+        };
+        let inner = grid.inner();
+        self.lorenzo(grid, row, indices, sums, 0..inner.start);
+        self.lorenzo(grid, row, indices, sums, inner.end..grid.width);
+
+        let (first, sums) = (row.start + inner.start, &mut sums[inner]);
+        let (mut terms, mut count) = ([(0, &indices[..sums.len()]); TAPS.len() + 3], 0);
+        let all = [self.in_row(row)[0]].into_iter().chain(*weights).zip(TAPS).skip(if whole { 0 } else { 2 });
+        for (weight, tap) in all.filter(|(weight, _)| *weight != 0 && !sums.is_empty()) {
+            if let Some(distance) = grid.distance(row, tap) {
+                terms[count] = (weight, &indices[first - distance..][..sums.len()]);
+                count += 1;
+            }
+        }
+        sums.fill(0);
+        for &[a, b, c, d] in terms[..count.next_multiple_of(4)].as_chunks().0 {
+            let values = a.1.iter().zip(b.1).zip(c.1.iter().zip(d.1));
+            for (sum, ((w, x), (y, z))) in sums.iter_mut().zip(values) {
+                let pair = a.0.wrapping_mul(*w).plus(b.0.wrapping_mul(*x));
+                *sum = sum.plus(pair).plus(c.0.wrapping_mul(*y).plus(d.0.wrapping_mul(*z)));
+            }
+        }
+    }
+
+    /// The Lorenzo predictor, on as many axes as each place has neighbours along.
+    fn lorenzo(&self, grid: &Grid, row: Row, indices: &[u32], sums: &mut [u32], places: std::ops::Range<usize>) {
+        let [above, beneath, both] = [[0, 1, 0], [1, 0, 0], [1, 1, 0]].map(|tap| grid.distance(row, tap));
+        let across = |at: usize| {
+            let back = |distance: Option<usize>| distance.map_or(0, |it| indices[row.start + at - it]);
+            back(above).plus(back(beneath)).minus(back(both))
+        };
+        for at in places {
+            sums[at] = across(at).minus(at.checked_sub(grid.lane).map_or(0, across)) << self.shift;
+        }
+    }
+}
