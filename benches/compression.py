@@ -8,10 +8,10 @@ from pathlib import Path
 
 import hdf5plugin
 import numpy as np
-from plots import new_figure, save
-from rounds import Array, Result, Shape, Way, geometric_mean, measure, real_arrays, verdict
 
 import h5zwasm
+from plots import new_figure, save
+from rounds import Array, Result, Shape, Way, geometric_mean, measure, real_arrays, verdict
 
 GZIP = "shuffle + gzip 4"
 LOSSLESS_PEERS = {
@@ -69,7 +69,9 @@ def bounded(data: Array, part: float) -> dict[str, Way]:
         "zfp": hdf5plugin.Zfp(accuracy=bound),
     }
     # Ours are held to the bound. The peers may miss it.
-    return {name: Way(it, bound=bound if "quant" in name else np.inf) for name, it in options.items()}
+    return {
+        name: Way(it, bound=bound if "quant" in name else np.inf) for name, it in options.items()
+    }
 
 
 def lossy(threads: int, repeats: int, plot: Path | None) -> None:
@@ -81,7 +83,10 @@ def lossy(threads: int, repeats: int, plot: Path | None) -> None:
             print(f"  {name:<17} {part:.0e}{cells(*rows[-1])}", flush=True)
     means = list(map(geometric_mean, zip(*rows)))
     print(f"  {'geometric means':<23}{cells(*means)}")
-    pairs = [("quant / SZ3", means[0], means[1], 1.05, 4, 2.5), ("level 0 / zfp", means[2], means[3], 1.2, 3, 3)]
+    pairs = [
+        ("quant / SZ3", means[0], means[1], 1.05, 4, 2.5),
+        ("level 0 / zfp", means[2], means[3], 1.2, 3, 3),
+    ]
     for label, ours, peer, ratio, write, read in pairs:
         gain = ours.over(peer)
         speeds = f"write {verdict(gain.write, write)}, read {verdict(gain.read, read)}"

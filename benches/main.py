@@ -21,7 +21,15 @@ import scaling
 from rounds import DATA
 
 # Each with its usual number of rounds.
-PARTS = {"arrays": 21, "chunk-sizes": 21, "first-chunk": 7, "engine": 3, "scaling": 3, "auto": 5, "quant": 5}
+PARTS = {
+    "arrays": 21,
+    "chunk-sizes": 21,
+    "first-chunk": 7,
+    "engine": 3,
+    "scaling": 3,
+    "auto": 5,
+    "quant": 5,
+}
 NEED_DATA = ("arrays", "engine", "auto", "quant")
 FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant")
 

@@ -1,5 +1,7 @@
 """A stated bound holds, whatever the compressor does."""
 
+import zlib
+
 import h5py
 import numpy as np
 import pytest
@@ -34,7 +36,7 @@ def assert_within(back, data, bound, fill=None):
 
 
 @pytest.mark.usefixtures("_with_sz3")
-@pytest.mark.parametrize("name", ["sloppy", "sz3"])
+@pytest.mark.parametrize("name", ["sloppy", "sz3", "zfp", "quant"])
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", ">f8"])
 @pytest.mark.parametrize("bound", [0.3, 1e-9])
 def test_awkward_values(name, dtype, bound):
@@ -47,6 +49,119 @@ def test_awkward_values(name, dtype, bound):
     write("a.h5", data, (16, 16, 30), fillvalue=-999, **h5zwasm.filter(f"{name}(abs={bound})|zstd"))
     assert_within(read("a.h5"), data, bound, fill=-999)
     assert stored_size("a.h5") < data.nbytes * 0.9
+
+
+def awkward(random, dtype):
+    """An array with a random shape, scale and sprinkling of hard values, and a bound for it."""
+    rank = random.integers(5)
+    shape = tuple(random.integers(1, [3000, 90, 24, 10, 6][rank], rank + 1))
+    is_float = np.dtype(dtype).kind == "f"
+    limits = (np.finfo if is_float else np.iinfo)(dtype)
+    hard = [limits.max, limits.min, 0]
+    if is_float:
+        hard += [np.nan, np.inf, -np.inf, limits.smallest_subnormal, -0.0, limits.tiny, 7]
+        scale = float(random.choice([1, 1, limits.tiny * 8, limits.max / 400]))
+    else:
+        scale = float(random.choice([0.5, limits.max // 400 + 0.5]))
+    smooth = waves(shape, "f8") + random.random(shape) * random.choice([0, 1, 30])
+    data = (smooth * scale).astype(dtype)
+    spots = random.random(shape) < random.choice([0, 0.02, 0.6])
+    data[spots] = random.choice(np.array(hard, dtype), spots.sum())
+    return data, scale * float(random.choice([300, 2, 0.25, 0.01, 1e-5, 1e-12]))
+
+
+FLOATS, INTEGERS = ["<f4", ">f4", "<f8", ">f8"], ["u1", "i1", ">i2", "u2", "i4", "u4", "i8", ">u8"]
+
+
+@pytest.mark.usefixtures("_with_sz3")
+@pytest.mark.parametrize(
+    ("spec", "dtypes"),
+    [
+        *((f"quant(level={level},", [*FLOATS, "f2", *INTEGERS]) for level in (0, 1, 2)),
+        *((f"{name}(stable={stable},", FLOATS) for name in ("zfp", "sz3") for stable in (0, 1)),
+        ("sloppy(stable=true,", [*FLOATS, "i2", "u1"]),
+    ],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_random_arrays_keep_the_bound_and_stay_put(spec, dtypes, capfd):
+    random, smaller = np.random.default_rng(1), 0
+    for dtype in dtypes * (240 // len(dtypes)):
+        data, bound = awkward(random, dtype)
+        fill = random.choice([None, 7])
+        full = f"{spec}abs={bound!r}{',fill=7' * bool(fill)})|lz4"
+        packet = h5zwasm.encode(full, data)
+        back = h5zwasm.decode(packet)
+        if data.dtype.kind == "f":
+            assert_within(back, data, bound, fill)
+        else:
+            assert np.abs(back.astype(object) - data.astype(object)).max() <= bound
+            assert ((back == fill) == (data == fill)).all()
+        if "stable=0" not in spec and len(packet) < data.nbytes:
+            np.testing.assert_array_equal(h5zwasm.decode(h5zwasm.encode(full, back)), back)
+        smaller += len(packet) < data.nbytes
+    assert smaller > 60
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("name", ["quant", "zfp"])
+@pytest.mark.parametrize("array", ["ocean_temp_f32", "femm_bfield_f64", "md_positions_f32"])
+def test_real_arrays_with_an_undeclared_fill_value(name, array):
+    data, chunks = real_array(array)
+    valid = data[np.abs(data) < 1e30]
+    bound = 1e-3 * float(valid.max() - valid.min())
+    write("a.h5", data, chunks, **h5zwasm.filter(f"{name}(abs={bound})"))
+    assert_within(read("a.h5"), data, bound)
+    assert stored_size("a.h5") < data.nbytes / {"quant": 9, "zfp": 1.5}[name]
+
+
+def test_a_reused_creation_list_takes_the_new_type_and_fill_value():
+    write("a.h5", waves((999,), "f4"), (999,), fillvalue=1, **h5zwasm.filter("quant(abs=2)"))
+    data = waves((50, 70), ">f8")
+    with h5py.File("a.h5") as file:
+        creation = file["data"].id.get_create_plist()
+    write("b.h5", data, (16, 16), fillvalue=100.3, dcpl=creation)
+    assert_within(read("b.h5"), data, 2, fill=100.3)
+    assert stored_size("b.h5") < data.nbytes / 4
+
+
+def test_an_untrusted_guest_that_fails_to_guard_itself_loses_nothing(gallery, capfd):
+    gallery("unguarded")
+    data = waves((9999,), "f4")
+    data[77] = np.nan
+    assert_same(h5zwasm.decode(h5zwasm.encode("unguarded(abs=1)|lz4", data)), data)
+    assert "breaks the bound at element 77" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+def test_bitround_rounds_to_the_nearest_and_only_once(dtype):
+    data = np.tile(
+        np.array([1.0625, 1.1875, 1.07, -3.2, 999, np.nan, np.inf, np.finfo(dtype).max], dtype), 99
+    )
+    expected = np.tile(np.array([1, 1.25, 1.125, -3.25, 999, *data[5:8]], dtype), 99)
+    for given in (data, expected):
+        write("a.h5", given, data.shape, fillvalue=999, **h5zwasm.filter("bitround(bits=3)|auto"))
+        assert_same(read("a.h5"), expected)
+
+
+def test_the_modes_of_zfp():
+    data = waves((64, 64), "f4")
+    sizes = {}
+    for mode, error in (("rate=8", 1), ("precision=16", 0.2), ("reversible=true", 0)):
+        packet = h5zwasm.encode(f"zfp({mode})", data)
+        assert np.abs(h5zwasm.decode(packet) - data).max() <= error
+        sizes[mode] = len(packet)
+    assert 0 < sizes["rate=8"] - data.size < 120
+    with pytest.raises(h5zwasm.Error, match="takes one of"):
+        h5zwasm.encode("zfp(rate=8, abs=1)", data)
+
+
+def test_list_says_what_is_safe_for_appends():
+    entries = {entry.split()[0]: entry for entry in run(CLI, "list").stdout.split("\n\n")}
+    assert "appends: safe with abs=, and not with rel=" in entries["quant"]
+    assert "appends: safe only with abs= and stable=true" in entries["zfp"]
+    assert "appends: safe\n" in entries["bitround"]
+    assert "appends: not safe" in entries["blur"]
+    assert "appends" not in entries["auto"]
 
 
 @pytest.mark.parametrize(("bound", "changed"), [(0.9, False), (3.99, True)])
@@ -89,6 +204,10 @@ def test_sz3_on_real_data(sz3, capfd):
         ("grid(abs=0)", "f4", {}, "needs a positive `abs`"),
         ("grid(abs=-1)", "f4", {}, "at least 0.0"),
         ("grid(abs=nan)", "f4", {}, "finite"),
+        ("quant(abs=0)", "f4", {}, "needs a positive `abs`"),
+        ("zfp(abs=0)", "f4", {}, "needs a positive `abs`"),
+        ("zfp(rel=1,stable=true)", "f4", {}, "`stable` needs `abs`"),
+        ("zfp(rate=4,stable=true)", "f4", {}, "keeps no error bound"),
         ("grid(rel=0)", "f4", {}, "must be a positive number"),
         ("grid(abs=1,rel=1)", "f4", {}, "not both"),
         ("grid(abs=1,fill=1e39)", "f4", {}, "not a value of type f32"),
@@ -107,23 +226,40 @@ def test_refusals(spec, dtype, options, cause):
 
 
 @pytest.mark.parametrize(
-    ("spec", "warned"),
-    [("grid(abs=0.3)", False), ("grid(rel=0.01)", True), ("sloppy(abs=1)", True)],
+    ("spec", "advice"),
+    [
+        ("quant(abs=0.3)", None),
+        ("quant(abs=0.3,level=0)", None),
+        ("zfp(abs=0.3,stable=true)", None),
+        ("zfp(abs=0.3)", "add `stable=true`"),
+        ("quant(rel=0.01)", "use `abs`"),
+    ],
 )
-def test_appends_are_stable_or_get_one_warning(spec, warned):
-    data = waves((20, 999), "f4")
+def test_appends_are_stable_or_get_one_warning(spec, advice):
+    data = waves((100, 999), "f4") + np.random.default_rng(1).random((100, 999), "f4")
     np.save("data.npy", data)
     result = python(f"""
         with h5py.File("a.h5", "w") as file:
-            options = h5zwasm.filter("{spec}|zstd")
-            file.create_dataset("data", (20, 999), "f4", chunks=(20, 999), **options)
+            options = h5zwasm.filter("{spec}")
+            file.create_dataset("data", (100, 999), "f4", chunks=(100, 500), **options)
         for index, row in enumerate(np.load("data.npy")):
             with h5py.File("a.h5", "a") as file:
                 file["data"][index] = row
     """)
-    assert result.stderr.count("not rewrite-stable") == warned
-    if not warned:
+    if advice:
+        (warning,) = result.stderr.splitlines()
+        assert warning.endswith(advice)
+    else:
+        assert result.stderr == ""
         assert_within(read("a.h5"), data, 0.3)
+        assert stored_size("a.h5") < data.nbytes / 2
+
+
+def test_the_golden_streams():
+    with h5py.File(GOLDEN / "streams" / "v1.h5") as file:
+        assert len(file) > 20
+        for dataset in file.values():
+            assert zlib.crc32(dataset[...].tobytes()) == dataset.attrs["crc32"], dataset.name
 
 
 @pytest.mark.parametrize("folder", sorted(GOLDEN.glob("wit-*")), ids=lambda it: it.name)

@@ -164,7 +164,7 @@ def test_stale_parameters_lose_nothing():
 def test_no_parameters_mean_the_default_pipeline():
     write("a.h5", field((1000,)), (500,), compression=h5zwasm.FILTER_ID)
     with h5py.File("a.h5") as file:
-        assert h5zwasm.spec(file["data"]) == "shuffle|zstd"
+        assert h5zwasm.spec(file["data"]) == "auto"
 
 
 @pytest.mark.parametrize(("gibibytes", "spec"), [(2.5, SPECS[0]), (3.9, SPECS[1])])

@@ -5,7 +5,8 @@ use h5zwasm::{Array, Element, Info, Installed, Layout, Runtime};
 use crate::output::shown;
 
 pub fn report(runtime: &Runtime) -> Vec<String> {
-    let mut lines: Vec<String> = runtime.installed().iter().flat_map(|compressor| describe(runtime, compressor)).collect();
+    let mut lines: Vec<String> =
+        runtime.installed().iter().flat_map(|compressor| describe(runtime, compressor)).collect();
     if lines.is_empty() {
         lines
             .push("No compressors were found. Set H5ZWASM_PATH to a folder of .wasm files.".into());
@@ -51,10 +52,13 @@ fn on_loss(runtime: &Runtime, name: &str, info: &Info) -> Vec<String> {
     let options: Vec<_> = needed.map(|option| format!("{}=1", option.name)).collect();
     let is_stable = |element: Element| {
         let array = Array::new(Layout::new(element, [64, 64]).ok()?);
-        let pipeline = runtime.pipeline(format!("{name}({})", options.join(",")).parse().ok()?, array.into());
+        let pipeline =
+            runtime.pipeline(format!("{name}({})", options.join(",")).parse().ok()?, array.into());
         pipeline.is_lossy().ok()?.then(|| pipeline.is_rewrite_stable().ok())?
     };
-    let Some(is_stable) = [Element::F32, Element::F64, Element::I32, Element::U8].into_iter().find_map(is_stable) else {
+    let Some(is_stable) =
+        [Element::F32, Element::F64, Element::I32, Element::U8].into_iter().find_map(is_stable)
+    else {
         return Vec::new();
     };
     let appends = match (is_bounded, is_stable) {

@@ -24,7 +24,12 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
     let declared = |name: &str| info.options.iter().find(|option| option.name == name);
     let mut stage = stage.clone();
     let Some(&Domain::Real(min, max)) = declared("abs").map(|abs| &abs.domain) else {
-        return Ok(Bound { guest: bind_declared(&stage, info, &[])?, rel: None, fill: None, stable: false });
+        return Ok(Bound {
+            guest: bind_declared(&stage, info, &[])?,
+            rel: None,
+            fill: None,
+            stable: false,
+        });
     };
     let [rel, fill, stable] = HOST_OPTIONS.map(|name| {
         let at = stage.options.iter().position(|given| given.0 == name && declared(name).is_none());
@@ -39,14 +44,19 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
         })
     };
     let rel = rel.map(positive).transpose()?;
-    let stable = match stable.map(|text| (convert(&Argument::Word(text.clone()), &Domain::Flag), text)) {
-        Some((None, text)) => {
-            return Err(Error::invalid(format_args!("the option `stable` of `{name}` must be true or false, not `{text}`")));
-        }
-        flag => matches!(flag, Some((Some(Value::Flag(true)), _))),
-    };
+    let stable =
+        match stable.map(|text| (convert(&Argument::Word(text.clone()), &Domain::Flag), text)) {
+            Some((None, text)) => {
+                return Err(Error::invalid(format_args!(
+                    "the option `stable` of `{name}` must be true or false, not `{text}`"
+                )));
+            }
+            flag => matches!(flag, Some((Some(Value::Flag(true)), _))),
+        };
     if stable && rel.is_some() {
-        return Err(Error::invalid("`stable` needs `abs`, since `rel` moves the grid with each rewrite"));
+        return Err(Error::invalid(
+            "`stable` needs `abs`, since `rel` moves the grid with each rewrite",
+        ));
     }
     if let Some(rel) = rel {
         if stage.options.iter().any(|(name, _)| name == "abs") {

@@ -162,7 +162,13 @@ pub fn encode_strictly<'a>(pipeline: &Pipeline, chunk: &'a [u8]) -> Result<Encod
 }
 
 /// The first element for which `decoded` breaks what a self-guarding compressor promises.
-pub fn first_miss(layout: &Layout, abs: f64, fill: Option<&[u8]>, block: &[u8], decoded: &[u8]) -> Option<usize> {
+pub fn first_miss(
+    layout: &Layout,
+    abs: f64,
+    fill: Option<&[u8]>,
+    block: &[u8],
+    decoded: &[u8],
+) -> Option<usize> {
     Guard { element: layout.element(), abs, fill }.first_miss(block, decoded)
 }
 

@@ -11,7 +11,7 @@
 #include <h5zwasm_compressor.h>
 
 #define IS(name) (strcmp(NAME, name) == 0)
-#define BOUNDED (IS("grid") || IS("sloppy") || IS("drift"))
+#define BOUNDED (IS("grid") || IS("sloppy") || IS("drift") || IS("unguarded"))
 
 static void *volatile leaked;
 static unsigned calls;
@@ -33,6 +33,7 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
     if (BOUNDED) h5zw_trait("error-bounded");
     if (IS("blur")) h5zw_trait("lossy");
     if (IS("grid") || IS("drift")) h5zw_trait("rewrite-stable");
+    if (IS("unguarded")) h5zw_trait("self-guarding");
     if (IS("needy")) h5zw_trait("needs:magic");
     if (IS("promise")) h5zw_output(input);
     return H5ZW_OK;
@@ -42,7 +43,8 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
 static double lose(double value) {
     if (IS("blur")) return floor(value);
     double abs = h5zw_real("abs");
-    if (!isfinite(value)) abort();
+    if (!isfinite(value) && !IS("unguarded")) abort();
+    if (isnan(value)) return 0;
     if (IS("sloppy")) return value + (value > 50 ? 3 * abs : 0);
     if (IS("drift"))
         return (float)(value + abs / 2) - value <= abs ? (float)(value + abs / 2) : value;

@@ -13,7 +13,8 @@ use super::suite::Suite;
 use super::trial::{Outcome, Stop, Trial, fault};
 use super::values::{Values, show};
 
-const KNOWN: [&str; 5] = ["whole-chunk", "lossy", "error-bounded", "self-guarding", "rewrite-stable"];
+const KNOWN: [&str; 5] =
+    ["whole-chunk", "lossy", "error-bounded", "self-guarding", "rewrite-stable"];
 
 pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
     let (declared, beyond_reach) = (RefCell::new(BTreeSet::new()), Cell::new(0));
@@ -44,7 +45,8 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
             ));
         }
         if trial.planned.has("self-guarding") {
-            return stable(&probe, case, &trial, &back).and_then(|()| guards_itself(&probe, trial, back));
+            return stable(&probe, case, &trial, &back)
+                .and_then(|()| guards_itself(&probe, trial, back));
         }
         match within_bound(&trial, &back) {
             // Few lossy codecs can span a type's whole range, and the host makes up for that.
@@ -88,17 +90,23 @@ fn within_bound(trial: &Trial, back: &[u8]) -> Outcome {
 /// Holds it to all that the host would do for it: first with no fill value, and then with one that
 /// is in the block, and with one that it would decode a valid value to.
 fn guards_itself(probe: &Probe, mut trial: Trial, mut back: Vec<u8>) -> Outcome {
-    let Some(abs) = trial.abs else { return fault("it claims to be self-guarding, but not error-bounded") };
+    let Some(abs) = trial.abs else {
+        return fault("it claims to be self-guarding, but not error-bounded");
+    };
     let (element, size) = (trial.view.element(), trial.view.element().size());
-    for fill in [None, Some(trial.data[..size].to_vec()), Some(back[back.len() - size..].to_vec())] {
+    for fill in [None, Some(trial.data[..size].to_vec()), Some(back[back.len() - size..].to_vec())]
+    {
         if let Some(fill) = &fill {
             trial.bound.options.retain(|option| option.0 != "host:fill");
             trial.bound.options.push(("host:fill".into(), Value::Bytes(fill.clone())));
             back = trial.run(probe)?.1;
         }
         if let Some(at) = probe::first_miss(&trial.view, abs, fill.as_deref(), &trial.data, &back) {
-            let [value, back] = [&*trial.data, &back].map(|block| show(element, &block[at * size..][..size]));
-            let fill = fill.map_or("no fill value".into(), |fill| format!("the fill value {}", show(element, &fill)));
+            let [value, back] =
+                [&*trial.data, &back].map(|block| show(element, &block[at * size..][..size]));
+            let fill = fill.map_or("no fill value".into(), |fill| {
+                format!("the fill value {}", show(element, &fill))
+            });
             return fault(format_args!(
                 "it claims to be self-guarding, but with abs={abs:?} and {fill}, element {at} is {back} instead of {value}"
             ));

@@ -51,9 +51,14 @@ impl Predicted {
     pub fn encode(&self, coder: Coder, level: u8) -> Result<Vec<u8>> {
         let (data, size) = (self.block.bytes(), self.block.layout().element.size());
         let zstd = |data: &[u8], planes: usize| {
-            let parts = NonZero::new(planes).filter(|_| planes <= 16 && data.len() / planes >= MIN_PLANE_LEN);
+            let parts = NonZero::new(planes)
+                .filter(|_| planes <= 16 && data.len() / planes >= MIN_PLANE_LEN);
             let level = [1, 3, 3, 9][usize::from(level)];
-            let settings = Settings { level, light: parts.is_some() && planes > 1 && level <= 3, parts: parts.unwrap_or(NonZero::<usize>::MIN) };
+            let settings = Settings {
+                level,
+                light: parts.is_some() && planes > 1 && level <= 3,
+                parts: parts.unwrap_or(NonZero::<usize>::MIN),
+            };
             h5zwasm_libzstd::compress(data, settings).map_err(Error::failed)
         };
         let mut stream = match coder {
@@ -63,7 +68,10 @@ impl Predicted {
             Coder::Zstd => zstd(data, 1)?,
             Coder::ShuffleZstd => zstd(&bytes::to_planes(size, data), size)?,
             Coder::Pco => {
-                let effort = Effort { level: [4, 4, 6, 9][usize::from(level)], deltas: self.axes == 0 || level > 2 };
+                let effort = Effort {
+                    level: [8, 8, 8, 10][usize::from(level)],
+                    deltas: self.axes == 0 || level > 2,
+                };
                 h5zwasm_libpco::compress(self.block.clone(), effort)?
             }
         };
@@ -78,12 +86,21 @@ pub fn decode(output: &Layout, stream: &[u8]) -> Result<Block> {
     let (axes, coder) = (method >> 4, CODERS.get(usize::from(method & 15)).ok_or_else(corrupt)?);
     let layout = if axes == 0 { output.clone() } else { signed(output).ok_or_else(corrupt)? };
     let (size, count, len) = (output.element.size(), output.count(), output.byte_len());
-    let lz4 = |len| h5zwasm_liblz4::decompress(stream, len).filter(|it| it.len() == len).ok_or_else(corrupt);
-    let zstd = || h5zwasm_libzstd::decompress(stream, len).ok().filter(|it| it.len() == len).ok_or_else(corrupt);
+    let lz4 = |len| {
+        h5zwasm_liblz4::decompress(stream, len).filter(|it| it.len() == len).ok_or_else(corrupt)
+    };
+    let zstd = || {
+        h5zwasm_libzstd::decompress(stream, len)
+            .ok()
+            .filter(|it| it.len() == len)
+            .ok_or_else(corrupt)
+    };
     let data = match coder {
         Coder::Lz4 => lz4(len)?,
         Coder::ShuffleLz4 => bytes::from_planes(size, &lz4(len)?),
-        Coder::BitshuffleLz4 => bits::from_planes(size, count, &lz4(8 * size * bits::plane_len(count))?),
+        Coder::BitshuffleLz4 => {
+            bits::from_planes(size, count, &lz4(8 * size * bits::plane_len(count))?)
+        }
         Coder::Zstd => zstd()?,
         Coder::ShuffleZstd => bytes::from_planes(size, &zstd()?),
         Coder::Pco => h5zwasm_libpco::decompress(stream, &layout)?.into_bytes(),

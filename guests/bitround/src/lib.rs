@@ -18,7 +18,11 @@ impl Compressor for Bitround {
 
     fn describe() -> Info {
         let summary = "Lossy: rounds floats to fewer bits, to help the next stage";
-        Info::new("bitround", env!("CARGO_PKG_VERSION"), summary).elements(&[Element::F16, Element::F32, Element::F64])
+        Info::new("bitround", env!("CARGO_PKG_VERSION"), summary).elements(&[
+            Element::F16,
+            Element::F32,
+            Element::F64,
+        ])
     }
 
     fn plan(_: &Settings, input: &Layout) -> Result<Stage> {

@@ -15,7 +15,8 @@ impl Compressor for Delta {
 
     fn plan(_: &(), input: &Layout) -> Result<Stage> {
         let sizes = [Element::U8, Element::U16, Element::U32, Element::U64];
-        let element = sizes.into_iter().find(|it| it.size() == input.element.size()).ok_or_else(unfit)?;
+        let element =
+            sizes.into_iter().find(|it| it.size() == input.element.size()).ok_or_else(unfit)?;
         Ok(Stage::default().output(Layout { element, shape: input.shape.clone() }))
     }
 

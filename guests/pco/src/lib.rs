@@ -16,12 +16,15 @@ impl Compressor for Pco {
     type Options = Settings;
 
     fn describe() -> Info {
-        Info::new("pco", env!("CARGO_PKG_VERSION"), "Pcodec: a high ratio on numbers").elements(Element::NUMBERS)
+        Info::new("pco", env!("CARGO_PKG_VERSION"), "Pcodec: a high ratio on numbers")
+            .elements(Element::NUMBERS)
     }
 
     fn plan(_: &Settings, input: &Layout) -> Result<Stage> {
         // It studies each block first, which pays only over many values.
-        matches!(input.element.size(), 1 | 2 | 4 | 8).then(|| Stage::default().block_size(768 << 10)).ok_or_else(unfit)
+        matches!(input.element.size(), 1 | 2 | 4 | 8)
+            .then(|| Stage::default().block_size(768 << 10))
+            .ok_or_else(unfit)
     }
 
     fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {

@@ -5,7 +5,9 @@ use std::ops::{BitXor, Shl, Shr};
 use bytemuck::Pod;
 
 /// An unsigned integer.
-pub trait Word: Pod + Into<u64> + BitXor<Output = Self> + Shl<u32, Output = Self> + Shr<u32, Output = Self> {
+pub trait Word:
+    Pod + Into<u64> + BitXor<Output = Self> + Shl<u32, Output = Self> + Shr<u32, Output = Self>
+{
     /// Its width.
     const BITS: u32;
     /// The low bits of a number.
@@ -102,12 +104,14 @@ pub fn choose<W: Word>(values: &[W], shape: &[usize]) -> Axes {
     let mut costs = [0_u32; 16];
     for sample in 0..SAMPLES.min(values.len()) as u64 {
         // The golden ratio spreads the samples, and falls in with no shape.
-        let at = ((sample.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * values.len() as u64 >> 32) as usize;
+        let at =
+            ((sample.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * values.len() as u64 >> 32) as usize;
         let mut places = [Some(at); 16];
         for (axis, &(stride, extent)) in axes.iter().enumerate() {
             let has_neighbour = !(at / stride).is_multiple_of(extent);
             for set in 0..1 << axis {
-                places[set | 1 << axis] = places[set].filter(|_| has_neighbour).map(|at| at - stride);
+                places[set | 1 << axis] =
+                    places[set].filter(|_| has_neighbour).map(|at| at - stride);
             }
         }
         // The values at the corners of a box become the differences along each set of its axes.
@@ -131,7 +135,9 @@ pub fn subtract<W: Word>(values: &mut Vec<W>, shape: &[usize], axes: Axes) {
     for (stride, extent) in strides(shape, axes) {
         for lines in values.chunks_exact(stride * extent) {
             result.extend_from_slice(&lines[..stride]);
-            result.extend(lines[stride..].iter().zip(lines).map(|(value, before)| value.minus(*before)));
+            result.extend(
+                lines[stride..].iter().zip(lines).map(|(value, before)| value.minus(*before)),
+            );
         }
         std::mem::swap(values, &mut result);
         result.clear();
@@ -143,15 +149,22 @@ pub fn add_up<W: Word>(values: &mut [W], shape: &[usize], axes: Axes) {
     for (stride, extent) in strides(shape, axes) {
         for lines in values.chunks_exact_mut(stride * extent) {
             match stride {
-                1 => _ = lines.iter_mut().fold(W::zeroed(), |sum, value| {
-                    *value = value.plus(sum);
-                    *value
-                }),
-                2..16 => (stride..lines.len()).for_each(|at| lines[at] = lines[at].plus(lines[at - stride])),
-                _ => _ = lines.chunks_exact_mut(stride).reduce(|before, row| {
-                    row.iter_mut().zip(&*before).for_each(|(value, before)| *value = value.plus(*before));
-                    row
-                }),
+                1 => {
+                    _ = lines.iter_mut().fold(W::zeroed(), |sum, value| {
+                        *value = value.plus(sum);
+                        *value
+                    })
+                }
+                2..16 => (stride..lines.len())
+                    .for_each(|at| lines[at] = lines[at].plus(lines[at - stride])),
+                _ => {
+                    _ = lines.chunks_exact_mut(stride).reduce(|before, row| {
+                        row.iter_mut()
+                            .zip(&*before)
+                            .for_each(|(value, before)| *value = value.plus(*before));
+                        row
+                    })
+                }
             }
         }
     }

@@ -15,7 +15,8 @@ pub struct Run<'a> {
 /// Stores the marked elements of `data`. There are no marks at all if none is set.
 pub fn write<'a>(out: &mut Vec<u8>, marks: &[bool], data: &'a [u8], size: usize) -> Vec<Run<'a>> {
     let mut runs: Vec<Run> = Vec::new();
-    let marked = marks.iter().zip(data.chunks_exact(size)).enumerate().filter(|(_, (mark, _))| **mark);
+    let marked =
+        marks.iter().zip(data.chunks_exact(size)).enumerate().filter(|(_, (mark, _))| **mark);
     for (at, (_, value)) in marked {
         match runs.last_mut() {
             Some(run) if run.places.end == at && same(run.value, value) => run.places.end += 1,
@@ -27,8 +28,15 @@ pub fn write<'a>(out: &mut Vec<u8>, marks: &[bool], data: &'a [u8], size: usize)
     for (index, Run { places, value }) in runs.iter().enumerate() {
         // A value is kept for later runs if it is seen again soon, so a stray one doesn't oust it.
         let is_known = common.len() == size && same(common, value);
-        let is_common = !is_known && runs[index + 1..].iter().take(2).any(|run| same(run.value, value));
-        let kind = if is_known { KNOWN } else if is_common { COMMON } else { STRAY };
+        let is_common =
+            !is_known && runs[index + 1..].iter().take(2).any(|run| same(run.value, value));
+        let kind = if is_known {
+            KNOWN
+        } else if is_common {
+            COMMON
+        } else {
+            STRAY
+        };
         put_number(out, places.start - end);
         put_number(out, 3 * (places.len() - 1) + kind);
         out.extend(if is_known { &[] } else { *value });
@@ -51,7 +59,9 @@ pub fn read<'a>(reader: &mut Reader<'a>, count: usize, size: usize) -> Result<Ve
     let (mut runs, mut end, mut common) = (Vec::new(), 0_usize, None);
     for _ in 0..reader.number()? {
         let (start, code) = (end.saturating_add(reader.number()?), reader.number()?);
-        end = Some(start.saturating_add(code / 3 + 1)).filter(|end| *end <= count).ok_or_else(damaged)?;
+        end = Some(start.saturating_add(code / 3 + 1))
+            .filter(|end| *end <= count)
+            .ok_or_else(damaged)?;
         let value = match code % 3 {
             KNOWN => common.ok_or_else(damaged)?,
             COMMON => *common.insert(reader.take(size)?),

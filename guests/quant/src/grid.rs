@@ -64,7 +64,8 @@ impl Value for f16 {
     }
 
     fn snap(self, step: u64, abs: f64) -> (i64, Self, bool) {
-        let index_of = |value: Self| (value.to_f64() / f64::from_bits(step)).round_ties_even() as i32;
+        let index_of =
+            |value: Self| (value.to_f64() / f64::from_bits(step)).round_ties_even() as i32;
         let snapped = Self::at(index_of(self).into(), step);
         let stays = Self::at(index_of(snapped).into(), step) == snapped;
         (index_of(self).into(), snapped, stays && (snapped.to_f64() - self.to_f64()).abs() <= abs)
@@ -129,7 +130,9 @@ pub fn snap<T: Value>(values: &[T], step: u64, abs: f64, fill: Option<T>) -> Ind
         misses |= u32::from(!is_kept);
         beyond |= if T::WIDE && is_kept { high_word(index) } else { 0 };
     }
-    let all = |wanted: bool| values.iter().take(if wanted { values.len() } else { 0 }).map(|value| one(*value));
+    let all = |wanted: bool| {
+        values.iter().take(if wanted { values.len() } else { 0 }).map(|value| one(*value))
+    };
     let high = all(beyond != 0).map(|(index, _)| high_word(index)).collect();
     Indices { low, high, exact: all(misses != 0).map(|(_, is_kept)| !is_kept).collect() }
 }
@@ -143,6 +146,8 @@ pub fn restore<T: Value>(low: &[u32], high: &[u32], step: u64, values: &mut [T])
     if high.is_empty() {
         lows.for_each(|(value, index)| *value = T::at(index, step));
     } else {
-        lows.zip(high).for_each(|((value, low), high)| *value = T::at(low.wrapping_add(i64::from(*high) << 32), step));
+        lows.zip(high).for_each(|((value, low), high)| {
+            *value = T::at(low.wrapping_add(i64::from(*high) << 32), step)
+        });
     }
 }

@@ -19,16 +19,16 @@ struct Settings {
     /// The greatest error of any value
     #[option(min = 0.0)]
     abs: f64,
-    /// 0 is fast, and 1 is small
-    #[option(default = 1, max = 1)]
+    /// 0 is the fastest, and 2 the smallest
+    #[option(default = 1, max = 2)]
     level: u8,
     #[option(host = "fill")]
     fill: Option<Vec<u8>>,
 }
 
-const MODELLED: u8 = 1;
+const LEVEL: u8 = 3;
 /// The indices have a second, higher word.
-const WIDE: u8 = 2;
+const WIDE: u8 = 4;
 
 macro_rules! with_type {
     ($element:expr, $function:ident $arguments:tt) => {
@@ -56,7 +56,8 @@ impl Compressor for Quant {
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
         let traits = ["error-bounded", "self-guarding", "rewrite-stable"];
         // The model gains from depth, and a chunk of the usual size should still make two blocks.
-        let stage = Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
+        let stage =
+            Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
         let stage = traits.into_iter().fold(stage, Stage::with_trait);
         Element::NUMBERS.contains(&input.element).then_some(stage).ok_or_else(unfit)
     }
@@ -81,13 +82,17 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
     let Indices { low, high, exact } = grid::snap(values, step, options.abs, fill);
 
     let mut stream = Vec::with_capacity(block.bytes().len() / 2);
-    stream.push(options.level * MODELLED + u8::from(!high.is_empty()) * WIDE);
+    stream.push(options.level + u8::from(!high.is_empty()) * WIDE);
     stream.extend(step.to_le_bytes());
     let runs = exact::write(&mut stream, &exact, block.bytes(), size_of::<T>());
     for mut words in [low, high].into_iter().filter(|words| !words.is_empty()) {
         exact::hold(&runs, &mut words);
         let shape = &block.layout().shape;
-        let part = if options.level == 0 { pack::encode(words, shape) } else { model::encode(&words, shape, &exact) };
+        let part = if options.level == 0 {
+            pack::encode(words, shape)
+        } else {
+            model::encode(words, shape, &exact, options.level == 2)
+        };
         put_number(&mut stream, part.len());
         stream.extend(part);
     }
@@ -97,15 +102,17 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
 fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
     let (mut reader, count) = (Reader(stream), output.count());
     let (flags, step) = (reader.byte()?, u64::from_le_bytes(reader.array()?));
-    if flags & !(MODELLED | WIDE) != 0 {
+    if flags & !(LEVEL | WIDE) != 0 || flags & LEVEL == 3 {
         return Err(bytes::damaged());
     }
     let runs = exact::read(&mut reader, count, size_of::<T>())?;
     let mut words = || {
         let len = reader.number()?;
-        match (Reader(reader.take(len)?), flags & MODELLED) {
+        match (Reader(reader.take(len)?), flags & LEVEL) {
             (part, 0) => pack::decode(part, &output.shape),
-            (part, _) => model::decode(part, &output.shape, &exact::marks(&runs, count)),
+            (part, level) => {
+                model::decode(part, &output.shape, &exact::marks(&runs, count), level == 2)
+            }
         }
     };
     let (low, high) = (words()?, if flags & WIDE == 0 { Vec::new() } else { words()? });

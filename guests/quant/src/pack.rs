@@ -21,7 +21,8 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize]) -> Vec<u8> {
     stream.resize(1 + groups.len(), axes);
     for (index, group) in groups.iter().enumerate() {
         let vectors: [v128; 8] = bytemuck::cast(group.map(Word::zigzag));
-        let any: [u32; 4] = bytemuck::cast(vectors.into_iter().fold(u32x4_splat(0), |a, b| v128_or(a, b)));
+        let any: [u32; 4] =
+            bytemuck::cast(vectors.into_iter().fold(u32x4_splat(0), |a, b| v128_or(a, b)));
         let width = u32::BITS - (any[0] | any[1] | any[2] | any[3]).leading_zeros();
         stream[1 + index] = width as u8;
         let end = stream.len() + 4 * width as usize;
@@ -50,12 +51,14 @@ pub fn decode(mut reader: Reader, shape: &[usize]) -> Result<Vec<u32>> {
     let (axes, widths) = (reader.byte()?, reader.take(count.div_ceil(GROUP))?);
     let mut indices = Vec::with_capacity(widths.len() * GROUP);
     for &width in widths {
-        let planes = reader.take(4 * usize::from(width)).ok().filter(|_| width <= 32).ok_or_else(damaged)?;
+        let planes =
+            reader.take(4 * usize::from(width)).ok().filter(|_| width <= 32).ok_or_else(damaged)?;
         let mut vectors = [u32x4_splat(0); 8];
         for (byte, planes) in (0..).zip(planes.as_chunks().0.chunks(8)) {
             for (half, bytes) in vectors.as_chunks_mut::<4>().0.iter_mut().zip(gather(planes)) {
                 let [low, high] = [u16x8_extend_low_u8x16(bytes), u16x8_extend_high_u8x16(bytes)];
-                let words = [low, high].map(|it| [u32x4_extend_low_u16x8(it), u32x4_extend_high_u16x8(it)]);
+                let words =
+                    [low, high].map(|it| [u32x4_extend_low_u16x8(it), u32x4_extend_high_u16x8(it)]);
                 for (vector, words) in half.iter_mut().zip(words.as_flattened()) {
                     *vector = v128_or(*vector, u32x4_shl(*words, 8 * byte));
                 }

@@ -33,10 +33,13 @@ fn rough(count: u32) -> u8 {
 
 /// The frequencies for such counts. Each token that occurs gets at least 1.
 fn frequencies(counts: &[u8]) -> Option<Vec<u32>> {
-    let count = |&code: &u8| if code < 8 { code.into() } else { u64::from(4 | code & 3) << (code.min(127) / 4 - 1) };
+    let count = |&code: &u8| {
+        if code < 8 { code.into() } else { u64::from(4 | code & 3) << (code.min(127) / 4 - 1) }
+    };
     let total: u64 = counts.iter().map(count).sum();
     let spare = u64::from(TOTAL) - counts.iter().filter(|code| **code > 0).count() as u64;
-    let share = |code| Some((count(code) * spare).checked_div(total)? as u32 + u32::from(*code > 0));
+    let share =
+        |code| Some((count(code) * spare).checked_div(total)? as u32 + u32::from(*code > 0));
     let mut frequencies: Vec<u32> = counts.iter().map(share).collect::<Option<_>>()?;
     let rest = TOTAL - frequencies.iter().sum::<u32>();
     *frequencies.iter_mut().max()? += rest;
@@ -45,7 +48,9 @@ fn frequencies(counts: &[u8]) -> Option<Vec<u32>> {
 
 /// Each token's start in the high half, and its frequency in the low one.
 fn spans(frequencies: &[u32]) -> impl Iterator<Item = u32> {
-    frequencies.iter().scan(0, |start, frequency| Some(std::mem::replace(start, *start + frequency) << 16 | frequency))
+    frequencies.iter().scan(0, |start, frequency| {
+        Some(std::mem::replace(start, *start + frequency) << 16 | frequency)
+    })
 }
 
 pub struct Encoder {
@@ -66,14 +71,19 @@ impl Encoder {
         // A float's exponent and first bit are the token, which SIMD can get at in no other way.
         let token = |number: u32| {
             let top = if number < 1 << 24 { number } else { number & !0xff };
-            if number < SMALL { number } else { (((top >> 1) as i32 as f32).to_bits() >> 22) - 2 * 130 + SMALL }
+            if number < SMALL {
+                number
+            } else {
+                (((top >> 1) as i32 as f32).to_bits() >> 22) - 2 * 130 + SMALL
+            }
         };
         let pairs = numbers.iter().zip(contexts);
         self.symbols.extend(pairs.map(|(number, context)| (context << 7 | token(*number)) as u16));
         if numbers.iter().fold(0, |any, number| any | number) < SMALL {
             return;
         }
-        let (mut len, mut pending, mut pending_bits) = (self.plain.len(), self.pending, self.pending_bits);
+        let (mut len, mut pending, mut pending_bits) =
+            (self.plain.len(), self.pending, self.pending_bits);
         self.plain.resize(len + 4 * numbers.len() + 8, 0);
         for &number in numbers {
             let bits = if number < SMALL { 0 } else { number.ilog2() - 1 };
@@ -91,16 +101,22 @@ impl Encoder {
     pub fn finish(mut self, out: &mut Vec<u8>) {
         // First the counts, and then the spans.
         let mut table = vec![0_u32; 1 << 14];
-        let table: &mut [u32; 1 << 14] = table.as_mut_slice().try_into().expect("it has that length");
+        let table: &mut [u32; 1 << 14] =
+            table.as_mut_slice().try_into().expect("it has that length");
         self.symbols.iter().for_each(|symbol| table[usize::from(symbol & 0x3fff)] += 1);
-        let contexts = table.chunks(128).rposition(|row| row.iter().any(|count| *count > 0)).map_or(0, |it| it + 1);
+        let contexts = table
+            .chunks(128)
+            .rposition(|row| row.iter().any(|count| *count > 0))
+            .map_or(0, |it| it + 1);
         out.push(contexts as u8);
         for row in table.chunks_mut(128).take(contexts) {
             let used = row.iter().rposition(|count| *count > 0).map_or(0, |it| it + 1);
             let counts: Vec<u8> = row[..used].iter().map(|count| rough(*count)).collect();
             out.push(used as u8);
             out.extend(&counts);
-            row.iter_mut().zip(spans(&frequencies(&counts).unwrap_or_default())).for_each(|(it, span)| *it = span);
+            row.iter_mut()
+                .zip(spans(&frequencies(&counts).unwrap_or_default()))
+                .for_each(|(it, span)| *it = span);
         }
         self.plain.push(self.pending as u8);
         put_number(out, self.plain.len());
@@ -128,8 +144,9 @@ pub struct Tables {
     /// For each context and each slot, the token.
     tokens: Box<[u8; 128 << PRECISION]>,
     spans: Box<[u32; 1 << 14]>,
-    /// The plain bits and then the words, and some zeros.
-    bytes: Vec<u8>,
+    /// Both have some zeros at their end.
+    plain: Vec<u8>,
+    words: Vec<u16>,
 }
 
 #[derive(Clone, Copy)]
@@ -142,52 +159,90 @@ pub struct Decoder {
 
 impl Tables {
     pub fn read(mut reader: Reader) -> Result<(Self, Decoder)> {
-        let mut tokens: Box<[u8; 128 << PRECISION]> = vec![0; 128 << PRECISION].try_into().map_err(|_| damaged())?;
+        let mut tokens: Box<[u8; 128 << PRECISION]> =
+            vec![0; 128 << PRECISION].try_into().map_err(|_| damaged())?;
         let mut all: Box<[u32; 1 << 14]> = vec![0; 1 << 14].try_into().map_err(|_| damaged())?;
         for context in 0..usize::from(reader.byte()?) {
             let used = usize::from(reader.byte()?);
-            let counts = reader.take(used).ok().filter(|_| used <= TOKENS && context < CONTEXTS).ok_or_else(damaged)?;
+            let counts = reader
+                .take(used)
+                .ok()
+                .filter(|_| used <= TOKENS && context < CONTEXTS)
+                .ok_or_else(damaged)?;
             for (token, span) in spans(&frequencies(counts).unwrap_or_default()).enumerate() {
                 all[context << 7 | token] = span;
-                tokens[context << PRECISION..][(span >> 16) as usize..][..(span & 0xffff) as usize].fill(token as u8);
+                tokens[context << PRECISION..][(span >> 16) as usize..][..(span & 0xffff) as usize]
+                    .fill(token as u8);
             }
         }
         let plain_len = reader.number()?;
         let plain = reader.take(plain_len)?;
         let [state, other] = [reader.array()?, reader.array()?].map(u32::from_le_bytes);
-        let bytes = [plain, reader.0, &[0; 8]].concat();
-        Ok((Self { tokens, spans: all, bytes }, Decoder { state, other, word: plain_len, bit: 0 }))
-    }
-
-    /// Past the end of a damaged stream there are zeros.
-    #[inline(always)]
-    fn load<const N: usize>(&self, at: usize) -> [u8; N] {
-        self.bytes.get(at..).and_then(<[u8]>::first_chunk).map_or([0; N], |bytes| *bytes)
+        let words =
+            reader.0.as_chunks().0.iter().copied().map(u16::from_le_bytes).chain([0]).collect();
+        Ok((
+            Self { tokens, spans: all, plain: [plain, &[0; 8]].concat(), words },
+            Decoder { state, other, word: 0, bit: 0 },
+        ))
     }
 }
+
+/// For each token, its least number and its count of plain bits.
+static MEANINGS: [(u32, u32); 128] = {
+    let (mut all, mut token) = ([(0, 0); 128], 0);
+    while token < TOKENS {
+        all[token] = meaning(token as u32);
+        token += 1;
+    }
+    all
+};
 
 impl Decoder {
     #[inline(always)]
     pub fn next(&mut self, tables: &Tables, context: u32) -> u32 {
-        static MEANINGS: [(u32, u32); 256] = {
-            let (mut all, mut token) = ([(0, 0); 256], 0);
-            while token < TOKENS {
-                all[token] = meaning(token as u32);
-                token += 1;
+        let token = self.token(tables, context);
+        self.number(tables, token)
+    }
+
+    /// Replaces each context by the next number, or by zero where there is a mark.
+    #[inline(never)]
+    pub fn read_row(&mut self, tables: &Tables, row: &mut [u32], marks: Option<&[bool]>) {
+        let mut decoder = *self;
+        match marks {
+            None => row.iter_mut().for_each(|place| *place = decoder.token(tables, *place)),
+            Some(marks) => {
+                for (place, mark) in row.iter_mut().zip(marks) {
+                    *place = if *mark { 0 } else { decoder.token(tables, *place) };
+                }
             }
-            all
-        };
+        }
+        if row.iter().fold(0, |any, token| any | token) >= SMALL {
+            row.iter_mut().for_each(|place| *place = decoder.number(tables, *place));
+        }
+        *self = decoder;
+    }
+
+    #[inline(always)]
+    fn token(&mut self, tables: &Tables, context: u32) -> u32 {
         let (context, slot) = (context as usize & 127, self.state & (TOTAL - 1));
-        let token = tables.tokens[context << PRECISION | slot as usize];
-        let span = tables.spans[context << 7 | usize::from(token & 127)];
-        let state = (span & 0xffff).wrapping_mul(self.state >> PRECISION).wrapping_add(slot).wrapping_sub(span >> 16);
-        let (is_low, word) = (state < LOW, u16::from_le_bytes(tables.load(self.word)));
-        self.word += 2 * usize::from(is_low);
+        let token = tables.tokens[context << PRECISION | slot as usize] & 127;
+        let span = tables.spans[context << 7 | usize::from(token)];
+        let state = (span & 0xffff)
+            .wrapping_mul(self.state >> PRECISION)
+            .wrapping_add(slot.wrapping_sub(span >> 16));
+        let (is_low, word) = (state < LOW, tables.words[self.word.min(tables.words.len() - 1)]);
+        self.word += usize::from(is_low);
         let state = std::hint::select_unpredictable(is_low, state << 16 | u32::from(word), state);
         (self.state, self.other) = (self.other, state);
+        token.into()
+    }
 
-        let (least, bits) = MEANINGS[usize::from(token)];
-        let plain = u64::from_le_bytes(tables.load((self.bit / 8) as usize)) >> (self.bit % 8);
+    #[inline(always)]
+    fn number(&mut self, tables: &Tables, token: u32) -> u32 {
+        let (least, bits) = MEANINGS[token as usize & 127];
+        // Past the end of a damaged stream there are zeros.
+        let bytes = tables.plain.get((self.bit / 8) as usize..).and_then(<[u8]>::first_chunk);
+        let plain = bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes)) >> (self.bit % 8);
         self.bit += u64::from(bits);
         least | plain as u32 & ((1 << bits) - 1)
     }

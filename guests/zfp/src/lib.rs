@@ -2,7 +2,9 @@
 //!
 //! The stream is the mode's number, its parameter as an f64, and then zfp's own with no header.
 
-use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Number, Options, Result, Stage};
+use h5zwasm_sdk::{
+    Block, Compressor, Element, Error, Info, Layout, Number, Options, Result, Stage,
+};
 use zfp_rs::types::ZfpScalar;
 use zfp_rs::{ZfpBitStream, ZfpConfig, ZfpField, ZfpFieldMut, ZfpStreamAlignment};
 
@@ -29,11 +31,14 @@ const PRECISION: u8 = 3;
 
 impl Settings {
     fn mode(&self) -> Result<(u8, f64)> {
-        let parameters = [self.reversible.then_some(0.0), self.abs, self.rate, self.precision.map(Into::into)];
+        let parameters =
+            [self.reversible.then_some(0.0), self.abs, self.rate, self.precision.map(Into::into)];
         let mut given = (REVERSIBLE..).zip(parameters).filter_map(|(mode, it)| Some((mode, it?)));
         match (given.next(), given.next()) {
             (mode, None) => Ok(mode.unwrap_or((REVERSIBLE, 0.0))),
-            _ => Err(Error::bad_option("it takes one of `abs`, `rel`, `rate`, `precision` and `reversible`")),
+            _ => Err(Error::bad_option(
+                "it takes one of `abs`, `rel`, `rate`, `precision` and `reversible`",
+            )),
         }
     }
 }
@@ -68,7 +73,9 @@ impl Compressor for Zfp {
         let stage = Stage::default().block_size(1 << 20);
         match (mode.0, input.element) {
             (REVERSIBLE, _) => Ok(stage),
-            (_, Element::I32 | Element::I64) => Err(Error::unsupported("it takes integers only without loss; try `quant`")),
+            (_, Element::I32 | Element::I64) => {
+                Err(Error::unsupported("it takes integers only without loss; try `quant`"))
+            }
             (ACCURACY, _) => Ok(stage.with_trait("error-bounded")),
             _ => Ok(stage.with_trait("lossy")),
         }
@@ -79,7 +86,8 @@ impl Compressor for Zfp {
     }
 
     fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
-        let (&[mode, ref parameter @ ..], rest) = stream.split_first_chunk::<9>().ok_or(Error::corrupt("the stream is too short"))?;
+        let (&[mode, ref parameter @ ..], rest) =
+            stream.split_first_chunk::<9>().ok_or(Error::corrupt("the stream is too short"))?;
         with_type!(output.element, decode((mode, f64::from_le_bytes(*parameter)), output, rest))
     }
 }
@@ -99,7 +107,8 @@ fn config<T: ZfpScalar>((mode, parameter): (u8, f64), layout: &Layout) -> Result
         ACCURACY => Ok(ZfpConfig::fixed_accuracy(parameter)),
         RATE => {
             let rank = rank.try_into().map_err(Error::unsupported)?;
-            ZfpConfig::fixed_rate(parameter, T::SCALAR_TYPE, rank, ZfpStreamAlignment::Unaligned).map_err(Error::bad_option)
+            ZfpConfig::fixed_rate(parameter, T::SCALAR_TYPE, rank, ZfpStreamAlignment::Unaligned)
+                .map_err(Error::bad_option)
         }
         PRECISION => Ok(ZfpConfig::fixed_precision(parameter as u32)),
         _ => Err(Error::corrupt("its mode is unknown")),
@@ -111,10 +120,13 @@ fn encode<T: ZfpScalar + Number>(mode: (u8, f64), block: &Block) -> Result<Vec<u
     let values = block.values::<T>()?;
     // In these modes the host hides nothing, and zfp would spoil a NaN's neighbours too.
     if matches!(mode.0, RATE | PRECISION) && !is_finite(block) {
-        return Err(Error::unsupported("`rate` and `precision` can't keep NaN or infinities; use `abs`"));
+        return Err(Error::unsupported(
+            "`rate` and `precision` can't keep NaN or infinities; use `abs`",
+        ));
     }
     let field = ZfpField::new(values, dims).map_err(Error::failed)?;
-    let room = config.maximum_size(T::SCALAR_TYPE, dims).ok_or(Error::failed("the block is too large"))?;
+    let room =
+        config.maximum_size(T::SCALAR_TYPE, dims).ok_or(Error::failed("the block is too large"))?;
     let mut bits = ZfpBitStream::new(room).map_err(Error::failed)?;
     bits.compress(&config, &field).map_err(Error::failed)?;
     Ok([&[mode.0][..], &mode.1.to_le_bytes(), bits.as_bytes()].concat())
@@ -129,8 +141,10 @@ fn is_finite(block: &Block) -> bool {
 }
 
 fn decode<T: ZfpScalar + Number>(mode: (u8, f64), output: &Layout, stream: &[u8]) -> Result<Block> {
-    let (config, mut block) = (config::<T>(mode, output).map_err(Error::corrupt)?, Block::zeroed(output));
-    let mut field = ZfpFieldMut::new(block.values_mut::<T>()?, dims(output)).map_err(Error::failed)?;
+    let (config, mut block) =
+        (config::<T>(mode, output).map_err(Error::corrupt)?, Block::zeroed(output));
+    let mut field =
+        ZfpFieldMut::new(block.values_mut::<T>()?, dims(output)).map_err(Error::failed)?;
     let mut bits = ZfpBitStream::from_bytes(stream).map_err(Error::failed)?;
     bits.decompress(&config, &mut field).map_err(Error::corrupt)?;
     Ok(block)

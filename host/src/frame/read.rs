@@ -1,8 +1,8 @@
 //! From untrusted bytes to a frame whose every length has been checked.
 
 use super::{
-    Block, CONSTANT, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION, flag,
-    max_stream_len,
+    Block, CONSTANT, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION,
+    flag, max_stream_len,
 };
 use crate::guard::Grid;
 use crate::memory::Bytes;
@@ -50,10 +50,12 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     };
     cut.check(&layout)?;
     let decoded_checksum = has(flag::DECODED_CHECKSUM).then(|| reader.word()).transpose()?;
-    let [trailer, patches, step] = if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 3] };
+    let [trailer, patches, step] =
+        if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 3] };
     let (trailer, mut patches) = (trailer.unwrap_or_default(), patches.map(Reader::new));
     let grid = |bytes: &[u8]| {
-        let step = bytes.try_into().map(f64::from_le_bytes).ok().filter(|it| it.is_normal() && *it > 0.0);
+        let step =
+            bytes.try_into().map(f64::from_le_bytes).ok().filter(|it| it.is_normal() && *it > 0.0);
         step.map(|step| Grid { step }).ok_or_else(|| Error::corrupt("its grid has no valid step"))
     };
     let grid = step.map(grid).transpose()?;

@@ -95,7 +95,7 @@ impl<'a> Frame<'a> {
             self.blocks.iter().for_each(|block| put_string(&mut patches, &block.patches));
         }
         let step: Vec<u8> = self.grid.iter().flat_map(|grid| grid.step.to_le_bytes()).collect();
-let sections = [(TRAILER_TAG, self.trailer), (PATCHES_TAG, &patches), (GRID_TAG, &step)];
+        let sections = [(TRAILER_TAG, self.trailer), (PATCHES_TAG, &patches), (GRID_TAG, &step)];
         let sections = sections.iter().filter(|(_, bytes)| !bytes.is_empty());
         if let count @ 1.. = sections.clone().count() {
             head[1] |= flag::SECTIONS;

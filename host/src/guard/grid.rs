@@ -15,7 +15,9 @@ impl Grid {
     pub fn new(element: Element, abs: f64) -> Self {
         let is_float = matches!(element, Element::F16 | Element::F32 | Element::F64);
         // With 7 significant bits, its multiples need no rounding, which could break the bound.
-        let short = |step: f64| f64::from_bits(step.min(f64::MAX).to_bits() >> 46 << 46).max(f64::MIN_POSITIVE);
+        let short = |step: f64| {
+            f64::from_bits(step.min(f64::MAX).to_bits() >> 46 << 46).max(f64::MIN_POSITIVE)
+        };
         Self { step: if is_float { short(2.0 * abs) } else { 2.0 * abs.min(1e15).floor() + 1.0 } }
     }
 

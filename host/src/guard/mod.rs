@@ -53,7 +53,7 @@ impl Guard<'_> {
         }, else Ok(Bytes::Borrowed(block)))
     }
 
-        /// The block with each value on the grid, if that keeps the bound and it would stay there.
+    /// The block with each value on the grid, if that keeps the bound and it would stay there.
     pub fn snapped(&self, grid: Grid, block: &[u8]) -> Result<Buffer> {
         let mut snapped = Buffer::copy_of(block)?;
         with_number!(self.element, T => {

@@ -93,7 +93,9 @@ impl Chain<'_> {
         let inspect = |back: &[u8]| match check {
             Check::Same if back != data => Err(Error::failed("its output decodes to other data")),
             Check::Bound(guard) if let Some(at) = guard.first_miss(data, back) => {
-                Err(Error::failed(format_args!("it claims to guard itself, and breaks the bound at element {at}")))
+                Err(Error::failed(format_args!(
+                    "it claims to guard itself, and breaks the bound at element {at}"
+                )))
             }
             Check::Keep(kept) => Buffer::copy_of(back).map(|back| **kept = back),
             _ => Ok(()),

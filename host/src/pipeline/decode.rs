@@ -93,7 +93,7 @@ impl<'a> Opened<'a> {
 
         let failure = OnceLock::new();
         let swap = pipeline.contents.swapped_size();
-let checksums = pipeline.runtime.0.pool.map(&share, jobs, |(block, place)| {
+        let checksums = pipeline.runtime.0.pool.map(&share, jobs, |(block, place)| {
             if failure.get().is_some() {
                 return None;
             }

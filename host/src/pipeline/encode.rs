@@ -72,7 +72,8 @@ pub(super) fn chunk<'a>(
     let (blocks, checksums): (_, Vec<u32>) =
         pipeline.runtime.0.pool.map(share, jobs, encode_block).into_iter().unzip();
 
-    let predictable = plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded && !plan.is_self_guarding());
+    let predictable =
+        plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded && !plan.is_self_guarding());
     let grid = plan.and_then(Plan::grid);
     let decoded_checksum = predictable.then(|| checksum_of_blocks(checksums));
     (Frame { layout, cut, blocks, trailer, grid, decoded_checksum }, lock(&failure).take())
@@ -97,7 +98,11 @@ impl<'a> Encoder<'a> {
             Fidelity::Exact | Fidelity::Unbounded => None,
             Fidelity::Abs(abs) => {
                 if let Some(grid) = plan.grid() {
-                    options = Cow::Owned(options::with_abs(&options, first.compressor.info(), grid.slack()));
+                    options = Cow::Owned(options::with_abs(
+                        &options,
+                        first.compressor.info(),
+                        grid.slack(),
+                    ));
                 }
                 Some(guard(abs))
             }

@@ -129,7 +129,9 @@ impl Pipeline {
         let plan = self.backoff.may_try().then(|| self.plan_for(&layout));
         let usable = plan.as_ref().and_then(|plan| plan.as_deref().ok());
         let is_root = self.place.path.is_empty();
-        if let Some(plan) = usable.filter(|plan| is_root && !plan.is_rewrite_stable() && self.has_decoded.load(Relaxed)) {
+        if let Some(plan) = usable
+            .filter(|plan| is_root && !plan.is_rewrite_stable() && self.has_decoded.load(Relaxed))
+        {
             self.warn_of_rewrites(plan);
         }
         let (frame, failure) = encode::chunk(self, &share, usable, layout, chunk);
@@ -217,7 +219,7 @@ impl Pipeline {
     }
 
     fn warn_of_rewrites(&self, plan: &Plan) {
-                let spec = &self.spec;
+        let spec = &self.spec;
         let remedy = match plan.fidelity {
             Fidelity::Abs(_) => "add `stable=true`",
             Fidelity::Rel(_) if plan.first_stage_is("rewrite-stable") => "use `abs`",
@@ -229,7 +231,7 @@ impl Pipeline {
              encodes a partly written chunk again with each write, and each time adds to the \
              error. Write whole chunks, or {remedy}"
         );
-log::warn_once(&format!("rewrite {spec}"), message);
+        log::warn_once(&format!("rewrite {spec}"), message);
     }
 
     fn warn(&self, error: &Error) {

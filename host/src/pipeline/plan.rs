@@ -47,7 +47,14 @@ pub(crate) fn bind(
         };
         let mut options = bound.guest;
         options.extend(fill.clone().map(|fill| ("host:fill".into(), Value::Bytes(fill))));
-        Ok(Stage { compressor, options, rel: bound.rel, stable: bound.stable, names_fill: bound.fill.is_some(), fill })
+        Ok(Stage {
+            compressor,
+            options,
+            rel: bound.rel,
+            stable: bound.stable,
+            names_fill: bound.fill.is_some(),
+            fill,
+        })
     };
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
@@ -100,12 +107,15 @@ impl Plan {
     /// The grid that the host must keep, if the compressor has none of its own.
     pub fn grid(&self) -> Option<Grid> {
         let Fidelity::Abs(abs) = self.fidelity else { return None };
-        (self.stages[0].stable && !self.first_stage_is("rewrite-stable")).then(|| Grid::new(self.layout.element(), abs))
+        (self.stages[0].stable && !self.first_stage_is("rewrite-stable"))
+            .then(|| Grid::new(self.layout.element(), abs))
     }
 
     /// Whether the bound is left to the compressor, so that the host doesn't know what it decodes.
     pub fn is_self_guarding(&self) -> bool {
-        matches!(self.fidelity, Fidelity::Abs(_) | Fidelity::Rel(_)) && self.grid().is_none() && self.first_stage_is("self-guarding")
+        matches!(self.fidelity, Fidelity::Abs(_) | Fidelity::Rel(_))
+            && self.grid().is_none()
+            && self.first_stage_is("self-guarding")
     }
 
     pub fn first_stage_is(&self, name: &str) -> bool {

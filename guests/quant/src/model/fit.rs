@@ -21,13 +21,21 @@ pub fn fit(grid: &Grid, indices: &[u32], exact: &[bool]) -> Weights {
     // A sum must hold the step from the base, and at the start of a row the base is zero. A rare
     // overflow there or anywhere costs some bits, and nothing else.
     let step = |pair: (&u32, &u32)| (pair.0.wrapping_sub(*pair.1) as i32).unsigned_abs();
-    let steps = indices.iter().skip(grid.lane).zip(indices).step_by((indices.len() / 512) | 1).map(step);
-    let starts = grid.rows().step_by((grid.depth * grid.height / 16) | 1).map(|row| step((&indices[row.start], &0)));
-    let largest = steps.chain(starts.take(if grid.width < 1024 { 99 } else { 0 })).max().unwrap_or(0);
+    let steps =
+        indices.iter().skip(grid.lane).zip(indices).step_by((indices.len() / 512) | 1).map(step);
+    let starts = grid
+        .rows()
+        .step_by((grid.depth * grid.height / 16) | 1)
+        .map(|row| step((&indices[row.start], &0)));
+    let largest =
+        steps.chain(starts.take(if grid.width < 1024 { 99 } else { 0 })).max().unwrap_or(0);
     let shift = largest.leading_zeros().saturating_sub(2).clamp(1, FINEST_SHIFT);
     let fixed = |weight: f64| (weight * f64::from(1 << shift)).round() as i32 as u32;
     // With so few bits, weights would do worse than the Lorenzo predictor.
-    Weights { shift, classes: solutions.map(|weights| weights.filter(|_| shift >= 5).map(|it| it.map(fixed))) }
+    Weights {
+        shift,
+        classes: solutions.map(|weights| weights.filter(|_| shift >= 5).map(|it| it.map(fixed))),
+    }
 }
 
 fn sample(grid: &Grid, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f32; COLUMNS]> {
@@ -37,7 +45,8 @@ fn sample(grid: &Grid, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f3
     let distances = TAPS.map(|tap| grid.distance(first, tap).unwrap_or(grid.lane));
     for number in 0..(places / 24).clamp(MIN_PLACES, MAX_SAMPLES) as u64 {
         // The golden ratio spreads the samples, and falls in with no shape.
-        let place = ((number.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * places as u64 >> 32) as usize;
+        let place =
+            ((number.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * places as u64 >> 32) as usize;
         let at = rows[place / inner.len()].start + inner.start + place % inner.len();
         if exact.get(at) != Some(&true) {
             let (base, mut sample) = (indices[at - grid.lane], [0.0; COLUMNS]);
@@ -57,12 +66,16 @@ fn solve(samples: &[[f32; COLUMNS]]) -> [f64; UNKNOWNS] {
     for sample in samples {
         let sample = sample.map(f64::from);
         let [far_left, above, above_left, _, above_far_left, ..] = sample;
-        let bend = (above_left - above_far_left + far_left).abs() + (sample[5] - sample[6] - above + above_left).abs();
+        let bend = (above_left - above_far_left + far_left).abs()
+            + (sample[5] - sample[6] - above + above_left).abs();
         let miss = (sample[UNKNOWNS] - above + above_left).abs();
         let scale = 1.0 / (2.0 + 0.5 * bend + 0.25 * miss).powi(2);
         for (index, row) in matrix.iter_mut().enumerate() {
             let (factor, from) = (scale * sample[index], index & !1);
-            row[from..].iter_mut().zip(&sample[from..]).for_each(|(sum, value)| *sum += factor * value);
+            row[from..]
+                .iter_mut()
+                .zip(&sample[from..])
+                .for_each(|(sum, value)| *sum += factor * value);
         }
     }
     // Gaussian elimination on the upper triangle. The ridge keeps missing taps at zero.
@@ -71,12 +84,16 @@ fn solve(samples: &[[f32; COLUMNS]]) -> [f64; UNKNOWNS] {
         let known = matrix[pivot];
         for (index, row) in matrix.iter_mut().enumerate().skip(pivot + 1) {
             let factor = known[index] / known[pivot];
-            row[index..].iter_mut().zip(&known[index..]).for_each(|(it, known)| *it -= factor * known);
+            row[index..]
+                .iter_mut()
+                .zip(&known[index..])
+                .for_each(|(it, known)| *it -= factor * known);
         }
     }
     let mut weights = [0.0; UNKNOWNS];
     for (index, row) in matrix.iter().enumerate().rev() {
-        let rest: f64 = row[index + 1..].iter().zip(&weights[index + 1..]).map(|(a, b)| a * b).sum();
+        let rest: f64 =
+            row[index + 1..].iter().zip(&weights[index + 1..]).map(|(a, b)| a * b).sum();
         weights[index] = ((row[UNKNOWNS] - rest) / row[index]).clamp(-64.0, 64.0);
     }
     weights

@@ -1,5 +1,6 @@
-//! Level 1: each index is predicted from its neighbours, with weights that are fitted to the block.
-//! The error is coded in a context of how large the errors around it were.
+//! Levels 1 and 2: each index is predicted from its neighbours, with weights that are fitted to the block.
+//! The error is coded in a context of how large the errors around it were. At level 1 those of its
+//! own row don't count, so that a row's errors decode in one go, ahead of its predictions.
 //!
 //! All that the decoder repeats is done in integers that wrap, so any weights give the data back.
 
@@ -11,43 +12,60 @@ use h5zwasm_sdk::Result;
 
 use crate::bytes::{Reader, damaged};
 use crate::rans::{Decoder, Encoder, Tables};
-use stencil::{Grid, Row, Weights};
+use stencil::{Grid, Row, SLACK, Weights};
 
 /// An error counts as at most this in a context.
 const MAX_ERROR: u32 = 1 << 20;
 /// Below this level of errors, it matters where between two indices the prediction lies.
 const QUIET: u32 = 8;
 
-/// `exact` marks the places that need no coding, and is empty if there are none.
-pub fn encode(indices: &[u32], shape: &[usize], exact: &[bool]) -> Vec<u8> {
+/// `exact` marks the places that need no coding, and is empty if there are none. `thorough` is level 2.
+pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool], thorough: bool) -> Vec<u8> {
     let grid = Grid::new(shape);
-    let weights = fit::fit(&grid, indices, exact);
+    let weights = fit::fit(&grid, &indices, exact);
+    indices.extend([0; SLACK]);
+    let mut sums = vec![0_u32; grid.width + SLACK];
     let mut stream = Vec::new();
     weights.write(&mut stream);
 
     let (mut encoder, mut errors) = (Encoder::new(indices.len()), Errors::new(&grid));
-    let [mut sums, mut around, mut numbers, mut contexts] = [(); 4].map(|()| vec![0_u32; grid.width]);
+    let [mut around, mut numbers, mut contexts] = [(); 3].map(|()| vec![0_u32; grid.width]);
     for row in grid.rows() {
         let (lane, shift, here) = (grid.lane, weights.shift, &indices[row.start..][..grid.width]);
         // `sums` become predictions relative to the index on the left, and then `numbers` the errors.
-        weights.sum(&grid, row, indices, &mut sums, true);
+        weights.sum(&grid, row, &indices, &mut sums, true);
         numbers[..lane].copy_from_slice(&here[..lane]);
-        numbers[lane..].iter_mut().zip(here[lane..].iter().zip(here)).for_each(|(it, (a, b))| *it = a.minus(*b));
+        numbers[lane..]
+            .iter_mut()
+            .zip(here[lane..].iter().zip(here))
+            .for_each(|(it, (a, b))| *it = a.minus(*b));
         for (number, sum) in numbers.iter_mut().zip(&sums) {
             let (step, flip, _) = split(*sum, shift);
             *number = (number.minus(step) ^ flip).minus(flip).zigzag();
         }
-        let marks = exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
-        marks.into_iter().flatten().zip(&mut numbers).for_each(|(mark, number)| *number *= u32::from(!mark));
+        let marks =
+            exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
+        marks
+            .into_iter()
+            .flatten()
+            .zip(&mut numbers)
+            .for_each(|(mark, number)| *number *= u32::from(!mark));
 
         let own = errors.around(&grid, row, &mut around);
         own.iter_mut().zip(&numbers).for_each(|(error, number)| *error = MAX_ERROR.min(*number));
-        for (back, weight) in [(lane, 2), (2 * lane, 1)] {
-            around.iter_mut().skip(back).zip(&*own).for_each(|(sum, error)| *sum += weight * error);
-        }
-        for (place, (around, sum)) in contexts.iter_mut().zip(around.iter().zip(&sums)) {
-            let level = (((around + 1) as i32 as f32).to_bits() >> 22) - 2 * 127;
-            *place = context(level, split(*sum, shift).2);
+        if thorough {
+            for (back, weight) in [(lane, 2), (2 * lane, 1)] {
+                around
+                    .iter_mut()
+                    .skip(back)
+                    .zip(&*own)
+                    .for_each(|(sum, error)| *sum += weight * error);
+            }
+            for (place, (around, sum)) in contexts.iter_mut().zip(around.iter().zip(&sums)) {
+                *place = context(level(*around), split(*sum, shift).2);
+            }
+        } else {
+            contexts.iter_mut().zip(&around).for_each(|(place, around)| *place = level(*around));
         }
         let mut len = grid.width;
         if let Some(marks) = marks {
@@ -63,77 +81,142 @@ pub fn encode(indices: &[u32], shape: &[usize], exact: &[bool]) -> Vec<u8> {
     stream
 }
 
-pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec<u32>> {
+pub fn decode(
+    mut reader: Reader,
+    shape: &[usize],
+    exact: &[bool],
+    thorough: bool,
+) -> Result<Vec<u32>> {
     let grid = Grid::new(shape);
     let weights = Weights::read(&mut reader).ok_or_else(damaged)?;
     let (tables, mut decoder) = Tables::read(reader)?;
-    let (mut indices, mut errors) = (vec![0_u32; shape.iter().product()], Errors::new(&grid));
-    let [mut sums, mut around] = [(); 2].map(|()| vec![0_u32; grid.width]);
+    let count: usize = shape.iter().product();
+    let (mut indices, mut errors) = (vec![0_u32; count + SLACK], Errors::new(&grid));
+    let (mut sums, mut around) = (vec![0_u32; grid.width + SLACK], vec![0_u32; grid.width]);
     for row in grid.rows() {
         weights.sum(&grid, row, &indices, &mut sums, false);
         let own = errors.around(&grid, row, &mut around);
-        let marks = exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
+        let marks =
+            exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
         let before = row.start.checked_sub(1).map_or(0, |at| indices[at]);
-        let line = Line { tables: &tables, sums: &sums, around: &around, shift: weights.shift, in_row: weights.in_row(row) };
+        if !thorough {
+            around.iter_mut().for_each(|around| *around = level(*around));
+            decoder.read_row(&tables, &mut around, marks);
+        }
+        let line =
+            Line { sums: &sums, clues: &around, shift: weights.shift, in_row: weights.in_row(row) };
         let here = &mut indices[row.start..][..grid.width];
-        decoder = match marks {
-            None if grid.lane == 1 && grid.width > 3 => line.decode_plain(decoder, here, own),
-            _ => line.decode(decoder, grid.lane, here, own, (marks, before)),
-        };
+        if thorough {
+            decoder =
+                line.rebuild(decoder, read_error(&tables), grid.lane, (here, own), (marks, before));
+        } else {
+            line.rebuild(
+                (),
+                |_: &mut (), number, _, _| number,
+                grid.lane,
+                (here, own),
+                (marks, before),
+            );
+        }
     }
+    indices.truncate(count);
     Ok(indices)
 }
 
 /// What is known of a row before its first index is.
 struct Line<'a> {
-    tables: &'a Tables,
     sums: &'a [u32],
-    around: &'a [u32],
+    /// For each place, what its error is found from.
+    clues: &'a [u32],
     shift: u32,
     /// The weights of the two indices on the left.
     in_row: [u32; 2],
 }
 
+/// Finds an error from a place's clue, the two errors on its left, and its prediction's offset.
+trait Source<S>: Fn(&mut S, u32, [u32; 2], u32) -> u32 {}
+impl<S, F: Fn(&mut S, u32, [u32; 2], u32) -> u32> Source<S> for F {}
+
+/// At level 2 the clue is the sum of the errors around.
+fn read_error(tables: &Tables) -> impl Source<Decoder> {
+    move |decoder: &mut Decoder, around: u32, errors: [u32; 2], offset: u32| {
+        // Twice the sum has a second bit, even if the sum is 1.
+        let twice = 2 * (around + 1 + errors[1]) + 4 * errors[0];
+        let top = (twice | 2).ilog2() - 1;
+        decoder.next(tables, context(2 * top + (twice >> top & 1), offset))
+    }
+}
+
 impl Line<'_> {
     /// The index and its error. `left` has the two indices before it, and `errors` theirs.
     #[inline(always)]
-    fn one(&self, decoder: &mut Decoder, (sum, around): (u32, u32), weights: [u32; 2], left: [u32; 2], errors: [u32; 2]) -> (u32, u32) {
+    fn one<S>(
+        &self,
+        (state, source): (&mut S, &impl Source<S>),
+        (sum, clue): (u32, u32),
+        weights: [u32; 2],
+        left: [u32; 2],
+        errors: [u32; 2],
+    ) -> (u32, u32) {
         let sum = sum.plus(weights[1].wrapping_mul(left[1])).plus(weights[0].wrapping_mul(left[0]));
         let (step, flip, offset) = split(sum, self.shift);
-        // Twice this has a second bit, even if this is 1.
-        let twice = 2 * (around + 1 + errors[1]) + 4 * errors[0];
-        let top = (twice | 2).ilog2() - 1;
-        let number = decoder.next(self.tables, context(2 * top + (twice >> top & 1), offset));
+        let number = source(state, clue, errors, offset);
         (left[0].plus(step).plus((number.unzigzag() ^ flip).minus(flip)), number.min(MAX_ERROR))
     }
 
-    /// Any row. An exact place repeats the index before it, which for the first is `before`.
-    fn decode(&self, mut decoder: Decoder, lane: usize, here: &mut [u32], errors: &mut [u32], (marks, mut before): (Option<&[bool]>, u32)) -> Decoder {
-        for at in 0..here.len() {
+    /// Fills in a row. An exact place repeats the index before it, which for the first is `before`.
+    #[inline(never)]
+    fn rebuild<S>(
+        &self,
+        mut state: S,
+        source: impl Source<S>,
+        lane: usize,
+        (here, errors): (&mut [u32], &mut [u32]),
+        (marks, mut before): (Option<&[bool]>, u32),
+    ) -> S {
+        let len = here.len();
+        if marks.is_none() && lane == 1 && len > 3 {
+            // The usual row, with all that passes from index to index in registers.
+            let (mut left, mut recent) = ([0; 2], [0; 2]);
+            for (places, weights) in
+                [(0..2, [0; 2]), (2..len - 1, self.in_row), (len - 1..len, [0; 2])]
+            {
+                let known = self.sums[places.clone()].iter().zip(&self.clues[places.clone()]);
+                for ((index, error), (sum, clue)) in
+                    here[places.clone()].iter_mut().zip(&mut errors[places]).zip(known)
+                {
+                    (*index, *error) =
+                        self.one((&mut state, &source), (*sum, *clue), weights, left, recent);
+                    (left, recent) = ([*index, left[0]], [*error, recent[0]]);
+                }
+            }
+            return state;
+        }
+        for at in 0..len {
             (here[at], errors[at]) = if marks.is_some_and(|marks| marks[at]) {
                 (before, 0)
             } else {
-                let back = |all: &[u32]| [lane, 2 * lane].map(|back| all.get(at.wrapping_sub(back)).map_or(0, |it| *it));
-                let weights = if at >= 2 * lane && at + lane < here.len() { self.in_row } else { [0; 2] };
-                self.one(&mut decoder, (self.sums[at], self.around[at]), weights, back(here), back(errors))
+                let back = |all: &[u32]| {
+                    [lane, 2 * lane].map(|back| all.get(at.wrapping_sub(back)).map_or(0, |it| *it))
+                };
+                let weights = if at >= 2 * lane && at + lane < len { self.in_row } else { [0; 2] };
+                self.one(
+                    (&mut state, &source),
+                    (self.sums[at], self.clues[at]),
+                    weights,
+                    back(here),
+                    back(errors),
+                )
             };
             before = here[at];
         }
-        decoder
+        state
     }
+}
 
-    /// The same for the usual row, with all that passes from index to index in registers.
-    fn decode_plain(&self, mut decoder: Decoder, here: &mut [u32], errors: &mut [u32]) -> Decoder {
-        let (mut left, mut recent, len) = ([0; 2], [0; 2], here.len());
-        for (places, weights) in [(0..2, [0; 2]), (2..len - 1, self.in_row), (len - 1..len, [0; 2])] {
-            let known = self.sums[places.clone()].iter().zip(&self.around[places.clone()]);
-            for ((index, error), (sum, around)) in here[places.clone()].iter_mut().zip(&mut errors[places]).zip(known) {
-                (*index, *error) = self.one(&mut decoder, (*sum, *around), weights, left, recent);
-                (left, recent) = ([*index, left[0]], [*error, recent[0]]);
-            }
-        }
-        decoder
-    }
+/// Twice the logarithm of one more than a sum of errors. SIMD finds that in a float's bits.
+fn level(errors: u32) -> u32 {
+    (((errors + 1) as i32 as f32).to_bits() >> 22) - 2 * 127
 }
 
 /// From a sum in fixed point: the nearest whole step, all ones if the sum lies above that, and
@@ -158,7 +241,12 @@ struct Errors {
 impl Errors {
     fn new(grid: &Grid) -> Self {
         // A block of one plane needs only the row before.
-        Self { plane: vec![0; grid.width * if grid.depth > 1 { grid.height } else { grid.height.min(2) }] }
+        Self {
+            plane: vec![
+                0;
+                grid.width * if grid.depth > 1 { grid.height } else { grid.height.min(2) }
+            ],
+        }
     }
 
     /// Sums up the errors around each place of a row, but for those in the row itself. Returns the

@@ -1,5 +1,8 @@
 //! Which neighbours predict an index, and their weighted sum.
 
+use std::arch::wasm32::{i32x4_add, i32x4_mul, u32x4_splat};
+
+use bytemuck::cast;
 use h5zwasm_predict::{Word, extents};
 
 use crate::bytes::{Reader, put_number};
@@ -24,6 +27,8 @@ pub struct Row {
     pub class: usize,
 }
 
+/// The sums and the indices need so many spare places at their end, for SIMD.
+pub const SLACK: usize = 3;
 pub const CLASSES: usize = 12;
 
 /// Steps back along z, y and x. The first is the base, whose weight makes all add up to zero.
@@ -38,7 +43,9 @@ pub const TAPS: [[isize; 3]; 22] = [
 impl Grid {
     pub fn new(shape: &[usize]) -> Self {
         match extents(shape) {
-            [lane, width, height, depth] if lane <= MAX_LANE && width > 1 => Self { depth, height, width: lane * width, lane },
+            [lane, width, height, depth] if lane <= MAX_LANE && width > 1 => {
+                Self { depth, height, width: lane * width, lane }
+            }
             [width, height, depth, more] => Self { depth: depth * more, height, width, lane: 1 },
         }
     }
@@ -59,8 +66,11 @@ impl Grid {
 
     /// How far back a neighbour lies, if the row has it.
     pub fn distance(&self, row: Row, [z, y, x]: [isize; 3]) -> Option<usize> {
-        let exists = z <= row.z as isize && (0..self.height as isize).contains(&(row.y as isize - y));
-        exists.then(|| ((z * self.height as isize + y) * self.width as isize + x * self.lane as isize) as usize)
+        let exists =
+            z <= row.z as isize && (0..self.height as isize).contains(&(row.y as isize - y));
+        exists.then(|| {
+            ((z * self.height as isize + y) * self.width as isize + x * self.lane as isize) as usize
+        })
     }
 }
 
@@ -74,12 +84,20 @@ pub struct Weights {
 impl Weights {
     pub fn write(&self, out: &mut Vec<u8>) {
         out.push(self.shift as u8);
-        put_number(out, self.classes.iter().rev().fold(0, |set, class| set << 1 | usize::from(class.is_some())));
-        self.classes.iter().flatten().flatten().for_each(|weight| put_number(out, weight.zigzag() as usize));
+        put_number(
+            out,
+            self.classes.iter().rev().fold(0, |set, class| set << 1 | usize::from(class.is_some())),
+        );
+        self.classes
+            .iter()
+            .flatten()
+            .flatten()
+            .for_each(|weight| put_number(out, weight.zigzag() as usize));
     }
 
     pub fn read(reader: &mut Reader) -> Option<Self> {
-        let (shift, set) = (reader.byte().ok().filter(|shift| (1..=16).contains(shift))?, reader.number().ok()?);
+        let (shift, set) =
+            (reader.byte().ok().filter(|shift| (1..=16).contains(shift))?, reader.number().ok()?);
         let mut classes = [None; CLASSES];
         for class in (0..CLASSES).filter(|class| set >> class & 1 != 0) {
             for weight in classes[class].insert([0; TAPS.len() - 1]) {
@@ -91,7 +109,9 @@ impl Weights {
 
     /// The weights of the base, and of the place before that.
     pub fn in_row(&self, row: Row) -> [u32; 2] {
-        self.classes[row.class].map_or([0; 2], |weights| [weights.iter().fold(0, |sum, weight| sum.minus(*weight)), weights[0]])
+        self.classes[row.class].map_or([0; 2], |weights| {
+            [weights.iter().fold(0, |sum, weight| sum.minus(*weight)), weights[0]]
+        })
     }
 
     /// For each place of a row, how far above the index on its left the prediction lies, in fixed
@@ -101,33 +121,49 @@ impl Weights {
             return self.lorenzo(grid, row, indices, sums, 0..grid.width);
         };
         let inner = grid.inner();
-        self.lorenzo(grid, row, indices, sums, 0..inner.start);
-        self.lorenzo(grid, row, indices, sums, inner.end..grid.width);
-
-        let (first, sums) = (row.start + inner.start, &mut sums[inner]);
-        let (mut terms, mut count) = ([(0, &indices[..sums.len()]); TAPS.len() + 3], 0);
-        let all = [self.in_row(row)[0]].into_iter().chain(*weights).zip(TAPS).skip(if whole { 0 } else { 2 });
-        for (weight, tap) in all.filter(|(weight, _)| *weight != 0 && !sums.is_empty()) {
+        let (first, len) = (row.start + inner.start, inner.len().div_ceil(4));
+        let vectors = |start: usize| &indices[start..][..4 * len].as_chunks::<4>().0[..len];
+        let (mut terms, mut count) = ([(u32x4_splat(0), vectors(0)); TAPS.len() + 3], 0);
+        let all = [self.in_row(row)[0]].into_iter().chain(*weights).zip(TAPS).skip(if whole {
+            0
+        } else {
+            2
+        });
+        for (weight, tap) in all.filter(|(weight, _)| *weight != 0 && len > 0) {
             if let Some(distance) = grid.distance(row, tap) {
-                terms[count] = (weight, &indices[first - distance..][..sums.len()]);
+                terms[count] = (u32x4_splat(weight), vectors(first - distance));
                 count += 1;
             }
         }
-        sums.fill(0);
+        let out = &mut sums[inner.start..].as_chunks_mut::<4>().0[..len];
+        out.fill([0; 4]);
         for &[a, b, c, d] in terms[..count.next_multiple_of(4)].as_chunks().0 {
             let values = a.1.iter().zip(b.1).zip(c.1.iter().zip(d.1));
-            for (sum, ((w, x), (y, z))) in sums.iter_mut().zip(values) {
-                let pair = a.0.wrapping_mul(*w).plus(b.0.wrapping_mul(*x));
-                *sum = sum.plus(pair).plus(c.0.wrapping_mul(*y).plus(d.0.wrapping_mul(*z)));
+            for (sum, ((w, x), (y, z))) in out.iter_mut().zip(values) {
+                let term = |weight, values: &[u32; 4]| i32x4_mul(weight, cast(*values));
+                let pairs =
+                    [i32x4_add(term(a.0, w), term(b.0, x)), i32x4_add(term(c.0, y), term(d.0, z))];
+                *sum = cast(i32x4_add(i32x4_add(pairs[0], pairs[1]), cast(*sum)));
             }
         }
+        self.lorenzo(grid, row, indices, sums, 0..inner.start);
+        self.lorenzo(grid, row, indices, sums, inner.end..grid.width);
     }
 
     /// The Lorenzo predictor, on as many axes as each place has neighbours along.
-    fn lorenzo(&self, grid: &Grid, row: Row, indices: &[u32], sums: &mut [u32], places: std::ops::Range<usize>) {
-        let [above, beneath, both] = [[0, 1, 0], [1, 0, 0], [1, 1, 0]].map(|tap| grid.distance(row, tap));
+    fn lorenzo(
+        &self,
+        grid: &Grid,
+        row: Row,
+        indices: &[u32],
+        sums: &mut [u32],
+        places: std::ops::Range<usize>,
+    ) {
+        let [above, beneath, both] =
+            [[0, 1, 0], [1, 0, 0], [1, 1, 0]].map(|tap| grid.distance(row, tap));
         let across = |at: usize| {
-            let back = |distance: Option<usize>| distance.map_or(0, |it| indices[row.start + at - it]);
+            let back =
+                |distance: Option<usize>| distance.map_or(0, |it| indices[row.start + at - it]);
             back(above).plus(back(beneath)).minus(back(both))
         };
         for at in places {

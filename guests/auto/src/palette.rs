@@ -1,0 +1,82 @@
+//! Replacing a block's few distinct values by their ranks, which closes the gaps between them.
+
+use h5zwasm_predict::{Word, with_word};
+use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
+
+const MAX_VALUES: usize = 4096;
+const SLOTS: usize = 4 * MAX_VALUES;
+
+/// The ranks, and the values in order as bytes. None if there are too many, or hardly any gaps.
+pub fn rank(block: &Block) -> Result<Option<(Block, Vec<u8>)>> {
+    let Layout { element, shape } = block.layout();
+    if !Element::NUMBERS.contains(element) || element.size() == 1 {
+        return Ok(None);
+    }
+    let found =
+        with_word!(element.size(), W => rank_words(block.values::<W>()?, *element), else None);
+    let Some((ranks, values)) = found else { return Ok(None) };
+    let ranks = match ranks_layout(block.layout(), values.len() / element.size()) {
+        narrow if narrow.element == Element::U8 => {
+            Block::from_bytes(&narrow, ranks.iter().map(|rank| *rank as u8).collect())
+        }
+        _ => Block::from_values(shape.clone(), &ranks),
+    };
+    Ok(Some((ranks?, values)))
+}
+
+pub fn ranks_layout(layout: &Layout, values: usize) -> Layout {
+    Layout {
+        element: if values <= 256 { Element::U8 } else { Element::U16 },
+        shape: layout.shape.clone(),
+    }
+}
+
+fn rank_words<W: Word>(words: &[W], element: Element) -> Option<(Vec<u16>, Vec<u8>)> {
+    // Each value is stored once besides, so it must recur often.
+    let limit = MAX_VALUES.min(words.len() / 32);
+    let (mut table, mut used) = (vec![None::<u64>; SLOTS], Vec::new());
+    let mut slots = Vec::with_capacity(words.len());
+    for word in words.iter().map(|word| (*word).into()) {
+        let mut slot = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize;
+        while table[slot] != Some(word) {
+            match table[slot] {
+                Some(_) => slot = (slot + 1) % SLOTS,
+                None if used.len() == limit => return None,
+                None => {
+                    table[slot] = Some(word);
+                    used.push((W::wrap(word), slot));
+                }
+            }
+        }
+        slots.push(slot as u16);
+    }
+    let top = W::wrap(u64::from(!element.name().starts_with('u')) << (W::BITS - 1));
+    let key = |word: W| -> u64 {
+        (if element.name().starts_with('f') { word.ordered() } else { word } ^ top).into()
+    };
+    used.sort_by_cached_key(|(word, _)| key(*word));
+    if key(used.last()?.0) - key(used[0].0) < used.len() as u64 * 5 / 4 {
+        return None;
+    }
+    let mut ranks = vec![0; SLOTS];
+    (0..).zip(&used).for_each(|(rank, (_, slot))| ranks[*slot] = rank);
+    slots.iter_mut().for_each(|slot| *slot = ranks[usize::from(*slot)]);
+    let values: Vec<W> = used.iter().map(|(word, _)| *word).collect();
+    Some((slots, bytemuck::cast_slice(&values).into()))
+}
+
+/// Undoes [`rank`].
+pub fn look_up(ranks: &Block, values: &[u8], output: &Layout) -> Result<Block> {
+    let mut block = Block::zeroed(output);
+    with_word!(output.element.size(), W => {
+        // With room for any rank, a damaged one does no harm.
+        let mut table: Vec<W> = values.chunks_exact(size_of::<W>()).map(bytemuck::pod_read_unaligned).collect();
+        table.resize(MAX_VALUES, 0);
+        let out = block.values_mut::<W>()?.iter_mut();
+        match ranks.values::<u16>() {
+            Ok(ranks) => out.zip(ranks).for_each(|(it, rank)| *it = table[usize::from(*rank) % MAX_VALUES]),
+            Err(_) => out.zip(ranks.bytes()).for_each(|(it, rank)| *it = table[usize::from(*rank)]),
+        }
+    }, else return Err(Error::corrupt("the stream is damaged")));
+    Ok(block)
+}

@@ -1,0 +1,50 @@
+"""Writes a file with the stock compressors' kinds of stream, and checksums of what they read as.
+
+Run `./dev run python tests/golden/make_streams.py` after a change of format, with a new VERSION.
+"""
+
+import zlib
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import h5zwasm
+
+VERSION = "v1"
+FLOAT_SPECS = [
+    *(f"quant(abs=0.3,level={level})" for level in (0, 1, 2)),
+    "zfp(abs=0.5,stable=true)",
+    "bitround(bits=2)|auto(level=0)",
+    "best(a=[lz4],b=[quant(abs=4)])",
+]
+
+
+def cases():
+    z, y, x = np.indices((5, 22, 24))
+    wave = 100 * np.sin(x / 7 + z / 3) * np.cos(y / 9) + (x * y * 7 % 5) / 4
+    gaps = wave.astype("f4")
+    gaps[1, 5:8], gaps[2, 3, 3] = np.nan, np.inf
+    yield from ((spec, gaps) for spec in FLOAT_SPECS)
+    yield from ((f"zfp({mode})", wave[0]) for mode in ("rate=4", "precision=12", "reversible=1"))
+    for data in (wave.astype("f2"), wave.astype("i1"), (wave + 1e12)[:2], wave.reshape(4, 220, 3)):
+        yield "quant(abs=1)", data
+    counts = wave.astype("i2")
+    yield from ((spec, counts) for spec in ("pco", "delta|zstd", "auto(level=0)", "auto(level=1)"))
+    for data in (counts, counts // 9 * 1000, np.round(wave[0], 1), counts.astype("S3")):
+        yield "auto", data
+
+
+def main():
+    path = Path(__file__).with_name("streams") / f"{VERSION}.h5"
+    path.parent.mkdir(exist_ok=True)
+    with h5py.File(path, "x", libver="v110", rdcc_nbytes=0) as file:
+        for index, (spec, data) in enumerate(cases()):
+            options = {"chunks": data.shape, **h5zwasm.filter(spec)}
+            dataset = file.create_dataset(f"{index} {spec}", data=data, **options)
+            assert dataset.id.get_storage_size() < data.nbytes, spec
+            dataset.attrs["crc32"] = zlib.crc32(dataset[...].tobytes())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""`auto`, `pco` and `delta` lose nothing, and `auto` finds what there is to gain."""
+
+import numpy as np
+import pytest
+
+import h5zwasm
+from support import assert_same, read, real_array, stored_size, write
+
+ARRAYS = [
+    *("wind_zonal_f32", "ocean_temp_f32", "echam5_f32", "vorticity_f32", "femm_bfield_f64"),
+    *("eiger_u32", "cells3d_nuclei_u16", "mri_brain_u8", "md_positions_f32"),
+]
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_real_arrays(name, capfd):
+    data, chunks = real_array(name)
+    sizes = {}
+    for spec in ("auto", "auto(level=0)", "auto(level=1)", "pco", "delta|zstd", "shuffle|zstd"):
+        write("a.h5", data, chunks, **h5zwasm.filter(spec))
+        assert_same(read("a.h5"), data)
+        sizes[spec] = stored_size("a.h5")
+    assert sizes["auto"] < 1.02 * sizes["shuffle|zstd"]
+    assert sizes["auto(level=1)"] < sizes["auto(level=0)"]
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("dtype", ["i2", ">u4", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("distinct", [3, 256, 257, 1000])
+def test_few_distinct_values_cost_only_their_ranks(dtype, distinct):
+    random, size = np.random.default_rng(1), np.dtype(dtype).itemsize
+    bits = random.choice(1 << 16, distinct, replace=False).astype("u8") * 0x0001_0001_0001_0001
+    data = random.choice(bits.astype(f"u{size}"), 60_000).view(dtype)
+    packet = h5zwasm.encode("auto", data)
+    assert_same(h5zwasm.decode(packet), data)
+    assert len(packet) < 1.06 * data.size * np.log2(distinct) / 8 + size * distinct + 300
+
+
+def test_auto_predicts_along_the_axis_that_helps():
+    random = np.random.default_rng(1)
+    data = (random.integers(0, 1 << 30, (1, 20, 30)) + random.integers(0, 2, (200, 20, 30))).astype(
+        "i4"
+    )
+    assert len(h5zwasm.encode("auto", data)) < data.nbytes / 12
