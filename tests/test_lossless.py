@@ -36,6 +36,17 @@ def test_few_distinct_values_cost_only_their_ranks(dtype, distinct):
     assert len(packet) < 1.06 * data.size * np.log2(distinct) / 8 + size * distinct + 300
 
 
+@pytest.mark.parametrize("dtype", ["f4", ">f8"])
+@pytest.mark.parametrize("others", [[], [-1e34, np.nan, -0.0, np.inf], [np.pi, 1e9, 2e9, 3e9, 4e9]])
+def test_decimals_cost_only_their_digits(dtype, others):
+    walk = np.random.default_rng(1).integers(-7, 9, 90_000).cumsum() - 9999
+    data = (walk / 1000).astype(dtype)
+    data[500 : 500 + len(others)] = others
+    packet = h5zwasm.encode("auto", data)
+    assert_same(h5zwasm.decode(packet), data)
+    assert len(packet) < 0.53 * data.size or len(others) > 4
+
+
 def test_auto_predicts_along_the_axis_that_helps():
     random = np.random.default_rng(1)
     data = (random.integers(0, 1 << 30, (1, 20, 30)) + random.integers(0, 2, (200, 20, 30))).astype(

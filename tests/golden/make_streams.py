@@ -31,7 +31,13 @@ def cases():
         yield "quant(abs=1)", data
     counts = wave.astype("i2")
     yield from ((spec, counts) for spec in ("pco", "delta|zstd", "auto(level=0)", "auto(level=1)"))
-    for data in (counts, counts // 9 * 1000, np.round(wave[0], 1), counts.astype("S3")):
+    for data in (
+        counts,
+        counts // 9 * 1000,
+        np.round(wave[0], 1),
+        np.round(gaps[1], 2),
+        counts.astype("S3"),
+    ):
         yield "auto", data
 
 

@@ -1,12 +1,14 @@
 //! `auto`: lossless. It tries several methods on a sample of each block, and uses the best.
 
+mod decimal;
 mod method;
 mod palette;
 
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 use method::{Coder, Predicted};
 
-/// The last byte of a stream of ranks. No method has it.
+/// The last byte of a stream of scaled floats, and of one of ranks. No method has either.
+const DECIMAL: u8 = 14;
 const PALETTE: u8 = 15;
 /// A sample is so many runs from all over the block, and at most so many elements.
 const RUNS: usize = 8;
@@ -40,13 +42,25 @@ impl Compressor for Auto {
     }
 
     fn encode(&Settings { level }: &Settings, block: Block) -> Result<Vec<u8>> {
-        let ranked = if level > 0 { palette::rank(&block)? } else { None };
-        let Some((ranks, values)) = ranked else { return compress(block, level) };
+        if level == 0 {
+            return compress(block, level);
+        }
+        let Some((ranks, values)) = palette::rank(&block)? else {
+            return match decimal::scale(&block)? {
+                Some((integers, key)) => {
+                    Ok([compress(integers, level)?, key, vec![DECIMAL]].concat())
+                }
+                None => compress(block, level),
+            };
+        };
         let count = (values.len() / block.layout().element.size()) as u16;
         Ok([&compress(ranks, level)?[..], &values, &count.to_le_bytes(), &[PALETTE]].concat())
     }
 
     fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
+        if let [rest @ .., DECIMAL] = &stream[..] {
+            return decimal::restore(rest, output, method::decode);
+        }
         let [ref rest @ .., low, high, PALETTE] = stream[..] else {
             return method::decode(output, &stream);
         };
