@@ -98,14 +98,17 @@ fn strides(shape: &[usize], axes: Axes) -> impl Iterator<Item = (usize, usize)> 
     chosen.map(move |axis| (extents[..axis].iter().product(), extents[axis]))
 }
 
+/// `count` places below `len`. The golden ratio spreads them, and falls in with no shape.
+pub fn spread(count: usize, len: usize) -> impl Iterator<Item = usize> {
+    let fractions = (0..count as u32).map(|number| number.wrapping_mul(0x9e37_79b9));
+    fractions.map(move |fraction| ((u64::from(fraction) * len as u64) >> 32) as usize)
+}
+
 /// The axes, at least one, whose differences take the fewest bits in a sample of the values.
 pub fn choose<W: Word>(values: &[W], shape: &[usize]) -> Axes {
     let axes: Vec<_> = strides(shape, 15).collect();
     let mut costs = [0_u32; 16];
-    for sample in 0..SAMPLES.min(values.len()) as u64 {
-        // The golden ratio spreads the samples, and falls in with no shape.
-        let at =
-            ((sample.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * values.len() as u64 >> 32) as usize;
+    for at in spread(SAMPLES.min(values.len()), values.len()) {
         let mut places = [Some(at); 16];
         for (axis, &(stride, extent)) in axes.iter().enumerate() {
             let has_neighbour = !(at / stride).is_multiple_of(extent);

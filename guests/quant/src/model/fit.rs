@@ -1,5 +1,7 @@
 //! Finding the weights, by least squares on a sample. Only the encoder does this.
 
+use h5zwasm_predict::spread;
+
 use super::stencil::{CLASSES, Grid, Row, TAPS, Weights};
 
 /// A class of rows with fewer inner places than this doesn't pay for weights of its own.
@@ -43,10 +45,7 @@ fn sample(grid: &Grid, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f3
     let places = rows.len() * inner.len();
     let Some(&first) = rows.first().filter(|_| places >= MIN_PLACES) else { return samples };
     let distances = TAPS.map(|tap| grid.distance(first, tap).unwrap_or(grid.lane));
-    for number in 0..(places / 24).clamp(MIN_PLACES, MAX_SAMPLES) as u64 {
-        // The golden ratio spreads the samples, and falls in with no shape.
-        let place =
-            ((number.wrapping_mul(0x9e37_79b9) & 0xffff_ffff) * places as u64 >> 32) as usize;
+    for place in spread((places / 24).clamp(MIN_PLACES, MAX_SAMPLES), places) {
         let at = rows[place / inner.len()].start + inner.start + place % inner.len();
         if exact.get(at) != Some(&true) {
             let (base, mut sample) = (indices[at - grid.lane], [0.0; COLUMNS]);
