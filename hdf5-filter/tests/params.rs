@@ -36,7 +36,7 @@ fn the_limit_is_256_words() {
 
 #[test]
 fn no_words_mean_the_default_and_foreign_ones_are_named() {
-    assert_eq!(Params::from_words(&[]).unwrap().spec.to_string(), "shuffle|zstd");
+    assert_eq!(Params::from_words(&[]).unwrap().spec.to_string(), "auto");
     assert!(Params::from_words(&[3]).unwrap_err().to_string().contains("h5zwasm cd-values"));
     assert!(Params::from_words(&[0x4835_5a02]).unwrap_err().to_string().contains("version 2"));
 }
