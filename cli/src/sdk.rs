@@ -23,10 +23,11 @@ const RUST: Files = embed!(
     "../../guests/sdk" => [
         "Cargo.toml", "derive/Cargo.toml", "derive/src/lib.rs", "src/block.rs", "src/derived.rs",
         "src/error.rs", "src/glue.rs", "src/info.rs", "src/layout.rs", "src/lib.rs",
-        "src/options.rs", "src/child.rs", "src/threads.rs"
+        "src/options.rs", "src/child.rs", "src/threads.rs", "src/registered.rs"
     ],
     "../.." => [
-        "wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit", "LICENSE-MIT"
+        "wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit",
+        "wit/compat/compat.wit", "LICENSE-MIT"
     ]
 );
 

@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 use std::sync::Once;
 
 use crate::derived::{Declaration, Value, Values};
-use crate::{Block, Compressor, Element, Error, Layout, Options, Worker};
+use crate::{Block, Chunk, Compressor, Element, Error, Layout, Options, RegisteredFilter, Worker};
 use bindings::exports::h5zwasm::plugin::compressor as wit;
 use bindings::h5zwasm::plugin::{log, types};
+use filter_bindings::exports::h5zwasm::compat::registered_filter as filter;
 
 pub mod bindings {
     wit_bindgen::generate!({
@@ -32,6 +33,21 @@ pub mod worker_bindings {
         with: { "h5zwasm:plugin/types@1.0.0": super::types, "h5zwasm:threads/worker@1.0.0": generate },
         pub_export_macro: true,
         export_macro_name: "export_worker",
+    });
+}
+
+pub mod filter_bindings {
+    wit_bindgen::generate!({
+        path: ["wit", "wit/compat"],
+        inline: "package h5zwasm:sdk-filter;
+            world filter { export h5zwasm:compat/registered-filter@1.0.0; }",
+        world: "h5zwasm:sdk-filter/filter",
+        with: {
+            "h5zwasm:plugin/types@1.0.0": super::types,
+            "h5zwasm:compat/registered-filter@1.0.0": generate,
+        },
+        pub_export_macro: true,
+        export_macro_name: "export_registered",
     });
 }
 
@@ -97,6 +113,57 @@ impl<W: Worker> worker_bindings::exports::h5zwasm::threads::worker::Guest for Ad
         report_panics();
         Ok(W::run(&shared, &job)?)
     }
+}
+
+impl<F: RegisteredFilter> filter::Guest for Adapter<F> {
+    fn describe() -> filter::Info {
+        filter::Info {
+            id: F::ID,
+            name: F::NAME.into(),
+            version: F::VERSION.into(),
+            summary: F::SUMMARY.into(),
+            more: vec![("lossy".into(), types::Value::Flag(F::LOSSY))],
+        }
+    }
+
+    fn set_local(
+        cd_values: Vec<u32>,
+        chunk: types::Layout,
+        more: types::Options,
+    ) -> Result<Vec<u32>, types::Error> {
+        report_panics();
+        let big_endian = matches!(find(&more, "host:big-endian"), Some(types::Value::Flag(true)));
+        let base_size = size(&more, "host:base-size").unwrap_or(chunk.element_size as usize);
+        Ok(F::set_local(cd_values, &Chunk { layout: lift_layout(chunk), big_endian, base_size })?)
+    }
+
+    fn chunk_size(cd_values: Vec<u32>) -> Option<u64> {
+        report_panics();
+        F::chunk_size(&cd_values)
+    }
+
+    fn encode(cd_values: Vec<u32>, data: Vec<u8>) -> Result<Vec<u8>, types::Error> {
+        report_panics();
+        Ok(F::encode(&cd_values, data)?)
+    }
+
+    fn decode(
+        cd_values: Vec<u32>,
+        data: Vec<u8>,
+        more: types::Options,
+    ) -> Result<Vec<u8>, types::Error> {
+        report_panics();
+        Ok(F::decode(&cd_values, data, size(&more, "host:size"))?)
+    }
+}
+
+fn find<'a>(options: &'a types::Options, key: &str) -> Option<&'a types::Value> {
+    options.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+}
+
+pub(crate) fn size(options: &types::Options, key: &str) -> Option<usize> {
+    let Some(types::Value::Int(size)) = find(options, key) else { return None };
+    (*size).try_into().ok()
 }
 
 /// Sends a panic's message and place to the host, which would otherwise see a bare trap.

@@ -59,6 +59,7 @@ pub mod glue;
 mod info;
 mod layout;
 mod options;
+mod registered;
 mod threads;
 
 pub use block::{Block, Number};
@@ -68,6 +69,7 @@ pub use h5zwasm_sdk_derive::{Choice, Options};
 pub use info::{Info, Stage};
 pub use layout::{Element, Layout};
 pub use options::Options;
+pub use registered::{Chunk, RegisteredFilter};
 pub use threads::Worker;
 
 /// One stage of a pipeline. Each result must depend on the arguments alone.
