@@ -1,13 +1,27 @@
-//! Runs wit-bindgen's C generator, so that authors who write C or C++ need no Rust toolchain.
+//! Makes what the command carries: the C bindings for guests, and the template of a shim.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::Resolve;
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let folder = PathBuf::from(env::var("OUT_DIR")?);
+    bindings(&folder)?;
+    shim(&folder)
+}
+
+fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=src/shim/shim.c");
+    let mut compiler = cc::Build::new().warnings_into_errors(true).get_compiler().to_command();
+    compiler.args(["-shared", "-s", "src/shim/shim.c", "-ldl", "-o"]).arg(folder.join("shim.so"));
+    if compiler.status()?.success() { Ok(()) } else { Err("can't compile the shim".into()) }
+}
+
+/// With these, authors who write C or C++ need no Rust toolchain.
+fn bindings(folder: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=../wit");
     let mut resolve = Resolve::default();
     let (package, _) = resolve.push_dir("../wit")?;
@@ -16,6 +30,5 @@ fn main() -> Result<(), Box<dyn Error>> {
         wit_bindgen_c::Opts { rename_world: Some("h5zwasm_wit".into()), ..Default::default() };
     let mut files = Files::default();
     options.build().generate(&mut resolve, world, &mut files)?;
-    let folder = PathBuf::from(env::var("OUT_DIR")?);
     Ok(files.iter().try_for_each(|(name, contents)| fs::write(folder.join(name), contents))?)
 }

@@ -2,6 +2,8 @@
 # Builds the host and the guests, and lays them out under dist/.
 
 stock=(auto best bitround bitshuffle deflate delta lz4 pco quant shuffle zfp zstd)
+mapfile -t stand_ins < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/registered/*/Cargo.toml)
+stock+=("${stand_ins[@]/#/filter-}")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
 
 # guest_cargo WORKSPACE COMMAND [ARGS...]
@@ -18,10 +20,12 @@ place() {
     mv "$(dirname "$2")/.new.$$" "$2"
 }
 
+command_here() { H5ZWASM_CACHE_DIR="${state:?}/cache" "$root/dist/bin/h5zwasm" "$@" >/dev/null; }
+
 # componentize NAME FOLDER
 componentize() {
-    H5ZWASM_CACHE_DIR="${state:?}/cache" "$root/target/release/h5zwasm" build "$modules/${1/%pco/pcodec}.wasm" \
-        --output "$2/$1.wasm" >/dev/null
+    local module=${1/%pco/pcodec}
+    command_here build "$modules/${module/-/_}.wasm" --output "$2/$1.wasm"
 }
 
 build() {
@@ -42,6 +46,9 @@ build() {
 
     for name in "${stock[@]}"; do
         componentize "$name" "$dist/plugin"
+    done
+    for name in "${stand_ins[@]}"; do
+        ((name < 256)) || command_here shim "$name"
     done
     local files=("${stock[@]/%/.wasm}")
     {

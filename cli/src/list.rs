@@ -5,8 +5,9 @@ use h5zwasm::{Array, Element, Info, Installed, Layout, Runtime};
 use crate::output::shown;
 
 pub fn report(runtime: &Runtime) -> Vec<String> {
-    let mut lines: Vec<String> =
-        runtime.installed().iter().flat_map(|compressor| describe(runtime, compressor)).collect();
+    let mut installed = runtime.installed();
+    installed.sort_by_key(|it| it.filter_id);
+    let mut lines: Vec<String> = installed.iter().flat_map(|it| describe(runtime, it)).collect();
     if lines.is_empty() {
         lines
             .push("No compressors were found. Set H5ZWASM_PATH to a folder of .wasm files.".into());
@@ -34,7 +35,10 @@ fn describe(runtime: &Runtime, compressor: &Installed) -> Vec<String> {
                     .iter()
                     .map(|option| format!("  {}= {} ({option})", option.name, option.help)),
             );
-            lines.extend(on_loss(runtime, name, info));
+            lines.extend(match compressor.filter_id {
+                Some(id) => vec![format!("  stands in for HDF5's filter {id}")],
+                None => on_loss(runtime, name, info),
+            });
             lines.push(format!("  from {} ({trust})", shown(path)));
             lines
         }

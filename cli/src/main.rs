@@ -12,6 +12,7 @@ mod measure;
 mod new;
 mod output;
 mod sdk;
+mod shim;
 mod trust;
 mod validate;
 
@@ -50,6 +51,9 @@ enum Command {
     Install(install::Arguments),
     /// Spare a compressor its deadlines, and the reading back of what it writes
     Trust(trust::Arguments),
+    /// Make the small library by which HDF5 finds the stand-in for a registered filter
+    #[command(after_help = shim::EXAMPLES)]
+    Shim(shim::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -79,6 +83,7 @@ fn run(command: Command) -> Result<()> {
         Command::Validate(arguments) => validate::run(runtime, &arguments),
         Command::Install(arguments) => install::run(runtime, &arguments),
         Command::Trust(arguments) => trust::run(runtime, &arguments),
+        Command::Shim(arguments) => shim::run(runtime, plugin_folder().as_deref(), &arguments),
     }
 }
 

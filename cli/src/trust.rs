@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use h5zwasm::probe::{self, Probe};
+use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
 
 use crate::files;
@@ -52,8 +52,8 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 /// Checks that the compressor loads, and leaves its machine code in the cache.
 pub fn precompile(runtime: &Runtime, path: &Path, wasm: &[u8], trusted: bool) -> Result<()> {
     let name = files::stem(path);
-    Probe::load(runtime, &name, wasm)
-        .and_then(|probe| probe.pin(runtime, &name, trusted))
+    probe::describe(runtime, &name, wasm)
+        .and_then(|_| probe::pin(runtime, &name, wasm, trusted))
         .map_err(|error| error.within(format_args!("can't load {}", shown(path))))
 }
 

@@ -51,7 +51,10 @@ impl Buffer {
 
     /// A copy of `bytes`, behind which zeros can be read up to `readable` bytes.
     pub fn padded(bytes: &[u8], readable: usize) -> Result<Self> {
-        let (len, room) = (bytes.len(), bytes.len().max(readable).max(1));
+        let (len, room) = (bytes.len(), readable);
+        if room <= len {
+            return Self::joined(&[bytes]);
+        }
         // SAFETY: `calloc` takes any size.
         let start =
             NonNull::new(unsafe { libc::calloc(room, 1) }).ok_or_else(|| Error::no_memory(room))?;

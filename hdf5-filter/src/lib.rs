@@ -22,6 +22,7 @@ mod packet;
 mod params;
 mod plugin;
 mod resources;
+mod stand_ins;
 mod state;
 
 pub use params::Params;

@@ -1,12 +1,12 @@
 //! The functions that HDF5 calls.
 #![allow(unsafe_code, reason = "HDF5 calls in with raw pointers")]
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use h5zwasm::{Error, ErrorKind, Result, log};
 use h5zwasm_platform::pass_return_address;
 
-use crate::boundary::{borrow, without_panic};
+use crate::boundary::{Buffer, borrow, without_panic};
 use crate::hdf5::{Hdf5, Id};
 use crate::resources::with_grant;
 use crate::state::{State, library_folder};
@@ -17,41 +17,62 @@ const H5Z_FLAG_REVERSE: c_uint = 0x100;
 
 const PLAIN_BYTES: &str = "other HDF5 filters come first, so h5zwasm gets plain bytes; remove them";
 
+pub type SetLocalEntry = unsafe extern "C" fn(Id, Id, Id) -> c_int;
+pub type FilterEntry = unsafe extern "C" fn(
+    c_uint,
+    usize,
+    *const c_uint,
+    usize,
+    *mut usize,
+    *mut *mut c_void,
+) -> usize;
+
 /// `H5Z_class2_t`.
 #[repr(C)]
-struct Class {
+pub struct Class {
     version: c_int,
     id: c_int,
     encoder_present: c_uint,
     decoder_present: c_uint,
     name: *const c_char,
-    can_apply: Option<unsafe extern "C" fn(Id, Id, Id) -> c_int>,
-    set_local: unsafe extern "C" fn(Id, Id, Id) -> c_int,
-    filter: unsafe extern "C" fn(
-        c_uint,
-        usize,
-        *const c_uint,
-        usize,
-        *mut usize,
-        *mut *mut c_void,
-    ) -> usize,
+    can_apply: Option<SetLocalEntry>,
+    set_local: SetLocalEntry,
+    filter: FilterEntry,
 }
 
 // SAFETY: the one pointer to data leads to a constant string.
 unsafe impl Sync for Class {}
+// SAFETY: likewise.
+unsafe impl Send for Class {}
 
-static CLASS: Class = Class {
-    version: 1,
-    id: FILTER_ID as c_int,
-    encoder_present: 1,
-    decoder_present: 1,
-    // Files store this, and it is all that a reader without the filter gets to see.
-    name: c"h5zwasm (to read, install h5zwasm and set HDF5_PLUGIN_PATH)".as_ptr(),
-    // A refusal from here would not stop an optional filter. One from `set_local` does.
-    can_apply: None,
-    set_local: set_local_entry,
-    filter: filter_entry,
-};
+impl Class {
+    pub const fn new(
+        id: u16,
+        name: &'static CStr,
+        set_local: SetLocalEntry,
+        filter: FilterEntry,
+    ) -> Self {
+        Self {
+            version: 1,
+            id: id as c_int,
+            encoder_present: 1,
+            decoder_present: 1,
+            name: name.as_ptr(),
+            // A refusal from here would not stop an optional filter. One from `set_local` does.
+            can_apply: None,
+            set_local,
+            filter,
+        }
+    }
+
+    pub fn id(&self) -> u16 {
+        self.id as u16
+    }
+}
+
+/// Files store this, and it is all that a reader without the filter gets to see.
+const NAME: &CStr = c"h5zwasm (to read, install h5zwasm and set HDF5_PLUGIN_PATH)";
+static CLASS: Class = Class::new(FILTER_ID, NAME, set_local_entry, filter_entry);
 
 #[unsafe(no_mangle)]
 extern "C" fn H5PLget_plugin_type() -> c_int {
@@ -77,8 +98,13 @@ extern "C" fn set_local(
     _space: Id,
     caller: *const c_void,
 ) -> c_int {
+    set_up(caller, &|hdf5| prepare(hdf5, creation_list, datatype))
+}
+
+/// The body of a `set_local` callback.
+pub fn set_up(caller: *const c_void, prepare: &dyn Fn(&'static Hdf5) -> Result<()>) -> c_int {
     let result = without_panic(|| match Hdf5::calling_from(caller) {
-        Some(hdf5) => with_grant(|| prepare(hdf5, creation_list, datatype)),
+        Some(hdf5) => with_grant(|| prepare(hdf5)),
         // The filter then makes do with the `cd_values` that it gets.
         None => Ok(()),
     });
@@ -108,13 +134,12 @@ fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
         let message = format_args!("\"{}\" is lossy, and would spoil them", params.spec);
         return Err(Error::new(ErrorKind::Invalid, message).within(PLAIN_BYTES));
     }
-    list.set_our_filter(flags, &words)
+    list.modify(&(FILTER_ID, flags), &words)
 }
 
 /// # Safety
 ///
-/// The arguments must be as HDF5 passes them: `count` values, and a buffer from `malloc` that holds
-/// `len` bytes.
+/// As for [`transform`].
 unsafe extern "C" fn filter(
     flags: c_uint,
     count: usize,
@@ -124,21 +149,40 @@ unsafe extern "C" fn filter(
     buffer: *mut *mut c_void,
     caller: *const c_void,
 ) -> usize {
+    let work = |encoding: bool, words: &[u32], input: &[u8]| {
+        let state = State::get();
+        let codec = state.codec(words);
+        // A filter that failed over this would cost the chunk.
+        if let Ok(Err(error)) =
+            codec.pipeline().map(|it| state.runtime.grant_in_force().check(it.spec()))
+        {
+            log::warn_once(&error.to_string(), format_args!("ignoring a resource: {error}"));
+        }
+        if encoding { codec.encode(input) } else { codec.decode(input) }
+    };
+    // SAFETY: the caller promises this.
+    unsafe { transform(flags, (values, count), (buffer, len, capacity), caller, &work) }
+}
+
+/// Makes the new bytes from the direction (true for encoding), the `cd_values` and the old bytes.
+type Transform<'a> = &'a dyn Fn(bool, &[u32], &[u8]) -> Result<Buffer>;
+
+/// The body of a filter callback.
+///
+/// # Safety
+///
+/// The arguments must be as HDF5 passes them: `count` values, and a buffer from `malloc` that holds
+/// `len` bytes.
+pub unsafe fn transform(
+    flags: c_uint,
+    (values, count): (*const c_uint, usize),
+    (buffer, len, capacity): (*mut *mut c_void, usize, *mut usize),
+    caller: *const c_void,
+    work: Transform,
+) -> usize {
     // SAFETY: the caller promises this, and the buffer is freed only after the last use of `input`.
     let (words, input) = unsafe { (borrow(values, count), borrow((*buffer).cast::<u8>(), len)) };
-    let result = without_panic(|| {
-        let (state, encoding) = (State::get(), flags & H5Z_FLAG_REVERSE == 0);
-        let codec = state.codec(words);
-        with_grant(|| {
-            // A filter that failed over this would cost the chunk.
-            if let Ok(Err(error)) =
-                codec.pipeline().map(|it| state.runtime.grant_in_force().check(it.spec()))
-            {
-                log::warn_once(&error.to_string(), format_args!("ignoring a resource: {error}"));
-            }
-            if encoding { codec.encode(input) } else { codec.decode(input) }
-        })
-    });
+    let result = without_panic(|| with_grant(|| work(flags & H5Z_FLAG_REVERSE == 0, words, input)));
     match result {
         // SAFETY: a filter that succeeds owns the old buffer, and replaces it.
         Ok(output) => unsafe {

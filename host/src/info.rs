@@ -59,14 +59,24 @@ pub enum Domain {
 impl Info {
     pub(crate) fn from_guest(info: wit::Info) -> Result<Self> {
         Ok(Self {
-            name: excerpt(&info.name, 80),
-            version: excerpt(&info.version, 40),
-            summary: excerpt(&info.summary, 200),
             options: info.options.into_iter().map(OptionInfo::from_guest).collect::<Result<_>>()?,
             elements: info.elements.iter().map(|name| excerpt(name, 40)).collect(),
             max_rank: wit::count(&info.more, "max-rank")
                 .map_or(Layout::MAX_RANK, |rank| rank.min(Layout::MAX_RANK)),
+            ..Self::plain(&info.name, &info.version, &info.summary)
         })
+    }
+
+    /// That of a component which takes no options and no types.
+    pub(crate) fn plain(name: &str, version: &str, summary: &str) -> Self {
+        Self {
+            name: excerpt(name, 80),
+            version: excerpt(version, 40),
+            summary: excerpt(summary, 200),
+            options: Vec::new(),
+            elements: Vec::new(),
+            max_rank: Layout::MAX_RANK,
+        }
     }
 
     /// The layout as this compressor is shown it.

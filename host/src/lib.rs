@@ -37,6 +37,7 @@ mod pipeline;
 mod pool;
 #[doc(hidden)]
 pub mod probe;
+mod registered;
 mod resources;
 mod runtime;
 mod sandbox;
@@ -58,4 +59,4 @@ pub use runtime::Runtime;
 pub use settings::Settings;
 pub use spec::Spec;
 #[doc(hidden)]
-pub use {counters::Counter, memory::Buffer, pool::Queue};
+pub use {counters::Counter, memory::Buffer, pool::Crew, pool::Queue, registered::Registered};

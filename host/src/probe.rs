@@ -14,7 +14,7 @@ pub use crate::number::Number;
 use crate::pipeline::Node;
 pub use crate::sandbox::Planned;
 pub use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Compressor, Lender};
+use crate::sandbox::{Compressor, Guest, Lender};
 pub use crate::spec::is_name;
 use crate::spec::{Argument, Stage};
 use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
@@ -38,7 +38,7 @@ pub struct Bound {
 impl Probe {
     /// `name` is for messages.
     pub fn load(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<Self> {
-        let compressor = runtime.0.catalog.load_bytes(name, wasm, false)?.apart();
+        let compressor = runtime.0.catalog.load_bytes(name, wasm, false)?.compressor()?.apart();
         Ok(Self { compressor, wasm: wasm.into(), runtime: runtime.clone() })
     }
 
@@ -53,9 +53,7 @@ impl Probe {
 
     /// Makes `name` stand for this compressor in the runtime's new pipelines.
     pub fn pin(&self, runtime: &Runtime, name: &str, trusted: bool) -> Result<()> {
-        let catalog = &runtime.0.catalog;
-        catalog.pin(name, catalog.load_bytes(name, &self.wasm, trusted)?);
-        Ok(())
+        pin(runtime, name, &self.wasm, trusted)
     }
 
     /// Its description.
@@ -143,6 +141,20 @@ impl Setting {
     pub fn spec(&self) -> Spec {
         Spec { stages: vec![self.0.clone()] }
     }
+}
+
+/// Loads a component of either kind. Returns its description, and its id if it is a stand-in.
+pub fn describe(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<(Info, Option<u16>)> {
+    let guest = runtime.0.catalog.load_bytes(name, wasm, false)?;
+    let id = if let Guest::StandIn(stand_in) = &guest { Some(stand_in.id) } else { None };
+    Ok((guest.info().clone(), id))
+}
+
+/// Makes `name` stand for a component, whatever is on disk.
+pub fn pin(runtime: &Runtime, name: &str, wasm: &[u8], trusted: bool) -> Result<()> {
+    let catalog = &runtime.0.catalog;
+    catalog.pin(name, catalog.load_bytes(name, wasm, trusted)?);
+    Ok(())
 }
 
 /// The file that a compressor's name stands for.

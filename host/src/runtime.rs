@@ -11,7 +11,7 @@ use h5zwasm_platform::without_fork;
 use crate::catalog::Catalog;
 use crate::counters::{Counter, Traffic};
 use crate::pipeline::{self, Backoff, Place};
-use crate::pool::Pool;
+use crate::pool::{Crew, Pool};
 use crate::sandbox::Sandbox;
 use crate::wire::crc32c;
 use crate::{Contents, Grant, Installed, Pipeline, Resources, Result, Settings, Spec};
@@ -109,6 +109,13 @@ impl Runtime {
     pub fn pipeline(&self, spec: Spec, contents: Contents) -> Pipeline {
         let place = Place { path: String::new(), label: spec.to_string().into() };
         Pipeline::new(self, spec, contents, place)
+    }
+
+    /// The threads for work that belongs to no spec.
+    #[doc(hidden)]
+    pub fn crew(&self) -> Crew {
+        let share = self.grant_in_force().share(&"".into(), &Spec { stages: Vec::new() });
+        Crew { runtime: self.clone(), share }
     }
 
     pub(crate) fn backoff(&self, spec: &Arc<str>) -> Arc<Backoff> {

@@ -7,7 +7,7 @@ Importing this package makes the filter available to h5py, for reading, creating
 """
 
 from ._arrays import decode, encode
-from ._datasets import filter, register, spec
+from ._datasets import filter, register, register_compat, spec
 from ._direct import read, write
 from ._library import FILTER_ID, Error, FileError, StoredRawError
 from ._resources import counters, explain, get_resource, resources, set_resources
@@ -26,6 +26,7 @@ __all__ = [
     "filter",
     "get_resource",
     "read",
+    "register_compat",
     "resources",
     "set_resources",
     "spec",

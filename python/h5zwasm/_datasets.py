@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ._h5py import check_dataset, libhdf5
-from ._library import FILTER_ID, MAX_CD_VALUES, MAX_SPEC, Error, c_spec, check, lib
+from ._library import FILTER_ID, MAX_CD_VALUES, MAX_SPEC, Error, c_spec, check, lib, text_from
 
 if TYPE_CHECKING:
     import h5py
@@ -55,3 +55,13 @@ def register() -> None:
     with libhdf5() as hdf5:
         if hdf5.H5Zregister(lib.h5zwasm_filter_class()) < 0:
             raise ImportError("h5py's HDF5 refused the h5zwasm filter")
+
+
+def register_compat(*, replace: bool = False) -> list[int]:
+    """Let h5py use the sandboxed stand-ins for registered filters, and return their ids.
+
+    A filter that HDF5 has, or finds a plugin for, stays as it is unless `replace` is set.
+    """
+    with libhdf5() as hdf5:
+        ids = text_from(lib.h5zwasm_register_compat, hdf5.H5Zregister, int(replace))
+    return list(map(int, ids.split()))

@@ -82,7 +82,7 @@ def check(status: int, failure: type[Error] = Error) -> None:
         raise kind(lib.h5zwasm_last_error().decode(errors="replace"))
 
 
-def text_from(function: Callable[..., int], *arguments: bytes | None) -> str:
+def text_from(function: Callable[..., int], *arguments: object) -> str:
     """Call a function that returns a text through its last argument."""
     text = c_void_p()
     check(function(*arguments, byref(text)))

@@ -22,7 +22,8 @@ fn exports_compressor(module: &[u8]) -> bool {
     Parser::new(0).parse_all(module).map_while(|payload| payload.ok()).any(|payload| {
         let Payload::ExportSection(exports) = payload else { return false };
         let mut exports = exports.into_iter().map_while(|export| export.ok());
-        exports.any(|export| export.name.contains("h5zwasm:plugin/compressor"))
+        let wanted = ["h5zwasm:plugin/compressor", "h5zwasm:compat/registered-filter"];
+        exports.any(|export| wanted.iter().any(|interface| export.name.contains(interface)))
     })
 }
 

@@ -8,7 +8,7 @@ mod tool;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use h5zwasm::probe::{self, Probe};
+use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
 
 use crate::files;
@@ -39,9 +39,9 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         _ => (&*project, compile(&project, arguments)?),
     };
     let wasm = component::wrap(&module).map_err(|error| error.within(shown(&module)))?;
-    let probe = Probe::load(runtime, &files::stem(&module), &wasm)
+    let (info, _) = probe::describe(runtime, &files::stem(&module), &wasm)
         .map_err(|error| error.within("the compressor is built, but doesn't load"))?;
-    let name = &probe.info().name;
+    let name = &info.name;
     if !probe::is_name(name) {
         return Err(problem(format_args!(
             "the compressor calls itself `{name}`; use lower-case letters, digits, - and _"

@@ -11,12 +11,13 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use h5zwasm::{Error, ErrorKind, Result, Spec};
+use h5zwasm::{Error, ErrorKind, Result, Spec, log};
 
-use crate::boundary::{borrow, without_panic};
+use crate::boundary::{Buffer, borrow, without_panic};
+use crate::hdf5::Io;
 use crate::resources::with_grant;
 use crate::state::State;
-use crate::{Params, plugin};
+use crate::{Params, plugin, stand_ins};
 
 const MAX_SPEC: usize = 4 * Params::MAX_WORDS;
 
@@ -73,6 +74,16 @@ unsafe fn text<'a>(name: &str, start: *const c_char) -> Result<Option<&'a str>> 
     text.transpose().map_err(|_| invalid(format_args!("`{name}` is not UTF-8")))
 }
 
+/// # Safety
+///
+/// Unless it is null, `out` must point to room for a pointer.
+unsafe fn hand_over(result: &str, out: *mut *mut c_char) -> Result<()> {
+    // SAFETY: the caller promises this.
+    let out = unsafe { output("text", out, 1)? };
+    out[0].write(Buffer::joined(&[result.as_bytes(), &[0]])?.into_raw().0.cast());
+    Ok(())
+}
+
 fn spec_or_default(text: Option<&str>) -> Result<Spec> {
     text.map_or_else(|| Ok(Spec::default()), str::parse)
 }
@@ -85,6 +96,30 @@ extern "C" fn h5zwasm_last_error() -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn h5zwasm_filter_class() -> *const c_void {
     plugin::H5PLget_plugin_info()
+}
+
+/// For shims, which outlive upgrades of this library. So it keeps this signature.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_stand_in_class(id: c_uint, name: *const c_char) -> *const c_void {
+    // SAFETY: a shim passes a C string.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    let class = without_panic(|| stand_ins::class(id.try_into().unwrap_or(0), name));
+    class.inspect_err(|error| log::error(error)).unwrap_or(std::ptr::null())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_register_compat(
+    hdf5: *const c_void,
+    replace: c_int,
+    out: *mut *mut c_char,
+) -> c_int {
+    status(|| {
+        let io = Io::linked_to(hdf5)?;
+        let ids = io.quietly(|| stand_ins::register(io, replace != 0));
+        let text: String = ids.iter().map(|id| format!("{id}\n")).collect();
+        // SAFETY: the header asks for this.
+        if out.is_null() { Ok(()) } else { unsafe { hand_over(&text, out) } }
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -4,8 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use h5zwasm::{Result, Spec};
 
-use super::{invalid, output, spec_or_default, status, text};
-use crate::boundary::Buffer;
+use super::{hand_over, invalid, spec_or_default, status, text};
 use crate::resources;
 use crate::state::State;
 
@@ -19,16 +18,6 @@ unsafe fn spec_and_key<'a>(
     // SAFETY: the caller promises this.
     let (spec, key) = unsafe { (text("spec", spec)?, text("key", key)?) };
     Ok((spec.map(str::parse).transpose()?, key.ok_or_else(|| invalid("`key` is NULL"))?))
-}
-
-/// # Safety
-///
-/// Unless it is null, `out` must point to room for a pointer.
-unsafe fn hand_over(result: &str, out: *mut *mut c_char) -> Result<()> {
-    // SAFETY: the caller promises this.
-    let out = unsafe { output("text", out, 1)? };
-    out[0].write(Buffer::joined(&[result.as_bytes(), &[0]])?.into_raw().0.cast());
-    Ok(())
 }
 
 #[unsafe(no_mangle)]

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 
-use super::chunks::StoredChunk;
+use super::filters::{Filters, StoredChunk};
 use super::region::Region;
 use crate::hdf5::{Dataset, Place, Stored};
 
@@ -68,12 +68,11 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// Whether a direct write may replace this chunk. Over one that has skipped the filter, HDF5
-    /// goes on believing so until it looks up another, and reads the frame as values. Such a chunk
-    /// is known by its length, which no frame has.
-    pub fn may_replace(&self, origin: &[u64]) -> bool {
+    /// Whether a direct write may replace this chunk. Over one that has skipped a filter, HDF5
+    /// goes on believing so until it looks up another, and reads the frame as values.
+    pub fn may_replace(&self, origin: &[u64], filters: &Filters) -> bool {
         match self.dataset.stored(origin) {
-            Stored::Bytes(len) => len != self.chunk_len,
+            Stored::Bytes(len) => !filters.may_have_skipped(len, self.chunk_len),
             Stored::Nothing => true,
             Stored::Unknown => false,
         }

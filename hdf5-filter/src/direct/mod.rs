@@ -16,6 +16,7 @@
 //! ```
 
 mod chunks;
+mod filters;
 mod index;
 mod memory;
 mod read;

@@ -21,7 +21,10 @@ impl Route {
     pub fn choose(dataset: &Dataset, datatype: &Datatype, region: &Region) -> Result<Self> {
         let route = match Chunks::of(dataset)? {
             // HDF5's chunk cache serves a run of these better.
-            Some(chunks) if is_part_of_one(region, &chunks.shape, &dataset.extents()?[0]) => {
+            Some(chunks)
+                if is_part_of_one(region, &chunks.shape, &dataset.extents()?[0])
+                    && dataset.missing_filter().is_none() =>
+            {
                 Self::Ordinary
             }
             Some(chunks) if datatype.equals(&dataset.datatype) => Self::Direct(chunks),

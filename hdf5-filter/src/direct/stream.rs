@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use h5zwasm::{Buffer, Error, ErrorKind, Queue, Result};
 
-use super::chunks::{Chunks, Frame};
+use super::chunks::Chunks;
+use super::filters::Frame;
 use super::memory::{Input, Output};
 use super::region::{Axis, Region, Tile};
 use super::watch::Watch;
@@ -83,7 +84,7 @@ impl Stream {
         }
         let workers = Chunks::of(&dataset)?.map(Arc::new).map(|chunks| {
             let encoder = Arc::clone(&chunks);
-            let queue = chunks.pipeline().queue(move |(row, tile)| encode(&encoder, row, tile));
+            let queue = chunks.filters.crew().queue(move |(row, tile)| encode(&encoder, row, tile));
             Workers { window: chunks.window(queue.width()), queue }
         });
         let (max_len, len, pending) = (greatest[0], shape[0], VecDeque::new());
@@ -276,12 +277,12 @@ fn encode(chunks: &Chunks, row: Arc<Row>, tile: Tile) -> Piece {
     let values = row.values().part(&tile.indices);
     // Nobody else can change the row, so a whole chunk of it needs no copy.
     let frame = match values.as_packed().filter(|_| values.shape() == chunks.shape) {
-        Some(chunk) => chunks.encode_whole(chunk),
+        Some(chunk) => chunks.filters.encode(chunk),
         None => chunks.encode(None, &tile, &values),
     };
     match frame {
         Ok(frame) => Piece::Encoded(tile, frame),
-        // Memory has run out, which HDF5 may yet get around.
+        // Memory has run out or a stand-in has failed, which HDF5 may yet get around.
         Err(_) => Piece::Plain(row, tile.indices),
     }
 }

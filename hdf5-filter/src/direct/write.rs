@@ -2,7 +2,8 @@
 
 use h5zwasm::{Buffer, Counter, Error, Result};
 
-use super::chunks::{Chunks, Frame, StoredChunk, at, stored_raw};
+use super::chunks::{Chunks, at, stored_raw};
+use super::filters::{Frame, StoredChunk};
 use super::index::{Fetch, Found, Index};
 use super::memory::{Input, Output};
 use super::region::{Region, Tile};
@@ -99,11 +100,14 @@ fn direct(
         sink.room.claim(&dataset.file, 1, frame.bytes.len()).map_err(at(&tile))?;
         sink.put(dataset, &tile, &frame)
     };
-    chunks.pipeline().with_queue(work, |queue| {
+    chunks.filters.crew().with_queue(work, |queue| {
         let window = chunks.window(queue.width());
         for tile in region.tiles(&chunks.shape) {
             let values = data.part(&tile.indices);
-            let old = match (index.may_replace(&tile.origin), tile.covers(&chunks.shape, &shape)) {
+            let old = match (
+                index.may_replace(&tile.origin, &chunks.filters),
+                tile.covers(&chunks.shape, &shape),
+            ) {
                 (false, _) => Found::Unknown,
                 (true, true) => Found::Nothing,
                 (true, false) => index.find(&tile.origin).map_err(at(&tile))?,

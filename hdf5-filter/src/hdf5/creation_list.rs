@@ -1,6 +1,7 @@
 //! Reading and changing a dataset's creation property list.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::{CStr, c_int, c_uint};
+use std::fmt;
 use std::ptr::null_mut;
 
 use h5zwasm::{Array, Contents, Element, Error, ErrorKind, Layout, Result};
@@ -9,11 +10,10 @@ use super::{Hdf5, Id, checked};
 use crate::params::check_count;
 use crate::{FILTER_ID, Params};
 
-const OURS: c_int = FILTER_ID as c_int;
+pub const SHUFFLE: u16 = 2;
+pub const FLETCHER32: u16 = 3;
+pub const FLETCHER32_LEN: usize = 4;
 const H5Z_FLAG_OPTIONAL: c_uint = 1;
-const H5Z_FILTER_SHUFFLE: c_int = 2;
-const H5Z_FILTER_FLETCHER32: c_int = 3;
-const FLETCHER32_LEN: u8 = 4;
 const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;
 
 pub struct CreationList<'a> {
@@ -21,12 +21,32 @@ pub struct CreationList<'a> {
     id: Id,
 }
 
-struct Filter {
-    id: c_int,
+/// One of a dataset's filters. It prints as its number and name.
+pub struct Filter {
+    pub id: u16,
+    name: String,
     flags: c_uint,
     /// The first of the `count` values. HDF5 won't hand over more.
-    words: [c_uint; Params::MAX_WORDS],
+    words: Vec<u32>,
     count: usize,
+}
+
+impl Filter {
+    pub fn words(&self) -> Result<&[u32]> {
+        check_count(self.count).map(|()| &self.words[..])
+    }
+
+    /// The same, but a chunk that it fails on is stored without it.
+    pub fn optional(&self) -> (u16, c_uint) {
+        (self.id, self.flags | H5Z_FLAG_OPTIONAL)
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = if self.name.is_empty() { "which has no name" } else { &self.name };
+        write!(f, "filter {} ({name})", self.id)
+    }
 }
 
 impl Hdf5 {
@@ -38,75 +58,85 @@ impl Hdf5 {
 impl CreationList<'_> {
     /// The flags that our filter should have, and the `cd_values` that it has.
     pub fn our_filter(&self) -> Result<(c_uint, Vec<u32>)> {
-        let mut filters = self.filters()?;
         // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes it
         // for skipped. Frames avoid that length, which they can't know beside a filter that
         // changes it. There, no chunk may skip us.
-        let fixed_length = |filter: &Filter| {
-            [OURS, H5Z_FILTER_SHUFFLE, H5Z_FILTER_FLETCHER32].contains(&filter.id)
-        };
-        let forbidden = if filters.iter().all(fixed_length) { 0 } else { H5Z_FLAG_OPTIONAL };
-        filters.retain(|filter| filter.id == OURS);
-        // HDF5 could change only the first of several.
-        let [filter] = &filters[..] else {
-            let message =
-                "the h5zwasm filter is set twice; remove the old one, or chain stages in one spec";
-            return Err(Error::new(ErrorKind::Invalid, message));
-        };
-        check_count(filter.count)?;
-        Ok((filter.flags & !forbidden, filter.words[..filter.count].into()))
+        let fixed_length = |filter: &Filter| [FILTER_ID, SHUFFLE, FLETCHER32].contains(&filter.id);
+        let forbidden =
+            if self.filters()?.iter().all(fixed_length) { 0 } else { H5Z_FLAG_OPTIONAL };
+        let filter = self.filter(FILTER_ID)?;
+        Ok((filter.flags & !forbidden, filter.words()?.into()))
     }
 
-    /// Our `cd_values`, if there is no other filter.
-    pub fn sole_filter(&self) -> Result<Option<Vec<u32>>> {
-        Ok(match &self.filters()?[..] {
-            [filter] if filter.id == OURS => filter.words.get(..filter.count).map(Vec::from),
-            _ => None,
-        })
+    /// The filter with this id, which must occur once: HDF5 could change only the first of several.
+    pub fn filter(&self, id: u16) -> Result<Filter> {
+        let mut found = self.filters()?.into_iter().filter(|filter| filter.id == id);
+        let message = match id {
+            FILTER_ID => {
+                "the h5zwasm filter is set twice; remove the old one, or chain stages in one spec"
+            }
+            _ => "a filter is set twice; remove the old one",
+        };
+        found
+            .next()
+            .filter(|_| found.next().is_none())
+            .ok_or(Error::new(ErrorKind::Invalid, message))
     }
 
-    pub fn set_our_filter(&self, flags: c_uint, words: &[u32]) -> Result<()> {
+    pub fn modify(&self, &(id, flags): &(u16, c_uint), words: &[u32]) -> Result<()> {
         // SAFETY: the pointer and the count describe `words`.
         let status = unsafe {
-            (self.hdf5.call.H5Pmodify_filter)(self.id, OURS, flags, words.len(), words.as_ptr())
+            (self.hdf5.call.H5Pmodify_filter)(
+                self.id,
+                id.into(),
+                flags,
+                words.len(),
+                words.as_ptr(),
+            )
         };
         checked("H5Pmodify_filter", status).map(drop)
     }
 
-    /// What our filter will be handed, and whether earlier filters make that plain bytes.
-    pub fn contents(&self, datatype: Id) -> Result<(Contents, bool)> {
+    /// A chunk as it is before any filter, and whether its numbers are big-endian.
+    pub fn chunk(&self, datatype: Id) -> Result<(Layout, bool)> {
         let (element, big_endian) = self.hdf5.element(datatype);
         let shape = self.chunk_shape()?;
-        let len = shape.iter().fold(element.size(), |len, &extent| len.saturating_mul(extent));
+        if element.size() <= Element::MAX_SIZE {
+            return Ok((Layout::new(element, shape)?, big_endian));
+        }
         // Elements too large to describe are no numbers, and must not pass for any.
-        let byte =
-            if element.size() > Element::MAX_SIZE { Element::Opaque(1) } else { Element::U8 };
-        let bytes = Layout::new(byte, [len])?;
+        let len = shape.iter().fold(element.size(), |len, &extent| len.saturating_mul(extent));
+        Ok((Layout::new(Element::Opaque(1), [len])?, false))
+    }
 
-        let earlier: Vec<c_int> =
-            self.filters()?.iter().map(|filter| filter.id).take_while(|id| *id != OURS).collect();
-        let (checksums, others): (Vec<c_int>, Vec<c_int>) =
-            earlier.iter().partition(|id| **id == H5Z_FILTER_FLETCHER32);
-        if others.iter().any(|id| *id != H5Z_FILTER_SHUFFLE) {
+    /// What our filter will be handed, and whether earlier filters make that plain bytes.
+    pub fn contents(&self, datatype: Id) -> Result<(Contents, bool)> {
+        let (layout, big_endian) = self.chunk(datatype)?;
+        let (element, len) = (layout.element(), layout.byte_len());
+        let earlier = self.filters()?.into_iter().map(|filter| filter.id);
+        let (checksums, others): (Vec<u16>, Vec<u16>) =
+            earlier.take_while(|id| *id != FILTER_ID).partition(|id| *id == FLETCHER32);
+        if others.iter().any(|id| *id != SHUFFLE) {
             // Should another filter's output ever be longer than this, it is stored verbatim.
             return Ok((Contents::BytesUpTo(2 * len + 4096), true));
         }
-        let typed = others.is_empty() && element.size() <= Element::MAX_SIZE;
-        let mut array = Array::new(if typed { Layout::new(element, shape)? } else { bytes });
+        let typed = others.is_empty();
+        let mut array = Array::new(if typed { layout } else { Layout::new(Element::U8, [len])? });
         // netCDF puts fletcher32 first. The array is still there, with the checksum behind it.
         // A list holds at most 32 filters.
-        array.trailer = FLETCHER32_LEN * checksums.len() as u8;
+        array.trailer = (FLETCHER32_LEN * checksums.len()) as u8;
         if typed && element.is_number() {
             array.big_endian = big_endian;
             array.fill = self.fill(datatype, element.size(), big_endian)?;
         }
-        Ok((array.into(), !others.is_empty()))
+        Ok((array.into(), !typed))
     }
 
-    fn filters(&self) -> Result<Vec<Filter>> {
+    pub fn filters(&self) -> Result<Vec<Filter>> {
         let filter = |index: c_int| {
             let (mut flags, mut words, mut count) = (0, [0; Params::MAX_WORDS], Params::MAX_WORDS);
-            // SAFETY: `count` is the room in `words`, and the null pointers are optional results.
+            let mut name = [0_u8; 200];
+            // SAFETY: each array comes with its room, and the null pointer is an optional result.
             let id = unsafe {
                 (self.hdf5.call.H5Pget_filter2)(
                     self.id,
@@ -114,12 +144,15 @@ impl CreationList<'_> {
                     &raw mut flags,
                     &raw mut count,
                     words.as_mut_ptr(),
-                    0,
-                    null_mut(),
+                    name.len(),
+                    name.as_mut_ptr().cast(),
                     null_mut(),
                 )
             };
-            Ok(Filter { id: checked("H5Pget_filter2", id)?, flags, words, count })
+            let name =
+                CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
+            let words = words.into_iter().take(count).collect();
+            Ok(Filter { id: checked("H5Pget_filter2", id)? as u16, name, flags, words, count })
         };
         (0..checked("H5Pget_nfilters", (self.hdf5.call.H5Pget_nfilters)(self.id))?)
             .map(filter)

@@ -7,7 +7,7 @@ use h5zwasm::{Buffer, Error, ErrorKind, Layout, Result};
 
 pub use super::datatype::Datatype;
 use super::io::{DEFAULT, Handle};
-use super::{File, Id, Io};
+use super::{File, Filter, Id, Io};
 use crate::direct::{Input, Output, Region};
 
 const H5I_DATASET: c_int = 5;
@@ -69,6 +69,12 @@ impl Dataset {
         self.handle.io
     }
 
+    /// The bytes of a chunk before any filter, if it has chunks.
+    pub fn chunk_len(&self) -> Option<usize> {
+        let times = |len: usize, extent: &usize| len.saturating_mul(*extent);
+        Some(self.chunk.as_ref()?.iter().fold(self.datatype.size(), times))
+    }
+
     fn space(&self) -> Result<Handle> {
         self.io().own((self.io().call.H5Dget_space)(self.handle.id))
     }
@@ -103,12 +109,36 @@ impl Dataset {
         self.io().check((self.io().call.H5Dflush)(self.handle.id)).map(drop)
     }
 
-    /// Our `cd_values`, if our filter alone is applied, and to every chunk.
-    pub fn sole_filter(&self) -> Result<Option<Vec<u32>>> {
+    pub fn filters(&self) -> Result<Vec<Filter>> {
+        self.io().hdf5.creation_list(self.creation_list.id).filters()
+    }
+
+    /// Whether chunks at the edge go through the filters too.
+    pub fn filters_all_chunks(&self) -> Result<bool> {
         let (io, list, mut options) = (self.io(), self.creation_list.id, 0);
         // SAFETY: the pointer is to one number.
         io.check(unsafe { (io.call.H5Pget_chunk_opts)(list, &raw mut options) })?;
-        Ok(io.hdf5.creation_list(list).sole_filter()?.filter(|_| options == 0))
+        Ok(options == 0)
+    }
+
+    /// The first of its filters that HDF5 can't apply.
+    pub fn missing_filter(&self) -> Option<Filter> {
+        self.filters().ok()?.into_iter().find(|filter| !self.io().has_filter(filter.id))
+    }
+
+    /// The result of `H5Dread` or `H5Dwrite`, whose own message may not name a filter that it lacks.
+    fn transferred(&self, status: c_int) -> Result<()> {
+        self.io().check(status).map(drop).map_err(|error| match self.missing_filter() {
+            Some(filter) => Error::new(
+                ErrorKind::Unavailable,
+                format_args!(
+                    "the dataset needs {filter}, which HDF5 lacks. Install its plugin, or a stand-in \
+                     filter-{}.wasm with its shim. {error}",
+                    filter.id
+                ),
+            ),
+            None => error,
+        })
     }
 
     /// As one element of `datatype`.
@@ -170,10 +200,9 @@ impl Dataset {
             assert_eq!(bytes.len(), region.len() * datatype.size());
             let start = bytes.as_mut_ptr().cast();
             // SAFETY: the bytes have room for the region.
-            io.check(unsafe {
+            self.transferred(unsafe {
                 (io.call.H5Dread)(self.handle.id, datatype.id(), memory.id, file.id, DEFAULT, start)
             })
-            .map(drop)
         })
     }
 
@@ -184,7 +213,7 @@ impl Dataset {
             assert_eq!(bytes.len(), region.len() * datatype.size());
             let start = bytes.as_ptr().cast();
             // SAFETY: the bytes hold the region.
-            io.check(unsafe {
+            self.transferred(unsafe {
                 (io.call.H5Dwrite)(
                     self.handle.id,
                     datatype.id(),
@@ -194,7 +223,6 @@ impl Dataset {
                     start,
                 )
             })
-            .map(drop)
         })
     }
 

@@ -30,6 +30,12 @@ impl Hdf5 {
         self.number(datatype, size).unwrap_or((Element::Opaque(size), false))
     }
 
+    /// The bytes of one item, if the type is an array.
+    pub fn base_size(&'static self, datatype: Id) -> Option<usize> {
+        let io = self.io().filter(|_| (self.call.H5Tget_class)(datatype) == H5T_ARRAY)?;
+        Some(Datatype::new(io.own((io.call.H5Tget_super)(datatype)).ok()?).size)
+    }
+
     fn number(&self, datatype: Id, size: usize) -> Option<(Element, bool)> {
         let letter = match (self.call.H5Tget_class)(datatype) {
             H5T_INTEGER if (self.call.H5Tget_sign)(datatype) == H5T_SGN_NONE => 'u',

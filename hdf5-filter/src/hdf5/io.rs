@@ -17,6 +17,7 @@ type ChunkVisitor = unsafe extern "C" fn(*const u64, c_uint, u64, u64, *mut c_vo
 
 functions! { Functions {
     H5Zregister: unsafe extern "C" fn(*const c_void) -> c_int;
+    H5Zfilter_avail: extern "C" fn(c_int) -> c_int;
 
     H5Iget_type: extern "C" fn(Id) -> c_int;
     H5Idec_ref: extern "C" fn(Id) -> c_int;
@@ -27,6 +28,8 @@ functions! { Functions {
     H5Ewalk2: unsafe extern "C" fn(Id, c_int, Walker, *mut c_void) -> c_int;
 
     H5Fopen: unsafe extern "C" fn(*const c_char, c_uint, Id) -> Id;
+    H5Fget_obj_count: extern "C" fn(Id, c_uint) -> isize;
+    H5Fget_obj_ids: unsafe extern "C" fn(Id, c_uint, usize, *mut Id) -> isize;
     H5Fget_name: unsafe extern "C" fn(Id, *mut c_char, usize) -> isize;
     H5Fget_intent: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
     H5Fget_access_plist: extern "C" fn(Id) -> Id;
@@ -93,13 +96,18 @@ pub struct Io {
     pub(super) call: &'static Functions,
 }
 
+impl Hdf5 {
+    pub(super) fn io(&'static self) -> Option<Io> {
+        Some(Io { hdf5: self, call: self.io.as_ref()? })
+    }
+}
+
 impl Io {
     /// The copy that the module at `address` is, or links.
     pub fn linked_to(address: *const c_void) -> Result<Self> {
         let find = || {
             let inside = Library::containing(address)?.linked_symbol(c"H5Dwrite_chunk")?;
-            let hdf5 = Hdf5::calling_from(inside.as_ptr())?;
-            Some(Self { hdf5, call: hdf5.io.as_ref()? })
+            Hdf5::calling_from(inside.as_ptr())?.io()
         };
         let message = "can't find the functions of the caller's HDF5. It must be 1.10.3 or later, and \
                        a shared library, or else be linked whole and with -rdynamic";
@@ -108,9 +116,18 @@ impl Io {
 
     /// HDF5 looks for no plugin before it writes, and would store chunks unfiltered.
     pub fn register_filter(self) -> Result<()> {
-        // SAFETY: the class is static.
-        self.check(unsafe { (self.call.H5Zregister)(crate::plugin::H5PLget_plugin_info()) })
-            .map(drop)
+        self.register(crate::plugin::H5PLget_plugin_info())
+    }
+
+    /// `class` must be one of this library's, which are static.
+    pub(crate) fn register(self, class: *const c_void) -> Result<()> {
+        // SAFETY: as above.
+        self.check(unsafe { (self.call.H5Zregister)(class) }).map(drop)
+    }
+
+    /// Whether HDF5 has this filter, or finds a plugin for it.
+    pub fn has_filter(self, id: u16) -> bool {
+        (self.call.H5Zfilter_avail)(id.into()) > 0
     }
 
     /// Runs `work` while HDF5 prints no errors. They are returned instead, and some are expected.

@@ -11,6 +11,7 @@ mod errors;
 mod file;
 mod io;
 mod mappings;
+mod open;
 
 use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_uint, c_void};
@@ -20,6 +21,7 @@ use h5zwasm::{Error, ErrorKind, Result};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::{Library, base_of};
 
+pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
 pub use dataset::{Dataset, Datatype, Filling, Place, Stored};
 pub use file::File;
 pub use io::Io;

@@ -12,7 +12,7 @@ use h5zwasm_platform::files::{Stamp, open_regular};
 use sha2::{Digest, Sha256};
 
 use crate::runtime::lock;
-use crate::sandbox::{Compressor, Sandbox};
+use crate::sandbox::{Compressor, Guest, Sandbox, StandIn};
 use crate::{Error, Info, Result, log};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -29,6 +29,8 @@ pub struct Installed {
     pub shadows: Vec<PathBuf>,
     /// Whether its folder lists its hash as trusted.
     pub trusted: bool,
+    /// The id of the registered filter that it stands in for, if it is no compressor.
+    pub filter_id: Option<u16>,
     /// Its description, or why it can't be used.
     pub info: Result<Info>,
 }
@@ -36,9 +38,10 @@ pub struct Installed {
 pub(crate) struct Catalog {
     plugin_folder: Option<PathBuf>,
     sandbox: Sandbox,
-    loaded: Mutex<HashMap<PathBuf, (Stamps, Arc<Compressor>)>>,
+    /// By file, and by whether deadlines are forced on it.
+    loaded: Mutex<HashMap<(PathBuf, bool), (Stamps, Guest)>>,
     /// These go before any file.
-    pinned: Mutex<HashMap<String, Arc<Compressor>>>,
+    pinned: Mutex<HashMap<String, Guest>>,
 }
 
 /// Those of a compressor's file and of its folder's list of trusted hashes.
@@ -55,10 +58,24 @@ impl Catalog {
 
     /// The compressor as it is on disk now. It is loaded again if its file has changed.
     pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
+        self.guest(name, false)?.compressor()
+    }
+
+    /// The same for a filter's stand-in. With `deadlines`, it has them even if it is trusted.
+    pub fn stand_in(&self, id: u16, deadlines: bool) -> Result<Arc<StandIn>> {
+        self.guest(&StandIn::name_of(id), deadlines)?.stand_in(id)
+    }
+
+    fn guest(&self, name: &str, deadlines: bool) -> Result<Guest> {
         if let Some(pinned) = lock(&self.pinned).get(name) {
-            return Ok(Arc::clone(pinned));
+            return Ok(pinned.clone());
         }
-        self.load(name, &self.find(name)?)
+        self.load(name, &self.find(name)?, deadlines)
+    }
+
+    /// The names of all files, none of which is loaded for this.
+    pub fn names(&self) -> Vec<String> {
+        search::list(&self.folders()).into_keys().collect()
     }
 
     /// The file that a name stands for.
@@ -68,47 +85,59 @@ impl Catalog {
     }
 
     /// Makes a name stand for this compressor, whatever is on disk.
-    pub fn pin(&self, name: &str, compressor: Compressor) {
-        lock(&self.pinned).insert(name.into(), Arc::new(compressor));
+    pub fn pin(&self, name: &str, guest: Guest) {
+        lock(&self.pinned).insert(name.into(), guest);
     }
 
     /// Loads a component that need not be in any folder.
-    pub fn load_bytes(&self, name: &str, wasm: &[u8], trusted: bool) -> Result<Compressor> {
+    pub fn load_bytes(&self, name: &str, wasm: &[u8], trusted: bool) -> Result<Guest> {
         self.sandbox.load(name, wasm, &hash_of(wasm), trusted)
     }
 
     pub fn installed(&self) -> Vec<Installed> {
         let describe = |(name, mut paths): (String, Vec<PathBuf>)| {
             let path = paths.remove(0);
-            let compressor = search::check_name(&name).and_then(|()| self.load(&name, &path));
-            let trusted = compressor.as_ref().is_ok_and(|compressor| compressor.is_trusted());
-            let info = compressor.map(|compressor| compressor.info().clone());
-            Installed { name, path, shadows: paths, trusted, info }
+            let guest = search::check_name(&name).and_then(|()| self.load(&name, &path, false));
+            Installed {
+                trusted: guest.as_ref().is_ok_and(Guest::is_trusted),
+                filter_id: StandIn::id_of(&name).filter(|_| matches!(guest, Ok(Guest::StandIn(_)))),
+                info: guest.map(|guest| guest.info().clone()),
+                name,
+                path,
+                shadows: paths,
+            }
         };
         search::list(&self.folders()).into_iter().map(describe).collect()
     }
 
-    fn load(&self, name: &str, path: &Path) -> Result<Arc<Compressor>> {
+    fn load(&self, name: &str, path: &Path, deadlines: bool) -> Result<Guest> {
         let trust_list = trust::list_beside(path);
         let stamps = [Stamp::of(path), Stamp::of(&trust_list)];
         // Holding the lock makes threads that want the same compressor compile it once.
         let mut loaded = lock(&self.loaded);
-        if let Some((_, compressor)) = loaded.get(path).filter(|(known, _)| *known == stamps) {
-            return Ok(Arc::clone(compressor));
+        let key = (path.to_owned(), deadlines);
+        if let Some((_, guest)) = loaded.get(&key).filter(|(known, _)| *known == stamps) {
+            return Ok(guest.clone());
         }
-        let compressor = read(path)
+        let guest = read(path)
             .and_then(|wasm| {
                 let hash = hash_of(&wasm);
-                self.sandbox.load(name, &wasm, &hash, trust::is_listed(&trust_list, &hash))
+                let trusted = !deadlines && trust::is_listed(&trust_list, &hash);
+                self.sandbox.load(name, &wasm, &hash, trusted)
             })
             .map_err(|error| {
                 error.within(format_args!("can't load `{name}` from {}", path.display()))
             })?;
-        let trust = if compressor.is_trusted() { "trusted" } else { "untrusted" };
+        let trust = if guest.is_trusted() {
+            "trusted"
+        } else if deadlines {
+            "with deadlines"
+        } else {
+            "untrusted"
+        };
         log::info(format_args!("loaded `{name}` from {path:?}, {trust}"));
-        let compressor = Arc::new(compressor);
-        loaded.insert(path.into(), (stamps, Arc::clone(&compressor)));
-        Ok(compressor)
+        loaded.insert(key, (stamps, guest.clone()));
+        Ok(guest)
     }
 }
 

@@ -5,6 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::error::{did_you_mean, printable};
+use crate::sandbox::StandIn;
 use crate::spec::is_name;
 use crate::{Error, Result};
 
@@ -48,10 +49,15 @@ pub fn find(name: &str, given: &[PathBuf]) -> Result<PathBuf> {
         }
     }
     let folders = &distinct(given);
-    let installed: Vec<String> = list(folders).into_keys().filter(|name| is_name(name)).collect();
+    let is_akin = |other: &str| StandIn::id_of(other).is_some() == StandIn::id_of(name).is_some();
+    let installed: Vec<String> =
+        list(folders).into_keys().filter(|other| is_name(other) && is_akin(other)).collect();
     // HDF5's users know deflate by these names.
     let meant = if matches!(name, "gzip" | "zlib") { "deflate" } else { name };
-    let hint = did_you_mean(meant, installed.iter().map(String::as_str));
+    let hint = did_you_mean(
+        meant,
+        installed.iter().map(String::as_str).filter(|_| StandIn::id_of(name).is_none()),
+    );
     let or_none =
         |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
     let searched = or_none(folders.iter().map(|folder| folder.display().to_string()).collect());

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crate::frame::{Coding, Frame};
-use crate::pool::{Queue, Share};
+use crate::pool::{Crew, Share};
 use crate::runtime::lock;
 use crate::sandbox::{Compressor, Lender};
 use crate::{Contents, Encoded, Error, ErrorKind, Layout, Result, Runtime, Spec, log};
@@ -94,23 +94,10 @@ impl Pipeline {
         Ok(self.full_plan()?.is_rewrite_stable())
     }
 
-    /// Lends `body` a queue whose jobs run within this pipeline's share of the threads.
+    /// This pipeline's share of the threads.
     #[doc(hidden)]
-    pub fn with_queue<'a, J: Send + 'a, R: Send + 'a, T>(
-        &self,
-        work: impl Fn(J) -> R + Send + Sync + 'a,
-        body: impl FnOnce(&mut Queue<'a, J, R>) -> T,
-    ) -> T {
-        Queue::scoped(&self.runtime.0.pool, &self.share(), work, body)
-    }
-
-    /// Such a queue to keep. It stays with the resources that are in force now.
-    #[doc(hidden)]
-    pub fn queue<J: Send + 'static, R: Send + 'static>(
-        &self,
-        work: impl Fn(J) -> R + Send + Sync + 'static,
-    ) -> Queue<'static, J, R> {
-        Queue::owned(&self.runtime.0.pool, &self.share(), work)
+    pub fn crew(&self) -> Crew {
+        Crew { runtime: self.runtime.clone(), share: self.share() }
     }
 
     /// Encodes a chunk. The only error is a length that doesn't fit the contents.

@@ -7,6 +7,7 @@
 //! A fast chunk takes under a millisecond, and waking a thread a tenth of that. So both sides stay
 //! awake for a moment before they sleep.
 
+mod crew;
 mod queue;
 mod share;
 
@@ -19,6 +20,7 @@ use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, shelter};
 
 use crate::log;
 use crate::runtime::lock;
+pub use crew::Crew;
 use queue::Offer;
 pub use queue::Queue;
 pub(crate) use share::{Gate, Share};

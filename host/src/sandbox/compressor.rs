@@ -47,7 +47,7 @@ impl Compressor {
     /// A compressor that has a clock is untrusted.
     pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
         let instances = Instances::new(name, linked, clock);
-        let call = Call { role: Role::Writer, block_len: 0, lender: None, depth: 0 };
+        let call = Call::new(Role::Writer, 0);
         let info =
             instances.call(call, |guest, store| guest.compressor().call_describe(store).map(Ok))?;
         let traffic = Traffic::pair(&format!("stage.{name}."), "calls");
@@ -90,7 +90,7 @@ impl Compressor {
         input: &Layout,
     ) -> Result<Planned> {
         let layout = input.into();
-        let call = Call { role: Role::Writer, block_len: 0, lender: Some(lender), depth: 0 };
+        let call = Call::new(Role::Writer, 0).with(lender);
         let stage = self
             .instances
             .call(call, |guest, store| guest.compressor().call_plan(store, options, &layout))?;
@@ -114,8 +114,7 @@ impl Compressor {
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
         let layout = wit::Layout::from(input);
-        let call =
-            Call { role: Role::Writer, block_len: data.len(), lender: Some(lender), depth: 0 };
+        let call = Call::new(Role::Writer, data.len()).with(lender);
         self.transform(call, data.len(), 0..=cap, take, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
         })
@@ -132,7 +131,7 @@ impl Compressor {
     ) -> Result<T> {
         let (layout, len) = (wit::Layout::from(output), output.byte_len());
         let block_len = len.max(data.len());
-        let call = Call { role: Role::Reader, block_len, lender: Some(lender), depth: 0 };
+        let call = Call::new(Role::Reader, block_len).with(lender);
         self.transform(call, data.len(), len..=len, take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
         })

@@ -6,6 +6,7 @@ use h5zwasm_platform::process::thread_cpu_time;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use super::lending::Loan;
+use super::link::Linked;
 use super::{wasi, wit};
 use crate::error::excerpt;
 use crate::{Error, ErrorKind, Result};
@@ -100,18 +101,29 @@ pub struct Instance {
 
 pub struct Exports {
     pub all: wasmtime::component::Instance,
-    basic: wit::Basic,
+    world: World,
+}
+
+enum World {
+    Compressor(wit::Basic),
+    StandIn(wit::StandIn),
 }
 
 impl Exports {
     pub fn compressor(&self) -> &wit::Guest {
-        self.basic.h5zwasm_plugin_compressor()
+        let World::Compressor(world) = &self.world else { unreachable!("it was linked as one") };
+        world.h5zwasm_plugin_compressor()
+    }
+
+    pub fn stand_in(&self) -> &wit::StandInGuest {
+        let World::StandIn(world) = &self.world else { unreachable!("it was linked as one") };
+        world.h5zwasm_compat_registered_filter()
     }
 }
 
 impl Instance {
     /// A component's start code runs within the budget too.
-    pub fn new(component: &wit::BasicPre<Caps>, budget: Budget) -> Result<Self> {
+    pub fn new(linked: &Linked, budget: Budget) -> Result<Self> {
         let caps = Caps {
             budget,
             memory: 0,
@@ -121,7 +133,7 @@ impl Instance {
             wasi: wasi::Drawn::default(),
             loan: None,
         };
-        let mut store = Store::new(component.engine(), caps);
+        let mut store = Store::new(linked.component.engine(), caps);
         store.limiter(|caps| caps);
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
         store.epoch_deadline_callback(|store| {
@@ -131,8 +143,12 @@ impl Instance {
             Ok(if late { UpdateDeadline::Interrupt } else { UpdateDeadline::Continue(1) })
         });
         let exports = within(&mut store, budget, |store| {
-            let all = component.instance_pre().instantiate(&mut *store)?;
-            Ok(Exports { basic: wit::Basic::new(store, &all)?, all })
+            let all = linked.component.instantiate(&mut *store)?;
+            let world = match linked.is_stand_in {
+                true => World::StandIn(wit::StandIn::new(store, &all)?),
+                false => World::Compressor(wit::Basic::new(store, &all)?),
+            };
+            Ok(Exports { all, world })
         })?;
         Ok(Self { store, exports })
     }

@@ -36,13 +36,26 @@ pub struct Call<'a> {
     pub role: Role,
     /// The caps grow with this.
     pub block_len: usize,
+    /// Nobody knows how large its result should be, so it may use all the memory that it can.
+    pub is_open_ended: bool,
     pub lender: Option<&'a Arc<dyn Lender>>,
     /// How many calls of `run-all` it is a job of.
     pub depth: usize,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub fn new(role: Role, block_len: usize) -> Self {
+        Self { role, block_len, is_open_ended: false, lender: None, depth: 0 }
+    }
+
+    pub fn with(self, lender: &'a Arc<dyn Lender>) -> Self {
+        Self { lender: Some(lender), ..self }
+    }
+
     pub fn memory(&self) -> usize {
+        if self.is_open_ended {
+            return MAX_MEMORY;
+        }
         MAX_MEMORY.min(BASE_MEMORY + MEMORY_PER_BYTE * self.block_len)
     }
 }
@@ -122,7 +135,7 @@ impl Instances {
                 Some(result) => return result,
                 None => {}
             }
-            call_on(Instance::new(&self.linked.component, budget)?)
+            call_on(Instance::new(&self.linked, budget)?)
         };
         shelter(|| match &self.clock {
             Some(clock) => clock.ticking(run),

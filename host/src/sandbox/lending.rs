@@ -80,7 +80,7 @@ impl Loan {
             wasmtime::bail!("it calls run-all, but exports no h5zwasm:threads/worker")
         };
         let Self { role, block_len, .. } = *self;
-        let call = Call { role, block_len, lender: Some(&self.lender), depth: self.depth + 1 };
+        let call = Call { depth: self.depth + 1, ..Call::new(role, block_len).with(&self.lender) };
         let time = self
             .siblings
             .clock

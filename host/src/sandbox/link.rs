@@ -1,6 +1,6 @@
 //! What a component may import and must export, and what to say of a file that isn't one.
 
-use wasmtime::component::{Component, ComponentExportIndex, HasSelf, Linker};
+use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
 
 use super::instance::Caps;
 use super::{explain, wasi, wit};
@@ -8,6 +8,7 @@ use crate::error::excerpt;
 use crate::{Error, Result};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
+const STAND_IN: &str = "h5zwasm:compat/registered-filter";
 const WORKER: &str = "h5zwasm:threads/worker@1.0.0";
 const POOL: &str = "h5zwasm:threads/pool";
 const CHILDREN: &str = "h5zwasm:children/children";
@@ -17,7 +18,9 @@ const VERSION: (u64, u64) = (1, 0);
 /// A component that is ready to start.
 #[derive(Clone)]
 pub struct Linked {
-    pub component: wit::BasicPre<Caps>,
+    pub component: InstancePre<Caps>,
+    /// Whether it stands in for a registered filter, and is no compressor.
+    pub is_stand_in: bool,
     /// The version of the interface that it exports.
     pub version: String,
     pub imports: Vec<String>,
@@ -52,20 +55,22 @@ pub fn check_header(wasm: &[u8]) -> Result<()> {
 
 pub fn link(component: &Component) -> Result<Linked> {
     let (engine, ty) = (component.engine(), component.component_type());
-    let version = ty
-        .exports(engine)
-        .find_map(|(name, _)| name.strip_prefix(COMPRESSOR)?.strip_prefix('@'))
-        .ok_or_else(|| {
+    let exported = |interface: &'static str| {
+        let mut names = ty.exports(engine).map(|(name, _)| name);
+        Some((interface, names.find_map(|name| name.strip_prefix(interface)?.strip_prefix('@'))?))
+    };
+    let (interface, version) =
+        exported(COMPRESSOR).or_else(|| exported(STAND_IN)).ok_or_else(|| {
             Error::unavailable(format_args!(
                 "it is a component, but no compressor: it doesn't export {COMPRESSOR}. \
                  `h5zwasm new` writes a project that does"
             ))
         })?;
-    check_version(COMPRESSOR, version)?;
+    check_version(interface, version)?;
 
     let unfit = |error: wasmtime::Error| {
         let cause = explain(&error);
-        Error::unavailable(format_args!("it doesn't fit {COMPRESSOR}@{version}: {cause}"))
+        Error::unavailable(format_args!("it doesn't fit {interface}@{version}: {cause}"))
     };
     let mut linker = Linker::new(engine);
     wit::Basic::add_to_linker::<_, HasSelf<_>>(&mut linker, |caps| caps).map_err(unfit)?;
@@ -93,9 +98,14 @@ pub fn link(component: &Component) -> Result<Linked> {
     let borrows = imports.iter().any(|name| name.starts_with(POOL) || name.starts_with(CHILDREN));
     let worker = component.get_export_index(None, WORKER);
     let worker = worker.and_then(|worker| component.get_export_index(Some(&worker), "run"));
-    let component =
-        linker.instantiate_pre(component).and_then(wit::BasicPre::new).map_err(unfit)?;
-    Ok(Linked { component, version: excerpt(version, 40), imports, borrows, worker })
+    let component = linker.instantiate_pre(component).map_err(unfit)?;
+    let is_stand_in = interface == STAND_IN;
+    match is_stand_in {
+        true => wit::StandInIndices::new(&component).map(drop),
+        false => wit::BasicIndices::new(&component).map(drop),
+    }
+    .map_err(unfit)?;
+    Ok(Linked { component, is_stand_in, version: excerpt(version, 40), imports, borrows, worker })
 }
 
 fn check_version(interface: &str, version: &str) -> Result<()> {

@@ -8,6 +8,7 @@ mod instance;
 mod instances;
 mod lending;
 mod link;
+mod stand_in;
 mod wasi;
 pub(crate) mod wit;
 
@@ -22,18 +23,63 @@ use wasmtime::{Config, Engine, ProfilingStrategy};
 use crate::error::excerpt;
 use crate::pool::Share;
 use crate::runtime::lock;
-use crate::{Error, Result, Settings};
+use crate::{Error, Info, Result, Settings};
 use cache::Cache;
 pub(crate) use compressor::Compressor;
 pub use compressor::Planned;
 use deadline::Clock;
 pub(crate) use lending::Lender;
+pub(crate) use stand_in::StandIn;
 
 /// Compiling gains little from more threads, and each takes memory.
 const MAX_COMPILE_THREADS: usize = 8;
 
 /// An engine, with a clock if it is the one for untrusted code.
 type ClockedEngine = (Engine, Option<Arc<Clock>>);
+
+/// A loaded component.
+#[derive(Clone)]
+pub(crate) enum Guest {
+    Compressor(Arc<Compressor>),
+    StandIn(Arc<StandIn>),
+}
+
+impl Guest {
+    pub fn info(&self) -> &Info {
+        match self {
+            Self::Compressor(compressor) => compressor.info(),
+            Self::StandIn(stand_in) => &stand_in.info,
+        }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        match self {
+            Self::Compressor(compressor) => compressor.is_trusted(),
+            Self::StandIn(stand_in) => !stand_in.has_deadlines(),
+        }
+    }
+
+    pub fn compressor(self) -> Result<Arc<Compressor>> {
+        match self {
+            Self::Compressor(compressor) => Ok(compressor),
+            Self::StandIn(stand_in) => Err(Error::invalid(format_args!(
+                "`{}` stands in for a registered filter, and is no stage of a spec",
+                stand_in.info.name
+            ))),
+        }
+    }
+
+    pub fn stand_in(self, id: u16) -> Result<Arc<StandIn>> {
+        match self {
+            Self::StandIn(stand_in) if stand_in.id == id => Ok(stand_in),
+            other => Err(Error::unavailable(format_args!(
+                "{}.wasm holds `{}`, which is no stand-in for that filter",
+                StandIn::name_of(id),
+                other.info().name
+            ))),
+        }
+    }
+}
 
 pub(crate) struct Sandbox {
     cache: Cache,
@@ -52,12 +98,17 @@ impl Sandbox {
     }
 
     /// Compiles a component, or takes it from the cache, and asks it to describe itself.
-    pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Compressor> {
+    pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Guest> {
         link::check_header(wasm)?;
         shelter(|| {
             let (engine, clock) = self.engine(trusted)?;
             let component = self.cache.load(&engine, hash, || self.compile(&engine, wasm))?;
-            Compressor::new(name, link::link(&component)?, clock)
+            Ok(match link::link(&component)? {
+                linked if linked.is_stand_in => {
+                    Guest::StandIn(Arc::new(StandIn::new(name, linked, clock)?))
+                }
+                linked => Guest::Compressor(Arc::new(Compressor::new(name, linked, clock)?)),
+            })
         })
     }
 

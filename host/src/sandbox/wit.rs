@@ -22,15 +22,25 @@ mod generated {
         world: "h5zwasm:host/basic",
         imports: { "h5zwasm:threads": trappable, "h5zwasm:children": trappable },
     });
+
+    pub mod compat {
+        wasmtime::component::bindgen!({
+            path: ["../wit", "../wit/compat"],
+            world: "h5zwasm:compat/stand-in",
+            with: { "h5zwasm:plugin": super::h5zwasm::plugin },
+        });
+    }
 }
 
+pub use generated::compat::exports::h5zwasm::compat::registered_filter::Guest as StandInGuest;
+pub use generated::compat::{StandIn, StandInIndices};
 pub use generated::exports::h5zwasm::plugin::compressor::{Guest, Info, OptionInfo};
 pub use generated::h5zwasm::plugin::log::Host as LogHost;
 pub use generated::h5zwasm::plugin::types::{
     Error as GuestError, Host as TypesHost, Layout, Options, Value,
 };
 pub use generated::h5zwasm::{children::children, threads::pool};
-pub use generated::{Basic, BasicPre};
+pub use generated::{Basic, BasicIndices};
 
 /// The first value under `key`.
 pub fn find<'a>(options: &'a Options, key: &str) -> Option<&'a Value> {

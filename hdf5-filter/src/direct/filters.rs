@@ -1,0 +1,152 @@
+//! A dataset's filters as workers apply them: ours alone, or a chain that has stand-ins.
+
+use std::sync::Arc;
+
+use h5zwasm::{Buffer, Contents, Crew, Error, Pipeline, Registered, Result};
+
+use super::memory::Output;
+use crate::FILTER_ID;
+use crate::codec::Codec;
+use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
+use crate::params::corrupt;
+use crate::state::State;
+
+/// A chunk as the file has it.
+pub struct StoredChunk {
+    pub bytes: Buffer,
+    pub skipped_filters: u32,
+}
+
+/// A chunk for the file, and why it isn't compressed if a compressor has failed.
+pub struct Frame {
+    pub bytes: Buffer,
+    pub failure: Option<Error>,
+}
+
+pub enum Filters {
+    Ours(Arc<Codec>),
+    StandIns(Vec<(Filter, Registered)>),
+}
+
+type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
+impl Filters {
+    /// The filters for chunks of `len` bytes, or else why only HDF5 can apply them.
+    pub fn of(dataset: &Dataset, len: usize) -> Result<Result<Self, String>> {
+        let (state, filters) = (State::get(), dataset.filters()?);
+        if filters.is_empty() || !dataset.filters_all_chunks()? {
+            return Ok(Err("not all chunks have filters".into()));
+        }
+        if filters.iter().any(|filter| filter.words().is_err()) {
+            return Ok(Err("a filter has too many parameters".into()));
+        }
+        if let [only @ Filter { id: FILTER_ID, .. }] = &filters[..] {
+            let codec = state.codec(only.words()?);
+            let is_described = |pipeline: &&Pipeline| matches!(pipeline.contents(), Contents::Array(array) if array.trailer == 0 && array.layout.byte_len() == len);
+            let Some(pipeline) = codec.pipeline().ok().filter(is_described) else {
+                return Ok(Err("the filter lacks the dataset's type".into()));
+            };
+            state.runtime.grant_in_force().check(pipeline.spec())?;
+            return Ok(Ok(Self::Ours(codec)));
+        }
+        if len > Self::MAX_STAND_IN_CHUNK {
+            return Ok(Err("the chunks are too large for a stand-in".into()));
+        }
+        let pair = |filter: Filter| match Registered::new(&state.runtime, filter.id) {
+            _ if filter.id == FILTER_ID => Err("h5zwasm is not the only filter".into()),
+            stand_in if stand_in.is_installed() => Ok((filter, stand_in)),
+            _ => Err(format!("{filter} has no stand-in")),
+        };
+        Ok(filters.into_iter().map(pair).collect::<Result<_, _>>().map(Self::StandIns))
+    }
+
+    /// A guest has 4 GiB for a chunk, its stored form and its work.
+    const MAX_STAND_IN_CHUNK: usize = 1 << 30;
+
+    pub fn crew(&self) -> Crew {
+        match self {
+            Self::Ours(codec) => pipeline(codec).crew(),
+            Self::StandIns(_) => State::get().runtime.crew(),
+        }
+    }
+
+    /// Whether a stored chunk of `stored_len` bytes, for `len`, may have skipped a filter.
+    pub fn may_have_skipped(&self, stored_len: usize, len: usize) -> bool {
+        // No frame has the length of its chunk.
+        let Self::StandIns(chain) = self else { return stored_len == len };
+        let count = |id: u16| chain.iter().filter(|(filter, _)| filter.id == id).count();
+        let compressors = chain.len() - count(SHUFFLE) - count(FLETCHER32);
+        compressors > 1 || (len..=len + FLETCHER32_LEN * count(FLETCHER32)).contains(&stored_len)
+    }
+
+    /// Fills `out`, which has the shape of a chunk and lies in one piece.
+    pub fn decode_into(&self, stored: &StoredChunk, out: &mut Output) -> Result<()> {
+        let place = out.as_packed().expect("the caller has checked it");
+        match self {
+            Self::Ours(codec) if unframed(codec, stored)?.is_none() => {
+                pipeline(codec).open(&stored.bytes)?.decode_into(place)
+            }
+            _ => self.decode(stored, place.len(), &mut |chunk| {
+                place.write_copy_of_slice(chunk);
+                Ok(())
+            }),
+        }
+    }
+
+    /// Shows `take` the chunk, which has `len` bytes.
+    pub fn decode(&self, stored: &StoredChunk, len: usize, take: Take) -> Result<()> {
+        let mut take = |chunk: &[u8]| match chunk.len() {
+            found if found == len => take(chunk),
+            found => Err(corrupt(format_args!("the chunk has {found} bytes instead of {len}"))),
+        };
+        match self {
+            Self::Ours(codec) => match unframed(codec, stored)? {
+                Some(chunk) => take(chunk),
+                None => take(&pipeline(codec).open(&stored.bytes)?.to_buffer()?),
+            },
+            Self::StandIns(chain) => {
+                let applied =
+                    (0..).zip(chain).filter(|(at, _)| stored.skipped_filters >> at & 1 == 0);
+                undo(&applied.map(|(_, it)| it).collect::<Vec<_>>(), &stored.bytes, len, &mut take)
+            }
+        }
+    }
+
+    pub fn encode(&self, chunk: &[u8]) -> Result<Frame> {
+        match self {
+            Self::Ours(codec) => {
+                let frame = pipeline(codec).encode(chunk)?;
+                Ok(Frame { bytes: frame.to_buffer()?, failure: frame.failure().cloned() })
+            }
+            Self::StandIns(chain) => Ok(Frame { bytes: apply(chain, chunk)?, failure: None }),
+        }
+    }
+}
+
+fn pipeline(codec: &Codec) -> &Pipeline {
+    codec.pipeline().expect("`Filters::of` has checked it")
+}
+
+/// The values of a chunk that no pipeline has touched.
+fn unframed<'a>(codec: &Codec, stored: &'a StoredChunk) -> Result<Option<&'a [u8]>> {
+    if stored.skipped_filters & 1 != 0 {
+        Ok(Some(&stored.bytes))
+    } else {
+        codec.verbatim(&stored.bytes)
+    }
+}
+
+/// Each filter's output goes straight from its memory into that of the next.
+fn apply(chain: &[(Filter, Registered)], data: &[u8]) -> Result<Buffer> {
+    let Some(((filter, stand_in), later)) = chain.split_first() else {
+        return Buffer::copy_of(data);
+    };
+    stand_in.encode(filter.words()?, data, |stream| apply(later, stream))?
+}
+
+fn undo(chain: &[&(Filter, Registered)], data: &[u8], len: usize, take: Take) -> Result<()> {
+    let Some(((filter, stand_in), earlier)) = chain.split_last() else { return take(data) };
+    let checksums = earlier.iter().filter(|(filter, _)| filter.id == FLETCHER32).count();
+    let size = len + FLETCHER32_LEN * checksums;
+    stand_in.decode(filter.words()?, data, Some(size), |data| undo(earlier, data, len, take))?
+}

@@ -1,0 +1,173 @@
+//! The callbacks by which HDF5 reaches the stand-ins for registered filters.
+//!
+//! A callback isn't told its filter's id, so each id takes a slot that has functions of its own.
+#![allow(unsafe_code, reason = "HDF5 calls in with raw pointers")]
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_int, c_uint, c_void};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use h5zwasm::{Error, ErrorKind, Registered, Result, log};
+use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
+
+use crate::FILTER_ID;
+use crate::boundary::Buffer;
+use crate::hdf5::{Hdf5, Id, Io};
+use crate::params::{check_count, corrupt};
+use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
+use crate::state::{State, library_folder};
+
+/// HDF5 keeps the ids below this for itself.
+pub const FIRST_ID: u16 = 256;
+/// Beyond this many, what is known about datasets is forgotten.
+const MAX_KNOWN: usize = 1024;
+
+macro_rules! entries {
+    ($($slot:literal)*) => {[$({
+        pass_return_address!(fn set_local_entry(Id, Id, Id) -> c_int = set_local::<$slot>);
+        pass_return_address!(
+            fn filter_entry(c_uint, usize, *const c_uint, usize, *mut usize, *mut *mut c_void) -> usize = filter::<$slot>
+        );
+        (set_local_entry, filter_entry)
+    }),*]};
+}
+
+const SLOTS: usize = 32;
+static ENTRIES: [(SetLocalEntry, FilterEntry); SLOTS] = entries!(
+    0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
+);
+/// HDF5 keeps pointers into these, also in a forked child.
+static CLASSES: [OnceLock<Class>; SLOTS] = [const { OnceLock::new() }; SLOTS];
+
+/// The `H5Z_class2_t` for an id. With a `name`, this starts and loads nothing.
+pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
+    library_folder();
+    if id < FIRST_ID || id == FILTER_ID {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format_args!("no stand-in may have the id {id}"),
+        ));
+    }
+    let name = match name {
+        Some(name) => name.into(),
+        None => {
+            CString::new(Registered::new(&State::get().runtime, id).name()?).unwrap_or_default()
+        }
+    };
+    let new =
+        |&(set_local, filter)| Class::new(id, Box::leak(name.clone().into()), set_local, filter);
+    let found = without_fork(|| {
+        let classes =
+            CLASSES.iter().zip(&ENTRIES).map(|(slot, entries)| slot.get_or_init(|| new(entries)));
+        classes.into_iter().find(|class| class.id() == id)
+    });
+    let full =
+        || Error::new(ErrorKind::Unavailable, format_args!("a process can have {SLOTS} stand-ins"));
+    found.map(|class| std::ptr::from_ref(class).cast()).ok_or_else(full)
+}
+
+/// Gives an HDF5 the stand-ins for the ids that it lacks, or with `replace` all. Returns those ids.
+pub fn register(io: Io, replace: bool) -> Vec<u16> {
+    let mut ids = Registered::installed(&State::get().runtime);
+    ids.retain(|id| *id >= FIRST_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
+    // One bad file doesn't affect the others.
+    ids.retain(|id| {
+        let registered = class(*id, None).and_then(|class| io.register(class));
+        registered.inspect_err(|error| log::warn_once(&error.to_string(), error)).is_ok()
+    });
+    ids
+}
+
+/// A stand-in, and what it has learnt about the datasets that it serves.
+struct Served {
+    id: u16,
+    stand_in: Registered,
+    /// By `cd_values`: the bytes of a chunk, if they tell.
+    sizes: Mutex<HashMap<Vec<u32>, Option<usize>>>,
+    /// By `cd_values` and decoded length: the most that HDF5 may read of such a result.
+    readable: Mutex<HashMap<(Vec<u32>, usize), usize>>,
+}
+
+fn served(slot: usize) -> &'static Served {
+    static SERVED: PerProcess<[OnceLock<Served>; SLOTS]> = PerProcess::empty();
+    SERVED.get_or_init(Default::default)[slot].get_or_init(|| {
+        let id = CLASSES[slot].get().expect("HDF5 has got its functions from there").id();
+        let stand_in = Registered::new(&State::get().runtime, id);
+        Served { id, stand_in, sizes: Mutex::default(), readable: Mutex::default() }
+    })
+}
+
+fn remembered<K: std::hash::Hash + Eq, V: Copy>(
+    known: &Mutex<HashMap<K, V>>,
+    key: K,
+    find: impl FnOnce() -> Result<V>,
+) -> Result<V> {
+    let known = || known.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(value) = known().get(&key) {
+        return Ok(*value);
+    }
+    let (value, mut known) = (find()?, known());
+    if known.len() >= MAX_KNOWN {
+        known.clear();
+    }
+    Ok(*known.entry(key).or_insert(value))
+}
+
+impl Served {
+    fn prepare(&self, hdf5: &'static Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
+        let list = hdf5.creation_list(creation_list);
+        let (filter, (chunk, big_endian)) = (list.filter(self.id)?, list.chunk(datatype)?);
+        let base_size = hdf5.base_size(datatype);
+        let words = self.stand_in.set_local(filter.words()?, &chunk, big_endian, base_size)?;
+        check_count(words.len())?;
+        // These formats can't all hold a chunk as it is, and HDF5 loses one that a mandatory filter
+        // fails on.
+        list.modify(&filter.optional(), &words)
+    }
+
+    fn encode(&self, words: &[u32], chunk: &[u8]) -> Result<Buffer> {
+        self.stand_in.encode(words, chunk, |stream| Buffer::joined(&[stream]))?
+    }
+
+    fn decode(&self, words: &[u32], stored: &[u8], caller: *const c_void) -> Result<Buffer> {
+        let size = remembered(&self.sizes, words.into(), || self.stand_in.chunk_size(words))?;
+        self.stand_in.decode(words, stored, size, |chunk| {
+            if chunk.is_empty() {
+                return Err(corrupt("the chunk is damaged: it decodes to nothing"));
+            }
+            // Before 2.2 HDF5 reads a whole chunk, however little it is given.
+            let largest = || Ok(Hdf5::largest_open_chunk(caller, self.id, words));
+            let readable = remembered(&self.readable, (words.into(), chunk.len()), largest)?;
+            Buffer::padded(chunk, readable.max(size.unwrap_or(0)))
+        })?
+    }
+}
+
+extern "C" fn set_local<const SLOT: usize>(
+    creation_list: Id,
+    datatype: Id,
+    _space: Id,
+    caller: *const c_void,
+) -> c_int {
+    plugin::set_up(caller, &|hdf5| served(SLOT).prepare(hdf5, creation_list, datatype))
+}
+
+/// # Safety
+///
+/// As for [`plugin::transform`].
+unsafe extern "C" fn filter<const SLOT: usize>(
+    flags: c_uint,
+    count: usize,
+    values: *const c_uint,
+    len: usize,
+    capacity: *mut usize,
+    buffer: *mut *mut c_void,
+    caller: *const c_void,
+) -> usize {
+    let work = |encoding: bool, words: &[u32], input: &[u8]| match encoding {
+        true => served(SLOT).encode(words, input),
+        false => served(SLOT).decode(words, input, caller),
+    };
+    // SAFETY: the caller promises this.
+    unsafe { plugin::transform(flags, (values, count), (buffer, len, capacity), caller, &work) }
+}

@@ -1,0 +1,121 @@
+//! A filter of HDF5's registry, served by a sandboxed stand-in.
+
+use std::sync::{Arc, Mutex};
+
+use crate::frame::max_stream_len;
+use crate::runtime::lock;
+use crate::sandbox::StandIn;
+use crate::sandbox::wit::Value;
+use crate::{Error, ErrorKind, Layout, Result, Runtime};
+
+/// One filter id. Its stand-in is loaded when it is needed, and looked for again after a failure.
+pub struct Registered {
+    runtime: Runtime,
+    id: u16,
+    /// It has deadlines even if it is trusted, as no checksum vouches for its input.
+    reader: Mutex<Option<Arc<StandIn>>>,
+    writer: Mutex<Option<Arc<StandIn>>>,
+}
+
+impl Registered {
+    /// Loads nothing yet.
+    pub fn new(runtime: &Runtime, id: u16) -> Self {
+        Self { runtime: runtime.clone(), id, reader: Mutex::default(), writer: Mutex::default() }
+    }
+
+    /// The ids for which there is a file, in order.
+    pub fn installed(runtime: &Runtime) -> Vec<u16> {
+        let names = runtime.0.catalog.names();
+        let mut ids: Vec<u16> = names.iter().filter_map(|name| StandIn::id_of(name)).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Whether there is a file for this id.
+    pub fn is_installed(&self) -> bool {
+        self.runtime.0.catalog.find(&StandIn::name_of(self.id)).is_ok()
+    }
+
+    /// The name that HDF5 stores in a dataset.
+    pub fn name(&self) -> Result<String> {
+        self.with(true, |reader| Ok(reader.filter_name.clone()))
+    }
+
+    /// Whether some `cd_values` make it lossy.
+    pub fn is_lossy(&self) -> Result<bool> {
+        self.with(true, |reader| Ok(reader.is_lossy))
+    }
+
+    /// The `cd_values` to store for a new dataset. `base_size` is that of an array element's items.
+    pub fn set_local(
+        &self,
+        words: &[u32],
+        chunk: &Layout,
+        big_endian: bool,
+        base_size: Option<usize>,
+    ) -> Result<Vec<u32>> {
+        let mut more = vec![("host:big-endian".into(), Value::Flag(big_endian))];
+        more.extend(base_size.map(|size| ("host:base-size".into(), Value::Int(size as i64))));
+        self.with(false, |writer| writer.set_local(words, chunk, &more))
+    }
+
+    /// The bytes of a chunk, if the `cd_values` tell and a guest could hold as many.
+    pub fn chunk_size(&self, words: &[u32]) -> Result<Option<usize>> {
+        let size = self.with(true, |reader| reader.chunk_size(words))?;
+        Ok(size.and_then(|size| u32::try_from(size).ok()).map(|size| size as usize))
+    }
+
+    /// Shows `take` the stored form of `data`. What an untrusted stand-in writes is read back first.
+    pub fn encode<T>(
+        &self,
+        words: &[u32],
+        data: &[u8],
+        mut take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        self.with(false, |writer| {
+            writer.encode(words, data, |stream| {
+                if !(1..=max_stream_len(data.len())).contains(&stream.len()) {
+                    let (len, input) = (stream.len(), data.len());
+                    return Err(Error::failed(format_args!("it made {len} bytes of {input}")));
+                }
+                let is_right =
+                    |back: &[u8]| back.len() == data.len() && (writer.is_lossy || back == data);
+                if writer.has_deadlines()
+                    && !writer.decode(words, stream, Some(data.len()), is_right)?
+                {
+                    return Err(Error::failed("its output decodes to other data"));
+                }
+                Ok(take(stream))
+            })?
+        })
+    }
+
+    /// Shows `take` the decoded bytes. `size` is their likely length.
+    pub fn decode<T>(
+        &self,
+        words: &[u32],
+        stream: &[u8],
+        size: Option<usize>,
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        self.with(true, |reader| reader.decode(words, stream, size, take))
+    }
+
+    fn with<T>(&self, reading: bool, work: impl FnOnce(&StandIn) -> Result<T>) -> Result<T> {
+        let slot = if reading { &self.reader } else { &self.writer };
+        let known = lock(slot).clone();
+        let stand_in = match known {
+            Some(stand_in) => stand_in,
+            None => {
+                let loaded = self.runtime.0.catalog.stand_in(self.id, reading)?;
+                Arc::clone(lock(slot).insert(loaded))
+            }
+        };
+        work(&stand_in).map_err(|error| {
+            if error.kind() != ErrorKind::Memory {
+                *lock(slot) = None;
+            }
+            error.within(format_args!("`{}`", stand_in.info.name))
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! A loaded stand-in for a registered filter: its functions, on instances that are reused.
+
+use std::sync::Arc;
+
+use super::bytes::{Delivered, delivering};
+use super::deadline::Clock;
+use super::instances::{Call, Instances, Role};
+use super::link::Linked;
+use super::wit::{self, GuestError, Options, Value};
+use crate::counters::Traffic;
+use crate::error::excerpt;
+use crate::{Info, Layout, Result};
+
+pub(crate) struct StandIn {
+    pub id: u16,
+    /// What HDF5 stores in a dataset.
+    pub filter_name: String,
+    pub is_lossy: bool,
+    pub info: Info,
+    instances: Arc<Instances>,
+    /// For each role.
+    traffic: [Traffic; 2],
+}
+
+impl StandIn {
+    pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
+        let instances = Instances::new(name, linked, clock);
+        let info = instances.call(Call::new(Role::Writer, 0), |guest, store| {
+            guest.stand_in().call_describe(store).map(Ok)
+        })?;
+        Ok(Self {
+            id: info.id,
+            filter_name: excerpt(&info.name, 200),
+            is_lossy: matches!(wit::find(&info.more, "lossy"), Some(Value::Flag(true))),
+            info: Info::plain(&Self::name_of(info.id), &info.version, &info.summary),
+            instances,
+            traffic: Traffic::pair(&format!("stage.{name}."), "calls"),
+        })
+    }
+
+    /// The stem of the file for this id.
+    pub fn name_of(id: u16) -> String {
+        format!("filter-{id}")
+    }
+
+    /// The id that such a stem is for.
+    pub fn id_of(name: &str) -> Option<u16> {
+        name.strip_prefix("filter-")?.parse().ok().filter(|id| Self::name_of(*id) == name)
+    }
+
+    pub fn has_deadlines(&self) -> bool {
+        self.instances.clock.is_some()
+    }
+
+    pub fn set_local(&self, words: &[u32], chunk: &Layout, more: &Options) -> Result<Vec<u32>> {
+        self.instances.call(Call::new(Role::Writer, 0), |guest, store| {
+            guest.stand_in().call_set_local(store, words, &chunk.into(), more)
+        })
+    }
+
+    pub fn chunk_size(&self, words: &[u32]) -> Result<Option<u64>> {
+        self.instances.call(Call::new(Role::Reader, 0), |guest, store| {
+            guest.stand_in().call_chunk_size(store, words).map(Ok)
+        })
+    }
+
+    /// Shows `take` the stream where it lies.
+    pub fn encode<T>(&self, words: &[u32], data: &[u8], take: impl FnMut(&[u8]) -> T) -> Result<T> {
+        self.transform(Call::new(Role::Writer, data.len()), data.len(), take, |guest, store| {
+            guest.func_encode().func().typed(&*store)?.call(store, (words, data))
+        })
+    }
+
+    /// Shows `take` the decoded bytes where they lie. `size` is their likely length.
+    pub fn decode<T>(
+        &self,
+        words: &[u32],
+        data: &[u8],
+        size: Option<usize>,
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        let more: Options =
+            size.iter().map(|size| ("host:size".into(), Value::Int(*size as i64))).collect();
+        let block_len = size.unwrap_or(1 << 20).max(data.len());
+        let call = Call { is_open_ended: size.is_none(), ..Call::new(Role::Reader, block_len) };
+        self.transform(call, data.len(), take, |guest, store| {
+            guest.func_decode().func().typed(&*store)?.call(store, (words, data, &more))
+        })
+    }
+
+    fn transform<T>(
+        &self,
+        call: Call,
+        input_len: usize,
+        mut take: impl FnMut(&[u8]) -> T,
+        function: impl Fn(
+            &wit::StandInGuest,
+            &mut wasmtime::Store<super::instance::Caps>,
+        ) -> wasmtime::Result<(Result<Delivered, GuestError>,)>,
+    ) -> Result<T> {
+        let (start, mut taken) = (std::time::Instant::now(), None);
+        let mut sink = |bytes: &[u8]| {
+            self.traffic[call.role as usize].add(input_len, bytes.len(), start.elapsed());
+            taken = Some(take(bytes));
+            Ok(())
+        };
+        self.instances.call(call, |guest, store| {
+            Ok(delivering(&mut sink, || function(guest.stand_in(), store))?.0)
+        })?;
+        Ok(taken.expect("a call that succeeds has delivered its list"))
+    }
+}
