@@ -8,6 +8,8 @@ dependencies:
   - rust-std-wasm32-unknown-unknown=1.96.0
   - clang=22
   - llvm-tools=22
+  # For the MPI library's bindings
+  - libclang13=22
   # The command's own HDF5, and compressors in C and C++
   - cmake
   - make
@@ -27,6 +29,7 @@ dependencies:
   - pytest
   - pytest-timeout
   - pytest-xdist
+  - scipy
   - lz4
   - zstandard
   # Linters
