@@ -1,4 +1,4 @@
-//! Makes what the command carries: the C bindings for guests, and the template of a shim.
+//! Makes what the command carries: the C bindings for guests, the template of a shim, and HDF5.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,18 @@ use wit_bindgen_core::wit_parser::Resolve;
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::var("OUT_DIR")?);
     bindings(&folder)?;
+    export_hdf5(&folder)?;
     shim(&folder)
+}
+
+/// The filter and other plugins find their caller's HDF5 by the names of its functions.
+fn export_hdf5(folder: &Path) -> Result<(), Box<dyn Error>> {
+    let script = folder.join("exports.map");
+    fs::write(&script, "{ global: H5*; local: *; };\n")?;
+    println!("cargo::rustc-link-lib=static:+whole-archive={}", env::var("DEP_HDF5_LIBRARY")?);
+    println!("cargo::rustc-link-arg=-rdynamic");
+    println!("cargo::rustc-link-arg=-Wl,--version-script={}", script.display());
+    Ok(())
 }
 
 fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {

@@ -126,7 +126,7 @@ def test_bench_uses_a_datasets_own_chunks():
     [
         ("a.h5:/nothing", "'nothing' doesn't exist"),
         ("a.h5", "no array of numbers"),
-        ("text", "neither a .npy file nor an HDF5"),
+        ("text", "not an HDF5 or netCDF-4 file"),
         ("short.npy", "cut short"),
         ("objects.npy", "Python objects"),
         ("empty.npy", "is empty"),

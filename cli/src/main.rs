@@ -6,6 +6,8 @@ mod cd_values;
 mod data;
 mod explain;
 mod files;
+mod grid;
+mod hdf5;
 mod install;
 mod list;
 mod measure;
@@ -72,7 +74,7 @@ fn run(command: Command) -> Result<()> {
         arguments.adjust(&mut settings);
     }
     let (runtime, filter_class) = h5zwasm_hdf5::embed(&settings);
-    data::use_filter(filter_class);
+    hdf5::use_filter(filter_class);
     match command {
         Command::List => output::print(list::report(runtime)),
         Command::CdValues(arguments) => output::print(cd_values::report(runtime, &arguments)?),

@@ -41,3 +41,9 @@ pub fn runtime() -> &'static h5zwasm::Runtime {
 pub fn embed(settings: &h5zwasm::Settings) -> (&'static h5zwasm::Runtime, *const std::ffi::c_void) {
     (&state::State::get_or_start(|| settings.clone()).runtime, plugin::H5PLget_plugin_info())
 }
+
+/// For such a program too: the class for `H5Zregister` that runs the stand-in for a filter's id.
+#[doc(hidden)]
+pub fn stand_in_class(id: u16) -> h5zwasm::Result<*const std::ffi::c_void> {
+    stand_ins::class(id, None)
+}

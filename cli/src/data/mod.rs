@@ -8,7 +8,6 @@ use std::io::Read;
 use std::path::Path;
 
 use h5zwasm::{Layout, Result};
-pub use hdf5::use_filter;
 
 use crate::files;
 use crate::output::{problem, shown};
@@ -41,11 +40,11 @@ pub fn load(argument: &Path) -> Result<Vec<Sample>> {
     File::open(path)
         .and_then(|file| file.take(6).read_to_end(&mut magic))
         .map_err(files::failed("read", path))?;
-    let samples = match dataset {
-        None if magic == npy::MAGIC => npy::sample(path).map(|sample| vec![sample]),
-        _ => hdf5::samples(path, dataset),
-    };
-    samples.map_err(|error| error.within(format_args!("can't read {}", shown(path))))
+    if dataset.is_some() || magic != npy::MAGIC {
+        return hdf5::samples(path, dataset);
+    }
+    let sample = npy::sample(path).map(|sample| vec![sample]);
+    sample.map_err(|error| error.within(format_args!("can't read {}", shown(path))))
 }
 
 /// Every so-manieth chunk of `bytes` in all is read, to stay near the limit.

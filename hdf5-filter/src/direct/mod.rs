@@ -16,6 +16,7 @@
 //! ```
 
 mod chunks;
+mod coder;
 mod filters;
 mod index;
 mod memory;
@@ -34,6 +35,8 @@ use h5zwasm::{Error, ErrorKind, Result};
 
 use crate::hdf5::{self, Datatype, Io};
 use crate::resources::with_grant;
+#[doc(hidden)]
+pub use coder::Coder;
 pub(crate) use memory::{Input, Output};
 pub use region::{Axis, Region};
 use stream::Stream;

@@ -1,0 +1,148 @@
+//! Which parts of a dataset have been written, and its chunks as the file has them.
+
+use std::collections::BTreeSet;
+use std::ffi::{c_int, c_uint, c_void};
+use std::slice;
+
+use h5zwasm::{Buffer, Error, ErrorKind, Result};
+use hdf5_metno_sys::h5d;
+
+use super::{DEFAULT, Dataset, check};
+use crate::grid::{Block, Grid};
+
+unsafe extern "C" {
+    fn H5Dget_chunk_storage_size(dataset: i64, origin: *const u64, len: *mut u64) -> c_int;
+}
+
+/// The written parts of a dataset.
+pub enum Stored {
+    All,
+    /// These cells of this grid, by their origins.
+    Some(Grid, BTreeSet<Vec<u64>>),
+}
+
+impl Stored {
+    /// The cells of `grid` that hold something, in C order.
+    pub fn within<'a>(&self, grid: &'a Grid) -> Box<dyn Iterator<Item = Block> + 'a> {
+        let Self::Some(own, origins) = self else { return Box::new(grid.blocks()) };
+        let touched = origins.iter().flat_map(|origin| grid.touching(&own.block(origin)));
+        Box::new(touched.collect::<BTreeSet<_>>().into_iter().map(|origin| grid.block(&origin)))
+    }
+
+    /// How many elements those cells have.
+    pub fn len_within(&self, grid: &Grid) -> u64 {
+        match self {
+            Self::All => Block::whole(&grid.shape).len(),
+            _ => self.within(grid).map(|block| block.len()).fold(0, u64::saturating_add),
+        }
+    }
+}
+
+type Visit<'a> = &'a mut dyn FnMut(&[u64], u32, u64);
+
+impl Dataset {
+    /// Its chunks. One that has none counts as a single chunk.
+    pub fn grid(&self) -> Grid {
+        Grid::new(&self.shape, self.chunk.as_ref().unwrap_or(&self.shape))
+    }
+
+    /// Shows `visit` each stored chunk's supposed origin, its mask of skipped filters and its length.
+    pub fn visit_chunks(&self, visit: Visit) -> Result<()> {
+        unsafe extern "C" fn pass_on(
+            origin: *const u64,
+            mask: c_uint,
+            _address: u64,
+            len: u64,
+            context: *mut c_void,
+        ) -> c_int {
+            // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
+            unsafe {
+                let (rank, visit) = &mut *context.cast::<(usize, Visit)>();
+                visit(slice::from_raw_parts(origin, *rank), mask, len);
+            }
+            0
+        }
+        let (id, mut context) = (self.object.0.0, (self.shape.len(), visit));
+        // SAFETY: `pass_on` takes a pointer to such a pair.
+        check(unsafe { h5d::H5Dchunk_iter(id, DEFAULT, Some(pass_on), (&raw mut context).cast()) })
+            .map(drop)
+    }
+
+    pub fn stored(&self) -> Result<Stored> {
+        let (grid, mut origins, mut count) = (self.grid(), BTreeSet::new(), 0);
+        if self.len == 0 {
+            return Ok(Stored::Some(grid, origins));
+        }
+        if self.chunk.is_none() {
+            let mut status = h5d::H5D_SPACE_STATUS_ERROR;
+            call!(h5d::H5Dget_space_status, &self.object.0, &mut status)?;
+            let is_empty =
+                status == h5d::H5D_SPACE_STATUS_NOT_ALLOCATED && !self.storage.is_elsewhere();
+            return Ok(if is_empty { Stored::Some(grid, origins) } else { Stored::All });
+        }
+        self.visit_chunks(&mut |_, _, _| count += 1)?;
+        if count == grid.len() {
+            return Ok(Stored::All);
+        }
+        self.visit_chunks(&mut |origin, _, _| _ = origins.insert(origin.to_vec()))?;
+        // Where the one unlimited axis is not the first, HDF5 lists the right number of chunks with
+        // the wrong origins. Its look-ups are right.
+        let exists = |origin: &Vec<u64>| {
+            grid.block(origin).len() > 0 && matches!(self.stored_chunk_len(origin), Ok(Some(_)))
+        };
+        if origins.len() as u64 != count || !origins.iter().all(exists) {
+            origins.clear();
+            for Block { start, .. } in grid.blocks() {
+                if self.stored_chunk_len(&start)?.is_some() {
+                    origins.insert(start);
+                }
+            }
+        }
+        Ok(Stored::Some(grid, origins))
+    }
+
+    fn origin(&self, origin: &[u64]) -> *const u64 {
+        assert_eq!(Some(origin.len()), self.chunk.as_ref().map(Vec::len));
+        origin.as_ptr()
+    }
+
+    fn stored_chunk_len(&self, origin: &[u64]) -> Result<Option<usize>> {
+        let (id, origin, mut len) = (self.object.0.0, self.origin(origin), 0);
+        // SAFETY: the origin has the dataset's rank, and the other pointer is to one number.
+        match check(unsafe { H5Dget_chunk_storage_size(id, origin, &raw mut len) }) {
+            // HDF5 has no other way to tell this from a real failure.
+            Err(error) if error.to_string().contains("storage is not allocated") => Ok(None),
+            result => result.map(|_| (len > 0).then_some(len as usize)),
+        }
+    }
+
+    /// The bytes of a chunk before any filter.
+    pub fn chunk_len(&self) -> u64 {
+        Block::whole(&self.grid().cell).len().saturating_mul(self.datatype.size as u64)
+    }
+
+    /// A stored chunk's bytes, and its mask of skipped filters.
+    pub fn read_chunk(&self, origin: &[u64]) -> Result<(Buffer, u32)> {
+        // No filter makes as much, so don't commit memory on the word of a damaged index.
+        let is_likely = |len: &usize| *len as u64 / 8 <= self.chunk_len().saturating_add(64 << 10);
+        let mut len = (self.stored_chunk_len(origin)?.filter(is_likely))
+            .ok_or_else(|| Error::new(ErrorKind::Corrupt, "its entry in the index is damaged"))?;
+        let (id, mut bytes, mut mask) = (self.object.0.0, Buffer::stale(len)?, 0);
+        let (origin, start) = (self.origin(origin), bytes.as_mut_ptr().cast());
+        // SAFETY: the origin has the dataset's rank, and the buffer comes with its size.
+        check(unsafe {
+            h5d::H5Dread_chunk2(id, DEFAULT, origin, &raw mut mask, start, &raw mut len)
+        })?;
+        if len != bytes.len() {
+            return Err(Error::new(ErrorKind::Io, "it has changed while it was being read"));
+        }
+        Ok((bytes, mask))
+    }
+
+    pub fn write_chunk(&self, origin: &[u64], bytes: &[u8], mask: u32) -> Result<()> {
+        let (id, origin, start) = (self.object.0.0, self.origin(origin), bytes.as_ptr().cast());
+        // SAFETY: the origin has the dataset's rank, and the pointer and length describe `bytes`.
+        check(unsafe { h5d::H5Dwrite_chunk(id, DEFAULT, mask, origin, bytes.len(), start) })
+            .map(drop)
+    }
+}

@@ -1,0 +1,179 @@
+//! A dataset's description and its values.
+
+use std::cell::OnceCell;
+
+use h5zwasm::{ErrorKind, Registered, Result};
+use h5zwasm_hdf5::direct::{self, Axis, Coder, Region};
+use hdf5_metno_sys::h5d;
+
+use super::filters::register_stand_in;
+use super::space::Space;
+use super::{
+    Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Values,
+    check,
+};
+use crate::grid::Block;
+use crate::output::problem;
+
+pub struct Dataset {
+    /// It borrows the object's id, so it goes first.
+    engine: OnceCell<direct::Dataset>,
+    pub object: Object,
+    pub datatype: Datatype,
+    pub shape: Vec<u64>,
+    /// `u64::MAX` along an unlimited axis.
+    pub greatest_shape: Vec<u64>,
+    /// The number of elements.
+    pub len: u64,
+    pub list: CreationList,
+    pub storage: Storage,
+    pub chunk: Option<Vec<u64>>,
+    pub filters: Vec<Filter>,
+}
+
+impl File {
+    pub fn dataset_at(&self, address: Address) -> Result<Dataset> {
+        Dataset::new(self.object_at(address)?)
+    }
+}
+
+impl Dataset {
+    pub fn new(object: Object) -> Result<Self> {
+        if object.kind()? != Kind::Dataset {
+            return Err(problem("it is not a dataset"));
+        }
+        let (list, space) = (CreationList(object.creation_list()?), space_of(&object)?);
+        let ([shape, greatest_shape], storage) = (space.extents()?, list.storage()?);
+        let chunk = (storage == Storage::Chunked).then(|| list.chunk()).transpose()?;
+        if chunk.as_ref().is_some_and(|chunk| chunk.len() != shape.len() || chunk.contains(&0)) {
+            return Err(problem("it is damaged: its chunks don't fit its shape"));
+        }
+        Ok(Self {
+            engine: OnceCell::new(),
+            datatype: Datatype::new(Id::own(call!(h5d::H5Dget_type, &object.0)?))?,
+            filters: list.filters()?,
+            len: space.len(),
+            object,
+            shape,
+            greatest_shape,
+            list,
+            storage,
+            chunk,
+        })
+    }
+
+    /// An empty dataset in `file` with the extents of this one, and no link yet.
+    pub fn create_like(
+        &self,
+        file: &File,
+        datatype: &Datatype,
+        list: &CreationList,
+    ) -> Result<Object> {
+        file.follow(&self.object)?;
+        let space = space_of(&self.object)?;
+        call!(h5d::H5Dcreate_anon, &file.0, &datatype.id, &space.0, &list.0, DEFAULT)
+            .map(Object::own)
+    }
+
+    pub fn byte_len(&self) -> u64 {
+        self.len.saturating_mul(self.datatype.size as u64)
+    }
+
+    /// The bytes that its values take in its own file, apart from variable-length ones.
+    pub fn stored_len(&self) -> Result<u64> {
+        if self.storage.is_elsewhere() {
+            return Ok(0);
+        }
+        call!(h5d::H5Dget_storage_size, &self.object.0)
+    }
+
+    /// The fill value that the user has set for a dataset of numbers, little-endian.
+    pub fn fill(&self) -> Result<Option<Vec<u8>>> {
+        match self.datatype.number() {
+            Some(_) => self.list.fill(&self.datatype.little_endian()?),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether its fill value may refer to an object.
+    pub fn fills_with_reference(&self) -> Result<bool> {
+        let is_set = |fill: Vec<u8>| fill.iter().any(|byte| *byte != 0);
+        Ok(self.datatype.has_references() && self.list.fill(&self.datatype)?.is_some_and(is_set))
+    }
+
+    /// The direct chunk engine, once HDF5 too has the stand-ins that this dataset may need.
+    fn engine(&self) -> Result<&direct::Dataset> {
+        if let Some(engine) = self.engine.get() {
+            return Ok(engine);
+        }
+        self.filters.iter().try_for_each(|filter| register_stand_in(filter.id))?;
+        if self.storage == Storage::Virtual {
+            // Its sources may have any. One that is broken matters only to those.
+            let ids = Registered::installed(h5zwasm_hdf5::runtime());
+            ids.into_iter().for_each(|id| _ = register_stand_in(id));
+        }
+        // SAFETY: no other thread calls HDF5, and the engine is given no type that has pointers.
+        let engine = unsafe { direct::Dataset::new(h5d::H5Dread as _, self.object.0.0) }?;
+        Ok(self.engine.get_or_init(|| engine))
+    }
+
+    /// Its filters for any thread, unless only HDF5 can apply them.
+    pub fn coder(&self) -> Result<Option<Coder>> {
+        self.engine()?.coder()
+    }
+
+    /// Reads a block as elements of a self-contained type, on all threads.
+    pub fn read(&self, datatype: &Datatype, block: &Block, out: &mut [u8]) -> Result<()> {
+        assert!(datatype.is_self_contained());
+        self.engine()?.read(datatype.id.0, &region(block), out)
+    }
+
+    /// Writes a block likewise. A compressor that fails has warned, and costs only space.
+    pub fn write(&self, datatype: &Datatype, block: &Block, data: &[u8]) -> Result<()> {
+        assert!(datatype.is_self_contained());
+        match self.engine()?.write(datatype.id.0, &region(block), data) {
+            Err(error) if error.kind() == ErrorKind::StoredRaw => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Reads a block of any type.
+    pub fn values(&self, block: &Block) -> Result<Values> {
+        let [memory, file] = self.spaces(block)?;
+        // SAFETY: there is room for the block.
+        Values::read(&self.datatype, block.len(), |datatype, start| unsafe {
+            h5d::H5Dread(self.object.0.0, datatype, memory.0.0, file.0.0, DEFAULT, start)
+        })
+    }
+
+    pub fn set_values(&self, block: &Block, values: &Values) -> Result<()> {
+        assert_eq!(values.len, block.len());
+        let [memory, file] = self.spaces(block)?;
+        let (datatype, start) = (values.datatype.id.0, values.bytes.as_ptr().cast());
+        // SAFETY: there are as many valid elements as the block has.
+        check(unsafe {
+            h5d::H5Dwrite(self.object.0.0, datatype, memory.0.0, file.0.0, DEFAULT, start)
+        })
+        .map(drop)
+    }
+
+    fn spaces(&self, block: &Block) -> Result<[Space; 2]> {
+        self.engine()?;
+        Ok([Space::of_shape(&block.count)?, space_of(&self.object)?.select(block)?])
+    }
+
+    /// Writes the chunks that HDF5 still holds. Closing would too, but couldn't report a failure.
+    pub fn flush(&self) -> Result<()> {
+        call!(h5d::H5Dflush, &self.object.0).map(drop)
+    }
+}
+
+fn space_of(dataset: &Object) -> Result<Space> {
+    call!(h5d::H5Dget_space, &dataset.0).map(Space::own)
+}
+
+fn region(block: &Block) -> Region {
+    Region(
+        block.start.iter().zip(&block.count).map(|(at, count)| Axis::range(*at, *count)).collect(),
+    )
+}

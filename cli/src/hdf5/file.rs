@@ -1,0 +1,158 @@
+//! Opening, creating and closing files.
+
+use std::io::Read;
+use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, io};
+
+use h5zwasm::{Error, Result};
+use hdf5_metno_sys::h5f::{self, H5F_libver_t as Version};
+use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
+use hdf5_metno_sys::{h5o, h5p};
+
+use super::list::copy_group_settings;
+use super::{Address, DEFAULT, Id, Object, c_string, start};
+use crate::files::failed;
+use crate::output::{problem, shown};
+
+/// For each open dataset whose chunks go through HDF5's own pipeline.
+const CHUNK_CACHE_BYTES: usize = 32 << 20;
+const CHUNK_CACHE_SLOTS: usize = 8191;
+
+unsafe extern "C" {
+    fn H5Fset_libver_bounds(file: hid_t, low: Version, high: Version) -> i32;
+}
+
+pub struct File(pub(super) Id);
+
+impl File {
+    /// Opens a file for reading. An error names the file, and the cause in the user's terms.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, h5f::H5F_ACC_RDONLY, "read")
+    }
+
+    fn open_with(path: &Path, flags: u32, verb: &str) -> Result<Self> {
+        let head = head_of(path).map_err(failed(verb, path))?;
+        start()?;
+        let (name, access) = (c_string(path.as_os_str().as_bytes())?, access_list()?);
+        let refuse =
+            |error| diagnose(&head, &error).within(format_args!("can't {verb} {}", shown(path)));
+        call!(h5f::H5Fopen, &*name, flags, &access).map(|id| Self(Id::own(id))).map_err(refuse)
+    }
+
+    /// Makes an empty file with the settings and the format version of `model`.
+    pub fn create_like(path: &Path, model: &Self) -> Result<Self> {
+        let (creation, access) = (model.creation_list()?, access_list()?);
+        copy_group_settings(&model.root()?.creation_list()?, &creation)?;
+        call!(h5p::H5Pset_libver_bounds, &access, model.version()?, h5f::H5F_LIBVER_LATEST)?;
+        // So that closing fails, instead of being put off, while an object is still open.
+        call!(h5p::H5Pset_fclose_degree, &access, h5f::H5F_CLOSE_SEMI)?;
+        let name = c_string(path.as_os_str().as_bytes())?;
+        Ok(Self(Id::own(call!(h5f::H5Fcreate, &*name, h5f::H5F_ACC_TRUNC, &creation, &access)?)))
+    }
+
+    /// The oldest version of the format that has its kind of superblock.
+    fn version(&self) -> Result<Version> {
+        let mut info = h5f::H5F_info2_t::default();
+        call!(h5f::H5Fget_info2, &self.0, &mut info)?;
+        Ok(match info.super_.version {
+            0 | 1 => Version::H5F_LIBVER_EARLIEST,
+            2 => Version::H5F_LIBVER_V18,
+            _ => Version::H5F_LIBVER_V110,
+        })
+    }
+
+    /// Gives the next new object the kind of header that `model` has. Large attributes need that.
+    pub(super) fn follow(&self, model: &Object) -> Result<()> {
+        let low = match self.version()? {
+            Version::H5F_LIBVER_EARLIEST if model.header_version()? > 1 => Version::H5F_LIBVER_V18,
+            version => version,
+        };
+        call!(H5Fset_libver_bounds, &self.0, low, h5f::H5F_LIBVER_LATEST).map(drop)
+    }
+
+    fn creation_list(&self) -> Result<Id> {
+        call!(h5f::H5Fget_create_plist, &self.0).map(Id::own)
+    }
+
+    /// How many bytes at its start belong to another program.
+    pub fn user_block_len(&self) -> Result<u64> {
+        let mut len = 0;
+        call!(h5p::H5Pget_userblock, &self.creation_list()?, &mut len).map(|_| len)
+    }
+
+    pub fn root(&self) -> Result<Object> {
+        self.object("/")
+    }
+
+    /// The object at a path, which may lead through links of any kind.
+    pub fn object(&self, path: impl Into<Vec<u8>>) -> Result<Object> {
+        call!(h5o::H5Oopen, &self.0, &*c_string(path)?, DEFAULT).map(Object::own)
+    }
+
+    pub fn object_at(&self, address: Address) -> Result<Object> {
+        call!(h5o::H5Oopen_by_token, &self.0, address.token()).map(Object::own)
+    }
+
+    /// Writes all that is left, and tells whether that has worked. No object may be open.
+    pub fn close(self) -> Result<()> {
+        let this = ManuallyDrop::new(self);
+        call!(h5f::H5Fflush, &this.0, h5f::H5F_SCOPE_LOCAL)?;
+        match call!(H5Idec_ref, &this.0)? {
+            0 => Ok(()),
+            _ => Err(problem("HDF5 keeps the file open")),
+        }
+    }
+}
+
+fn access_list() -> Result<Id> {
+    let list = Id::own(call!(h5p::H5Pcreate, *h5p::H5P_CLS_FILE_ACCESS)?);
+    // HDF5_DRIVER could choose one that spreads a file over several.
+    call!(h5p::H5Pset_fapl_sec2, &list)?;
+    call!(h5p::H5Pset_cache, &list, 0, CHUNK_CACHE_SLOTS, CHUNK_CACHE_BYTES, 1.0)?;
+    Ok(list)
+}
+
+fn head_of(path: &Path) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for its writer.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut head = Vec::new();
+    fs::File::open(path)?.take(8).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// Why a file that starts with `head` has given `error`.
+fn diagnose(head: &[u8], error: &Error) -> Error {
+    let text = error.to_string();
+    let number = |key| {
+        let digits = text.split_once(key)?.1.split(|c: char| !c.is_ascii_digit()).next()?;
+        digits.parse::<u64>().ok()
+    };
+    let cause = match head {
+        [] => "it is empty",
+        _ if text.contains("unable to lock file") => {
+            "it is locked, as another program has it open; close it there"
+        }
+        _ if text.contains("already open for write") => {
+            "it is marked as open for writing. If its writer has ended, `h5clear -s` removes the mark"
+        }
+        [b'C', b'D', b'F', 1 | 2 | 5, ..] => {
+            "it is netCDF-3, which can't hold compressed data; convert it with `nccopy -k nc4`"
+        }
+        [0x0e, 3, 0x13, 1, ..] => "it is HDF4, not HDF5; convert it with `h4toh5`",
+        _ if text.contains("signature not found") => "it is not an HDF5 or netCDF-4 file",
+        _ => {
+            return match (number("eof = "), number("base_addr = "), number("stored_eof = ")) {
+                (Some(len), Some(base), Some(full)) => problem(format_args!(
+                    "it is truncated: {} of its {full} bytes are there",
+                    len.saturating_add(base)
+                )),
+                _ => problem(format_args!("it is truncated or damaged: {text}")),
+            };
+        }
+    };
+    problem(cause)
+}

@@ -1,0 +1,189 @@
+//! The settings with which objects are created.
+
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+
+use h5zwasm::{Layout, Result};
+use h5zwasm_hdf5::Params;
+use hdf5_metno_sys::h5d::{self, H5D_layout_t};
+use hdf5_metno_sys::h5p;
+
+use super::{Datatype, Filter, Id, check, text};
+
+/// Where a dataset's values lie.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    Compact,
+    Contiguous,
+    Chunked,
+    /// In other datasets.
+    Virtual,
+    /// In files of raw bytes.
+    External,
+}
+
+impl Storage {
+    pub fn name(self) -> &'static str {
+        ["compact", "contiguous", "chunked", "virtual", "external"][self as usize]
+    }
+
+    pub fn is_elsewhere(self) -> bool {
+        matches!(self, Self::Virtual | Self::External)
+    }
+}
+
+/// A dataset's creation property list.
+pub struct CreationList(pub(super) Id);
+
+impl CreationList {
+    pub(super) fn storage(&self) -> Result<Storage> {
+        // SAFETY: the call takes no pointer.
+        Ok(match unsafe { h5p::H5Pget_layout(self.0.0) } {
+            H5D_layout_t::H5D_COMPACT => Storage::Compact,
+            H5D_layout_t::H5D_CHUNKED => Storage::Chunked,
+            H5D_layout_t::H5D_VIRTUAL => Storage::Virtual,
+            _ if call!(h5p::H5Pget_external_count, &self.0)? > 0 => Storage::External,
+            _ => Storage::Contiguous,
+        })
+    }
+
+    pub(super) fn chunk(&self) -> Result<Vec<u64>> {
+        let mut chunk = [0; Layout::MAX_RANK];
+        // SAFETY: the array comes with its room.
+        let rank = check(unsafe { h5p::H5Pget_chunk(self.0.0, 32, chunk.as_mut_ptr()) })?;
+        Ok(chunk.into_iter().take(rank as usize).collect())
+    }
+
+    pub(super) fn filters(&self) -> Result<Vec<Filter>> {
+        let filter = |index: i32| {
+            let (mut words, mut count) = (vec![0; Params::MAX_WORDS], Params::MAX_WORDS);
+            let mut name = [0_u8; 200];
+            // SAFETY: each array comes with its room, and the null pointers are optional results.
+            let id = check(unsafe {
+                h5p::H5Pget_filter2(
+                    self.0.0,
+                    index as u32,
+                    null_mut(),
+                    &raw mut count,
+                    words.as_mut_ptr(),
+                    name.len(),
+                    name.as_mut_ptr().cast(),
+                    null_mut(),
+                )
+            })?;
+            words.truncate(count);
+            let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+            Ok(Filter { id: id as u16, name: name.into(), words })
+        };
+        (0..call!(h5p::H5Pget_nfilters, &self.0)?).map(filter).collect()
+    }
+
+    /// The fill value that the user has set, as an element of a self-contained type or a reference.
+    pub(super) fn fill(&self, datatype: &Datatype) -> Result<Option<Vec<u8>>> {
+        if !self.has_fill()? {
+            return Ok(None);
+        }
+        let mut fill = vec![0_u8; datatype.size];
+        // SAFETY: there is room for one element.
+        check(unsafe {
+            h5p::H5Pget_fill_value(self.0.0, datatype.id.0, fill.as_mut_ptr().cast())
+        })?;
+        Ok(Some(fill))
+    }
+
+    fn has_fill(&self) -> Result<bool> {
+        let mut status = h5d::H5D_FILL_VALUE_UNDEFINED;
+        call!(h5p::H5Pfill_value_defined, &self.0, &mut status)?;
+        Ok(status == h5d::H5D_FILL_VALUE_USER_DEFINED)
+    }
+
+    /// The names of the files that hold a virtual or external dataset's values.
+    pub fn other_files(&self) -> Result<Vec<CString>> {
+        let external = |index: i32| {
+            let mut name = vec![0_u8; 4097];
+            let (start, room) = (name.as_mut_ptr().cast(), name.len() - 1);
+            // SAFETY: the buffer comes with its size, and the null pointers are optional results.
+            check(unsafe {
+                h5p::H5Pget_external(self.0.0, index as u32, room, start, null_mut(), null_mut())
+            })?;
+            Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().into())
+        };
+        if self.storage()? != Storage::Virtual {
+            return (0..call!(h5p::H5Pget_external_count, &self.0)?).map(external).collect();
+        }
+        let mut count = 0;
+        call!(h5p::H5Pget_virtual_count, &self.0, &mut count)?;
+        let source = |index| {
+            // SAFETY: `text` passes a buffer with its size.
+            text(|start, room| unsafe {
+                h5p::H5Pget_virtual_filename(self.0.0, index, start, room)
+            })
+        };
+        (0..count).map(source).filter(|name| !name.as_ref().is_ok_and(|it| **it == *c".")).collect()
+    }
+
+    /// A copy for a dataset that is to get this one's stored chunks as they are.
+    pub fn for_same_chunks(&self) -> Result<Self> {
+        let copy = Self(Id::own(call!(h5p::H5Pcopy, &self.0)?));
+        if self.storage()? == Storage::Chunked {
+            let mut options = 0;
+            call!(h5p::H5Pget_chunk_opts, &self.0, &mut options)?;
+            // This forgets the kind of index, which the new file's version chooses anew.
+            copy.set_chunk(&self.chunk()?)?;
+            if options != 0 {
+                call!(h5p::H5Pset_chunk_opts, &copy.0, options)?;
+            }
+            if !self.filters()?.is_empty() {
+                copy.allocate_on_demand()?;
+            }
+        }
+        Ok(copy)
+    }
+
+    /// A copy with these chunks and these optional filters in place of its own.
+    pub fn with_filters(&self, chunk: &[u64], filters: &[Filter]) -> Result<Self> {
+        let copy = Self(Id::own(call!(h5p::H5Pcopy, &self.0)?));
+        call!(h5p::H5Premove_filter, &copy.0, 0)?;
+        copy.set_chunk(chunk)?;
+        copy.allocate_on_demand()?;
+        for Filter { id, words, .. } in filters {
+            // SAFETY: the pointer and the count describe `words`.
+            check(unsafe {
+                h5p::H5Pset_filter(copy.0.0, (*id).into(), 1, words.len(), words.as_ptr())
+            })?;
+        }
+        Ok(copy)
+    }
+
+    fn set_chunk(&self, chunk: &[u64]) -> Result<()> {
+        // SAFETY: the rank is the length of the array.
+        check(unsafe { h5p::H5Pset_chunk(self.0.0, chunk.len() as i32, chunk.as_ptr()) }).map(drop)
+    }
+
+    /// Otherwise HDF5 may write every chunk when the dataset is created, only to have it replaced.
+    fn allocate_on_demand(&self) -> Result<()> {
+        call!(h5p::H5Pset_alloc_time, &self.0, h5d::H5D_ALLOC_TIME_INCR).map(drop)
+    }
+}
+
+/// A list that was taken from an object also has addresses in its file, so it can't serve as it is.
+pub(super) fn copy_object_settings(from: &Id, to: &Id) -> Result<()> {
+    let (mut flags, mut compact, mut dense, mut times) = (0, 0, 0, 0);
+    call!(h5p::H5Pget_attr_creation_order, from, &mut flags)?;
+    call!(h5p::H5Pset_attr_creation_order, to, flags)?;
+    call!(h5p::H5Pget_attr_phase_change, from, &mut compact, &mut dense)?;
+    call!(h5p::H5Pset_attr_phase_change, to, compact, dense)?;
+    call!(h5p::H5Pget_obj_track_times, from, &mut times)?;
+    call!(h5p::H5Pset_obj_track_times, to, times).map(drop)
+}
+
+pub(super) fn copy_group_settings(from: &Id, to: &Id) -> Result<()> {
+    let (mut flags, mut first, mut second) = (0, 0, 0);
+    call!(h5p::H5Pget_link_creation_order, from, &mut flags)?;
+    call!(h5p::H5Pset_link_creation_order, to, flags)?;
+    call!(h5p::H5Pget_link_phase_change, from, &mut first, &mut second)?;
+    call!(h5p::H5Pset_link_phase_change, to, first, second)?;
+    call!(h5p::H5Pget_est_link_info, from, &mut first, &mut second)?;
+    call!(h5p::H5Pset_est_link_info, to, first, second)?;
+    copy_object_settings(from, to)
+}
