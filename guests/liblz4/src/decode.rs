@@ -1,32 +1,18 @@
 //! An LZ4 decoder that checks every length and offset.
 
-use std::arch::wasm32::u8x16_swizzle;
+use h5zwasm_lz77::{LONG, SLACK, WIDE, copy_match, copy_roughly, load, store};
 
-use crate::raw::{LONG, MIN_MATCH, MORE, SLACK, WIDE, copy_roughly, load, store};
+use crate::{MIN_MATCH, MORE};
 
-/// For each offset up to 16, the swizzle that repeats so many bytes across a vector.
-static PATTERNS: [[u8; WIDE]; WIDE + 1] = {
-    let mut patterns = [[0; WIDE]; WIDE + 1];
-    let mut index = WIDE;
-    while index < WIDE * (WIDE + 1) {
-        patterns[index / WIDE][index % WIDE] = (index % WIDE % (index / WIDE)) as u8;
-        index += 1;
-    }
-    patterns
-};
-
-/// For each offset below 16, its largest multiple that fits a vector.
-static STRIDES: [u8; WIDE] = [0, 16, 16, 15, 16, 15, 12, 14, 16, 9, 10, 11, 12, 13, 14, 15];
-
-/// The `len` bytes that `stream` stands for, or none if it stands for no such thing.
-pub fn block(stream: &[u8], len: usize) -> Option<Vec<u8>> {
-    let mut block = Vec::with_capacity(len + SLACK);
+/// Appends the `len` bytes that `stream` stands for, or fails if it stands for no such thing.
+pub fn decompress_onto(stream: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
+    out.reserve(len + SLACK);
     // SAFETY: the capacity is what `sequences` asks for, and on success it has written `len` bytes.
     unsafe {
-        sequences(stream, block.as_mut_ptr(), len)?;
-        block.set_len(len);
+        sequences(stream, out.as_mut_ptr().add(out.len()), len)?;
+        out.set_len(out.len() + len);
     }
-    Some(block)
+    Some(())
 }
 
 /// # Safety
@@ -83,32 +69,4 @@ fn whole_length(mut len: usize, stream: &mut &[u8]) -> Option<usize> {
         more = byte == 255;
     }
     Some(len)
-}
-
-/// # Safety
-///
-/// `offset` must be positive, so many bytes before `to` must have been written, and `to` must have
-/// room for `count + 32` bytes.
-#[inline(always)]
-unsafe fn copy_match(to: *mut u8, offset: usize, count: usize) {
-    // SAFETY: the caller promises this. A load may take in bytes beyond those written so far, but
-    // the swizzle drops them, or they land beyond the match.
-    unsafe {
-        let from = to.sub(offset);
-        let first = u8x16_swizzle(load(from), load(PATTERNS[offset.min(WIDE)].as_ptr()));
-        store(to, first);
-        if count <= WIDE {
-            return;
-        }
-        if offset >= WIDE {
-            return copy_roughly(from.add(WIDE), to.add(WIDE), count - WIDE);
-        }
-        let stride = usize::from(STRIDES[offset]);
-        let mut done = stride;
-        while done < count {
-            store(to.add(done), first);
-            store(to.add(done + stride), first);
-            done += 2 * stride;
-        }
-    }
 }

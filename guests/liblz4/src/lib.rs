@@ -5,7 +5,24 @@
 
 mod decode;
 mod encode;
-mod raw;
 
-pub use decode::block as decompress;
-pub use encode::block as compress;
+pub use decode::decompress_onto;
+pub use encode::compress_onto;
+
+/// The shortest match. A token stores what a match has beyond it.
+const MIN_MATCH: usize = 4;
+/// A length field of a token with this value is continued in further bytes.
+const MORE: usize = 15;
+
+/// One block.
+pub fn compress(input: &[u8]) -> Vec<u8> {
+    let mut stream = Vec::new();
+    compress_onto(input, 1, &mut stream);
+    stream
+}
+
+/// The `len` bytes that `stream` stands for, or none if it stands for no such thing.
+pub fn decompress(stream: &[u8], len: usize) -> Option<Vec<u8>> {
+    let mut block = Vec::new();
+    decompress_onto(stream, len, &mut block).map(|()| block)
+}

@@ -9,6 +9,8 @@ use std::num::NonZero;
 
 /// Zstandard's largest block.
 pub const BLOCK_LEN: usize = 128 << 10;
+/// With so much room to spare, the decoder keeps its literals out of the way of its output.
+const SPARE: usize = 2 * BLOCK_LEN + 1024;
 
 // The C side's `size_t` has 64 bits.
 unsafe extern "C" {
@@ -22,6 +24,7 @@ unsafe extern "C" {
         part_len: u64,
     ) -> u64;
     fn h5zwasm_decompress(out: *mut u8, room: u64, stream: *const u8, len: u64) -> u64;
+    fn ZSTD_decompressBound(stream: *const u8, len: u64) -> u64;
     safe fn ZSTD_compressBound(len: u64) -> u64;
     safe fn ZSTD_isError(result: u64) -> u32;
     safe fn ZSTD_getErrorName(result: u64) -> *const c_char;
@@ -38,16 +41,33 @@ pub struct Settings {
     pub parts: NonZero<usize>,
 }
 
+impl Settings {
+    /// The library's own settings for a level.
+    pub fn level(level: i32) -> Self {
+        Self { level, light: false, parts: NonZero::<usize>::MIN }
+    }
+}
+
 /// One frame, or the library's message.
 pub fn compress(data: &[u8], settings: Settings) -> Result<Vec<u8>, &'static str> {
+    let mut stream = Vec::new();
+    compress_onto(data, settings, &mut stream).map(|()| stream)
+}
+
+/// [`compress`], onto the end of `stream`.
+pub fn compress_onto(
+    data: &[u8],
+    settings: Settings,
+    stream: &mut Vec<u8>,
+) -> Result<(), &'static str> {
     let Settings { level, light, parts } = settings;
     let (len, part_len) = (data.len() as u64, data.len().div_ceil(parts.get()) as u64);
     let room = ZSTD_compressBound(part_len) * parts.get() as u64;
-    let mut stream = Vec::with_capacity(room.try_into().map_err(|_| "the data is too long")?);
+    stream.reserve(room.try_into().map_err(|_| "the data is too long")?);
     // SAFETY: each pointer comes with its length, and the call returns how much it has written.
     unsafe {
         let result = h5zwasm_compress(
-            stream.as_mut_ptr(),
+            stream.as_mut_ptr().add(stream.len()),
             room,
             data.as_ptr(),
             len,
@@ -55,27 +75,39 @@ pub fn compress(data: &[u8], settings: Settings) -> Result<Vec<u8>, &'static str
             light.into(),
             part_len,
         );
-        stream.set_len(length(result)?);
+        stream.set_len(stream.len() + length(result)?);
     }
-    Ok(stream)
+    Ok(())
 }
 
 /// The contents of a stream that should hold `len` bytes, or the library's message.
 pub fn decompress(stream: &[u8], len: usize) -> Result<Vec<u8>, &'static str> {
-    // With room to spare, the decoder keeps its literals out of the way of its output.
-    let room = len + 2 * BLOCK_LEN + 1024;
-    let mut data = Vec::with_capacity(room);
+    let mut data = Vec::new();
+    decompress_onto(stream, len, &mut data).map(|()| data)
+}
+
+/// [`decompress`], onto the end of `data`.
+pub fn decompress_onto(stream: &[u8], len: usize, data: &mut Vec<u8>) -> Result<(), &'static str> {
+    let room = len + SPARE;
+    data.reserve(room);
     // SAFETY: each pointer comes with its length, and the call returns how much it has written.
     unsafe {
         let result = h5zwasm_decompress(
-            data.as_mut_ptr(),
+            data.as_mut_ptr().add(data.len()),
             room as u64,
             stream.as_ptr(),
             stream.len() as u64,
         );
-        data.set_len(length(result)?);
+        data.set_len(data.len() + length(result)?);
     }
-    Ok(data)
+    Ok(())
+}
+
+/// The most that a stream's frames can hold, if they are frames. It is exact if they state their length.
+pub fn greatest_len(stream: &[u8]) -> Option<u64> {
+    // SAFETY: the pointer comes with its length.
+    let bound = unsafe { ZSTD_decompressBound(stream.as_ptr(), stream.len() as u64) };
+    (bound < u64::MAX - 1).then_some(bound)
 }
 
 fn length(result: u64) -> Result<usize, &'static str> {

@@ -7,7 +7,7 @@ use std::arch::wasm32::{u8x16_splat, u16x8_shl, u16x8_shr, v128, v128_and, v128_
 use std::array;
 
 use crate::bytes;
-use crate::vectors::{LANES, Room, filled, join, load, split, store};
+use crate::vectors::{LANES, Room, append, collected, join, load, split, store};
 
 /// The bytes that make one vector for each of eight planes.
 const GROUP: usize = 8 * LANES;
@@ -24,6 +24,16 @@ fn tile_len(size: usize) -> usize {
 
 /// The bit planes of `elements`, each of which has `size` bytes.
 pub fn to_planes(size: usize, elements: &[u8]) -> Vec<u8> {
+    collected(|out| append_planes(size, elements, out))
+}
+
+/// The inverse of [`to_planes`], for `count` elements.
+pub fn from_planes(size: usize, count: usize, planes: &[u8]) -> Vec<u8> {
+    collected(|out| append_elements(size, count, planes, out))
+}
+
+/// [`to_planes`], onto the end of `out`.
+pub fn append_planes(size: usize, elements: &[u8], out: &mut Vec<u8>) {
     let stride = plane_len(elements.len() / size);
     let mut scratch = Box::new_uninit_slice(tile_len(size).min(elements.len()));
     let fill = |planes: &mut Room| {
@@ -40,11 +50,11 @@ pub fn to_planes(size: usize, elements: &[u8]) -> Vec<u8> {
         }
     };
     // SAFETY: each tile fills its own stretch of every plane, and the tiles cover all elements.
-    unsafe { filled(8 * size * stride, fill) }
+    unsafe { append(out, 8 * size * stride, fill) }
 }
 
-/// The inverse of [`to_planes`], for `count` elements.
-pub fn from_planes(size: usize, count: usize, planes: &[u8]) -> Vec<u8> {
+/// [`from_planes`], onto the end of `out`.
+pub fn append_elements(size: usize, count: usize, planes: &[u8], out: &mut Vec<u8>) {
     let stride = plane_len(count);
     assert_eq!(planes.len(), 8 * size * stride);
     let mut scratch = Box::new_uninit_slice(tile_len(size).min(size * count));
@@ -63,7 +73,7 @@ pub fn from_planes(size: usize, count: usize, planes: &[u8]) -> Vec<u8> {
         }
     };
     // SAFETY: every tile is filled.
-    unsafe { filled(size * count, fill) }
+    unsafe { append(out, size * count, fill) }
 }
 
 /// Spreads the bits of `row` over eight planes that lie `stride` apart.

@@ -1,17 +1,33 @@
 //! Between elements and byte planes. Plane `k` holds byte `k` of every element.
 
-use crate::vectors::{LANES, Room, filled, join, load, split, store};
+use crate::vectors::{LANES, Room, append, collected, join, load, split, store};
 
 /// The byte planes of `elements`, each of which has `size` bytes.
 pub fn to_planes(size: usize, elements: &[u8]) -> Vec<u8> {
-    // SAFETY: `write_planes` writes every byte.
-    unsafe { filled(elements.len(), |planes| _ = write_planes(size, elements, planes)) }
+    collected(|out| append_planes(size, elements, out))
 }
 
 /// The inverse of [`to_planes`].
 pub fn from_planes(size: usize, planes: &[u8]) -> Vec<u8> {
+    collected(|out| append_elements(size, planes, out))
+}
+
+/// Appends the planes of the whole elements, and then any bytes that are left over.
+pub fn append_planes(size: usize, elements: &[u8], out: &mut Vec<u8>) {
+    let (elements, rest) = elements.split_at(elements.len() / size * size);
+    out.reserve(elements.len() + rest.len());
+    // SAFETY: `write_planes` writes every byte.
+    unsafe { append(out, elements.len(), |planes| _ = write_planes(size, elements, planes)) };
+    out.extend_from_slice(rest);
+}
+
+/// The inverse of [`append_planes`].
+pub fn append_elements(size: usize, planes: &[u8], out: &mut Vec<u8>) {
+    let (planes, rest) = planes.split_at(planes.len() / size * size);
+    out.reserve(planes.len() + rest.len());
     // SAFETY: `write_elements` writes every byte.
-    unsafe { filled(planes.len(), |elements| write_elements(size, planes, elements)) }
+    unsafe { append(out, planes.len(), |elements| write_elements(size, planes, elements)) };
+    out.extend_from_slice(rest);
 }
 
 /// Fills `planes` from as many bytes of `elements`, and returns them.

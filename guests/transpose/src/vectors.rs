@@ -40,16 +40,22 @@ pub unsafe fn store<const N: usize>(
     }
 }
 
-/// `len` bytes, as `fill` leaves them.
+/// Appends `len` bytes, as `fill` leaves them.
 ///
 /// # Safety
 ///
 /// `fill` must write every byte.
-pub unsafe fn filled(len: usize, fill: impl FnOnce(&mut Room)) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(len);
+pub unsafe fn append(bytes: &mut Vec<u8>, len: usize, fill: impl FnOnce(&mut Room)) {
+    bytes.reserve(len);
     fill(&mut bytes.spare_capacity_mut()[..len]);
     // SAFETY: the caller promises this.
-    unsafe { bytes.set_len(len) };
+    unsafe { bytes.set_len(bytes.len() + len) };
+}
+
+/// What `append` adds to nothing.
+pub fn collected(append: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(&mut bytes);
     bytes
 }
 

@@ -1,0 +1,79 @@
+//! The codecs inside a Blosc chunk.
+
+use h5zwasm_liblz4 as lz4;
+use h5zwasm_liblzf::BloscLz;
+use h5zwasm_libzlib as zlib;
+use h5zwasm_libzstd as zstd;
+use h5zwasm_registered::damaged;
+use h5zwasm_sdk::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Codec {
+    BloscLz,
+    Lz4,
+    Lz4Hc,
+    Snappy,
+    Zlib,
+    Zstd,
+}
+
+impl Codec {
+    /// By their number in `cd_values`.
+    pub const REQUESTED: [Self; 6] =
+        [Self::BloscLz, Self::Lz4, Self::Lz4Hc, Self::Snappy, Self::Zlib, Self::Zstd];
+    /// By their number in a chunk's header, where LZ4HC counts as LZ4.
+    pub const STORED: [Self; 5] = [Self::BloscLz, Self::Lz4, Self::Snappy, Self::Zlib, Self::Zstd];
+
+    pub fn stored_number(self) -> u8 {
+        self as u8 - u8::from(self as u8 >= Self::Lz4Hc as u8)
+    }
+
+    /// Whether it gains from longer blocks.
+    pub fn is_thorough(self) -> bool {
+        matches!(self, Self::Lz4Hc | Self::Zlib | Self::Zstd)
+    }
+
+    /// `level` is from 1 to 9.
+    pub fn compress_onto(self, data: &[u8], level: u32, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Self::BloscLz => BloscLz::compress_onto(data, out),
+            Self::Lz4 => lz4::compress_onto(data, 1, out),
+            Self::Lz4Hc => lz4::compress_onto(data, 2.max(1 << (level - 1)), out),
+            Self::Snappy => {
+                let start = out.len();
+                out.resize(start + snap::raw::max_compress_len(data.len()), 0);
+                let len = snap::raw::Encoder::new().compress(data, &mut out[start..]);
+                out.truncate(start + len.map_err(Error::failed)?);
+            }
+            Self::Zlib => zlib::compress_onto(data, level, out),
+            Self::Zstd => {
+                let level = if level == 9 { 22 } else { 2 * level.cast_signed() - 1 };
+                zstd::compress_onto(data, zstd::Settings::level(level), out)
+                    .map_err(Error::failed)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends exactly `len` bytes.
+    pub fn decompress_onto(self, stream: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
+        let is_whole = match self {
+            Self::BloscLz => BloscLz::decompress_onto(stream, len, out) == Some(true),
+            Self::Lz4 | Self::Lz4Hc => lz4::decompress_onto(stream, len, out).is_some(),
+            Self::Snappy => {
+                out.resize(start + len, 0);
+                snap::raw::Decoder::new().decompress(stream, &mut out[start..]) == Ok(len)
+            }
+            Self::Zlib => zlib::decompress_onto(stream, len, out).map_err(damaged)?,
+            Self::Zstd => {
+                zstd::decompress_onto(stream, len, out).map(|()| true).map_err(damaged)?
+            }
+        };
+        if is_whole && out.len() - start == len {
+            Ok(())
+        } else {
+            Err(damaged("a block can't be decoded"))
+        }
+    }
+}
