@@ -17,6 +17,7 @@ import hdf5plugin
 import compression
 import engine
 import peers
+import registered
 import scaling
 from rounds import DATA
 
@@ -27,10 +28,12 @@ PARTS = {
     "first-chunk": 7,
     "engine": 3,
     "scaling": 3,
+    "registered": 3,
+    "shims": 5,
     "auto": 5,
     "quant": 5,
 }
-NEED_DATA = ("arrays", "engine", "auto", "quant")
+NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant")
 FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant")
 
 
@@ -45,6 +48,10 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         compression.lossless(threads, repeats)
     elif part == "quant":
         compression.lossy(threads, repeats, plot)
+    elif part == "registered":
+        registered.compare_engine(repeats)
+    elif part == "shims":
+        registered.compare_plain(repeats)
     elif part == "engine":
         engine.compare(repeats, plot)
     else:
