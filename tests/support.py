@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 PLUGIN = ROOT / "dist" / "plugin"
+SHIMS = ROOT / "dist" / "plugin-compat"
 CLI = ROOT / "dist" / "bin" / "h5zwasm"
 GOLDEN = ROOT / "tests" / "golden"
 PLAIN = ROOT / "target" / "test-guests" / "plain.wasm"
@@ -129,11 +130,16 @@ def field(shape, dtype="f4"):
     return (index // 13 % 97 + index // 1009 % 23).astype(dtype).reshape(shape)
 
 
+def shared_file(name):
+    """A file of the shared data, without which the test can't run."""
+    if not (DATA / name).is_file():
+        message = f"{name} is not in {DATA}; set H5ZWASM_DATA"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    return DATA / name
+
+
 def real_array(name):
     """An array of the shared data, and the chunks that its manifest gives."""
-    manifest = DATA / "arrays" / "manifest.json"
-    if not manifest.is_file():
-        message = f"the real arrays are not in {DATA}; set H5ZWASM_DATA"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    manifest = shared_file("arrays/manifest.json")
     (entry,) = (e for e in json.loads(manifest.read_text()) if e["file"] == f"{name}.npy")
     return np.load(manifest.with_name(entry["file"])), tuple(entry["chunks"])

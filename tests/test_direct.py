@@ -148,13 +148,13 @@ def test_a_file_object():
     ("data", "options"),
     [
         (field((9_000_000,)), {}),
-        (field((300, 200)), {"compression": "gzip"}),
+        (field((300, 200), "i4"), {"scaleoffset": 0}),
         (np.array([b"a", b"bb"], h5py.string_dtype()), {"chunks": (1,)}),
         (np.array([1, 0, 1], h5py.enum_dtype({"no": 0, "yes": 1}, "i1")), h5zwasm.filter()),
         (np.float32(3), {}),
         (np.zeros((0, 3)), {}),
     ],
-    ids=["contiguous", "gzip", "strings", "enum", "scalar", "empty"],
+    ids=["contiguous", "scaleoffset", "strings", "enum", "scalar", "empty"],
 )
 def test_other_datasets_give_the_same_result(data, options):
     with h5py.File("a.h5", "w") as file:

@@ -12,6 +12,7 @@ import pytest
 import h5zwasm
 from support import CLI, FAULTY, GOLDEN, PLAIN, PLUGIN, field, run
 
+COMPRESSORS = sorted(set(PLUGIN.glob("*.wasm")) - set(PLUGIN.glob("filter-*")))
 # For each guest of the gallery: the check that must catch it, and what that must say.
 GALLERY = {
     "odd": ("round-trip", r"u8 of shape \[1\]: it claims to be lossless.*only with: odd lengths"),
@@ -70,7 +71,7 @@ def test_the_gallery(name, gallery):
         assert again[check]["detail"].split(": ")[0] == found["detail"].split(": ")[0]
 
 
-@pytest.mark.parametrize("path", [*sorted(PLUGIN.glob("*.wasm")), PLAIN], ids=lambda it: it.stem)
+@pytest.mark.parametrize("path", [*COMPRESSORS, PLAIN], ids=lambda it: it.stem)
 def test_stock_and_plain_compressors_pass(path):
     report = validate(path)
     assert len(report["checks"]) == 11

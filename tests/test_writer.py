@@ -37,7 +37,9 @@ def test_it_writes_the_filters_chunks_once_each(threads, chunks):
     assert (counts["encode.chunks"], counts["decode.chunks"]) == (len(stored_chunks("a.h5")), 0)
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "gzip", "compression_opts": 1}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "gzip", "compression_opts": 1}, {"fletcher32": True}], ids=str
+)
 def test_it_goes_on_in_the_middle_of_a_chunk(options):
     data = field((20,))
     with h5py.File("a.h5", "w") as file:

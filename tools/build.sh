@@ -62,7 +62,7 @@ build() {
 build_test_guests() {
     guest_cargo tests/guests build --quiet
     local name
-    for name in faulty jobs plain; do
+    for name in faulty filter-40000 jobs plain; do
         componentize "$name" "$root/target/test-guests"
     done
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use h5zwasm::probe::{self, Probe};
+use h5zwasm::probe::{self, StandIn};
 use h5zwasm::{Result, Runtime, log};
 
 use crate::output::{print, problem, shown};
@@ -12,7 +12,7 @@ use crate::{files, trust, validate};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The compressor
+    /// The compressor, or the stand-in for a registered filter
     #[arg(value_name = "FILE.wasm")]
     file: PathBuf,
     /// The folder [default: the first of HDF5_PLUGIN_PATH that holds the filter, or else the
@@ -22,6 +22,8 @@ pub struct Arguments {
     /// The options to validate it with, if it needs some
     #[arg(long)]
     spec: Option<String>,
+    #[arg(long, value_name = "N,...", help = validate::CD_VALUES_HELP, conflicts_with = "spec")]
+    cd_values: Vec<validate::CdValues>,
     /// Also list it as trusted, as `h5zwasm trust` does
     #[arg(long)]
     trust: bool,
@@ -42,11 +44,13 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let earlier =
         Some(destination.clone()).filter(|path| path.exists()).or(probe::find(runtime, &name).ok());
     let differs = |path: &PathBuf| {
-        probe::read(path).is_ok_and(|old| old != wasm && Probe::load(runtime, &name, &old).is_ok())
+        probe::read(path)
+            .is_ok_and(|old| old != wasm && probe::describe(runtime, &name, &old).is_ok())
     };
     let request = validate::Arguments {
         file: arguments.file.clone(),
         spec: arguments.spec.clone(),
+        cd_values: arguments.cd_values.clone(),
         against: earlier.filter(|path| !arguments.replace && differs(path)),
         ..Default::default()
     };
@@ -80,7 +84,9 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         "\nInstalled {}, {}.",
         shown(&destination),
         if trusted { "trusted" } else { "untrusted" }
-    )])
+    )])?;
+    let id = StandIn::id_of(&name).filter(|id| *id >= crate::shim::FIRST_ID);
+    print(id.map(|id| format!("For programs that don't call h5zwasm, run `h5zwasm shim {id}`.")))
 }
 
 fn default_folder() -> Option<PathBuf> {

@@ -36,7 +36,11 @@ fn describe(runtime: &Runtime, compressor: &Installed) -> Vec<String> {
                     .map(|option| format!("  {}= {} ({option})", option.name, option.help)),
             );
             lines.extend(match compressor.filter_id {
-                Some(id) => vec![format!("  stands in for HDF5's filter {id}")],
+                Some(id) => {
+                    vec![format!(
+                        "  stands in for HDF5's filter {id}, and always reads under deadlines"
+                    )]
+                }
                 None => on_loss(runtime, name, info),
             });
             lines.push(format!("  from {} ({trust})", shown(path)));

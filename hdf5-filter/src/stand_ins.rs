@@ -117,6 +117,12 @@ impl Served {
     fn prepare(&self, hdf5: &'static Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
         let list = hdf5.creation_list(creation_list);
         let (filter, (chunk, big_endian)) = (list.filter(self.id)?, list.chunk(datatype)?);
+        if list.filters()?.first().is_some_and(|it| it.id != self.id) && self.stand_in.is_lossy()? {
+            let message = format_args!(
+                "{filter} can be lossy, and would spoil what earlier filters make; remove those"
+            );
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
         let base_size = hdf5.base_size(datatype);
         let words = self.stand_in.set_local(filter.words()?, &chunk, big_endian, base_size)?;
         check_count(words.len())?;

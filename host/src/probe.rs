@@ -12,9 +12,9 @@ use crate::guard::Guard;
 pub use crate::info::Domain;
 pub use crate::number::Number;
 use crate::pipeline::Node;
-pub use crate::sandbox::Planned;
 pub use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Compressor, Guest, Lender};
+pub use crate::sandbox::{Planned, StandIn};
 pub use crate::spec::is_name;
 use crate::spec::{Argument, Stage};
 use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
@@ -148,6 +148,14 @@ pub fn describe(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<(Info, Opt
     let guest = runtime.0.catalog.load_bytes(name, wasm, false)?;
     let id = if let Guest::StandIn(stand_in) = &guest { Some(stand_in.id) } else { None };
     Ok((guest.info().clone(), id))
+}
+
+/// Loads a component under deadlines, if it is a stand-in for a registered filter.
+pub fn stand_in(runtime: &Runtime, name: &str, wasm: &[u8]) -> Option<StandIn> {
+    match runtime.0.catalog.load_bytes(name, wasm, false) {
+        Ok(Guest::StandIn(stand_in)) => Some(stand_in.fresh()),
+        _ => None,
+    }
 }
 
 /// Makes `name` stand for a component, whatever is on disk.

@@ -2,10 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::frame::max_stream_len;
 use crate::runtime::lock;
 use crate::sandbox::StandIn;
-use crate::sandbox::wit::Value;
 use crate::{Error, ErrorKind, Layout, Result, Runtime};
 
 /// One filter id. Its stand-in is loaded when it is needed, and looked for again after a failure.
@@ -54,9 +52,7 @@ impl Registered {
         big_endian: bool,
         base_size: Option<usize>,
     ) -> Result<Vec<u32>> {
-        let mut more = vec![("host:big-endian".into(), Value::Flag(big_endian))];
-        more.extend(base_size.map(|size| ("host:base-size".into(), Value::Int(size as i64))));
-        self.with(false, |writer| writer.set_local(words, chunk, &more))
+        self.with(false, |writer| writer.set_local(words, chunk, big_endian, base_size))
     }
 
     /// The bytes of a chunk, if the `cd_values` tell and a guest could hold as many.
@@ -74,10 +70,6 @@ impl Registered {
     ) -> Result<T> {
         self.with(false, |writer| {
             writer.encode(words, data, |stream| {
-                if !(1..=max_stream_len(data.len())).contains(&stream.len()) {
-                    let (len, input) = (stream.len(), data.len());
-                    return Err(Error::failed(format_args!("it made {len} bytes of {input}")));
-                }
                 let is_right =
                     |back: &[u8]| back.len() == data.len() && (writer.is_lossy || back == data);
                 if writer.has_deadlines()

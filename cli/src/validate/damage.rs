@@ -14,7 +14,7 @@ use super::values::Random;
 const CASES: usize = 60;
 const MAX_BLOCK_BYTES: usize = 16 << 10;
 /// For a compressor that takes long over each stream, fewer are tried.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 struct Tally {
@@ -64,7 +64,7 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
 }
 
 /// Damaged copies of a stream, each with what was done to it.
-fn damaged(stream: &[u8]) -> impl Iterator<Item = (String, Vec<u8>)> {
+pub fn damaged(stream: &[u8]) -> impl Iterator<Item = (String, Vec<u8>)> {
     let (len, mut random) = (stream.len(), Random(stream.len() as u64));
     let cuts = [0, 1, len / 2, len.saturating_sub(1)].map(|kept| kept.min(len));
     let cuts = cuts.map(|kept| (format!("cut to {kept} bytes"), stream[..kept].to_vec()));

@@ -43,7 +43,7 @@ fn name(info: &Info, file: &Path) -> Verdict {
     }
 }
 
-fn capabilities(imports: &[String]) -> Verdict {
+pub fn capabilities(imports: &[String]) -> Verdict {
     let asked = imports.iter().filter(|name| !name.starts_with("h5zwasm:plugin/types@"));
     let short = |name: &String| match name.strip_prefix("h5zwasm:") {
         Some(ours) => {

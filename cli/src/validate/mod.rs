@@ -13,6 +13,7 @@ mod round_trip;
 mod settings;
 mod shrink;
 mod speed;
+mod stand_in;
 mod state;
 mod suite;
 mod traits;
@@ -30,16 +31,19 @@ use crate::{data, files};
 use cases::Case;
 pub use report::Check;
 use report::{Report, Verdict};
+pub use stand_in::{CD_VALUES_HELP, CdValues};
 use suite::Suite;
 
 #[derive(Args, Default)]
 pub struct Arguments {
-    /// The compressor
+    /// The compressor, or the stand-in for a registered filter
     #[arg(value_name = "FILE.wasm")]
     pub file: PathBuf,
     /// A pipeline that uses it. Options given there are fixed, and the others are varied.
     #[arg(long)]
     pub spec: Option<String>,
+    #[arg(long, value_name = "N,...", help = CD_VALUES_HELP, conflicts_with_all = ["spec", "replay", "save"])]
+    pub cd_values: Vec<CdValues>,
     #[arg(long, value_name = "FILE", help = data::HELP)]
     pub data: Option<PathBuf>,
     /// Check that it reads what this earlier build wrote
@@ -75,6 +79,10 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     let samples = arguments.data.as_deref().map(data::load).transpose()?.unwrap_or_default();
     let replay = arguments.replay.as_deref().map(data::npy::read).transpose()?;
     let stem = files::stem(&arguments.file);
+    if let Some(stand_in) = probe::stand_in(runtime, &stem, wasm) {
+        let report = Report::new(&arguments.file, probe::hash_of(wasm));
+        return stand_in::examine(runtime, arguments, &stand_in, &samples, report);
+    }
     let load_old = |path: &PathBuf| {
         Probe::load(runtime, &files::stem(path), &files::read_wasm(path)?)
             .map_err(|error| error.within(format_args!("can't load {}", shown(path))))
@@ -89,6 +97,9 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
             return Ok(report);
         }
     };
+    if !arguments.cd_values.is_empty() {
+        return Err(problem("--cd-values is for stand-ins; a compressor takes --spec"));
+    }
     description::check(&mut report, &probe, &arguments.file);
     if report.failures().contains(&Check::Description) {
         return Ok(report);

@@ -84,7 +84,7 @@ impl Suite<'_> {
 }
 
 /// About `count` cases from all over the list. A prime step doesn't fall in with its loops.
-pub fn spread<'a>(cases: &[&'a Case], count: usize) -> impl Iterator<Item = &'a Case> {
+pub fn spread<'a, T>(cases: &[&'a T], count: usize) -> impl Iterator<Item = &'a T> {
     let is_prime = |step: &usize| (2..*step).all(|factor| !step.is_multiple_of(factor));
     let step = ((cases.len() / count).max(1)..).find(is_prime).unwrap_or(1);
     cases.iter().copied().step_by(step)

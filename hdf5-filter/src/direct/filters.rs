@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use h5zwasm::{Buffer, Contents, Crew, Error, Pipeline, Registered, Result};
+use h5zwasm::{Buffer, Contents, Crew, Error, Pipeline, Registered, Result, log};
 
 use super::memory::Output;
 use crate::FILTER_ID;
@@ -21,6 +21,8 @@ pub struct StoredChunk {
 pub struct Frame {
     pub bytes: Buffer,
     pub failure: Option<Error>,
+    /// A stand-in has failed, so these are the chunk's values, for HDF5 to filter as it can.
+    pub is_plain: bool,
 }
 
 pub enum Filters {
@@ -54,8 +56,14 @@ impl Filters {
         }
         let pair = |filter: Filter| match Registered::new(&state.runtime, filter.id) {
             _ if filter.id == FILTER_ID => Err("h5zwasm is not the only filter".into()),
-            stand_in if stand_in.is_installed() => Ok((filter, stand_in)),
-            _ => Err(format!("{filter} has no stand-in")),
+            stand_in if !stand_in.is_installed() => Err(format!("{filter} has no stand-in")),
+            stand_in => match stand_in.name() {
+                Ok(_) => Ok((filter, stand_in)),
+                Err(error) => {
+                    log::warn_once(&error.to_string(), &error);
+                    Err(format!("the stand-in for {filter} can't be used"))
+                }
+            },
         };
         Ok(filters.into_iter().map(pair).collect::<Result<_, _>>().map(Self::StandIns))
     }
@@ -116,9 +124,15 @@ impl Filters {
         match self {
             Self::Ours(codec) => {
                 let frame = pipeline(codec).encode(chunk)?;
-                Ok(Frame { bytes: frame.to_buffer()?, failure: frame.failure().cloned() })
+                let failure = frame.failure().cloned();
+                Ok(Frame { bytes: frame.to_buffer()?, failure, is_plain: false })
             }
-            Self::StandIns(chain) => Ok(Frame { bytes: apply(chain, chunk)?, failure: None }),
+            Self::StandIns(chain) => Ok(match apply(chain, chunk) {
+                Ok(bytes) => Frame { bytes, failure: None, is_plain: false },
+                Err(error) => {
+                    Frame { bytes: Buffer::copy_of(chunk)?, failure: Some(error), is_plain: true }
+                }
+            }),
         }
     }
 }

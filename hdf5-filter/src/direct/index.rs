@@ -72,7 +72,12 @@ impl<'a> Index<'a> {
     /// goes on believing so until it looks up another, and reads the frame as values.
     pub fn may_replace(&self, origin: &[u64], filters: &Filters) -> bool {
         match self.dataset.stored(origin) {
-            Stored::Bytes(len) => !filters.may_have_skipped(len, self.chunk_len),
+            Stored::Bytes(len) => {
+                // Only a stand-in's output can have the length of a chunk that has skipped it.
+                !filters.may_have_skipped(len, self.chunk_len)
+                    || matches!(filters, Filters::StandIns(_))
+                        && self.dataset.read_chunk(origin, len).is_ok_and(|(_, mask)| mask == 0)
+            }
             Stored::Nothing => true,
             Stored::Unknown => false,
         }

@@ -20,6 +20,7 @@ mod coder;
 mod filters;
 mod index;
 mod memory;
+mod plain;
 mod read;
 mod region;
 mod room;

@@ -282,7 +282,7 @@ fn encode(chunks: &Chunks, row: Arc<Row>, tile: Tile) -> Piece {
     };
     match frame {
         Ok(frame) => Piece::Encoded(tile, frame),
-        // Memory has run out or a stand-in has failed, which HDF5 may yet get around.
+        // Memory has run out, which HDF5 may yet get around.
         Err(_) => Piece::Plain(row, tile.indices),
     }
 }

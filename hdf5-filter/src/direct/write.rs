@@ -6,6 +6,7 @@ use super::chunks::{Chunks, at, stored_raw};
 use super::filters::{Frame, StoredChunk};
 use super::index::{Fetch, Found, Index};
 use super::memory::{Input, Output};
+use super::plain;
 use super::region::{Region, Tile};
 use super::room::Room;
 use super::route::{Route, slab_cell};
@@ -69,8 +70,12 @@ impl Default for Sink {
 impl Sink {
     /// Room for the frame must have been claimed.
     pub fn put(&mut self, dataset: &Dataset, tile: &Tile, frame: &Frame) -> Result<()> {
-        dataset.write_chunk(&tile.origin, &frame.bytes).map_err(at(tile))?;
-        self.written.add(1);
+        if frame.is_plain {
+            plain::write(dataset, &tile.origin, frame).map_err(at(tile))?;
+        } else {
+            dataset.write_chunk(&tile.origin, &frame.bytes).map_err(at(tile))?;
+            self.written.add(1);
+        }
         self.failure = self.failure.take().or_else(|| frame.failure.clone());
         Ok(())
     }

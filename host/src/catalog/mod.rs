@@ -98,6 +98,15 @@ impl Catalog {
         let describe = |(name, mut paths): (String, Vec<PathBuf>)| {
             let path = paths.remove(0);
             let guest = search::check_name(&name).and_then(|()| self.load(&name, &path, false));
+            let guest = guest.and_then(|guest| match &guest {
+                Guest::StandIn(it) if it.info.name != name => {
+                    Err(Error::unavailable(format_args!(
+                        "it stands in for filter {}, so its file must be {}.wasm",
+                        it.id, it.info.name
+                    )))
+                }
+                _ => Ok(guest),
+            });
             Installed {
                 trusted: guest.as_ref().is_ok_and(Guest::is_trusted),
                 filter_id: StandIn::id_of(&name).filter(|_| matches!(guest, Ok(Guest::StandIn(_)))),

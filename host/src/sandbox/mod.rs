@@ -29,7 +29,7 @@ pub(crate) use compressor::Compressor;
 pub use compressor::Planned;
 use deadline::Clock;
 pub(crate) use lending::Lender;
-pub(crate) use stand_in::StandIn;
+pub use stand_in::StandIn;
 
 /// Compiling gains little from more threads, and each takes memory.
 const MAX_COMPILE_THREADS: usize = 8;

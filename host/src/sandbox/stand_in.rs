@@ -9,13 +9,19 @@ use super::link::Linked;
 use super::wit::{self, GuestError, Options, Value};
 use crate::counters::Traffic;
 use crate::error::excerpt;
-use crate::{Info, Layout, Result};
+use crate::frame::max_stream_len;
+use crate::{Error, Info, Layout, Result};
 
-pub(crate) struct StandIn {
+/// The component for one registered filter.
+#[derive(Clone)]
+pub struct StandIn {
+    /// The filter's id, as the component states it.
     pub id: u16,
     /// What HDF5 stores in a dataset.
     pub filter_name: String,
+    /// Whether some `cd_values` make `decode` return other values.
     pub is_lossy: bool,
+    /// Its description as a compressor without options.
     pub info: Info,
     instances: Arc<Instances>,
     /// For each role.
@@ -38,6 +44,21 @@ impl StandIn {
         })
     }
 
+    /// The same component, on instances that have never been called and are kept however they grow.
+    pub fn fresh(&self) -> Self {
+        Self { instances: self.instances.apart(), ..self.clone() }
+    }
+
+    /// The version of the interface that it exports, and the interfaces that it imports.
+    pub fn interfaces(&self) -> (&str, &[String]) {
+        (&self.instances.linked.version, &self.instances.linked.imports)
+    }
+
+    /// The bytes of memory that its idle instances hold.
+    pub fn memory(&self) -> usize {
+        self.instances.memory()
+    }
+
     /// The stem of the file for this id.
     pub fn name_of(id: u16) -> String {
         format!("filter-{id}")
@@ -48,16 +69,26 @@ impl StandIn {
         name.strip_prefix("filter-")?.parse().ok().filter(|id| Self::name_of(*id) == name)
     }
 
-    pub fn has_deadlines(&self) -> bool {
+    pub(crate) fn has_deadlines(&self) -> bool {
         self.instances.clock.is_some()
     }
 
-    pub fn set_local(&self, words: &[u32], chunk: &Layout, more: &Options) -> Result<Vec<u32>> {
+    /// The `cd_values` to store for a new dataset. `base_size` is that of an array element's items.
+    pub fn set_local(
+        &self,
+        words: &[u32],
+        chunk: &Layout,
+        big_endian: bool,
+        base_size: Option<usize>,
+    ) -> Result<Vec<u32>> {
+        let mut more = vec![("host:big-endian".into(), Value::Flag(big_endian))];
+        more.extend(base_size.map(|size| ("host:base-size".into(), Value::Int(size as i64))));
         self.instances.call(Call::new(Role::Writer, 0), |guest, store| {
-            guest.stand_in().call_set_local(store, words, &chunk.into(), more)
+            guest.stand_in().call_set_local(store, words, &chunk.into(), &more)
         })
     }
 
+    /// The bytes of a chunk, if the `cd_values` tell.
     pub fn chunk_size(&self, words: &[u32]) -> Result<Option<u64>> {
         self.instances.call(Call::new(Role::Reader, 0), |guest, store| {
             guest.stand_in().call_chunk_size(store, words).map(Ok)
@@ -65,10 +96,19 @@ impl StandIn {
     }
 
     /// Shows `take` the stream where it lies.
-    pub fn encode<T>(&self, words: &[u32], data: &[u8], take: impl FnMut(&[u8]) -> T) -> Result<T> {
-        self.transform(Call::new(Role::Writer, data.len()), data.len(), take, |guest, store| {
+    pub fn encode<T>(
+        &self,
+        words: &[u32],
+        data: &[u8],
+        mut take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        let checked = |stream: &[u8]| match stream.len() {
+            len if (1..=max_stream_len(data.len())).contains(&len) => Ok(take(stream)),
+            len => Err(Error::failed(format_args!("it made {len} bytes of {}", data.len()))),
+        };
+        self.transform(Call::new(Role::Writer, data.len()), data.len(), checked, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (words, data))
-        })
+        })?
     }
 
     /// Shows `take` the decoded bytes where they lie. `size` is their likely length.

@@ -1,0 +1,26 @@
+//! Handing HDF5 the values of a chunk on which a stand-in has failed.
+
+use h5zwasm::Result;
+
+use super::filters::Frame;
+use super::memory::Input;
+use super::region::{Axis, Region};
+use crate::hdf5::{Dataset, FLETCHER32_LEN, Stored};
+
+/// HDF5 applies the filters that it has, and marks the chunk as having skipped the others.
+pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame) -> Result<()> {
+    // Over a chunk of the same length HDF5 would lose that mark, and later decode plain values.
+    let skipped_lens = frame.bytes.len()..=frame.bytes.len() + FLETCHER32_LEN;
+    if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &frame.failure)
+        && skipped_lens.contains(&len)
+    {
+        return Err(failure.clone().within("it keeps its old values"));
+    }
+    let (chunk, [shape, _]) = (dataset.chunk.as_deref().unwrap_or_default(), dataset.extents()?);
+    let count = |axis: usize| (chunk[axis] as u64).min(shape[axis] - origin[axis]);
+    let counts: Vec<u64> = (0..chunk.len()).map(count).collect();
+    let region =
+        Region(origin.iter().zip(&counts).map(|(at, len)| Axis::range(*at, *len)).collect());
+    let values = Input::packed(&frame.bytes, chunk, dataset.datatype.size());
+    dataset.write(&dataset.datatype, &region, &values.part(&Region::whole(&counts)))
+}
