@@ -3,7 +3,7 @@
 use h5zwasm::{Buffer, Crew, Result};
 
 use super::chunks::Chunks;
-use super::filters::StoredChunk;
+use super::filters::{Frame, StoredChunk};
 use super::memory::{Input, Output};
 use super::{Dataset, Region, call};
 
@@ -48,6 +48,9 @@ impl Coder {
             }
             None => filters.encode(chunk),
         };
-        Ok(frame?.bytes)
+        match frame? {
+            Frame { is_plain: true, failure: Some(error), .. } => Err(error),
+            frame => Ok(frame.bytes),
+        }
     }
 }
