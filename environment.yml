@@ -18,6 +18,7 @@ dependencies:
   - hdf5=1.14.6=mpi_mpich*
   - libnetcdf=*=mpi_mpich*
   - mpich
+  - gfortran_impl_linux-64
   - h5py=*=mpi_mpich*
   - mpi4py
   - python=3.12

@@ -17,6 +17,7 @@ import hdf5plugin
 import compression
 import engine
 import peers
+import ranks
 import registered
 import scaling
 from rounds import DATA
@@ -32,8 +33,9 @@ PARTS = {
     "shims": 5,
     "auto": 5,
     "quant": 5,
+    "ranks": 3,
 }
-NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant")
+NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant", "ranks")
 FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant")
 
 
@@ -52,6 +54,8 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         registered.compare_engine(repeats)
     elif part == "shims":
         registered.compare_plain(repeats)
+    elif part == "ranks":
+        ranks.launch(repeats)
     elif part == "engine":
         engine.compare(repeats, plot)
     else:

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds the host and the guests, and lays them out under dist/.
 
-stock=(auto best bitround bitshuffle deflate delta lz4 pco quant shuffle zfp zstd)
+stock=(auto best bitround bitshuffle deflate delta lz4 opt pco quant shuffle zfp zstd)
 mapfile -t stand_ins < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/registered/*/Cargo.toml)
 stock+=("${stand_ins[@]/#/filter-}")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
@@ -11,6 +11,19 @@ guest_cargo() (
     cd "$root/$1" || exit
     cargo "$2" --release --locked --target wasm32-unknown-unknown --target-dir "$root/target/guests" "${@:3}"
 )
+
+# mpi_cargo MPICC COMMAND [ARGS...]: each MPI gets a target folder, as cargo doesn't notice a change.
+mpi_target() { echo "$root/target/mpi-$("$1" -show | sed 's/^[^ ]*//' | cksum | cut -d' ' -f1)"; }
+mpi_cargo() {
+    MPICC=$1 MPICH_CC=$CC OMPI_CC=$CC LIBCLANG_PATH="${state:?}/env/lib" cargo "$2" --release --locked \
+        --manifest-path "$root/mpi/Cargo.toml" --target-dir "$(mpi_target "$1")" "${@:3}"
+}
+
+# build_mpi MPICC FOLDER
+build_mpi() {
+    mpi_cargo "$1" build --quiet
+    place "$(mpi_target "$1")/release/libh5zwasm_mpi.so" "$2/libh5zwasm_mpi.so"
+}
 
 # place SOURCE DESTINATION: replaces a file in one step, since a running program may be using it.
 place() {
@@ -39,7 +52,10 @@ build() {
 
     place "$root/target/release/libh5zwasm_hdf5.so" "$dist/plugin/libh5zwasm.so"
     place "$root/target/release/h5zwasm" "$dist/bin/h5zwasm"
-    place "$root/hdf5-filter/include/h5zwasm.h" "$dist/include/h5zwasm.h"
+    for name in "$root"/hdf5-filter/include/*; do
+        place "$name" "$dist/include/${name##*/}"
+    done
+    build_mpi "$state/env/bin/mpicc" "$dist/lib"
     # A link, so that programs which call the C API share one runtime with the filter.
     mkdir -p "$dist/lib"
     ln -sfn ../plugin/libh5zwasm.so "$dist/lib/libh5zwasm.so"
@@ -62,7 +78,7 @@ build() {
 build_test_guests() {
     guest_cargo tests/guests build --quiet
     local name
-    for name in faulty filter-40000 jobs plain; do
+    for name in faulty filter-40000 jobs plain ranks; do
         componentize "$name" "$root/target/test-guests"
     done
 }

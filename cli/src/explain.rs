@@ -15,7 +15,8 @@ pub struct Arguments {
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
-    let (spec, mut resources) = (arguments.spec.parse::<Spec>()?, Resources::default());
+    let (spec, mut resources) =
+        (runtime.complete(&arguments.spec.parse::<Spec>()?)?, Resources::default());
     runtime.check(&spec)?;
     for setting in &arguments.settings {
         let pair = setting.split_once('=');

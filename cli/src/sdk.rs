@@ -23,11 +23,11 @@ const RUST: Files = embed!(
     "../../guests/sdk" => [
         "Cargo.toml", "derive/Cargo.toml", "derive/src/lib.rs", "src/block.rs", "src/derived.rs",
         "src/error.rs", "src/glue.rs", "src/info.rs", "src/layout.rs", "src/lib.rs",
-        "src/options.rs", "src/child.rs", "src/threads.rs", "src/registered.rs"
+        "src/options.rs", "src/child.rs", "src/threads.rs", "src/registered.rs", "src/group.rs"
     ],
     "../.." => [
         "wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit",
-        "wit/compat/compat.wit", "LICENSE-MIT"
+        "wit/compat/compat.wit", "wit/mpi/mpi.wit", "LICENSE-MIT"
     ]
 );
 
@@ -36,7 +36,7 @@ const C: Files = embed!(
         "include/h5zwasm_compressor.h", "include/fstream", "glue.c", "throw.cpp", "toolchain.cmake"
     ],
     env!("OUT_DIR") => ["h5zwasm_wit.c", "h5zwasm_wit.h", "h5zwasm_wit_component_type.o"],
-    "../.." => ["wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit"]
+    "../.." => ["wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit", "wit/mpi/mpi.wit"]
 );
 
 pub fn write_rust(project: &Path) -> Result<()> {

@@ -42,6 +42,10 @@ int h5zwasm_register_compat(const void *hdf5, int replace, char **text);
  * NULL stands for the default spec. */
 int h5zwasm_cd_values(const char *spec, unsigned values[H5ZWASM_MAX_CD_VALUES], size_t *count);
 
+/* The same, and puts the filter on a dataset creation list. `hdf5` is as above. It also registers
+ * the filter with that HDF5. h5zwasm_set_filter below is the short form. */
+int h5zwasm_set_filter_in(const void *hdf5, int64_t creation_list, const char *spec);
+
 /* Reads the spec out of a dataset's cd_values. */
 int h5zwasm_spec(const unsigned *values, size_t count, char spec[H5ZWASM_MAX_SPEC]);
 
@@ -65,6 +69,7 @@ int h5zwasm_decode(const void *packet, size_t packet_size, void *data, size_t da
 void h5zwasm_free(void *memory);
 
 /* Resources. A key is "pressio:nthreads", or for one node of the tree "/best/a:pressio:nthreads".
+ * The keys for MPI are in h5zwasm_mpi.h.
  * `spec` names one pipeline, or is NULL for all. Release each `*text` with h5zwasm_free. */
 
 /* Sets a key for this thread's innermost scope, or if it has none, for the process. A NULL value
@@ -79,6 +84,15 @@ int h5zwasm_pop_resources(void);
 int h5zwasm_explain(const char *spec, char **text);
 /* The process's counters. Each line has a name, a space and a number. */
 int h5zwasm_counters(char **text);
+
+/* Groups of MPI ranks. h5zwasm_mpi.h explains these, and has the forms that take an MPI_Comm. */
+
+/* `comm` is a Fortran handle, and `hdf5` is as for h5zwasm_register_compat. */
+int h5zwasm_group_begin_f(int comm, int *is_leader);
+int h5zwasm_serve(void);
+int h5zwasm_group_end_in(const void *hdf5);
+/* Has HDF5 encode the chunks that h5zwasm's open datasets still hold in their caches. */
+int h5zwasm_flush_in(const void *hdf5);
 
 /* Direct chunk I/O, which works on several chunks at once.
  *
@@ -121,6 +135,10 @@ int h5zwasm_writer_flush(h5zwasm_writer *writer);
 int h5zwasm_writer_close(h5zwasm_writer *writer);
 
 /* The same for arrays in C order, and for the HDF5 that the including code links. */
+
+static inline int h5zwasm_set_filter(int64_t creation_list, const char *spec) {
+    return h5zwasm_set_filter_in("here", creation_list, spec);
+}
 
 static inline int h5zwasm_write(int64_t dataset, int64_t type, const h5zwasm_region *region,
                                 const void *data) {

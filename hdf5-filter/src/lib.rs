@@ -18,6 +18,7 @@ mod capi;
 mod codec;
 pub mod direct;
 mod hdf5;
+mod mpi;
 mod packet;
 mod params;
 mod plugin;

@@ -11,6 +11,7 @@ use crate::state::State;
 const MAGIC: &[u8] = b"H5ZW";
 
 pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<Buffer> {
+    let spec = State::get().runtime.complete(&spec)?;
     State::get().runtime.grant_in_force().check(&spec)?;
     let words = Params { spec, contents: Some(array.into()) }.to_words()?;
     let codec = State::get().checked_codec(&words)?;

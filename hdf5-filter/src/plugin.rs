@@ -122,8 +122,9 @@ fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
     let mut params = Params::from_words(&words)?;
     let (contents, altered) = list.contents(datatype)?;
     params.contents = Some(contents);
-    let words = params.to_words()?;
     let state = State::get();
+    params.spec = state.runtime.complete(&params.spec)?;
+    let words = params.to_words()?;
     let codec = state.checked_codec(&words).map_err(|error| {
         if altered && state.runtime.check(&params.spec).is_ok() {
             return error.within(PLAIN_BYTES);

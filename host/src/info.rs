@@ -118,8 +118,7 @@ impl OptionInfo {
                 )));
             }
         };
-        // Reading takes a child from the stored spec, where a default would be missing.
-        let default = get("default").filter(|_| !matches!(domain, Domain::Pipeline)).cloned();
+        let default = get("default").cloned();
         Ok(Self {
             name,
             help: excerpt(&option.help, 200),

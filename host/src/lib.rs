@@ -37,6 +37,7 @@ mod pipeline;
 mod pool;
 #[doc(hidden)]
 pub mod probe;
+mod ranks;
 mod registered;
 mod resources;
 mod runtime;
@@ -54,6 +55,7 @@ pub use frame::Encoded;
 pub use info::{Info, OptionInfo};
 pub use layout::{Element, Layout};
 pub use pipeline::{Opened, Pipeline};
+pub use ranks::{Communicator, Group};
 pub use resources::{Grant, Resources};
 pub use runtime::Runtime;
 pub use settings::Settings;

@@ -12,8 +12,9 @@ use crate::guard::Guard;
 pub use crate::info::Domain;
 pub use crate::number::Number;
 use crate::pipeline::Node;
+pub use crate::ranks::threads::on_ranks;
 pub use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Compressor, Guest, Lender};
+use crate::sandbox::{Compressor, Guest, Lender, Request};
 pub use crate::sandbox::{Planned, StandIn};
 pub use crate::spec::is_name;
 use crate::spec::{Argument, Stage};
@@ -88,9 +89,16 @@ impl Probe {
     }
 
     /// Its stream for a block.
-    pub fn encode(&self, bound: &Bound, input: &Layout, data: &[u8]) -> Result<Vec<u8>> {
-        let cap = max_stream_len(data.len());
-        self.compressor.encode(&bound.node, &bound.options, input, data, cap, <[u8]>::to_vec)
+    pub fn encode(
+        &self,
+        bound: &Bound,
+        planned: &Planned,
+        input: &Layout,
+        data: &[u8],
+    ) -> Result<Vec<u8>> {
+        let request =
+            Request { options: &bound.options, input, data, cap: max_stream_len(data.len()) };
+        self.compressor.encode(&bound.node, planned, &request, <[u8]>::to_vec)
     }
 
     /// Its block for a stream. Of `bound` it gets only the children.

@@ -102,7 +102,13 @@ impl Runtime {
 
     /// Checks that the spec's compressors are installed and take its options.
     pub fn check(&self, spec: &Spec) -> Result<()> {
-        pipeline::bind(self, spec, None).map(drop)
+        pipeline::bind(self, &self.complete(spec)?, None).map(drop)
+    }
+
+    /// The spec with its compressors' default children written out. Store this form, so that a
+    /// changed default can't affect old data.
+    pub fn complete(&self, spec: &Spec) -> Result<Spec> {
+        pipeline::tree::complete(self, spec)
     }
 
     /// A pipeline for chunks with these contents. Compressors are loaded when it needs them.
@@ -115,7 +121,7 @@ impl Runtime {
     #[doc(hidden)]
     pub fn crew(&self) -> Crew {
         let share = self.grant_in_force().share(&"".into(), &Spec { stages: Vec::new() });
-        Crew { runtime: self.clone(), share }
+        Crew { runtime: self.clone(), share, is_collective: false }
     }
 
     pub(crate) fn backoff(&self, spec: &Arc<str>) -> Arc<Backoff> {

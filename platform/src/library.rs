@@ -1,9 +1,9 @@
-//! Finding libraries that are already loaded, and their functions.
+//! Finding libraries and their functions.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
 fn describe(address: *const c_void) -> Option<libc::Dl_info> {
@@ -29,7 +29,8 @@ pub fn base_of(address: *const c_void) -> Option<usize> {
 /// A library or program that is loaded, and from now on stays so.
 pub struct Library {
     handle: NonNull<c_void>,
-    base: usize,
+    /// Known for one that was found by an address.
+    base: Option<usize>,
 }
 
 impl Library {
@@ -42,12 +43,25 @@ impl Library {
                 // The program itself can't be opened by its path.
                 .or_else(|| NonNull::new(libc::dlopen(ptr::null(), libc::RTLD_LAZY)))?
         };
-        Some(Self { handle, base: info.dli_fbase.addr() })
+        Some(Self { handle, base: Some(info.dli_fbase.addr()) })
+    }
+
+    /// Loads a library. A path with no folder is searched for as the loader does.
+    pub fn load(path: &Path) -> Result<Self, String> {
+        let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: the name is a C string, and so is the message of a failure. The library's start-up
+        // code is trusted as this one's is.
+        unsafe {
+            let Some(handle) = NonNull::new(libc::dlopen(name.as_ptr(), libc::RTLD_NOW)) else {
+                return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into());
+            };
+            Ok(Self { handle, base: None })
+        }
     }
 
     /// A symbol that this library exports itself, never a namesake from another.
     pub fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
-        self.linked_symbol(name).filter(|address| base_of(address.as_ptr()) == Some(self.base))
+        self.linked_symbol(name).filter(|address| base_of(address.as_ptr()) == self.base)
     }
 
     /// A symbol of this library, or of one that it links.

@@ -54,3 +54,9 @@ pub(crate) fn max_file_len() -> u64 {
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
     limit.rlim_cur
 }
+
+/// A number that no other thread on this machine has, not even the same one after a fork.
+pub fn thread_id() -> u32 {
+    // SAFETY: this call has no arguments and can't fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}

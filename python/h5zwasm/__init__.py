@@ -6,6 +6,7 @@ Importing this package makes the filter available to h5py, for reading, creating
         f.create_dataset("t", data=array, **h5zwasm.filter("shuffle|zstd(level=3)"))
 """
 
+from . import mpi
 from ._arrays import decode, encode
 from ._datasets import filter, register, register_compat, spec
 from ._direct import read, write
@@ -25,6 +26,7 @@ __all__ = [
     "explain",
     "filter",
     "get_resource",
+    "mpi",
     "read",
     "register_compat",
     "resources",

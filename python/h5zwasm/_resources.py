@@ -43,8 +43,8 @@ def set_resources(
     A value of None in `settings` takes that setting back.
     """
     # A trial first, so that one bad setting leaves all as they were.
-    with resources(settings, nthreads=nthreads, spec=spec):
-        pass
+    with resources():
+        _apply(settings, nthreads, spec, joining=False)
     _apply(settings, nthreads, spec)
 
 
@@ -64,7 +64,9 @@ def counters() -> dict[str, int]:
     return {name: int(count) for name, count in lines}
 
 
-def _apply(settings: Mapping[str, Any] | None, nthreads: int | None, spec: str | None) -> None:
+def _apply(
+    settings: Mapping[str, Any] | None, nthreads: int | None, spec: str | None, joining: bool = True
+) -> None:
     if settings is not None and not isinstance(settings, Mapping):
         raise TypeError(f"settings are a dict; for a thread count, write nthreads={settings!r}")
     pairs = [] if nthreads is None else [(_NTHREADS, nthreads)]
@@ -74,8 +76,14 @@ def _apply(settings: Mapping[str, Any] | None, nthreads: int | None, spec: str |
         else:
             pairs.append((key, value))
     for key, value in pairs:
+        name = _c_key(key)
+        if value is not None and name.strip().lower().endswith(b":mpi_comm"):
+            # MPI would end the program for a number that is no handle.
+            if not hasattr(value, "py2f"):
+                raise TypeError(f"{key} takes an mpi4py communicator, not {type(value).__name__}")
+            value = value.py2f() if joining else None
         text = None if value is None else str(operator.index(value)).encode()
-        check(lib.h5zwasm_set_resource(c_spec(spec), _c_key(key), text))
+        check(lib.h5zwasm_set_resource(c_spec(spec), name, text))
 
 
 def _c_key(key: str) -> bytes:

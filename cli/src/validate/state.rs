@@ -1,7 +1,9 @@
 //! Whether a result depends on its call's arguments alone.
 
+use std::cell::Cell;
+
 use h5zwasm::Resources;
-use h5zwasm::probe::Probe;
+use h5zwasm::probe::{self, Probe};
 
 use super::cases::Case;
 use super::report::{Check, Verdict};
@@ -14,6 +16,7 @@ use super::values::Values;
 const CASES: usize = 300;
 
 pub fn check_same_bytes(suite: &Suite, cases: &[&Case]) -> Verdict {
+    let is_collective = Cell::new(false);
     let test = |case: &Case| {
         let probe = suite.probe.fresh();
         let trial = Trial::plan(&probe, case)?;
@@ -32,10 +35,38 @@ pub fn check_same_bytes(suite: &Suite, cases: &[&Case]) -> Verdict {
                 return fault("its bytes depend on the number of threads");
             }
         }
+        if trial.planned.has("collective") {
+            is_collective.set(true);
+            same_on_ranks(&probe, &trial, &first)?;
+        }
         Ok(())
     };
     let passed = suite.sweep(Check::SameBytes, spread(cases, CASES), &test);
-    passed.map_or_else(|verdict| verdict, |_| Verdict::pass("the same input gives the same bytes"))
+    let ranks = if is_collective.get() { ", also on 2, 3 and 4 ranks" } else { "" };
+    passed.map_or_else(
+        |verdict| verdict,
+        |_| Verdict::pass(format_args!("the same input gives the same bytes{ranks}")),
+    )
+}
+
+fn same_on_ranks(probe: &Probe, trial: &Trial, alone: &[u8]) -> Outcome {
+    for (ranks, worker_groups) in [(2, 2), (3, 3), (4, 2)] {
+        let stream = probe::on_ranks(probe.runtime(), ranks, worker_groups, || trial.encode(probe));
+        match stream.or_else(fault)? {
+            Ok(stream) if stream == alone => {}
+            Ok(_) => {
+                return fault(format_args!("on {ranks} ranks it gives other bytes than on one"));
+            }
+            Err(Stop::Declined(reason)) => {
+                return fault(format_args!("on {ranks} ranks: {reason}"));
+            }
+            Err(Stop::Fault(mut fault)) => {
+                fault.message = format!("on {ranks} ranks, {}", fault.message);
+                return Err(Stop::Fault(fault));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn check_no_state(suite: &Suite, cases: &[&Case]) -> Verdict {

@@ -13,8 +13,8 @@ use super::suite::Suite;
 use super::trial::{Outcome, Stop, Trial, fault};
 use super::values::{Values, show};
 
-const KNOWN: [&str; 5] =
-    ["whole-chunk", "lossy", "error-bounded", "self-guarding", "rewrite-stable"];
+const KNOWN: [&str; 6] =
+    ["whole-chunk", "collective", "lossy", "error-bounded", "self-guarding", "rewrite-stable"];
 
 pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
     let (declared, beyond_reach) = (RefCell::new(BTreeSet::new()), Cell::new(0));

@@ -96,11 +96,13 @@ impl<'a> Trial<'a> {
 
     /// Encodes other values of the same layout.
     pub fn encode_other(&self, probe: &Probe, data: &[u8]) -> Outcome<Vec<u8>> {
-        probe.encode(&self.bound, &self.view, data).map_err(|error| match error.kind() {
-            ErrorKind::Invalid => {
-                Stop::Declined(format!("{error} (in encode, so it is stored raw)"))
+        probe.encode(&self.bound, &self.planned, &self.view, data).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Invalid => {
+                    Stop::Declined(format!("{error} (in encode, so it is stored raw)"))
+                }
+                _ => failure("encode", &error),
             }
-            _ => failure("encode", &error),
         })
     }
 

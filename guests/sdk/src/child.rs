@@ -1,9 +1,12 @@
 //! The pipelines that a spec nests under a compressor.
 
+use std::time::Duration;
+
 use crate::derived::{Kind, Value, Values};
 use crate::{Block, Layout, Result, Stage};
 
-/// A nested pipeline, such as the `a` of `best(a=[shuffle|zstd])`. Declare it as an option.
+/// A nested pipeline, such as the `a` of `best(a=[shuffle|zstd])`. Declare it as an option,
+/// whose default, if it has one, is a spec.
 ///
 /// The host runs it, with checksums and with its error bound kept. In a native build there is no
 /// host, and every call fails.
@@ -11,6 +14,18 @@ use crate::{Block, Layout, Result, Stage};
 pub struct Child {
     name: String,
     overrides: Values,
+}
+
+/// The values that a number among a child's options takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NumericOption {
+    /// Whether they are whole.
+    pub is_integer: bool,
+    /// The least, if there is one.
+    pub min: Option<f64>,
+    /// The greatest, if there is one.
+    pub max: Option<f64>,
 }
 
 impl Child {
@@ -30,6 +45,11 @@ impl Child {
         self
     }
 
+    /// An option of its first stage, if that has it and it is a number.
+    pub fn numeric_option(&self, name: &str) -> Result<Option<NumericOption>> {
+        host::numeric_option(self, name)
+    }
+
     /// Checks that it takes such blocks. Returns `stage` with what a parent owes to this child:
     /// its loss, and the size of block that it would like.
     pub fn plan(&self, input: &Layout, mut stage: Stage) -> Result<Stage> {
@@ -41,6 +61,11 @@ impl Child {
 
     /// Compresses the bytes of such a block.
     pub fn encode(&self, input: &Layout, data: &[u8]) -> Result<Vec<u8>> {
+        Ok(self.encode_timed(input, data)?.0)
+    }
+
+    /// The same, with the time that it took. Only a search for speed may let its result depend on that.
+    pub fn encode_timed(&self, input: &Layout, data: &[u8]) -> Result<(Vec<u8>, Duration)> {
         host::encode(self, input, data)
     }
 
@@ -51,11 +76,11 @@ impl Child {
 }
 
 impl Kind for Child {
-    type Plain = std::convert::Infallible;
+    type Plain = String;
     const NAME: &'static str = "pipeline";
 
     fn lower(plain: Self::Plain) -> Value {
-        match plain {}
+        Value::Text(plain)
     }
 
     fn lift(name: &str, value: Option<&Value>) -> Option<Self> {
@@ -65,24 +90,40 @@ impl Kind for Child {
 
 #[cfg(target_arch = "wasm32")]
 mod host {
-    use super::{Child, Layout, Result};
+    use super::{Child, Duration, Layout, NumericOption, Result};
     use crate::glue::bindings::h5zwasm::children::children;
-    use crate::glue::bindings::h5zwasm::plugin::types::Value;
-    use crate::glue::{lower_layout, lower_options};
+    use crate::glue::bindings::h5zwasm::plugin::types::{Options, Value};
+    use crate::glue::{find, lower_layout, lower_options};
+
+    fn number(options: &Options, key: &str) -> Option<f64> {
+        match find(options, key)? {
+            Value::Int(int) => Some(*int as f64),
+            Value::Real(real) => Some(*real),
+            _ => None,
+        }
+    }
+
+    pub fn numeric_option(child: &Child, name: &str) -> Result<Option<NumericOption>> {
+        let domain = children::describe_option(&child.name, name)?;
+        Ok(domain.filter(|it| ["int", "real"].contains(&&*it.kind)).map(|it| NumericOption {
+            is_integer: it.kind == "int",
+            min: number(&it.more, "min"),
+            max: number(&it.more, "max"),
+        }))
+    }
 
     pub fn plan(child: &Child, input: &Layout) -> Result<(Vec<String>, Option<u32>)> {
         let overrides = lower_options(child.overrides.clone());
         let planned = children::plan(&child.name, &overrides, &lower_layout(input.clone()))?;
-        let block_size = planned.more.iter().find_map(|entry| match entry {
-            (key, Value::Int(size)) if key == "block-size" => (*size).try_into().ok(),
-            _ => None,
-        });
-        Ok((planned.traits, block_size))
+        Ok((planned.traits, number(&planned.more, "block-size").map(|size| size as u32)))
     }
 
-    pub fn encode(child: &Child, input: &Layout, data: &[u8]) -> Result<Vec<u8>> {
+    pub fn encode(child: &Child, input: &Layout, data: &[u8]) -> Result<(Vec<u8>, Duration)> {
         let overrides = lower_options(child.overrides.clone());
-        Ok(children::encode(&child.name, &overrides, &lower_layout(input.clone()), data)?.data)
+        let encoded =
+            children::encode(&child.name, &overrides, &lower_layout(input.clone()), data)?;
+        let time = number(&encoded.more, "nanoseconds").unwrap_or_default();
+        Ok((encoded.data, Duration::from_nanos(time as u64)))
     }
 
     pub fn decode(child: &Child, output: &Layout, stream: &[u8]) -> Result<Vec<u8>> {
@@ -92,15 +133,25 @@ mod host {
 
 #[cfg(not(target_arch = "wasm32"))]
 mod host {
-    use super::{Child, Layout, Result};
+    use super::{Child, Duration, Layout, NumericOption, Result};
 
-    pub use self::encode as decode;
-
-    pub fn plan(child: &Child, input: &Layout) -> Result<(Vec<String>, Option<u32>)> {
-        encode(child, input, &[]).map(|_| Default::default())
+    fn absent<T>() -> Result<T> {
+        Err(crate::Error::unsupported("children run only in the sandbox"))
     }
 
-    pub fn encode(_: &Child, _: &Layout, _: &[u8]) -> Result<Vec<u8>> {
-        Err(crate::Error::unsupported("children run only in the sandbox"))
+    pub fn numeric_option(_: &Child, _: &str) -> Result<Option<NumericOption>> {
+        absent()
+    }
+
+    pub fn plan(_: &Child, _: &Layout) -> Result<(Vec<String>, Option<u32>)> {
+        absent()
+    }
+
+    pub fn encode(_: &Child, _: &Layout, _: &[u8]) -> Result<(Vec<u8>, Duration)> {
+        absent()
+    }
+
+    pub fn decode(_: &Child, _: &Layout, _: &[u8]) -> Result<Vec<u8>> {
+        absent()
     }
 }

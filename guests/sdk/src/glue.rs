@@ -11,13 +11,14 @@ use filter_bindings::exports::h5zwasm::compat::registered_filter as filter;
 
 pub mod bindings {
     wit_bindgen::generate!({
-        path: ["wit", "wit/threads", "wit/children"],
+        path: ["wit", "wit/threads", "wit/children", "wit/mpi"],
         // A component keeps only the imports that it calls.
         inline: "package h5zwasm:sdk;
             world compressor {
                 include h5zwasm:plugin/basic@1.0.0;
                 import h5zwasm:threads/pool@1.0.0;
                 import h5zwasm:children/children@1.0.0;
+                import h5zwasm:mpi/group@1.0.0;
             }",
         world: "h5zwasm:sdk/compressor",
         generate_all,
@@ -157,11 +158,11 @@ impl<F: RegisteredFilter> filter::Guest for Adapter<F> {
     }
 }
 
-fn find<'a>(options: &'a types::Options, key: &str) -> Option<&'a types::Value> {
+pub(crate) fn find<'a>(options: &'a types::Options, key: &str) -> Option<&'a types::Value> {
     options.iter().find(|(name, _)| name == key).map(|(_, value)| value)
 }
 
-pub(crate) fn size(options: &types::Options, key: &str) -> Option<usize> {
+fn size(options: &types::Options, key: &str) -> Option<usize> {
     let Some(types::Value::Int(size)) = find(options, key) else { return None };
     (*size).try_into().ok()
 }

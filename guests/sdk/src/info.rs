@@ -64,4 +64,9 @@ impl Stage {
         self.traits.push(name.into());
         self
     }
+
+    /// Whether it has that trait, as from [`Child::plan`](crate::Child::plan).
+    pub fn has_trait(&self, name: &str) -> bool {
+        self.traits.iter().any(|declared| declared == name)
+    }
 }

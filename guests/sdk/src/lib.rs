@@ -56,6 +56,7 @@ mod error;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod glue;
+mod group;
 mod info;
 mod layout;
 mod options;
@@ -63,8 +64,9 @@ mod registered;
 mod threads;
 
 pub use block::{Block, Number};
-pub use child::Child;
+pub use child::{Child, NumericOption};
 pub use error::{Error, Result};
+pub use group::Group;
 pub use h5zwasm_sdk_derive::{Choice, Options};
 pub use info::{Info, Stage};
 pub use layout::{Element, Layout};

@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "C calls in with raw pointers")]
 
 mod direct;
+mod groups;
 mod packets;
 mod resources;
 
@@ -88,6 +89,12 @@ fn spec_or_default(text: Option<&str>) -> Result<Spec> {
     text.map_or_else(|| Ok(Spec::default()), str::parse)
 }
 
+fn checked_words(spec: Option<&str>) -> Result<Vec<u32>> {
+    let params = Params::new(spec_or_default(spec)?);
+    let words = params.to_words()?;
+    State::get().runtime.check(&params.spec).map(|()| words)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn h5zwasm_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"the thread is ending".as_ptr())
@@ -137,12 +144,23 @@ unsafe extern "C" fn h5zwasm_cd_values(
                 output("count", count, 1)?,
             )
         };
-        let params = Params::new(spec_or_default(spec)?);
-        let words = params.to_words()?;
-        State::get().runtime.check(&params.spec)?;
+        let words = checked_words(spec)?;
         values[..words.len()].write_copy_of_slice(&words);
         count[0].write(words.len());
         Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_set_filter_in(
+    hdf5: *const c_void,
+    creation_list: i64,
+    spec: *const c_char,
+) -> c_int {
+    status(|| {
+        // SAFETY: the header asks for this.
+        let (words, io) = (checked_words(unsafe { text("spec", spec)? })?, Io::linked_to(hdf5)?);
+        io.quietly(|| io.register_filter().and_then(|()| io.set_filter(creation_list, &words)))
     })
 }
 

@@ -17,7 +17,12 @@ unsafe fn spec_and_key<'a>(
 ) -> Result<(Option<Spec>, &'a str)> {
     // SAFETY: the caller promises this.
     let (spec, key) = unsafe { (text("spec", spec)?, text("key", key)?) };
-    Ok((spec.map(str::parse).transpose()?, key.ok_or_else(|| invalid("`key` is NULL"))?))
+    // Datasets store a spec with its default children. One that isn't installed has none yet.
+    let complete = |spec: Spec| State::get().runtime.complete(&spec).unwrap_or(spec);
+    Ok((
+        spec.map(str::parse).transpose()?.map(complete),
+        key.ok_or_else(|| invalid("`key` is NULL"))?,
+    ))
 }
 
 #[unsafe(no_mangle)]
@@ -29,7 +34,7 @@ unsafe extern "C" fn h5zwasm_set_resource(
     status(|| {
         // SAFETY: the header asks for these.
         let ((spec, key), value) = unsafe { (spec_and_key(spec, key)?, text("value", value)?) };
-        resources::change(|resources| resources.set(spec.as_ref(), key, value))
+        resources::set(spec.as_ref(), key, value)
     })
 }
 
@@ -63,7 +68,7 @@ extern "C" fn h5zwasm_pop_resources() -> c_int {
 unsafe extern "C" fn h5zwasm_explain(spec: *const c_char, out: *mut *mut c_char) -> c_int {
     // SAFETY: the header asks for these.
     status(|| unsafe {
-        let spec = spec_or_default(text("spec", spec)?)?;
+        let spec = State::get().runtime.complete(&spec_or_default(text("spec", spec)?)?)?;
         State::get().runtime.check(&spec)?;
         hand_over(&resources::in_force().explain(&spec)?, out)
     })

@@ -71,9 +71,9 @@ impl Filters {
     /// A guest has 4 GiB for a chunk, its stored form and its work.
     const MAX_STAND_IN_CHUNK: usize = 1 << 30;
 
-    pub fn crew(&self) -> Crew {
+    pub fn crew(&self, writing: bool) -> Crew {
         match self {
-            Self::Ours(codec) => pipeline(codec).crew(),
+            Self::Ours(codec) => pipeline(codec).crew(writing),
             Self::StandIns(_) => State::get().runtime.crew(),
         }
     }

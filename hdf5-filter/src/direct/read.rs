@@ -85,7 +85,7 @@ impl Reader<'_> {
             }
         };
         let tiles = out.tiles(region, &chunks.shape);
-        chunks.filters.crew().with_queue(work, |queue| {
+        chunks.filters.crew(false).with_queue(work, |queue| {
             let window = chunks.window(queue.width());
             for (tile, mut out) in tiles {
                 watch.check()?;

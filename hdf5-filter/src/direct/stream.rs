@@ -84,7 +84,8 @@ impl Stream {
         }
         let workers = Chunks::of(&dataset)?.map(Arc::new).map(|chunks| {
             let encoder = Arc::clone(&chunks);
-            let queue = chunks.filters.crew().queue(move |(row, tile)| encode(&encoder, row, tile));
+            let queue =
+                chunks.filters.crew(true).queue(move |(row, tile)| encode(&encoder, row, tile));
             Workers { window: chunks.window(queue.width()), queue }
         });
         let (max_len, len, pending) = (greatest[0], shape[0], VecDeque::new());

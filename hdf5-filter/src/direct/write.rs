@@ -105,7 +105,7 @@ fn direct(
         sink.room.claim(&dataset.file, 1, frame.bytes.len()).map_err(at(&tile))?;
         sink.put(dataset, &tile, &frame)
     };
-    chunks.filters.crew().with_queue(work, |queue| {
+    chunks.filters.crew(true).with_queue(work, |queue| {
         let window = chunks.window(queue.width());
         for tile in region.tiles(&chunks.shape) {
             let values = data.part(&tile.indices);

@@ -47,6 +47,7 @@ functions! { Functions {
     H5Dset_extent: unsafe extern "C" fn(Id, *const u64) -> c_int;
     H5Dflush: extern "C" fn(Id) -> c_int;
 
+    H5Pset_filter: unsafe extern "C" fn(Id, c_int, c_uint, usize, *const c_uint) -> c_int;
     H5Pget_layout: extern "C" fn(Id) -> c_int;
     H5Pget_driver: extern "C" fn(Id) -> Id;
     H5Pget_chunk_opts: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
@@ -123,6 +124,15 @@ impl Io {
     pub(crate) fn register(self, class: *const c_void) -> Result<()> {
         // SAFETY: as above.
         self.check(unsafe { (self.call.H5Zregister)(class) }).map(drop)
+    }
+
+    /// Adds our filter to a dataset creation list, as a mandatory one.
+    pub(crate) fn set_filter(self, creation_list: Id, words: &[u32]) -> Result<()> {
+        let id = crate::FILTER_ID.into();
+        // SAFETY: the pointer and the count describe `words`.
+        let status =
+            unsafe { (self.call.H5Pset_filter)(creation_list, id, 0, words.len(), words.as_ptr()) };
+        self.check(status).map(drop)
     }
 
     /// Whether HDF5 has this filter, or finds a plugin for it.

@@ -3,8 +3,8 @@
 use super::plan::Plan;
 use crate::frame::{Step, max_stream_len};
 use crate::guard::Guard;
-use crate::sandbox::Planned;
 use crate::sandbox::wit::Options;
+use crate::sandbox::{Planned, Request};
 use crate::{Buffer, Error, Layout, Result};
 
 /// What a stage's stream is decoded for, before it is stored.
@@ -63,8 +63,9 @@ impl Chain<'_> {
             let layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
             self.encode(index + 1, &next.options, layout, stream, Check::Same)
         };
+        let request = Request { options, input: &input, data, cap: self.cap };
         let (mut steps, stream) = compressor
-            .encode(&self.plan.nodes[index], options, &input, data, self.cap, pass_on)
+            .encode(&self.plan.nodes[index], planned, &request, pass_on)
             .map_err(blame)??;
         steps.insert(0, Step { format: planned.format, input });
         Ok((steps, stream))

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
-use super::Pipeline;
 use super::chain::{self, Check};
 use super::fidelity::Fidelity;
 use super::plan::{BLOCK_BYTES, Plan};
+use super::{Pipeline, tree};
 use crate::contents::swap_bytes;
 use crate::frame::{Block, Coding, Cut, Frame, checksum_of_blocks};
 use crate::guard::{Extremes, Guard, patches};
 use crate::memory::{Buffer, Bytes};
-use crate::pool::Share;
+use crate::pool::{Pool, Share};
 use crate::runtime::lock;
 use crate::sandbox::wit::Options;
 use crate::wire::crc32c;
@@ -69,8 +69,12 @@ pub(super) fn chunk<'a>(
         }
         compress(&block, data).unwrap_or_else(|| exact(Coding::Raw, data))
     };
-    let (blocks, checksums): (_, Vec<u32>) =
-        pipeline.runtime.0.pool.map(share, jobs, encode_block).into_iter().unzip();
+    let encoded =
+        match jobs.len() > 1 && tree::is_collective(&pipeline.runtime, share, &pipeline.spec) {
+            true => Pool::map_here(share, jobs, encode_block),
+            false => pipeline.runtime.0.pool.map(share, jobs, encode_block),
+        };
+    let (blocks, checksums): (_, Vec<u32>) = encoded.into_iter().unzip();
 
     let predictable =
         plan.is_none_or(|plan| plan.fidelity != Fidelity::Unbounded && !plan.is_self_guarding());

@@ -20,7 +20,9 @@ impl Fidelity {
     /// What a stage promises for `input`. Only the `first` sees the dataset's values.
     pub fn of(stage: &Stage, planned: &Planned, input: &Layout, first: bool) -> Result<Self> {
         let bounded = planned.has("error-bounded");
-        if !bounded && (stage.rel.is_some() || stage.names_fill || stage.stable) {
+        if !bounded
+            && (stage.rel.is_some() || stage.stable || stage.names_fill && !planned.has("lossy"))
+        {
             return Err(Error::invalid(
                 "with these options it keeps no error bound, so `rel`, `fill` and `stable` mean nothing",
             ));

@@ -7,6 +7,7 @@ mod encode;
 mod fidelity;
 mod node;
 mod plan;
+pub(crate) mod tree;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -96,8 +97,10 @@ impl Pipeline {
 
     /// This pipeline's share of the threads.
     #[doc(hidden)]
-    pub fn crew(&self) -> Crew {
-        Crew { runtime: self.runtime.clone(), share: self.share() }
+    pub fn crew(&self, writing: bool) -> Crew {
+        let share = self.share();
+        let is_collective = writing && tree::is_collective(&self.runtime, &share, &self.spec);
+        Crew { runtime: self.runtime.clone(), share, is_collective }
     }
 
     /// Encodes a chunk. The only error is a length that doesn't fit the contents.

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::{Pipeline, Place};
+use super::fidelity::parse_fill;
+use super::{Pipeline, Place, tree};
 use crate::error::excerpt;
 use crate::pool::{Pool, Share};
+use crate::ranks::{Ranks, Session, Setup};
 use crate::runtime::lock;
 use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Lender, Planned};
+use crate::sandbox::{Lender, Planned, Request};
 use crate::spec::{Argument, Stage, is_name};
-use crate::{Array, Error, Layout, Result, Runtime, Spec};
+use crate::{Array, Error, Layout, OptionInfo, Result, Runtime, Spec};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;
@@ -33,12 +35,35 @@ impl Node {
         stage: &Stage,
         array: Option<&Array>,
     ) -> Arc<dyn Lender> {
+        let mut array = array.cloned();
+        if let Some(array) = &mut array
+            && let Some((_, Argument::Word(text))) = stage.options.iter().find(|it| it.0 == "fill")
+            && let Ok(fill) = parse_fill(text, array.layout.element())
+        {
+            array.fill = Some(fill);
+        }
         Arc::new(Self {
             runtime: runtime.clone(),
             stage: stage.clone(),
             path: format!("{above}/{}", stage.name),
-            array: array.cloned(),
+            array,
             pipelines: Mutex::default(),
+        })
+    }
+
+    /// The stage as a pipeline of its own.
+    fn spec(&self) -> Spec {
+        Spec { stages: vec![self.stage.clone()] }
+    }
+
+    fn child_spec(&self, name: &str) -> Result<Spec> {
+        let find = |stage: &Stage| Some(stage.children().find(|child| child.0 == name)?.1.clone());
+        let found = match find(&self.stage) {
+            None => find(&tree::complete(&self.runtime, &self.spec())?.stages[0]),
+            given => given,
+        };
+        found.ok_or_else(|| {
+            Error::invalid(format_args!("the spec gives it no child `{}`", excerpt(name, 80)))
         })
     }
 
@@ -47,9 +72,7 @@ impl Node {
         if let Some(known) = lock(&self.pipelines).get(&key) {
             return Ok(Arc::clone(known));
         }
-        let (_, given) = self.stage.children().find(|child| child.0 == name).ok_or_else(|| {
-            Error::invalid(format_args!("the spec gives it no child `{}`", excerpt(name, 80)))
-        })?;
+        let given = &self.child_spec(name)?;
         let mut array = Array::new(layout);
         let same_type = |parent: &&Array| parent.layout.element() == array.layout.element();
         array.fill = self.array.as_ref().filter(same_type).and_then(|parent| parent.fill.clone());
@@ -112,10 +135,35 @@ impl Lender for Node {
     fn threads(&self) -> (&Pool, Arc<Share>) {
         // Only a compressor that is examined on its own is called from outside a pipeline.
         let alone = || {
-            let spec = Spec { stages: vec![self.stage.clone()] };
+            let spec = self.spec();
             self.runtime.grant_in_force().share(&spec.to_string().into(), &spec)
         };
         (&self.runtime.0.pool, Share::current().unwrap_or_else(alone))
+    }
+
+    fn is_collective(&self) -> bool {
+        let share = self.threads().1;
+        share.can_lead() && tree::is_collective(&self.runtime, &share, &self.spec())
+    }
+
+    fn convene(&self, request: &Request) -> Result<Option<Session>> {
+        let share = self.threads().1;
+        let ranks = share.ranks.clone().or_else(|| share.grant.ranks(&share.root, &self.path));
+        let Some(Ranks { group, splits }) = ranks.filter(|ranks| ranks.group.can_lead()) else {
+            return Ok(None);
+        };
+        let (root, path, array) = (share.root.to_string(), self.path.clone(), self.array.clone());
+        group.convene(
+            &self.runtime,
+            splits,
+            &Setup { root, path, stage: self.spec(), array },
+            request,
+        )
+    }
+
+    fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>> {
+        let first = self.runtime.0.catalog.get(&self.child_spec(child)?.stages[0].name)?;
+        Ok(first.info().options.iter().find(|option| option.name == name).cloned())
     }
 
     fn plan(&self, child: &str, overrides: &Options, input: Layout) -> Result<Planned> {

@@ -9,6 +9,8 @@ use crate::Runtime;
 pub struct Crew {
     pub(crate) runtime: Runtime,
     pub(crate) share: Arc<Share>,
+    /// Only the caller may call MPI, so a collective tree's jobs stay with it.
+    pub(crate) is_collective: bool,
 }
 
 impl Crew {
@@ -18,7 +20,7 @@ impl Crew {
         work: impl Fn(J) -> R + Send + Sync + 'a,
         body: impl FnOnce(&mut Queue<'a, J, R>) -> T,
     ) -> T {
-        Queue::scoped(&self.runtime.0.pool, &self.share, work, body)
+        Queue::scoped(&self.runtime.0.pool, &self.queues_share(), self.within_share(work), body)
     }
 
     /// A queue to keep.
@@ -26,6 +28,15 @@ impl Crew {
         &self,
         work: impl Fn(J) -> R + Send + Sync + 'static,
     ) -> Queue<'static, J, R> {
-        Queue::owned(&self.runtime.0.pool, &self.share, work)
+        Queue::owned(&self.runtime.0.pool, &self.queues_share(), self.within_share(work))
+    }
+
+    fn queues_share(&self) -> Arc<Share> {
+        if self.is_collective { self.share.without_workers() } else { Arc::clone(&self.share) }
+    }
+
+    fn within_share<J, R, F: Fn(J) -> R>(&self, work: F) -> impl Fn(J) -> R + use<J, R, F> {
+        let share = Arc::clone(&self.share);
+        move |job| share.apply(|| work(job))
     }
 }

@@ -33,6 +33,11 @@ const LINGER: Duration = Duration::from_millis(2);
 pub(crate) struct Pool(Arc<Board>);
 
 impl Pool {
+    /// Like [`Self::map`], but on this thread alone. What the jobs spawn has the whole share.
+    pub fn map_here<J, R>(share: &Arc<Share>, jobs: Vec<J>, work: impl Fn(J) -> R) -> Vec<R> {
+        shelter(|| share.apply(|| jobs.into_iter().map(work).collect()))
+    }
+
     /// Applies `work` to each job inside a [`shelter`], and returns the results in order.
     pub fn map<J: Send, R: Send>(
         &self,
@@ -40,10 +45,10 @@ impl Pool {
         jobs: Vec<J>,
         work: impl Fn(J) -> R + Send + Sync,
     ) -> Vec<R> {
+        if jobs.len() <= 1 || share.width == 1 {
+            return Self::map_here(share, jobs, work);
+        }
         shelter(|| {
-            if jobs.len() <= 1 || share.width == 1 {
-                return share.apply(|| jobs.into_iter().map(work).collect());
-            }
             Queue::scoped(self, share, work, |queue| {
                 queue.extend(jobs);
                 std::iter::from_fn(|| queue.pop()).collect()

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
+use crate::ranks::Ranks;
 use crate::resources::Grant;
 use crate::runtime::lock;
 use crate::{Error, Spec};
@@ -44,6 +45,7 @@ impl Gate {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Share {
     pub grant: Grant,
     /// The spec at the root of the tree.
@@ -53,6 +55,8 @@ pub(crate) struct Share {
     /// Those that a worker must pass, from the root down. At the root they don't count the
     /// program's own threads, which never wait.
     pub gates: Vec<Arc<Gate>>,
+    /// The worker group that a collective parent has handed down, in place of the grant's ranks.
+    pub ranks: Option<Ranks>,
     /// Where a child that has stored a block raw leaves the cause, for the root to report.
     pub failure: Arc<Mutex<Option<Error>>>,
 }
@@ -65,6 +69,18 @@ impl Share {
 
     pub fn apply<T>(self: &Arc<Self>, work: impl FnOnce() -> T) -> T {
         CURRENT.set(self, work)
+    }
+
+    /// Whether this thread could lead a group somewhere in this tree.
+    pub fn can_lead(&self) -> bool {
+        self.ranks
+            .as_ref()
+            .map_or_else(|| self.grant.can_lead(&self.root), |it| it.group.can_lead())
+    }
+
+    /// A share that no worker can join.
+    pub fn without_workers(&self) -> Arc<Self> {
+        Arc::new(Self { width: 1, gates: vec![Arc::new(Gate::new(0))], ..self.clone() })
     }
 
     /// Runs `work` in the share of a nested pipeline, once there is room. Threads only ever wait on
@@ -91,13 +107,7 @@ impl Share {
         *entered.unwrap_or_else(PoisonError::into_inner) -= 1;
         let _leave = Leave(std::slice::from_ref(&gate));
         let gates = self.gates.iter().chain([&gate]).cloned().collect();
-        let child = Arc::new(Self {
-            grant: self.grant.clone(),
-            root: Arc::clone(&self.root),
-            width,
-            gates,
-            failure: Arc::clone(&self.failure),
-        });
+        let child = Arc::new(Self { width, gates, ..Self::clone(self) });
         child.apply(|| work(&child))
     }
 }

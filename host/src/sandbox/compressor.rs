@@ -13,6 +13,7 @@ use super::instances::{Call, Instances, Role};
 use super::link::Linked;
 use super::{Lender, wit};
 use crate::counters::Traffic;
+use crate::ranks::Session;
 use crate::{Buffer, Info, Layout, Result};
 
 /// A compressor's answer to `plan`.
@@ -35,8 +36,20 @@ impl Planned {
     }
 }
 
+/// The arguments of `encode`.
+pub(crate) struct Request<'a> {
+    pub options: &'a wit::Options,
+    pub input: &'a Layout,
+    pub data: &'a [u8],
+    /// The most bytes that the stream may have.
+    pub cap: usize,
+}
+
+#[derive(Clone)]
 pub(crate) struct Compressor {
     name: String,
+    hash: String,
+    is_trusted: bool,
     info: Info,
     instances: Arc<Instances>,
     /// For each role.
@@ -44,21 +57,32 @@ pub(crate) struct Compressor {
 }
 
 impl Compressor {
-    /// A compressor that has a clock is untrusted.
-    pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
+    pub(super) fn new(
+        name: &str,
+        hash: &str,
+        is_trusted: bool,
+        linked: Linked,
+        clock: Option<Arc<Clock>>,
+    ) -> Result<Self> {
         let instances = Instances::new(name, linked, clock);
         let call = Call::new(Role::Writer, 0);
         let info =
             instances.call(call, |guest, store| guest.compressor().call_describe(store).map(Ok))?;
         let traffic = Traffic::pair(&format!("stage.{name}."), "calls");
-        Ok(Self { name: name.into(), info: Info::from_guest(info)?, instances, traffic })
+        Ok(Self {
+            name: name.into(),
+            hash: hash.into(),
+            is_trusted,
+            info: Info::from_guest(info)?,
+            instances,
+            traffic,
+        })
     }
 
     /// A copy with instances of its own, which it keeps however they grow and never replaces
     /// unnoticed. So it shows faults that the usual handling hides.
     pub fn apart(&self) -> Self {
-        let (name, info) = (self.name.clone(), self.info.clone());
-        Self { name, info, instances: self.instances.apart(), traffic: self.traffic }
+        Self { instances: self.instances.apart(), ..self.clone() }
     }
 
     /// The version of the interface that it exports, and the interfaces that it imports.
@@ -80,7 +104,16 @@ impl Compressor {
     }
 
     pub fn is_trusted(&self) -> bool {
-        self.instances.clock.is_none()
+        self.is_trusted
+    }
+
+    /// The SHA-256 of its file.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    pub fn uses_ranks(&self) -> bool {
+        self.instances.linked.uses_ranks
     }
 
     pub fn plan(
@@ -103,18 +136,29 @@ impl Compressor {
         })
     }
 
-    /// Shows `take` the stream, which has at most `cap` bytes.
+    /// Shows `take` the stream. A collective stage runs on its node's ranks.
     pub fn encode<T>(
         &self,
         lender: &Arc<dyn Lender>,
-        options: &wit::Options,
-        input: &Layout,
-        data: &[u8],
-        cap: usize,
+        planned: &Planned,
+        request: &Request,
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        let is_collective = self.uses_ranks() && planned.has("collective");
+        let session = if is_collective { lender.convene(request)?.map(Arc::new) } else { None };
+        self.encode_in(session.as_ref(), lender, request, take)
+    }
+
+    /// This rank's part of a call, which it finishes before `take` runs.
+    pub fn encode_in<T>(
+        &self,
+        session: Option<&Arc<Session>>,
+        lender: &Arc<dyn Lender>,
+        &Request { options, input, data, cap }: &Request,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
         let layout = wit::Layout::from(input);
-        let call = Call::new(Role::Writer, data.len()).with(lender);
+        let call = Call { session, ..Call::new(Role::Writer, data.len()).with(lender) };
         self.transform(call, data.len(), 0..=cap, take, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
         })
@@ -137,8 +181,8 @@ impl Compressor {
         })
     }
 
-    /// `take` sees a trusted guest's bytes where they lie, so it can hand them to the next stage
-    /// without a copy between. An untrusted guest's are copied, or `take` would run on its clock.
+    /// `take` sees the bytes where they lie, so it can hand them to the next stage without a copy
+    /// between. Those of a guest with deadlines are copied, or `take` would run on its clock.
     fn transform<T>(
         &self,
         call: Call,
@@ -157,16 +201,20 @@ impl Compressor {
             let relation = if allowed.start() == limit { "instead of" } else { "and its cap is" };
             wasmtime::ensure!(allowed.contains(&len), "it returned {len} bytes {relation} {limit}");
             output = (len, start.elapsed());
-            if self.is_trusted() {
+            if self.instances.clock.is_none() {
                 taken = Some(take(bytes))
             } else {
                 copy = Buffer::copy_of(bytes)
             }
             Ok(())
         };
-        self.instances.call(call, |guest, store| {
+        let result = self.instances.call(call, |guest, store| {
             Ok(delivering(&mut sink, || function(guest.compressor(), store))?.0)
-        })?;
+        });
+        match call.session {
+            Some(session) => session.finish(result)?,
+            None => result?,
+        };
         self.traffic[call.role as usize].add(input_len, output.0, output.1);
         taken.map_or_else(|| Ok(take(&copy?)), Ok)
     }

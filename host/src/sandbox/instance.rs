@@ -42,6 +42,10 @@ pub struct Caps {
 }
 
 impl Caps {
+    pub fn memory_cap(&self) -> usize {
+        self.budget.memory
+    }
+
     pub fn print(&mut self, bytes: &[u8]) {
         self.printed.extend_from_slice(bytes);
         if self.printed.len() > 2 * PRINTED_TAIL {

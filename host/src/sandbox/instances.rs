@@ -12,6 +12,7 @@ use super::link::Linked;
 use super::wit;
 use crate::janitor::{Janitor, Keeper};
 use crate::log::GuestLog;
+use crate::ranks::Session;
 use crate::runtime::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -39,13 +40,15 @@ pub struct Call<'a> {
     /// Nobody knows how large its result should be, so it may use all the memory that it can.
     pub is_open_ended: bool,
     pub lender: Option<&'a Arc<dyn Lender>>,
+    /// The ranks that make this call together.
+    pub session: Option<&'a Arc<Session>>,
     /// How many calls of `run-all` it is a job of.
     pub depth: usize,
 }
 
 impl<'a> Call<'a> {
     pub fn new(role: Role, block_len: usize) -> Self {
-        Self { role, block_len, is_open_ended: false, lender: None, depth: 0 }
+        Self { role, block_len, is_open_ended: false, lender: None, session: None, depth: 0 }
     }
 
     pub fn with(self, lender: &'a Arc<dyn Lender>) -> Self {
@@ -70,7 +73,7 @@ struct Idle {
 
 pub struct Instances {
     pub linked: Linked,
-    /// Only an untrusted compressor has one.
+    /// A trusted compressor has none, unless it uses ranks.
     pub clock: Option<Arc<Clock>>,
     log: Arc<GuestLog>,
     /// Without one, an instance is replaced only after an error that is reported.
@@ -131,7 +134,9 @@ impl Instances {
             let used = take_warmest(&mut lock(idle));
             match used.map(&mut call_on) {
                 // Earlier calls may be to blame, as with a leak, so a fresh instance gets its turn.
-                Some(Err(error)) if lenient && error.kind() == ErrorKind::Failed => {}
+                // But no rank can start again by itself.
+                Some(Err(error))
+                    if lenient && call.session.is_none() && error.kind() == ErrorKind::Failed => {}
                 Some(result) => return result,
                 None => {}
             }

@@ -2,19 +2,22 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use h5zwasm_platform::process::thread_cpu_time;
 use h5zwasm_platform::with_room_for_guest;
 use wasmtime::ensure;
 
-use super::Planned;
 use super::instance::Caps;
 use super::instances::{Call, Instances, Role};
 use super::wit::{self, GuestError, Options, Value, children};
+use super::{Planned, Request};
 use crate::frame::max_stream_len;
+use crate::info::Domain;
 use crate::pool::{Pool, Share};
-use crate::{Error, ErrorKind, Layout, Result};
+use crate::ranks::{Ranks, Session};
+use crate::wire::crc32c;
+use crate::{Error, ErrorKind, Layout, OptionInfo, Result};
 
 const MAX_JOBS: usize = 4096;
 const MAX_DEPTH: usize = 4;
@@ -25,6 +28,12 @@ const JOBS_TIME: u32 = 16;
 pub(crate) trait Lender: Send + Sync {
     /// The pool, and this stage's share of it.
     fn threads(&self) -> (&Pool, Arc<Share>);
+    /// Whether this thread may come to lead a group beneath this stage, so that jobs must stay here.
+    fn is_collective(&self) -> bool;
+    /// Starts a call of this stage on its ranks, if this thread leads any.
+    fn convene(&self, request: &Request) -> Result<Option<Session>>;
+    /// An option of a child's first stage.
+    fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>>;
     fn plan(&self, child: &str, overrides: &Options, input: Layout) -> Result<Planned>;
     fn encode(
         &self,
@@ -40,6 +49,7 @@ pub(crate) trait Lender: Send + Sync {
 pub struct Loan {
     lender: Arc<dyn Lender>,
     siblings: Arc<Instances>,
+    session: Option<Arc<Session>>,
     role: Role,
     block_len: usize,
     depth: usize,
@@ -51,7 +61,14 @@ impl Loan {
     pub fn new(instances: &Arc<Instances>, call: Call) -> Option<Self> {
         let Call { role, block_len, depth, .. } = call;
         let lender = Arc::clone(call.lender.filter(|_| instances.linked.borrows)?);
-        Some(Self { lender, siblings: Arc::clone(instances), role, block_len, depth })
+        Some(Self {
+            lender,
+            siblings: Arc::clone(instances),
+            session: call.session.cloned(),
+            role,
+            block_len,
+            depth,
+        })
     }
 
     /// The most that a guest may pass in one go, and that a child's block may have.
@@ -117,12 +134,19 @@ impl Loan {
             Err(fatal.get_or_init(|| error).clone())
         };
         let (pool, share) = self.lender.threads();
-        let results = pool.map(&share, jobs, run);
+        let results = match self.session.is_none() && self.lender.is_collective() {
+            true => Pool::map_here(&share, jobs, run),
+            false => pool.map(&share, jobs, run),
+        };
         fatal.into_inner().map_or(Ok(results), |error| Err(error.into()))
     }
 }
 
 impl Caps {
+    pub fn session(&self) -> Option<&Session> {
+        self.loan.as_ref()?.session.as_deref()
+    }
+
     fn loan(&self) -> wasmtime::Result<&Loan> {
         self.loan
             .as_ref()
@@ -182,11 +206,39 @@ impl children::Host for Caps {
         data: Vec<u8>,
     ) -> Answer<children::Encoded> {
         self.with_child(input, |lender, input| {
-            Ok(children::Encoded {
-                data: lender.encode(&child, &overrides, input, &data)?,
-                more: Vec::new(),
-            })
+            let call = crc32c(&[format!("{child} {overrides:?} {input}").as_bytes()]);
+            let run = |ranks: Option<Ranks>| {
+                let (share, start) = (lender.threads().1, Instant::now());
+                let ranks = ranks.or_else(|| share.ranks.clone());
+                let share = Arc::new(Share { ranks, ..Share::clone(&share) });
+                let frame = share.apply(|| lender.encode(&child, &overrides, input, &data))?;
+                Ok((frame, start.elapsed()))
+            };
+            let (data, time) = match self.session() {
+                Some(session) => session.run_child(call, run),
+                None => run(None),
+            }?;
+            let more = vec![("nanoseconds".into(), Value::Int(time.as_nanos() as i64))];
+            Ok(children::Encoded { data, more })
         })
+    }
+
+    fn describe_option(&mut self, child: String, name: String) -> Answer<Option<children::Domain>> {
+        let domain = |option: OptionInfo| {
+            let (kind, limits) = match option.domain {
+                Domain::Int(min, max) => ("int", [min, max].map(|it| it.map(Value::Int))),
+                Domain::Real(min, max) => ("real", [min, max].map(|it| it.map(Value::Real))),
+                Domain::Flag => ("flag", [None, None]),
+                Domain::Text(_) => ("text", [None, None]),
+                Domain::Pipeline => ("pipeline", [None, None]),
+            };
+            let more = ["min", "max"]
+                .into_iter()
+                .zip(limits)
+                .filter_map(|(key, it)| Some((key.into(), it?)));
+            children::Domain { kind: kind.into(), more: more.collect() }
+        };
+        Ok(self.loan()?.lender.option(&child, &name).map(|it| it.map(domain)).map_err(Into::into))
     }
 
     fn decode(&mut self, child: String, output: wit::Layout, data: Vec<u8>) -> Answer<Vec<u8>> {

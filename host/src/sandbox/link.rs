@@ -12,6 +12,9 @@ const STAND_IN: &str = "h5zwasm:compat/registered-filter";
 const WORKER: &str = "h5zwasm:threads/worker@1.0.0";
 const POOL: &str = "h5zwasm:threads/pool";
 const CHILDREN: &str = "h5zwasm:children/children";
+const GROUP: &str = "h5zwasm:mpi/group";
+/// The interfaces that take a loan.
+const LENT: [&str; 3] = [POOL, CHILDREN, GROUP];
 /// The major and minor version of the WIT packages that this host implements.
 const VERSION: (u64, u64) = (1, 0);
 
@@ -24,8 +27,9 @@ pub struct Linked {
     /// The version of the interface that it exports.
     pub version: String,
     pub imports: Vec<String>,
-    /// Whether it imports threads or children.
+    /// Whether it imports threads, children or ranks.
     pub borrows: bool,
+    pub uses_ranks: bool,
     /// Its `worker.run`.
     pub worker: Option<ComponentExportIndex>,
 }
@@ -53,6 +57,11 @@ pub fn check_header(wasm: &[u8]) -> Result<()> {
     Err(Error::unavailable(problem))
 }
 
+/// Whether it may import ranks. That decides how it is compiled, so it is told from the bytes.
+pub fn may_use_ranks(wasm: &[u8]) -> bool {
+    memchr::memmem::find(wasm, GROUP.as_bytes()).is_some()
+}
+
 pub fn link(component: &Component) -> Result<Linked> {
     let (engine, ty) = (component.engine(), component.component_type());
     let exported = |interface: &'static str| {
@@ -77,7 +86,10 @@ pub fn link(component: &Component) -> Result<Linked> {
     let mut imports = Vec::new();
     for (name, import) in ty.imports(engine) {
         match name.split_once('@').unwrap_or((name, "")) {
-            (ours @ ("h5zwasm:plugin/types" | "h5zwasm:plugin/log" | POOL | CHILDREN), version) => {
+            (ours, version)
+                if LENT.contains(&ours)
+                    || ["h5zwasm:plugin/types", "h5zwasm:plugin/log"].contains(&ours) =>
+            {
                 check_version(ours, version)?;
             }
             (interface, version)
@@ -95,7 +107,8 @@ pub fn link(component: &Component) -> Result<Linked> {
         }
         imports.push(excerpt(name, 100));
     }
-    let borrows = imports.iter().any(|name| name.starts_with(POOL) || name.starts_with(CHILDREN));
+    let has = |interface: &str| imports.iter().any(|name| name.starts_with(interface));
+    let (borrows, uses_ranks) = (LENT.into_iter().any(has), has(GROUP));
     let worker = component.get_export_index(None, WORKER);
     let worker = worker.and_then(|worker| component.get_export_index(Some(&worker), "run"));
     let component = linker.instantiate_pre(component).map_err(unfit)?;
@@ -105,7 +118,15 @@ pub fn link(component: &Component) -> Result<Linked> {
         false => wit::BasicIndices::new(&component).map(drop),
     }
     .map_err(unfit)?;
-    Ok(Linked { component, is_stand_in, version: excerpt(version, 40), imports, borrows, worker })
+    Ok(Linked {
+        component,
+        is_stand_in,
+        version: excerpt(version, 40),
+        imports,
+        borrows,
+        uses_ranks,
+        worker,
+    })
 }
 
 fn check_version(interface: &str, version: &str) -> Result<()> {

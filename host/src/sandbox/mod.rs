@@ -2,6 +2,7 @@
 
 mod bytes;
 mod cache;
+mod collective;
 mod compressor;
 mod deadline;
 mod instance;
@@ -25,8 +26,8 @@ use crate::pool::Share;
 use crate::runtime::lock;
 use crate::{Error, Info, Result, Settings};
 use cache::Cache;
-pub(crate) use compressor::Compressor;
 pub use compressor::Planned;
+pub(crate) use compressor::{Compressor, Request};
 use deadline::Clock;
 pub(crate) use lending::Lender;
 pub use stand_in::StandIn;
@@ -101,13 +102,16 @@ impl Sandbox {
     pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Guest> {
         link::check_header(wasm)?;
         shelter(|| {
-            let (engine, clock) = self.engine(trusted)?;
+            // A rank that loops would hang all the others.
+            let (engine, clock) = self.engine(trusted && !link::may_use_ranks(wasm))?;
             let component = self.cache.load(&engine, hash, || self.compile(&engine, wasm))?;
             Ok(match link::link(&component)? {
                 linked if linked.is_stand_in => {
                     Guest::StandIn(Arc::new(StandIn::new(name, linked, clock)?))
                 }
-                linked => Guest::Compressor(Arc::new(Compressor::new(name, linked, clock)?)),
+                linked => Guest::Compressor(Arc::new(Compressor::new(
+                    name, hash, trusted, linked, clock,
+                )?)),
             })
         })
     }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
+pub(crate) use parse::MAX_DEPTH;
 pub use parse::is_name;
 
 /// A chain of compressors with their options. Only its syntax has been checked.
@@ -22,6 +23,17 @@ pub(crate) struct Stage {
     /// Satisfies [`is_name`], so it can't lead out of a folder.
     pub name: String,
     pub options: Vec<(String, Argument)>,
+}
+
+impl Spec {
+    /// The compressor of each stage in its tree, a parent before its children.
+    pub fn names(&self) -> Vec<&str> {
+        let beneath = |stage| Stage::children(stage).flat_map(|(_, child)| child.names());
+        self.stages
+            .iter()
+            .flat_map(|stage| [&*stage.name].into_iter().chain(beneath(stage)))
+            .collect()
+    }
 }
 
 impl Stage {

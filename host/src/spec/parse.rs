@@ -9,7 +9,7 @@ use crate::{Error, Result};
 const MAX_TEXT: usize = 4096;
 const MAX_NAME: usize = 64;
 const MAX_STAGES: usize = 16;
-const MAX_DEPTH: usize = 8;
+pub const MAX_DEPTH: usize = 8;
 
 /// Whether this is a compressor's or an option's name, in canonical form.
 pub fn is_name(name: &str) -> bool {

@@ -1,124 +1,18 @@
-//! What a program lets pipelines use: for the process, for one spec, or for one node of its tree.
+//! Resources in force, and each node's share of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
-use crate::error::{did_you_mean, excerpt};
+use super::keys::{ANY, Key, check_path, walk};
+use super::{Resources, Value};
 use crate::pool::{Gate, Share};
+use crate::ranks::{Ranks, is_within};
 use crate::runtime::{affordable, lock};
-use crate::settings::MAX_THREADS;
-use crate::spec::is_name;
-use crate::{Error, Result, Spec};
-
-const NTHREADS: &str = "pressio:nthreads";
-/// Stands for the spec of a setting that goes for all, and for the path of the root.
-const ANY: &str = "";
+use crate::{Result, Spec};
 
 scoped_tls::scoped_thread_local!(static CURRENT: Grant);
-
-/// Settings under LibPressio's keys. They never change the bytes that are written.
-///
-/// A key is `pressio:nthreads` for the root of the tree, or `/best/a:pressio:nthreads` for a node.
-/// A path names a stage, then a child of it, then a stage of that, and so on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resources {
-    /// By spec, and then by path.
-    threads: BTreeMap<String, BTreeMap<String, usize>>,
-}
-
-impl Resources {
-    /// Sets a key for one spec, or for all. With no value, it takes the setting back.
-    pub fn set(&mut self, spec: Option<&Spec>, key: &str, value: Option<&str>) -> Result<()> {
-        let path = path_of(key)?;
-        if let Some(spec) = spec {
-            check_path(spec, &path)?;
-        }
-        let count = |text: &str| {
-            let count = text.trim().parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
-            count.ok_or_else(|| {
-                let text = excerpt(text, 40);
-                Error::invalid(format_args!(
-                    "{NTHREADS} must be a whole number from 1 to {MAX_THREADS}, not `{text}`"
-                ))
-            })
-        };
-        let count = value.map(count).transpose()?;
-        let paths = self.threads.entry(spec.map(Spec::to_string).unwrap_or_default()).or_default();
-        match count {
-            Some(count) => paths.insert(path, count),
-            None => paths.remove(&path),
-        };
-        Ok(())
-    }
-
-    /// The compressors that paths for all specs name.
-    pub(crate) fn stages(&self) -> impl Iterator<Item = &str> {
-        self.general_paths().flat_map(|path| path.split('/').skip(1).step_by(2))
-    }
-
-    fn general_paths(&self) -> impl Iterator<Item = &String> {
-        self.threads.get(ANY).into_iter().flat_map(BTreeMap::keys)
-    }
-
-    fn threads(&self, spec: &str, path: &str) -> Option<usize> {
-        self.threads.get(spec)?.get(path).copied()
-    }
-}
-
-/// The path in a key, in canonical form.
-fn path_of(key: &str) -> Result<String> {
-    let key = key.trim().to_ascii_lowercase();
-    let (path, name) = key.split_once(':').filter(|_| key.starts_with('/')).unwrap_or(("", &key));
-    if name.trim() != NTHREADS {
-        let (name, hint) = (excerpt(name, 80), did_you_mean(name, [NTHREADS]));
-        return Err(Error::invalid(format_args!(
-            "there is no resource `{name}`.{hint} The only key is {NTHREADS}"
-        )));
-    }
-    let path = path.trim().trim_end_matches('/');
-    if !path.split('/').skip(1).all(is_name) {
-        return Err(Error::invalid(format_args!(
-            "`{}` is no path such as /best/a",
-            excerpt(path, 200)
-        )));
-    }
-    Ok(path.into())
-}
-
-fn check_path(spec: &Spec, path: &str) -> Result<()> {
-    if path == ANY {
-        return Ok(());
-    }
-    let mut paths = Vec::new();
-    walk(spec, ANY, (), &mut |path, _, ()| paths.push(path.to_owned()));
-    if paths.iter().any(|known| known == path) {
-        return Ok(());
-    }
-    Err(Error::invalid(format_args!(
-        "\"{spec}\" has no node {path}. Its nodes: /{}",
-        paths.join(", ")
-    )))
-}
-
-/// Visits a pipeline, and then each of its stages with its children. `visit` gets the spec of a
-/// pipeline or none for a stage, and what it returned for the node above.
-fn walk<T: Copy>(
-    spec: &Spec,
-    path: &str,
-    above: T,
-    visit: &mut impl FnMut(&str, Option<&Spec>, T) -> T,
-) {
-    let pipeline = visit(path, Some(spec), above);
-    for stage in &spec.stages {
-        let path = format!("{path}/{}", stage.name);
-        let above = visit(&path, None, pipeline);
-        for (name, child) in stage.children() {
-            walk(child, &format!("{path}/{name}"), above, visit);
-        }
-    }
-}
 
 /// [`Resources`] in force. Calls under one grant, or its clones, share its worker threads.
 #[derive(Clone)]
@@ -139,9 +33,10 @@ impl Grant {
         default: NonZero<usize>,
         before: Option<&Self>,
     ) -> Self {
-        let counts = resources.threads.values_mut().flat_map(BTreeMap::values_mut);
-        counts.for_each(|count| *count = affordable(*count));
-        let total = resources.threads(ANY, ANY).unwrap_or(default.get());
+        for entry in resources.entries.iter_mut().filter(|entry| entry.key == Key::Threads) {
+            entry.value = Value::Count(affordable(entry.value.count()));
+        }
+        let total = resources.at(ANY, ANY, Key::Threads).map_or(default.get(), Value::count);
         let same = before.filter(|before| before.0.total == total);
         let workers =
             same.map_or_else(|| Arc::new(Gate::new(total - 1)), |it| Arc::clone(&it.0.workers));
@@ -167,17 +62,28 @@ impl Grant {
         self.0.resources.general_paths().try_for_each(|path| check_path(spec, path))
     }
 
-    /// The value that a key comes to, which for a node is at most that of the node above.
+    /// The value that a key comes to. A node has at most the threads of the one above, and the value
+    /// of a communicator is its size.
     pub fn get(&self, spec: Option<&Spec>, key: &str) -> Result<String> {
-        let path = path_of(key)?;
-        let Some(spec) = spec else {
-            let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-            let counts = ends.filter_map(|end| self.0.resources.threads(ANY, &path[..end]));
-            return Ok(counts.fold(self.0.total, usize::min).to_string());
+        let (path, key) = Key::parse(key)?;
+        spec.map(|spec| check_path(spec, &path)).transpose()?;
+        let (resources, root) = (&self.0.resources, spec.map(Spec::to_string).unwrap_or_default());
+        let nearest = |key| resources.nearest(&root, &path, key).map(Value::count);
+        let count = match (key, spec) {
+            (Key::Threads, Some(spec)) => self.width_at(spec, &path),
+            (Key::Threads, None) => {
+                let above = resources.under(ANY, key).filter(|entry| is_within(&path, &entry.path));
+                above.map(|entry| entry.value.count()).fold(self.0.total, usize::min)
+            }
+            _ => nearest(key).or(nearest(Key::Communicator)).unwrap_or(1),
         };
-        check_path(spec, &path)?;
-        let found = self.nodes(spec).into_iter().find(|node| node.0 == path);
-        Ok(found.map_or(0, |node| node.1).to_string())
+        Ok(count.to_string())
+    }
+
+    fn width_at(&self, spec: &Spec, path: &str) -> usize {
+        // A node that isn't listed is a default child, and has the share of the one above.
+        let above = self.nodes(spec).into_iter().filter(|node| is_within(path, &node.0));
+        above.map(|node| node.1).min().unwrap_or(1)
     }
 
     /// The tree of a spec, with each node's share.
@@ -192,7 +98,15 @@ impl Grant {
         for (path, width, pipeline) in nodes {
             let asked = self.asked(&root, &path).filter(|asked| *asked != width);
             let asked = asked.map(|asked| format!(" (set to {asked})")).unwrap_or_default();
-            let line = format!("{:column$}  {NTHREADS}={width}{asked}  {pipeline}", label(&path));
+            let mut line = format!("{:column$}  {}={width}{asked}", label(&path), Key::Threads);
+            for key in Key::ALL.into_iter().filter(|key| *key != Key::Threads) {
+                _ = self
+                    .0
+                    .resources
+                    .at(&root, &path, key)
+                    .map(|value| write!(line, "  {key}={value}"));
+            }
+            line = format!("{line}  {pipeline}");
             _ = writeln!(text, "{}", line.trim_end());
         }
         Ok(text)
@@ -210,17 +124,17 @@ impl Grant {
     }
 
     fn asked(&self, root: &str, path: &str) -> Option<usize> {
-        self.0.resources.threads(root, path).or(self.0.resources.threads(ANY, path))
+        self.0.resources.at(root, path, Key::Threads).map(Value::count)
     }
 
     /// A spec's own total can go beyond the default, but not beyond one that was set.
     fn ceiling(&self, root: &str) -> usize {
-        self.0.resources.threads(ANY, ANY).or(self.asked(root, ANY)).unwrap_or(self.0.total)
+        self.asked(ANY, ANY).or(self.asked(root, ANY)).unwrap_or(self.0.total)
     }
 
     /// A block goes through a chain on one thread, so its stages all get the least of their shares.
     pub(crate) fn chain_width(&self, root: &str, path: &str, spec: &Spec, above: usize) -> usize {
-        if self.0.resources.threads.is_empty() {
+        if self.0.resources.entries.is_empty() {
             return above;
         }
         let stages =
@@ -237,17 +151,42 @@ impl Grant {
 
     /// The share of the pipeline at the root of a tree. `root` is the spec as text.
     pub(crate) fn share(&self, root: &Arc<str>, spec: &Spec) -> Arc<Share> {
-        let (width, total) = (self.chain_width(root, ANY, spec, self.ceiling(root)), self.0.total);
-        let common = (width <= total).then(|| Arc::clone(&self.0.workers));
-        let own = (width != total).then(|| self.gate(root, ANY, width - 1));
-        let gates = common.into_iter().chain(own).collect();
+        self.share_of(root, ANY, self.chain_width(root, ANY, spec, self.ceiling(root)))
+    }
+
+    /// The share of a stage that runs with nothing above it, on a rank that serves.
+    pub(crate) fn share_at(&self, spec: &Spec, path: &str) -> Arc<Share> {
+        self.share_of(&spec.to_string().into(), path, self.width_at(spec, path))
+    }
+
+    fn share_of(&self, root: &Arc<str>, path: &str, width: usize) -> Arc<Share> {
+        let common = (width <= self.0.total).then(|| Arc::clone(&self.0.workers));
+        let own = (width != self.0.total).then(|| self.gate(root, path, width - 1));
         Arc::new(Share {
             grant: self.clone(),
             root: Arc::clone(root),
             width,
-            gates,
+            gates: common.into_iter().chain(own).collect(),
+            ranks: None,
             failure: Arc::default(),
         })
+    }
+
+    /// The ranks of a node.
+    pub(crate) fn ranks(&self, root: &str, path: &str) -> Option<Ranks> {
+        let resources = &self.0.resources;
+        let group = Arc::clone(resources.nearest(root, path, Key::Communicator)?.group()?);
+        let splits = resources.under(root, Key::WorkerGroups);
+        Some(Ranks {
+            group,
+            splits: splits.map(|it| (it.path.clone(), it.value.count())).collect(),
+        })
+    }
+
+    /// Whether this thread could lead a group for any node of a tree.
+    pub(crate) fn can_lead(&self, root: &str) -> bool {
+        let entries = self.0.resources.under(root, Key::Communicator);
+        entries.filter_map(|entry| entry.value.group()).any(|group| group.can_lead())
     }
 }
 
@@ -261,7 +200,9 @@ pub(crate) mod tests {
         for (path, count) in settings {
             let (own, path) =
                 path.strip_prefix('!').map_or((None, *path), |path| (Some(spec), path));
-            resources.set(own, &format!("{path}:{NTHREADS}"), Some(&count.to_string())).unwrap();
+            resources
+                .set(own, &format!("{path}:pressio:nthreads"), Some(&count.to_string()))
+                .unwrap();
         }
         Grant::new(resources, NonZero::new(4).unwrap(), None)
     }

@@ -1,0 +1,172 @@
+//! `opt`: searches, chunk by chunk, for the best setting that meets a standard of quality.
+//!
+//! The search goes in rounds. Which settings a round tries depends only on the results of the rounds
+//! before, so ranks and threads change how long it takes and never what it finds.
+//!
+//! The stream is a child's frame, and then the letter of that child, or `z` for the fallback.
+
+mod axis;
+mod ks;
+mod quality;
+mod search;
+mod trial;
+
+use axis::Axis;
+use h5zwasm_sdk::{
+    Block, Child, Choice, Compressor, Element, Error, Info, Layout, Options, Result, Stage,
+};
+use quality::Reference;
+use search::{Goal, Line};
+use trial::{Candidate, FALLBACK, Trials};
+
+/// A job holds the chunk, its sorted values, a decoded copy and a stream within a guest's 4 GiB.
+const MAX_CHUNK_BYTES: usize = 256 << 20;
+/// The most that the host's frame and the letter add to a child's frame.
+const OVERHEAD: f64 = 48.0;
+
+#[derive(Choice, Clone, Copy, PartialEq)]
+enum Objective {
+    Ratio,
+    Speed,
+}
+
+#[derive(Options)]
+struct Settings {
+    /// The least peak signal-to-noise ratio, in dB
+    #[option(min = 0.0, max = 400.0)]
+    psnr: Option<f64>,
+    /// The least p-value of the two-sample Kolmogorov-Smirnov test
+    #[option(min = 0.0, max = 1.0)]
+    ks: Option<f64>,
+    /// The greatest error of any value
+    #[option(min = 0.0)]
+    abs: Option<f64>,
+    /// The ratio to reach, with the least error
+    #[option(min = 1.0)]
+    ratio: Option<f64>,
+    /// What decides between children
+    #[option(default = Objective::Ratio)]
+    objective: Objective,
+    /// The children's option to search over
+    #[option(default = "abs")]
+    vary: String,
+    /// Its least value
+    min: Option<f64>,
+    /// Its greatest value
+    max: Option<f64>,
+    /// The settings to try at once, for each child
+    #[option(default = 4, min = 3, max = 64)]
+    width: usize,
+    /// One to try
+    #[option(default = "quant")]
+    a: Child,
+    /// Another
+    b: Option<Child>,
+    /// Another
+    c: Option<Child>,
+    /// Another
+    d: Option<Child>,
+    /// Another
+    e: Option<Child>,
+    /// Another
+    f: Option<Child>,
+    /// A lossless one, for where no setting does better
+    #[option(default = "auto")]
+    fallback: Child,
+    #[option(host = "fill")]
+    fill: Option<Vec<u8>>,
+}
+
+impl Settings {
+    /// Each child, with the values to search if it has the option.
+    fn children(&self) -> Result<Vec<(&Child, Option<Axis>)>> {
+        let Self { a, b, c, d, e, f, .. } = self;
+        let all = [a].into_iter().chain([b, c, d, e, f].into_iter().flatten());
+        all.map(|child| Ok((child, Axis::of(child, &self.vary, self.min, self.max)?))).collect()
+    }
+}
+
+struct Opt;
+
+impl Compressor for Opt {
+    type Options = Settings;
+
+    fn describe() -> Info {
+        let summary = "Searches each chunk for the best setting that meets a standard of quality";
+        Info::new("opt", env!("CARGO_PKG_VERSION"), summary).elements(Element::NUMBERS)
+    }
+
+    fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
+        let Settings { psnr, ks, abs, ratio, vary, .. } = options;
+        if [psnr, ks, abs, ratio].iter().all(|it| it.is_none()) {
+            return Err(Error::bad_option(
+                "it needs `psnr`, `ks`, `abs` or `ratio`, as in opt(psnr=60)",
+            ));
+        }
+        if [psnr, ks].contains(&&Some(0.0)) {
+            return Err(Error::bad_option("any result meets a `psnr` or `ks` of 0; ask for more"));
+        }
+        if input.byte_len() > MAX_CHUNK_BYTES {
+            return Err(Error::unsupported("it measures whole chunks, of at most 256 MiB"));
+        }
+        let children = options.children()?;
+        if children.iter().all(|(_, axis)| axis.is_none()) {
+            return Err(Error::bad_option(format_args!(
+                "no child's first stage has a numeric option `{vary}`; name one with `vary`"
+            )));
+        }
+        for (child, axis) in children {
+            let sample = axis.map(|axis| trial::with(child, vary, axis.sample()));
+            sample.as_ref().unwrap_or(child).plan(input, Stage::default())?;
+        }
+        if options.fallback.plan(input, Stage::default())?.has_trait("lossy") {
+            return Err(Error::bad_option("its `fallback` must be lossless"));
+        }
+        let promise =
+            if abs.is_some() { &["error-bounded", "self-guarding"][..] } else { &["lossy"] };
+        // The host plans again for the whole chunk, so the limit above is applied to that.
+        let traits = ["whole-chunk", "collective"].iter().chain(promise);
+        Ok(traits.fold(Stage::default(), |stage, name| stage.with_trait(name)))
+    }
+
+    fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {
+        let Settings { psnr, ks, abs, ratio, objective, width, .. } = *options;
+        let reference = Reference::new(&block, options.fill.as_deref(), psnr, ks, abs)?;
+        let goal = match ratio {
+            Some(ratio) => Goal::Size((block.bytes().len() as f64 / ratio - OVERHEAD).max(1.0)),
+            None => Goal::Smallest,
+        };
+        let line = |(child, axis): (&Child, Option<Axis>)| {
+            let axis = axis.map(|axis| axis.for_data(reference.first_guess, reference.magnitude));
+            Line::new(child.name().as_bytes()[0], axis)
+        };
+        let mut lines: Vec<_> = options.children()?.into_iter().map(line).collect();
+        lines.push(Line::new(FALLBACK, None));
+
+        let mut trials = Trials::new(block, reference, &options.vary, goal);
+        loop {
+            // In a search for speed, a child's size can't rule it out.
+            let to_beat = search::winner(&lines, goal).filter(|_| objective == Objective::Ratio);
+            let next = |line: &Line| line.next(goal, width, to_beat.as_ref(), ks.is_some());
+            let round: Vec<Candidate> = lines.iter().flat_map(next).collect();
+            if round.is_empty() {
+                break;
+            }
+            let outcomes = trials.run(&round)?;
+            lines.iter_mut().for_each(|line| line.learn(&outcomes));
+        }
+        let (fallback, children) = lines.split_last().expect("it was added above");
+        let winner = match objective {
+            Objective::Ratio => search::winner(&lines, goal),
+            Objective::Speed => search::fastest(children, goal),
+        };
+        trials.stream_of(&winner.unwrap_or(fallback.first()))
+    }
+
+    fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
+        let (letter, frame) = stream.split_last().ok_or(Error::corrupt("the stream is empty"))?;
+        trial::child(*letter).decode(output, frame)
+    }
+}
+
+h5zwasm_sdk::export!(Opt, worker = Trials);

@@ -1,0 +1,203 @@
+//! Which settings to try next.
+//!
+//! A child's best setting lies where it just meets the constraints. Each round narrows the gap between
+//! the best one that does and its neighbour that doesn't, by interpolation and by even steps at once.
+
+use std::cmp::Ordering;
+
+use crate::axis::Axis;
+use crate::trial::{Candidate, Outcome};
+
+const MAX_ROUNDS: usize = 12;
+/// A gap isn't worth narrowing once its ends differ by less than this part.
+const CLOSE_ENOUGH: f64 = 0.003;
+/// The KS statistic is ragged, so settings up to this many resolutions past the edge may pass again.
+const RAGGED_REACH: usize = 16;
+
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// The smallest that meets the limits.
+    Smallest,
+    /// The least error that meets them, within so many bytes.
+    Size(f64),
+}
+
+impl Goal {
+    pub fn admits(self, outcome: &Outcome) -> bool {
+        outcome.excess <= 0.0 && self.pressure(outcome) <= 0.0
+    }
+
+    /// The better comes first. No two settings are equal, so all ranks agree on the best.
+    pub fn order(self, a: &Outcome, b: &Outcome) -> Ordering {
+        let key = |it: &Outcome| {
+            [self.cost(it), it.size, it.squares, it.candidate.letter as f64, it.candidate.value]
+        };
+        key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal)
+    }
+
+    fn cost(self, outcome: &Outcome) -> f64 {
+        if let Self::Smallest = self { outcome.size } else { outcome.squares }
+    }
+
+    /// It rises as the cost falls, and is 0 at the edge of what is allowed.
+    fn pressure(self, outcome: &Outcome) -> f64 {
+        if let Self::Size(most) = self { (outcome.size / most).ln() } else { outcome.excess }
+    }
+}
+
+pub fn winner(lines: &[Line], goal: Goal) -> Option<Outcome> {
+    lines.iter().filter_map(|line| line.best(goal)).min_by(|a, b| goal.order(a, b))
+}
+
+/// The best setting of the fastest child. Single timings are noisy, so a child's least counts.
+pub fn fastest(lines: &[Line], goal: Goal) -> Option<Outcome> {
+    let timed = lines.iter().filter_map(|line| {
+        let admitted = line.tried.iter().filter(|outcome| goal.admits(outcome));
+        Some((line.best(goal)?, admitted.map(|outcome| outcome.seconds).reduce(f64::min)?))
+    });
+    timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(best, _)| best)
+}
+
+/// The search for one child.
+pub struct Line {
+    letter: u64,
+    axis: Option<Axis>,
+    /// By value.
+    tried: Vec<Outcome>,
+    rounds: usize,
+    /// Whether the last round has found only results that were known, as between the steps of a stair.
+    is_stale: bool,
+}
+
+impl Line {
+    pub fn new(letter: u8, axis: Option<Axis>) -> Self {
+        Self { letter: letter.into(), axis, tried: Vec::new(), rounds: 0, is_stale: false }
+    }
+
+    pub fn first(&self) -> Outcome {
+        self.tried[0]
+    }
+
+    fn best(&self, goal: Goal) -> Option<Outcome> {
+        self.tried.iter().filter(|it| goal.admits(it)).copied().min_by(|a, b| goal.order(a, b))
+    }
+
+    pub fn learn(&mut self, round: &[Outcome]) {
+        let own: Vec<_> = round.iter().filter(|it| it.candidate.letter == self.letter).collect();
+        let is_known = |new: &&Outcome| {
+            self.tried.iter().any(|old| (old.size, old.squares) == (new.size, new.squares))
+        };
+        self.is_stale = own.iter().all(is_known);
+        self.rounds += 1;
+        self.tried.extend(own);
+        self.tried.sort_by(|a, b| a.candidate.value.total_cmp(&b.candidate.value));
+    }
+
+    /// Nothing once it has ended, or can't come up to `to_beat`.
+    pub fn next(
+        &self,
+        goal: Goal,
+        width: usize,
+        to_beat: Option<&Outcome>,
+        is_ragged: bool,
+    ) -> Vec<Candidate> {
+        let candidate = |value| Candidate { letter: self.letter, value };
+        let Some(axis) = &self.axis else {
+            return (self.rounds == 0).then(|| candidate(f64::NAN)).into_iter().collect();
+        };
+        let mut values = match self.rounds {
+            0 => opening(axis, width),
+            MAX_ROUNDS.. => Vec::new(),
+            _ => {
+                let positions = self.onward(axis, goal, width, to_beat, is_ragged);
+                positions.into_iter().map(|position| axis.value_at(position)).collect()
+            }
+        };
+        values.sort_by(f64::total_cmp);
+        values.dedup();
+        values.retain(|value| self.tried.iter().all(|old| old.candidate.value != *value));
+        values.into_iter().map(candidate).collect()
+    }
+
+    fn onward(
+        &self,
+        axis: &Axis,
+        goal: Goal,
+        width: usize,
+        to_beat: Option<&Outcome>,
+        is_ragged: bool,
+    ) -> Vec<f64> {
+        let point = |it: &Outcome| (axis.position(it.candidate.value), goal.pressure(it));
+        let Some((inside, outside)) = self.edge(goal) else {
+            return self.outward(axis, goal, width);
+        };
+        let (cost, hope) = (goal.cost(inside), goal.cost(outside));
+        if to_beat.is_some_and(|rival| goal.cost(rival) < hope * if is_ragged { 0.95 } else { 1.0 })
+        {
+            return Vec::new();
+        }
+        let ((from, low), (to, high), step) = (point(inside), point(outside), axis.resolution());
+        let is_close = (to - from).abs() <= step || cost - hope <= CLOSE_ENOUGH * cost;
+        if !is_close && !self.is_stale {
+            // An end that is infinite tells nothing.
+            let share =
+                Some(low / (low - high)).filter(|share| share.is_finite() && high.is_finite());
+            let share = share.unwrap_or(0.5);
+            let reach = (0.45 * step / (to - from).abs()).max(0.05 * share.min(1.0 - share));
+            let even = (1..width - 1).map(|at| at as f64 / (width - 1) as f64);
+            let shares =
+                even.chain([share - reach, share + reach]).filter(|it| 0.0 < *it && *it < 1.0);
+            return shares.map(|share| from + share * (to - from)).collect();
+        }
+        if !is_ragged || !is_close || matches!(goal, Goal::Size(_)) {
+            return Vec::new();
+        }
+        let past = (1..=RAGGED_REACH).map(|at| to + (1.5 * step * at as f64).copysign(to - from));
+        let is_new = |at: &f64| self.tried.iter().all(|old| (point(old).0 - at).abs() > 0.9 * step);
+        past.filter(is_new).collect()
+    }
+
+    /// Of the neighbours that lie on the two sides of the edge, those whose inner one is best.
+    fn edge(&self, goal: Goal) -> Option<(&Outcome, &Outcome)> {
+        let pairs =
+            self.tried.windows(2).flat_map(|pair| [(&pair[0], &pair[1]), (&pair[1], &pair[0])]);
+        let is_edge = |(inside, outside): &(&Outcome, &Outcome)| {
+            goal.pressure(inside) <= 0.0
+                && goal.pressure(outside) > 0.0
+                && goal.cost(outside) < goal.cost(inside)
+        };
+        pairs.filter(is_edge).min_by(|a, b| goal.order(a.0, b.0))
+    }
+
+    /// With no edge in sight, an error bound goes further out, in steps that grow.
+    fn outward(&self, axis: &Axis, goal: Goal, width: usize) -> Vec<f64> {
+        let (least, greatest) = (&self.tried[0], &self.tried[self.tried.len() - 1]);
+        let is_met = |outcome| goal.pressure(outcome) <= 0.0;
+        let upward = match goal {
+            _ if axis.guess.is_none() => return Vec::new(),
+            Goal::Smallest if is_met(greatest) => true,
+            Goal::Smallest if !is_met(least) && least.squares > 0.0 => false,
+            Goal::Size(_) if !is_met(greatest) && greatest.excess <= 0.0 => true,
+            Goal::Size(_) if is_met(least) && least.squares > 0.0 => false,
+            _ => return Vec::new(),
+        };
+        let (end, sign) = if upward { (greatest, 1.0) } else { (least, -1.0) };
+        let reach = sign * 2.0 * f64::from(1 << self.rounds);
+        let at = |step: usize| (step as f64 / width as f64).powi(2) * reach;
+        (1..=width).map(|step| axis.position(end.candidate.value) + at(step)).collect()
+    }
+}
+
+fn opening(axis: &Axis, width: usize) -> Vec<f64> {
+    let spread = |from: f64, to: f64, count: usize| {
+        (0..count).map(move |at| axis.value_at(from + (to - from) * at as f64 / (count - 1) as f64))
+    };
+    let Some(guess) = axis.guess else {
+        let [low, high] = axis.ends();
+        let inner = spread(axis.position(low), axis.position(high), width).skip(1).take(width - 2);
+        return inner.chain([low, high]).collect();
+    };
+    // A quantiser uses all of its bound, and a transform coder about a tenth.
+    let at = axis.position(guess);
+    spread(at - 0.05, at + 3.0, width - 1).chain([guess]).collect()
+}

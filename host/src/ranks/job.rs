@@ -1,0 +1,178 @@
+//! One call of a collective stage, as the leader sends it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use sha2::{Digest, Sha256};
+
+use super::{Session, Splits};
+use crate::pipeline::{Node, tree};
+use crate::runtime::lock;
+use crate::sandbox::wit::{Options, Value};
+use crate::sandbox::{Lender, Request};
+use crate::wire::{Reader, put_layout, put_number, put_string};
+use crate::{Array, Error, Layout, Result, Runtime, Spec};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Beyond this many, a rank forgets the nodes that it has served.
+const MAX_NODES: usize = 64;
+
+/// What it takes to make the stage's node again on another rank.
+pub(crate) struct Setup {
+    /// The spec at the root of the tree.
+    pub root: String,
+    pub path: String,
+    /// The stage alone, with its children.
+    pub stage: Spec,
+    /// The array that the stage sees, if it is the first.
+    pub array: Option<Array>,
+}
+
+/// The nodes that a rank has served, by their setup. Each keeps its children's plans.
+#[derive(Default)]
+pub(super) struct Nodes(Mutex<HashMap<Vec<u8>, Arc<dyn Lender>>>);
+
+impl Nodes {
+    pub fn clear(&self) {
+        lock(&self.0).clear();
+    }
+
+    fn get(&self, key: &[u8], make: impl FnOnce() -> Arc<dyn Lender>) -> Arc<dyn Lender> {
+        let mut nodes = lock(&self.0);
+        if nodes.len() >= MAX_NODES {
+            nodes.clear();
+        }
+        Arc::clone(nodes.entry(key.into()).or_insert_with(make))
+    }
+}
+
+pub(super) struct Job<'a> {
+    /// The bytes of the setup and the digest.
+    key: &'a [u8],
+    setup: Setup,
+    digest: &'a [u8],
+    pub splits: Splits,
+    options: Options,
+    input: Layout,
+    cap: usize,
+    data: &'a [u8],
+}
+
+impl<'a> Job<'a> {
+    pub fn write(
+        runtime: &Runtime,
+        setup: &Setup,
+        splits: &Splits,
+        request: &Request,
+    ) -> Result<Vec<u8>> {
+        let (mut key, mut out) = (Vec::new(), Vec::new());
+        for text in [&setup.root, &setup.path, &setup.stage.to_string()] {
+            put_string(&mut key, text.as_bytes());
+        }
+        put_string(&mut key, &digest(runtime, &setup.stage)?);
+        if let Some(array) = &setup.array {
+            put_layout(&mut key, &array.layout, None);
+            key.extend(array.fill.iter().flatten());
+        }
+        put_string(&mut out, VERSION.as_bytes());
+        put_string(&mut out, &key);
+        put_number(&mut out, splits.len());
+        for (path, count) in splits {
+            put_string(&mut out, path.as_bytes());
+            put_number(&mut out, *count);
+        }
+        put_options(&mut out, request.options);
+        put_layout(&mut out, request.input, None);
+        put_number(&mut out, request.cap);
+        out.extend_from_slice(request.data);
+        Ok(out)
+    }
+
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        let reader = &mut Reader::new(bytes);
+        if reader.string()? != VERSION.as_bytes() {
+            return Err(Error::unavailable("the leader has another version of h5zwasm"));
+        }
+        let key = reader.string()?;
+        let inner = &mut Reader::new(key);
+        let (root, path, stage) = (text(inner)?, text(inner)?, text(inner)?.parse()?);
+        let digest = inner.string()?;
+        let mut array =
+            (!inner.rest().is_empty()).then(|| inner.layout(None)).transpose()?.map(Array::new);
+        if let Some(array) = &mut array {
+            array.fill = Some(inner.rest().to_vec()).filter(|fill| !fill.is_empty());
+        }
+        let splits = (0..reader.number()?).map(|_| Ok((text(reader)?, reader.number()?)));
+        Ok(Self {
+            key,
+            setup: Setup { root, path, stage, array },
+            digest,
+            splits: splits.collect::<Result<_>>()?,
+            options: options(reader)?,
+            input: reader.layout(None)?,
+            cap: reader.number()?,
+            data: reader.rest(),
+        })
+    }
+
+    pub fn run(&self, runtime: &Runtime, nodes: &Nodes, session: &Arc<Session>) -> Result<()> {
+        let Setup { root, path, stage: spec, array } = &self.setup;
+        let (stage, share) =
+            (&spec.stages[0], runtime.grant_in_force().share_at(&root.parse()?, path));
+        share.apply(|| {
+            if digest(runtime, spec)? != self.digest {
+                return Err(Error::unavailable(format_args!(
+                    "its .wasm files for \"{spec}\" are not the same as the leader's"
+                )));
+            }
+            let above = path.rsplit_once('/').map_or("", |(above, _)| above);
+            let node = nodes.get(self.key, || Node::lender(runtime, above, stage, array.as_ref()));
+            let Self { options, input, data, cap, .. } = self;
+            let request = Request { options, input, data, cap: *cap };
+            runtime.0.catalog.get(&stage.name)?.encode_in(Some(session), &node, &request, |_| ())
+        })
+    }
+}
+
+/// Of all compressors in a tree.
+fn digest(runtime: &Runtime, spec: &Spec) -> Result<Vec<u8>> {
+    let hashes: String = tree::compressors(runtime, spec)?.iter().map(|it| it.hash()).collect();
+    Ok(Sha256::digest(hashes).to_vec())
+}
+
+fn text(reader: &mut Reader) -> Result<String> {
+    Ok(String::from_utf8_lossy(reader.string()?).into())
+}
+
+fn put_options(out: &mut Vec<u8>, options: &Options) {
+    put_number(out, options.len());
+    for (name, value) in options {
+        let (kind, bytes): (u8, &[u8]) = match value {
+            Value::Flag(flag) => (0, &[u8::from(*flag)]),
+            Value::Int(int) => (1, &int.to_le_bytes()),
+            Value::Real(real) => (2, &real.to_le_bytes()),
+            Value::Text(text) => (3, text.as_bytes()),
+            Value::Bytes(bytes) => (4, bytes),
+        };
+        put_string(out, name.as_bytes());
+        out.push(kind);
+        put_string(out, bytes);
+    }
+}
+
+fn options(reader: &mut Reader) -> Result<Options> {
+    let count = reader.number()?;
+    let option = |_| {
+        let (name, kind, bytes) = (text(reader)?, reader.byte()?, reader.string()?);
+        let word = bytes.try_into().unwrap_or_default();
+        let value = match kind {
+            0 => Value::Flag(bytes == [1]),
+            1 => Value::Int(i64::from_le_bytes(word)),
+            2 => Value::Real(f64::from_le_bytes(word)),
+            3 => Value::Text(String::from_utf8_lossy(bytes).into()),
+            _ => Value::Bytes(bytes.into()),
+        };
+        Ok((name, value))
+    };
+    (0..count).map(option).collect()
+}

@@ -1,0 +1,48 @@
+//! Running a collective compressor on a group of ranks.
+//!
+//! HDF5 calls a filter a different number of times on each rank, so only a group's leader runs
+//! pipelines. When it meets a collective stage, it sends that one call to the others, which serve.
+
+mod group;
+mod job;
+mod session;
+pub(crate) mod threads;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Result;
+pub use group::Group;
+pub(crate) use job::Setup;
+pub(crate) use session::Session;
+
+/// A private communicator, such as a duplicate of an MPI one. A rank that waits in it should sleep.
+pub trait Communicator: Send + Sync {
+    /// This rank's number, and the count of all.
+    fn place(&self) -> (usize, usize);
+    /// Whether this thread may call the functions below now.
+    fn is_usable(&self) -> bool;
+    /// Whether all ranks have called this. It waits that long for them, or else for ever.
+    fn meet(&self, patience: Option<Duration>) -> Result<bool>;
+    /// Overwrites `data` with that of `root`, which is as long.
+    fn broadcast(&self, root: usize, data: &mut [u8]) -> Result<()>;
+    /// Fills `all` with each rank's `own`, whose lengths are `lens`. Together they are under 2 GiB.
+    fn all_gather(&self, own: &[u8], lens: &[usize], all: &mut [u8]) -> Result<()>;
+    /// The ranks that pass the same `color`, in their order.
+    fn split(&self, color: usize) -> Result<Box<dyn Communicator>>;
+}
+
+/// The ranks that a node of the tree may use.
+#[derive(Clone)]
+pub(crate) struct Ranks {
+    pub group: Arc<Group>,
+    pub splits: Splits,
+}
+
+/// The leader's counts of worker groups, by path. Of two for one path, the later counts.
+pub(crate) type Splits = Vec<(String, usize)>;
+
+/// Whether `path` is `ancestor` or lies beneath it.
+pub(crate) fn is_within(path: &str, ancestor: &str) -> bool {
+    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

@@ -1,0 +1,5 @@
+# The other family of MPI.
+channels:
+  - conda-forge
+dependencies:
+  - openmpi
