@@ -8,12 +8,18 @@ dependencies:
   - rust-std-wasm32-unknown-unknown=1.96.0
   - clang=22
   - llvm-tools=22
+  # Compiles the CUDA kernels, without a GPU. Newer drivers run the PTX of an older release.
+  - cuda-nvrtc=12.0
   # For the MPI library's bindings
   - libclang13=22
   # The command's own HDF5, and compressors in C and C++
   - cmake
   - make
   - zig=0.15
+  # The oldest glibc that the product runs on, and the packages
+  - sysroot_linux-64=2.28
+  - hatchling
+  - pkg-config
   # Real clients
   - hdf5=1.14.6=mpi_mpich*
   - libnetcdf=*=mpi_mpich*

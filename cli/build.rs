@@ -1,5 +1,8 @@
 //! Makes what the command carries: the C bindings for guests, the template of a shim, and HDF5.
 
+#[path = "../tools/glibc.rs"]
+mod glibc;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -9,6 +12,7 @@ use wit_bindgen_core::wit_parser::Resolve;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::var("OUT_DIR")?);
+    glibc::flags().iter().for_each(|flag| println!("cargo::rustc-link-arg-bins={flag}"));
     bindings(&folder)?;
     export_hdf5(&folder)?;
     shim(&folder)
@@ -27,6 +31,7 @@ fn export_hdf5(folder: &Path) -> Result<(), Box<dyn Error>> {
 fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/shim/shim.c");
     let mut compiler = cc::Build::new().warnings_into_errors(true).get_compiler().to_command();
+    compiler.args(glibc::flags());
     compiler.args(["-shared", "-s", "src/shim/shim.c", "-ldl", "-o"]).arg(folder.join("shim.so"));
     if compiler.status()?.success() { Ok(()) } else { Err("can't compile the shim".into()) }
 }

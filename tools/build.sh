@@ -4,6 +4,7 @@
 stock=(auto best bitround bitshuffle deflate delta lz4 opt pco quant shuffle zfp zstd)
 mapfile -t stand_ins < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/registered/*/Cargo.toml)
 stock+=("${stand_ins[@]/#/filter-}")
+version=$(grep -m1 -oP '^version = "\K[^"]+' "${root:?}/Cargo.toml")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
 
 # guest_cargo WORKSPACE COMMAND [ARGS...]
@@ -59,6 +60,10 @@ build() {
     # A link, so that programs which call the C API share one runtime with the filter.
     mkdir -p "$dist/lib"
     ln -sfn ../plugin/libh5zwasm.so "$dist/lib/libh5zwasm.so"
+    for name in pkgconfig/h5zwasm.pc cmake/h5zwasm/h5zwasm-config{,-version}.cmake; do
+        sed "s/@VERSION@/$version/" "$root/hdf5-filter/link/${name##*/}" >"$modules/filled-in"
+        place "$modules/filled-in" "$dist/lib/$name"
+    done
 
     for name in "${stock[@]}"; do
         componentize "$name" "$dist/plugin"

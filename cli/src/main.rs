@@ -4,8 +4,11 @@ mod bench;
 mod build;
 mod cd_values;
 mod data;
+mod embed;
+mod env;
 mod explain;
 mod files;
+mod folders;
 mod grid;
 mod hdf5;
 mod install;
@@ -36,6 +39,9 @@ struct Arguments {
 enum Command {
     /// Show the installed compressors, their options, and where each was found
     List,
+    /// Print the variables by which other programs find the filter, for your shell
+    #[command(after_help = env::EXAMPLES)]
+    Env(env::Arguments),
     /// Check a spec, and print the filter parameters that stand for it
     #[command(after_help = cd_values::EXAMPLES)]
     CdValues(cd_values::Arguments),
@@ -43,6 +49,12 @@ enum Command {
     Explain(explain::Arguments),
     /// Measure the ratio and speed of pipelines on your data
     Bench(bench::Arguments),
+    /// Store the compressors that a file needs inside it, so that readers need only the filter
+    #[command(after_help = embed::EMBED_EXAMPLES)]
+    Embed(embed::EmbedArguments),
+    /// Write out the compressors that a file carries
+    #[command(after_help = embed::EXTRACT_EXAMPLES)]
+    Extract(embed::ExtractArguments),
     /// Start a compressor: write a small project that already works
     New(new::Arguments),
     /// Compile a project to NAME.wasm, and print that file's path last
@@ -77,9 +89,12 @@ fn run(command: Command) -> Result<()> {
     hdf5::use_filter(filter_class);
     match command {
         Command::List => output::print(list::report(runtime)),
+        Command::Env(arguments) => env::run(plugin_folder().as_deref(), &arguments),
         Command::CdValues(arguments) => output::print(cd_values::report(runtime, &arguments)?),
         Command::Explain(arguments) => explain::run(runtime, &arguments),
         Command::Bench(arguments) => bench::run(runtime, &arguments),
+        Command::Embed(arguments) => embed::embed(&arguments),
+        Command::Extract(arguments) => embed::extract(&arguments),
         Command::New(arguments) => new::run(runtime, &arguments),
         Command::Build(arguments) => build::run(runtime, &arguments),
         Command::Validate(arguments) => validate::run(runtime, &arguments),

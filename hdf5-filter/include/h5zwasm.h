@@ -134,6 +134,11 @@ int h5zwasm_writer_flush(h5zwasm_writer *writer);
 /* Writes the rest, and releases the writer even if that fails. */
 int h5zwasm_writer_close(h5zwasm_writer *writer);
 
+/* Stores each compressor that a file's datasets need inside it. `file` is its hid_t, and `hdf5` and
+ * the lock are as above. It fails if the file carries another build of one, unless `replace` is
+ * set. Unless `text` is NULL, it gets their names, one to a line. Release it with h5zwasm_free. */
+int h5zwasm_embed_in(const void *hdf5, int64_t file, int replace, char **text);
+
 /* The same for arrays in C order, and for the HDF5 that the including code links. */
 
 static inline int h5zwasm_set_filter(int64_t creation_list, const char *spec) {
@@ -157,6 +162,10 @@ static inline int h5zwasm_writer_open(int64_t dataset, h5zwasm_writer **writer) 
 static inline int h5zwasm_writer_append(h5zwasm_writer *writer, int64_t type, uint64_t count,
                                         const void *data) {
     return h5zwasm_writer_append_strided(writer, type, count, data, NULL, NULL);
+}
+
+static inline int h5zwasm_embed(int64_t file, int replace) {
+    return h5zwasm_embed_in("here", file, replace, NULL);
 }
 
 #ifdef __cplusplus

@@ -17,6 +17,8 @@ mod boundary;
 mod capi;
 mod codec;
 pub mod direct;
+#[doc(hidden)]
+pub mod embedded;
 mod hdf5;
 mod mpi;
 mod packet;

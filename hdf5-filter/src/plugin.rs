@@ -7,6 +7,7 @@ use h5zwasm::{Error, ErrorKind, Result, log};
 use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{Buffer, borrow, without_panic};
+use crate::embedded::decode_for_caller;
 use crate::hdf5::{Hdf5, Id};
 use crate::resources::with_grant;
 use crate::state::{State, library_folder};
@@ -159,7 +160,11 @@ unsafe extern "C" fn filter(
         {
             log::warn_once(&error.to_string(), format_args!("ignoring a resource: {error}"));
         }
-        if encoding { codec.encode(input) } else { codec.decode(input) }
+        if encoding {
+            codec.encode(input)
+        } else {
+            decode_for_caller(caller, (&codec, words), input)
+        }
     };
     // SAFETY: the caller promises this.
     unsafe { transform(flags, (values, count), (buffer, len, capacity), caller, &work) }

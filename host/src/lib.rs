@@ -47,7 +47,7 @@ mod spec;
 #[doc(hidden)]
 pub mod wire;
 
-pub use catalog::Installed;
+pub use catalog::{Installed, embedded};
 pub use contents::{Array, Contents};
 pub use counters::counters;
 pub use error::{Error, ErrorKind, Result};

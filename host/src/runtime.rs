@@ -9,6 +9,7 @@ use h5zwasm_platform::process::can_reserve;
 use h5zwasm_platform::without_fork;
 
 use crate::catalog::Catalog;
+use crate::catalog::embedded::Decoders;
 use crate::counters::{Counter, Traffic};
 use crate::pipeline::{self, Backoff, Place};
 use crate::pool::{Crew, Pool};
@@ -23,7 +24,7 @@ const THREAD_ADDRESS_SPACE: usize = 512 << 20;
 ///
 /// A process needs one. A forked child must make its own, and neither use nor drop its parent's.
 #[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Shared>);
+pub struct Runtime(pub(crate) Arc<Shared>, pub(crate) Option<Arc<Decoders>>);
 
 pub(crate) struct Shared {
     pub catalog: Catalog,
@@ -52,14 +53,15 @@ impl Runtime {
             raw_blocks: Counter::named("encode.raw_blocks"),
             fallbacks: Counter::named("encode.fallbacks"),
         };
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             catalog: Catalog::new(settings.plugin_folder, sandbox),
             pool: Pool::default(),
             totals,
             threads,
             grant: Mutex::new(Grant::new(Resources::default(), threads, None)),
             backoffs: Mutex::default(),
-        }))
+        });
+        Self(shared, None)
     }
 
     /// How many threads work on a call by default. Under `ulimit -v` it can be fewer than were

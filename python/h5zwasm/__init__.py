@@ -1,6 +1,6 @@
 """Sandboxed WebAssembly compressors for HDF5.
 
-Importing this package makes the filter available to h5py, for reading, creating and appending::
+Importing this package makes the filter available to h5py and netCDF4, in either order::
 
     with h5py.File("out.h5", "w") as f:
         f.create_dataset("t", data=array, **h5zwasm.filter("shuffle|zstd(level=3)"))
@@ -8,11 +8,15 @@ Importing this package makes the filter available to h5py, for reading, creating
 
 from . import mpi
 from ._arrays import decode, encode
-from ._datasets import filter, register, register_compat, spec
+from ._datasets import filter, register_compat, spec
 from ._direct import read, write
+from ._embed import embed
 from ._library import FILTER_ID, Error, FileError, StoredRawError
+from ._netcdf import set_filter
+from ._register import register
 from ._resources import counters, explain, get_resource, resources, set_resources
 from ._writer import Writer
+from ._xarray import to_netcdf
 
 __all__ = [
     "FILTER_ID",
@@ -22,6 +26,7 @@ __all__ = [
     "Writer",
     "counters",
     "decode",
+    "embed",
     "encode",
     "explain",
     "filter",
@@ -30,8 +35,10 @@ __all__ = [
     "read",
     "register_compat",
     "resources",
+    "set_filter",
     "set_resources",
     "spec",
+    "to_netcdf",
     "write",
 ]
 

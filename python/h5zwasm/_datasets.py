@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import byref, c_int64, c_size_t, c_uint
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ._h5py import check_dataset, libhdf5
@@ -40,21 +39,19 @@ def spec(dset: h5py.Dataset) -> str | None:
             return None
     if count.value > MAX_CD_VALUES:
         raise Error(f"the filter's parameters are damaged: there are {count.value}")
+    return _spec_in(values, count)
+
+
+def canonical(spec: str | None) -> str:
+    """The spec as files store it. Raises `Error` as `filter` does."""
+    words = filter(spec)["compression_opts"]
+    return _spec_in((c_uint * len(words))(*words), c_size_t(len(words)))
+
+
+def _spec_in(values: ctypes.Array[c_uint], count: c_size_t) -> str:
     text = ctypes.create_string_buffer(MAX_SPEC)
     check(lib.h5zwasm_spec(values, count, text))
     return text.value.decode()
-
-
-def register() -> None:
-    """Give the filter to h5py's HDF5, if h5py is installed.
-
-    HDF5 doesn't look for a plugin before it appends, and would store such chunks unfiltered.
-    """
-    if find_spec("h5py") is None:
-        return
-    with libhdf5() as hdf5:
-        if hdf5.H5Zregister(lib.h5zwasm_filter_class()) < 0:
-            raise ImportError("h5py's HDF5 refused the h5zwasm filter")
 
 
 def register_compat(*, replace: bool = False) -> list[int]:

@@ -8,6 +8,8 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c
 from pathlib import Path
 from typing import Callable
 
+from _h5zwasm_folders import dist, listed
+
 MAX_CD_VALUES = 256
 MAX_SPEC = 1024
 
@@ -36,21 +38,20 @@ class Region(ctypes.Structure):
     _fields_ = (("rank", c_size_t), *((name, c_uint64 * 32) for name in ("start", "count", "step")))
 
 
-def _load() -> ctypes.CDLL:
+def _find() -> Path:
     # HDF5's own search comes first, so that this is the copy that HDF5 would load.
-    folders = [Path(p) for p in os.environ.get("HDF5_PLUGIN_PATH", "").split(os.pathsep) if p]
-    folders.append(Path(__file__).resolve().parent.parent.parent / "dist" / "plugin")
+    folders = [*map(Path, listed("HDF5_PLUGIN_PATH")), dist() / "plugin"]
     for folder in folders:
-        path = folder / "libh5zwasm.so"
-        if os.path.isfile(path):
-            return ctypes.CDLL(str(path.resolve()))
+        if os.path.isfile(folder / "libh5zwasm.so"):
+            return folder.resolve()
     raise ImportError(
         f"libh5zwasm.so is not in {', '.join(map(str, folders))}. "
         "Run `./dev build`, or add its folder to HDF5_PLUGIN_PATH."
     )
 
 
-lib = _load()
+PLUGIN_FOLDER = _find()
+lib = ctypes.CDLL(str((PLUGIN_FOLDER / "libh5zwasm.so").resolve()))
 _size_p = POINTER(c_size_t)
 lib.h5zwasm_last_error.restype = c_char_p
 lib.h5zwasm_filter_class.restype = POINTER(c_int)
@@ -60,6 +61,8 @@ lib.h5zwasm_encode.argtypes = [
     *(c_char_p, c_char_p, c_size_t, c_int, c_size_t, _size_p),
     *(c_void_p, c_char_p, POINTER(c_void_p), _size_p),
 ]
+lib.h5zwasm_private_is_lossy.argtypes = [c_char_p, c_char_p, c_size_t, c_size_t, _size_p, c_void_p]
+lib.h5zwasm_embed_in.argtypes = [c_void_p, c_int64, c_int, c_void_p]
 lib.h5zwasm_peek.argtypes = [c_void_p, c_size_t, _size_p, POINTER(c_void_p), _size_p]
 lib.h5zwasm_decode.argtypes = [c_void_p, c_size_t, c_void_p, c_size_t]
 lib.h5zwasm_free.argtypes = [c_void_p]

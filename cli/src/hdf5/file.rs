@@ -7,6 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use h5zwasm::{Error, Result};
+use h5zwasm_hdf5::embedded::Carrier;
 use hdf5_metno_sys::h5f::{self, H5F_libver_t as Version};
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
@@ -30,6 +31,17 @@ impl File {
     /// Opens a file for reading. An error names the file, and the cause in the user's terms.
     pub fn open(path: &Path) -> Result<Self> {
         Self::open_with(path, h5f::H5F_ACC_RDONLY, "read")
+    }
+
+    /// The same, for writing too.
+    pub fn open_to_change(path: &Path) -> Result<Self> {
+        Self::open_with(path, h5f::H5F_ACC_RDWR, "change")
+    }
+
+    /// Lends it out as a keeper of compressors.
+    pub fn with_carrier<T>(&self, work: impl FnOnce(&Carrier) -> Result<T>) -> Result<T> {
+        // SAFETY: no other thread calls HDF5.
+        work(&unsafe { Carrier::new(h5f::H5Fopen as _, self.0.0) }?)
     }
 
     fn open_with(path: &Path, flags: u32, verb: &str) -> Result<Self> {

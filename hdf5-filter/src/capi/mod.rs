@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "C calls in with raw pointers")]
 
 mod direct;
+mod embedded;
 mod groups;
 mod packets;
 mod resources;

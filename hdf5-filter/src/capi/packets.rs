@@ -2,10 +2,40 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use h5zwasm::{Array, Element, Layout};
+use h5zwasm::{Array, Element, Layout, Result};
 
 use super::{input, invalid, output, spec_or_default, status, text};
 use crate::packet;
+use crate::state::State;
+
+fn element_named(name: Option<&str>, size: usize) -> Result<Element> {
+    let name = name.unwrap_or_default();
+    Element::from_name(name, size)
+        .ok_or_else(|| invalid(format_args!("there is no element \"{name}\" of {size} bytes")))
+}
+
+/// For the Python package, and not in the header. The arguments are as for `h5zwasm_encode`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_private_is_lossy(
+    spec: *const c_char,
+    element: *const c_char,
+    element_size: usize,
+    rank: usize,
+    shape: *const usize,
+    lossy: *mut c_int,
+) -> c_int {
+    status(|| {
+        // SAFETY: the package passes two C strings, `rank` extents, and room for the answer.
+        let (spec, name, shape, lossy) = unsafe {
+            let texts = (text("spec", spec)?, text("element", element)?);
+            (texts.0, texts.1, input("shape", shape, rank)?, output("lossy", lossy, 1)?)
+        };
+        let array = Array::new(Layout::new(element_named(name, element_size)?, shape)?);
+        let pipeline = State::get().runtime.pipeline(spec_or_default(spec)?, array.into());
+        lossy[0].write(pipeline.is_lossy()?.into());
+        Ok(())
+    })
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_encode(
@@ -30,10 +60,7 @@ unsafe extern "C" fn h5zwasm_encode(
                 text("note", note)?,
             )
         };
-        let name = name.unwrap_or_default();
-        let element = Element::from_name(name, element_size).ok_or_else(|| {
-            invalid(format_args!("there is no element \"{name}\" of {element_size} bytes"))
-        })?;
+        let element = element_named(name, element_size)?;
         let mut array = Array::new(Layout::new(element, shape)?);
         array.big_endian = big_endian != 0 && element.is_number();
         // SAFETY: the header asks for these, and `data` holds the array.

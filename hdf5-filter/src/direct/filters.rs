@@ -43,7 +43,7 @@ impl Filters {
             return Ok(Err("a filter has too many parameters".into()));
         }
         if let [only @ Filter { id: FILTER_ID, .. }] = &filters[..] {
-            let codec = state.codec(only.words()?);
+            let codec = crate::embedded::codec_in(&dataset.file, only.words()?);
             let is_described = |pipeline: &&Pipeline| matches!(pipeline.contents(), Contents::Array(array) if array.trailer == 0 && array.layout.byte_len() == len);
             let Some(pipeline) = codec.pipeline().ok().filter(is_described) else {
                 return Ok(Err("the filter lacks the dataset's type".into()));

@@ -42,7 +42,7 @@ impl Drivers {
 }
 
 pub struct File {
-    handle: Handle,
+    pub(super) handle: Handle,
 }
 
 impl File {

@@ -98,7 +98,7 @@ pub struct Io {
 }
 
 impl Hdf5 {
-    pub(super) fn io(&'static self) -> Option<Io> {
+    pub fn io(&'static self) -> Option<Io> {
         Some(Io { hdf5: self, call: self.io.as_ref()? })
     }
 }

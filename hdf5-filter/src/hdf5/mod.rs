@@ -9,6 +9,7 @@ mod dataset;
 mod datatype;
 mod errors;
 mod file;
+mod group;
 mod io;
 mod mappings;
 mod open;
@@ -24,6 +25,7 @@ use h5zwasm_platform::library::{Library, base_of};
 pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
 pub use dataset::{Dataset, Datatype, Filling, Place, Stored};
 pub use file::File;
+pub use group::Group;
 pub use io::Io;
 pub use mappings::Mapping;
 
@@ -89,6 +91,7 @@ pub struct Hdf5 {
     version: [c_uint; 3],
     /// A program that links HDF5 statically may lack these.
     io: Option<io::Functions>,
+    groups: Option<group::Functions>,
     drivers: file::Drivers,
     error_ids: Mutex<Option<errors::ErrorIds>>,
 }
@@ -114,6 +117,7 @@ impl Hdf5 {
             call,
             version: [major, minor, release],
             io,
+            groups: group::Functions::find(&library),
             drivers: file::Drivers::find(&library),
             error_ids: Mutex::default(),
         })

@@ -1,5 +1,7 @@
 //! From a compressor's name to its loaded file.
 
+#[doc(hidden)]
+pub mod embedded;
 mod search;
 pub(crate) mod trust;
 
@@ -42,6 +44,7 @@ pub(crate) struct Catalog {
     loaded: Mutex<HashMap<(PathBuf, bool), (Stamps, Guest)>>,
     /// These go before any file.
     pinned: Mutex<HashMap<String, Guest>>,
+    embedded: embedded::Compiled,
 }
 
 /// Those of a compressor's file and of its folder's list of trusted hashes.
@@ -49,7 +52,8 @@ type Stamps = [Option<Stamp>; 2];
 
 impl Catalog {
     pub fn new(plugin_folder: Option<PathBuf>, sandbox: Sandbox) -> Self {
-        Self { plugin_folder, sandbox, loaded: Mutex::default(), pinned: Mutex::default() }
+        let (loaded, pinned, embedded) = Default::default();
+        Self { plugin_folder, sandbox, loaded, pinned, embedded }
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {

@@ -204,7 +204,7 @@ impl Pipeline {
         if let Some(decoders) = &*known {
             return Ok(Arc::clone(decoders));
         }
-        let found = self.spec.stages.iter().map(|stage| self.runtime.0.catalog.get(&stage.name));
+        let found = self.spec.stages.iter().map(|stage| self.runtime.decoder(&stage.name));
         Ok(Arc::clone(known.insert(found.collect::<Result<_>>()?)))
     }
 

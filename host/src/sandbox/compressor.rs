@@ -54,6 +54,8 @@ pub(crate) struct Compressor {
     instances: Arc<Instances>,
     /// For each role.
     traffic: [Traffic; 2],
+    /// Whether it came from a data file. Such a compressor must get neither CUDA nor MPI.
+    pub is_embedded: bool,
 }
 
 impl Compressor {
@@ -76,6 +78,7 @@ impl Compressor {
             info: Info::from_guest(info)?,
             instances,
             traffic,
+            is_embedded: false,
         })
     }
 

@@ -85,7 +85,7 @@ impl Guest {
 pub(crate) struct Sandbox {
     cache: Cache,
     threads: usize,
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     perf_map: bool,
     /// Deadline checks are compiled in, so trusted and untrusted code need an engine each.
     engines: Mutex<[Option<ClockedEngine>; 2]>,

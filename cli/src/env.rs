@@ -1,0 +1,96 @@
+//! `h5zwasm env`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use h5zwasm::Result;
+
+use crate::folders::{self, FILTER, HDF5_DEFAULT, is_same, listed};
+use crate::output::{print, problem, quoted, shown};
+
+pub const EXAMPLES: &str = "Examples:
+  eval \"$(h5zwasm env)\"
+  h5zwasm env --compat > h5zwasm.sh
+  eval \"`h5zwasm env --csh`\"";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Also serve the registered filters, such as Blosc, for which there is no other plugin
+    #[arg(long)]
+    compat: bool,
+    /// Print them for csh and tcsh
+    #[arg(long)]
+    csh: bool,
+    /// Print them as a JSON object
+    #[arg(long, conflicts_with = "csh")]
+    json: bool,
+}
+
+pub fn run(plugins: Option<&Path>, arguments: &Arguments) -> Result<()> {
+    let plugins = plugins.filter(|folder| folder.join(FILTER).is_file()).ok_or_else(|| {
+        problem(format_args!(
+            "there is no plugin/{FILTER} beside this command's folder. Keep the two together, and \
+             link to the command instead of copying it"
+        ))
+    })?;
+    let join = |(name, folders)| Ok((name, joined(folders)?));
+    let variables: Vec<(&str, String)> =
+        variables(plugins, arguments.compat).into_iter().map(join).collect::<Result<_>>()?;
+    if arguments.json {
+        let object: serde_json::Map<_, _> =
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        return print([format!("{:#}", serde_json::Value::from(object))]);
+    }
+    print(variables.iter().map(|(name, value)| match arguments.csh {
+        // Its `eval` joins the lines.
+        true => format!("setenv {name} {};", quoted(value).replace('!', r"\!")),
+        false => format!("export {name}={}", quoted(value)),
+    }))
+}
+
+fn variables(plugins: &Path, compat: bool) -> Vec<(&'static str, Vec<PathBuf>)> {
+    let dist = plugins.parent().unwrap_or(plugins);
+    let in_front = |name, folder: PathBuf| (name, [vec![folder], listed(name)].concat());
+
+    let (name, mut search) = in_front("HDF5_PLUGIN_PATH", plugins.into());
+    // Old versions of HDF5 give up at a folder that doesn't exist, so that one stays last.
+    search.retain(|folder| folder != Path::new(HDF5_DEFAULT) || folder.is_dir());
+    search.extend(folders::implicit());
+    search.extend(compat.then(|| dist.join("plugin-compat")));
+    search.push(HDF5_DEFAULT.into());
+
+    let mut all = vec![(name, search), ("H5ZWASM_PATH", listed("H5ZWASM_PATH"))];
+    all.push(in_front("PKG_CONFIG_PATH", dist.join("lib/pkgconfig")));
+    all.push(in_front("CMAKE_PREFIX_PATH", dist.into()));
+    // With a wheel, Python's own command is the one to use.
+    let is_served = env::var_os("H5ZWASM_PYTHON").is_some();
+    let command = folders::on_path("h5zwasm");
+    if !command.is_some_and(|it| is_served || is_same(&it, &dist.join("bin/h5zwasm"))) {
+        all.push(in_front("PATH", dist.join("bin")));
+    }
+    let checkout = dist.with_file_name("python");
+    if checkout.join("h5zwasm").is_dir() {
+        all.push(in_front("PYTHONPATH", checkout));
+    }
+    all.retain(|(_, folders)| !folders.is_empty());
+    all
+}
+
+/// A search path that has each folder once.
+fn joined(folders: Vec<PathBuf>) -> Result<String> {
+    let mut texts = Vec::new();
+    for folder in &folders {
+        let text = folder.to_str().filter(|it| !it.contains(|c: char| c == ':' || c.is_control()));
+        let text = text.ok_or_else(|| {
+            let folder = shown(folder);
+            problem(format_args!(
+                "{folder} can't be on a search path; rename it with plain characters"
+            ))
+        })?;
+        if !texts.contains(&text) {
+            texts.push(text);
+        }
+    }
+    Ok(texts.join(":"))
+}

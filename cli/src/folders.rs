@@ -1,0 +1,71 @@
+//! The plugin folders that programs on this machine use while HDF5_PLUGIN_PATH is not set.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub const FILTER: &str = "libh5zwasm.so";
+pub const HDF5_DEFAULT: &str = "/usr/local/hdf5/lib/plugin";
+/// The defaults of conda, The HDF Group, Debian and Fedora, beneath an installation's prefix.
+const BENEATH_PREFIX: [&str; 4] = [
+    "lib/hdf5/plugin",
+    "lib/plugin",
+    "lib/x86_64-linux-gnu/hdf5/serial/plugins",
+    "lib64/hdf5/plugin",
+];
+
+/// It imports nothing from the working folder, and not netCDF4 either.
+const FIND_NETCDF: &str = "import sys
+sys.path[:] = filter(None, sys.path)
+from importlib.util import find_spec
+print(find_spec('netCDF4').submodule_search_locations[0], end='')";
+
+/// The entries of a search path.
+pub fn listed(variable: &str) -> Vec<PathBuf> {
+    let value = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&value).filter(|folder| folder.as_os_str() != "").collect()
+}
+
+/// The program that a shell would run.
+pub fn on_path(name: impl AsRef<Path>) -> Option<PathBuf> {
+    listed("PATH").into_iter().map(|folder| folder.join(&name)).find(|path| path.is_file())
+}
+
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+/// The one that has installed this command, or else the user's.
+fn python() -> Option<PathBuf> {
+    let named = env::var_os("H5ZWASM_PYTHON").filter(|path| !path.is_empty());
+    named.map(PathBuf::from).or_else(|| on_path("python3")).or_else(|| on_path("python"))
+}
+
+/// Those that exist: of the installations that the user's tools come from, and the netCDF4 wheel's.
+pub fn implicit() -> Vec<PathBuf> {
+    let programs = [on_path("h5dump"), on_path("ncdump"), python()].into_iter().flatten();
+    let prefix = |program: PathBuf| Some(program.canonicalize().ok()?.ancestors().nth(2)?.into());
+    let prefixes = listed("CONDA_PREFIX").into_iter().chain(programs.filter_map(prefix));
+    let mut folders = Vec::new();
+    let defaults = prefixes.flat_map(|prefix| BENEATH_PREFIX.map(|folder| prefix.join(folder)));
+    for folder in defaults.chain(netcdf_wheel()).chain([HDF5_DEFAULT.into()]) {
+        if folder.is_dir() && !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    folders
+}
+
+fn netcdf_wheel() -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+    let answer = Command::new(python()?).args(["-c", FIND_NETCDF]).stdin(Stdio::null()).output();
+    let package = OsString::from_vec(answer.ok().filter(|it| it.status.success())?.stdout);
+    Some(Path::new(&package).join("plugins")).filter(|folder| has_libraries(folder))
+}
+
+/// Whether HDF5 would find anything to load there.
+pub fn has_libraries(folder: &Path) -> bool {
+    let mut names = folder.read_dir().into_iter().flatten().flatten().map(|it| it.file_name());
+    names.any(|name| name.to_str().is_some_and(|it| it.starts_with("lib") && it.contains(".so")))
+}
