@@ -9,7 +9,13 @@ use serde_json::json;
 
 use crate::data;
 use crate::measure::{Measurement, measure, to_table};
-use crate::output::{print, problem};
+use crate::output::{print, print_json, problem};
+use crate::progress::Progress;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm bench auto 'shuffle|zstd' 'quant(abs=0.01)' --data run.h5
+  h5zwasm bench mine --data run.nc:/temperature --threads 1 --json";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -42,9 +48,11 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     specs.iter().try_for_each(|spec| runtime.check(spec))?;
     let (mut measurements, mut failed) = (Vec::new(), false);
     let mut served = vec![false; specs.len()];
-    for sample in data::load(&arguments.data)? {
+    let samples = data::load(&arguments.data)?;
+    let progress = Progress::of_steps(samples.len() * specs.len());
+    for sample in samples {
         for (spec, served) in specs.iter().zip(&mut served) {
-            match measure(runtime, spec, &sample) {
+            match progress.part(&sample.name, 1, || measure(runtime, spec, &sample)) {
                 Ok(measurement) => {
                     measurements.push(measurement);
                     *served = true;
@@ -58,10 +66,11 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
             }
         }
     }
+    drop(progress);
     let threads = runtime.threads();
     if arguments.json {
         let results: Vec<_> = measurements.iter().map(Measurement::to_json).collect();
-        print([format!("{:#}", json!({ "threads": threads, "results": results }))])?;
+        print_json(&json!({ "threads": threads, "results": results }))?;
     } else if !measurements.is_empty() {
         print(to_table(&measurements))?;
         print([format!("\nIn memory, one chunk after another. Threads: {threads}")])?;

@@ -3,6 +3,9 @@
 use clap::{Args, ValueEnum};
 use h5zwasm::{Result, Runtime, log};
 use h5zwasm_hdf5::{FILTER_ID, Params};
+use serde_json::json;
+
+use crate::output::{print, print_json};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -20,6 +23,9 @@ pub struct Arguments {
     /// Print only the argument for this tool
     #[arg(long = "for", value_name = "TOOL")]
     tool: Option<Tool>,
+    /// Print JSON instead of text
+    #[arg(long, conflicts_with = "tool")]
+    json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -32,7 +38,7 @@ enum Tool {
     Nccopy,
 }
 
-pub fn report(runtime: &Runtime, arguments: &Arguments) -> Result<Vec<String>> {
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let params = Params::new(arguments.spec.parse()?);
     let words = params.to_words()?;
     runtime.check(&params.spec)?;
@@ -48,7 +54,13 @@ pub fn report(runtime: &Runtime, arguments: &Arguments) -> Result<Vec<String>> {
     // The 1 makes the filter optional. A program that appends without it then loses no chunk.
     let h5repack = format!("UD={FILTER_ID},1,{count},{numbers}");
     let nccopy = format!("{FILTER_ID},{numbers}");
-    Ok(match arguments.tool {
+    if arguments.json {
+        let spec = params.spec.to_string();
+        return print_json(
+            &json!({ "spec": spec, "filter_id": FILTER_ID, "cd_values": words, "h5repack": h5repack, "nccopy": nccopy }),
+        );
+    }
+    print(match arguments.tool {
         Some(Tool::C) => vec![numbers],
         Some(Tool::H5repack) => vec![h5repack],
         Some(Tool::Nccopy) => vec![nccopy],

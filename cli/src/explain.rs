@@ -5,6 +5,11 @@ use h5zwasm::{Resources, Result, Runtime, Spec};
 
 use crate::output::{print, problem};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm explain 'best(a=[lz4], b=[shuffle|zstd])'
+  h5zwasm explain 'best(a=[lz4], b=[zstd])' --set pressio:nthreads=8 --set /best/a:pressio:nthreads=1";
+
 #[derive(Args)]
 pub struct Arguments {
     /// The pipeline, such as 'best(a=[lz4], b=[shuffle|zstd])'

@@ -10,6 +10,11 @@ use h5zwasm::{Result, Runtime, log};
 use crate::output::{print, problem, shown};
 use crate::{files, trust, validate};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm install mine/mine.wasm
+  h5zwasm install mine.wasm --to ~/plugins --trust";
+
 #[derive(Args)]
 pub struct Arguments {
     /// The compressor, or the stand-in for a registered filter

@@ -1,12 +1,53 @@
 //! `h5zwasm list`.
 
-use h5zwasm::{Array, Element, Info, Installed, Layout, Runtime};
+use clap::Args;
+use h5zwasm::{Array, Element, Info, Installed, Layout, OptionInfo, Result, Runtime};
+use serde_json::{Value, json};
 
-use crate::output::shown;
+use crate::output::{print, print_json, shown};
 
-pub fn report(runtime: &Runtime) -> Vec<String> {
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm list
+  h5zwasm list --json | jq -r '.compressors[].name'";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let mut installed = runtime.installed();
     installed.sort_by_key(|it| it.filter_id);
+    if !arguments.json {
+        return print(report(runtime, &installed));
+    }
+    print_json(&json!({
+        "compressors": installed.iter().map(to_json).collect::<Vec<_>>(),
+        "folders": runtime.folders().iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>(),
+        "threads": runtime.threads(),
+    }))
+}
+
+fn to_json(compressor: &Installed) -> Value {
+    let info = compressor.info.as_ref().ok();
+    let option = |it: &OptionInfo| json!({ "name": it.name, "help": it.help, "values": it.to_string(), "required": it.required });
+    json!({
+        "name": compressor.name,
+        "path": compressor.path.to_string_lossy(),
+        "hides": compressor.shadows.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>(),
+        "trusted": compressor.trusted,
+        "filter_id": compressor.filter_id,
+        "version": info.map(|it| &it.version),
+        "summary": info.map(|it| &it.summary),
+        "options": info.iter().flat_map(|it| &it.options).map(option).collect::<Vec<_>>(),
+        "error": compressor.info.as_ref().err().map(ToString::to_string),
+    })
+}
+
+fn report(runtime: &Runtime, installed: &[Installed]) -> Vec<String> {
     let mut lines: Vec<String> = installed.iter().flat_map(|it| describe(runtime, it)).collect();
     if lines.is_empty() {
         lines

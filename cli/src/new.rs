@@ -8,6 +8,11 @@ use h5zwasm::{Result, Runtime, log, probe};
 use crate::output::{print, problem, quoted, shown};
 use crate::{files, sdk};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm new mine
+  h5zwasm new codecs/mine --lang c";
+
 #[derive(Args)]
 pub struct Arguments {
     /// The compressor's name, which is also the folder to make. It may be a path.

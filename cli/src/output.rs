@@ -1,11 +1,13 @@
-//! Text for the terminal.
+//! Text for the terminal, and JSON for programs.
 
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use h5zwasm::{Error, ErrorKind, Result};
+use serde_json::Value;
 
 /// An error that the user can mend.
 pub fn problem(message: impl Display) -> Error {
@@ -22,20 +24,47 @@ pub fn print(lines: impl IntoIterator<Item = impl Display>) -> Result<()> {
     }
 }
 
+/// JSON allows the control codes from 127 up in strings, so those are escaped here.
+pub fn print_json(value: &Value) -> Result<()> {
+    let mut text = String::new();
+    for c in format!("{value:#}").chars() {
+        if c != '\n' && c.is_control() {
+            text += &format!("\\u{:04x}", c as u32);
+        } else {
+            text.push(c);
+        }
+    }
+    print([text])
+}
+
 /// Lines up columns: the first `left` to the left, and the others to the right.
 pub fn table(rows: &[Vec<String>], left: usize) -> Vec<String> {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    table_with_notes(rows, left..usize::MAX)
+}
+
+/// The same, where only the columns of `numbers` go to the right.
+pub fn table_with_notes(rows: &[Vec<String>], numbers: Range<usize>) -> Vec<String> {
+    let rows: Vec<Vec<_>> =
+        rows.iter().map(|row| row.iter().map(|it| printable(it)).collect()).collect();
+    // One very long name doesn't widen every line.
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(100)).max();
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
     let cell = |(column, text): (usize, &String)| {
-        let width = width(column).unwrap_or(0);
-        if column < left { format!("{text:width$}") } else { format!("{text:>width$}") }
+        let width = widths[column];
+        if numbers.contains(&column) { format!("{text:>width$}") } else { format!("{text:width$}") }
     };
     let line = |row: &Vec<String>| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ");
     rows.iter().map(|row| line(row).trim_end().into()).collect()
 }
 
+/// Text that can't drive a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "?")
+}
+
 /// A path that can't drive a terminal.
 pub fn shown(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "?")
+    printable(&path.to_string_lossy())
 }
 
 /// One word for a POSIX shell.
@@ -46,4 +75,47 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.into_iter().find(|(unit, _)| bytes as f64 >= *unit) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} B"),
+    }
+}
+
+pub fn ratio(bytes: u64, stored: u64) -> String {
+    if stored == 0 { "-".into() } else { format!("{:.2}", bytes as f64 / stored as f64) }
+}
+
+pub fn shape(extents: &[u64]) -> String {
+    let extents: Vec<_> = extents.iter().map(u64::to_string).collect();
+    if extents.is_empty() { "scalar".into() } else { extents.join("x") }
+}
+
+/// To four digits.
+pub fn number(value: f64) -> String {
+    shortest(format!("{value:.3e}").parse().unwrap_or(value))
+}
+
+/// The greatest number of so many digits that is no greater than a positive `value`.
+pub fn rounded_down(value: f64, digits: usize) -> String {
+    let exact = format!("{value:e}");
+    let cut = exact.split_once('e').and_then(|(mantissa, exponent)| {
+        format!("{}e{exponent}", &mantissa[..mantissa.len().min(digits + 1)]).parse().ok()
+    });
+    shortest(cut.unwrap_or(value))
+}
+
+fn shortest(value: f64) -> String {
+    if value == 0.0 || (1e-4..1e7).contains(&value.abs()) {
+        value.to_string()
+    } else {
+        format!("{value:e}")
+    }
 }

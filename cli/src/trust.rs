@@ -11,6 +11,11 @@ use h5zwasm::{Result, Runtime};
 use crate::files;
 use crate::output::{print, shown};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm trust mine
+  h5zwasm trust mine --remove";
+
 #[derive(Args)]
 pub struct Arguments {
     /// An installed compressor's name, or a .wasm file. Its hash goes into trusted.sha256 beside

@@ -14,6 +14,11 @@ use h5zwasm::{Result, Runtime};
 use crate::files;
 use crate::output::{print, problem, shown};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm build mine
+  h5zwasm build mine --output plugins/mine.wasm -- -DNDEBUG";
+
 #[derive(Args)]
 pub struct Arguments {
     /// A folder with a Cargo.toml, a CMakeLists.txt, or C and C++ files. Or else a core

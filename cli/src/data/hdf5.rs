@@ -4,8 +4,10 @@ use std::path::Path;
 
 use h5zwasm::{Error, Result, log};
 
-use super::{CHUNK_BYTES, Sample, stride};
-use crate::grid::{Block, Grid};
+use super::{CHUNK_BYTES, MAX_BYTES, Sample, stride};
+use crate::conventions;
+use crate::filtering::Filtering;
+use crate::grid::Grid;
 use crate::hdf5::{Dataset, File, Node, Stored, Tree, zeros};
 use crate::output::{problem, shown};
 
@@ -20,11 +22,8 @@ pub(super) fn samples(path: &Path, only: Option<&str>) -> Result<Vec<Sample>> {
 
 fn one(file: &File, name: &str) -> Result<Vec<Sample>> {
     let dataset = Dataset::new(file.object(name)?)?;
-    if !has_numbers(&dataset)? {
-        return Err(problem("it holds no numbers"));
-    }
     let name = format!("/{}", name.trim_start_matches('/'));
-    Ok(vec![sample(&dataset, &name, stride(dataset.byte_len() as usize))?])
+    Ok(vec![sample(&dataset, &name, MAX_BYTES)?])
 }
 
 fn all(file: &File) -> Result<Vec<Sample>> {
@@ -33,14 +32,15 @@ fn all(file: &File) -> Result<Vec<Sample>> {
     };
     let size = |node: &Node| {
         let dataset = file.dataset_at(node.address)?;
-        Ok(has_numbers(&dataset)?.then(|| dataset.byte_len() as usize))
+        has_numbers(&dataset)?.then(|| Ok(dataset.written_len()? as usize)).transpose()
     };
     let tree = Tree::of(file)?;
     let sized = |node| Some((node, size(node).map_err(|error| skip(node, error)).ok()??));
     let nodes: Vec<_> = tree.datasets().into_iter().filter_map(sized).collect();
     let stride = stride(nodes.iter().map(|node| node.1).fold(0, usize::saturating_add));
-    let read = |(node, _): (&Node, _)| {
-        let sample = file.dataset_at(node.address).and_then(|it| sample(&it, node.path(), stride));
+    let read = |(node, size): (&Node, usize)| {
+        let budget = if stride == 1 { usize::MAX } else { size / stride };
+        let sample = file.dataset_at(node.address).and_then(|it| sample(&it, node.path(), budget));
         sample.map_err(|error| skip(node, error)).ok()
     };
     let samples: Vec<_> = nodes.into_iter().filter_map(read).collect();
@@ -52,28 +52,50 @@ fn all(file: &File) -> Result<Vec<Sample>> {
 }
 
 /// Whether it is an array of numbers, of which some have been written.
-fn has_numbers(dataset: &Dataset) -> Result<bool> {
+pub fn has_numbers(dataset: &Dataset) -> Result<bool> {
     Ok(dataset.datatype.number().is_some()
         && !dataset.shape.is_empty()
-        && dataset.stored()?.within(&dataset.grid()).next().is_some())
+        && dataset.len > 0
+        && (dataset.storage.is_elsewhere() || dataset.stored_len()? > 0))
 }
 
-/// Reads every `stride`th chunk of those that have been written.
-fn sample(dataset: &Dataset, name: &str, stride: usize) -> Result<Sample> {
+/// Evenly spaced chunks of those that have been written, of about `budget` bytes in all.
+pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
+    if !has_numbers(dataset)? {
+        return Err(problem("it holds no numbers"));
+    }
+    Filtering::of(h5zwasm_hdf5::runtime(), &dataset.filters).check()?;
+    let (datatype, stored) = (dataset.datatype.little_endian()?, dataset.stored()?);
     let grid = match dataset.chunk {
         Some(_) => dataset.grid(),
-        None => Grid::with_cells_of(&dataset.shape, (CHUNK_BYTES / dataset.datatype.size) as u64),
+        None => Grid::with_cells_of(&dataset.shape, (CHUNK_BYTES / datatype.size) as u64),
     };
-    let blocks: Vec<_> = match dataset.stored()? {
-        Stored::All => (0..grid.len()).step_by(stride).map(|index| grid.nth(index)).collect(),
-        stored => stored.within(&grid).step_by(stride).collect(),
-    };
-    let datatype = dataset.datatype.little_endian()?;
-    let read = |block: Block| {
+    let listed: Option<Vec<_>> =
+        matches!(stored, Stored::Some(..)).then(|| stored.within(&grid).collect());
+    let all = listed.as_ref().map_or(grid.len(), |blocks| blocks.len() as u64);
+    if all == 0 {
+        return Err(problem("none of its chunks lies within it"));
+    }
+    let room = (budget.max(CHUNK_BYTES) / datatype.size) as u64;
+    let wanted = (room / grid.first().len()).clamp(1, all);
+    let read = |index: u64| {
+        // Each comes from another place in its stretch, or all might lie in one column of the grid.
+        let [start, end] = [index, index + 1]
+            .map(|it| (u128::from(it) * u128::from(all) / u128::from(wanted)) as u64);
+        let index = start + ((0.5 + index as f64 * 0.618).fract() * (end - start) as f64) as u64;
+        let block =
+            listed.as_ref().map_or_else(|| grid.nth(index), |it| it[index as usize].clone());
+        let block = block.piece(0, room);
         let layout = datatype.layout(&block.count)?;
         let mut data = zeros(layout.byte_len())?;
         dataset.read(&datatype, &block, &mut data).map(|()| (layout, data))
     };
-    let chunks = blocks.into_iter().map(read).collect::<Result<_>>()?;
-    Ok(Sample { name: shown(name.as_ref()), chunks, fill: dataset.fill()? })
+    let chunks = (0..wanted).map(read).collect::<Result<Vec<_>>>()?;
+    // A file may declare several, and use only one.
+    let mut fills = conventions::markers(dataset)?;
+    let occurs = |fill: &Vec<u8>| {
+        chunks.iter().any(|(_, data)| data.chunks(fill.len()).any(|it| it == fill))
+    };
+    fills.sort_by_cached_key(|fill| !occurs(fill));
+    Ok(Sample { name: shown(name.as_ref()), chunks, fills })
 }

@@ -8,6 +8,7 @@ use std::io::Read;
 use std::path::Path;
 
 use h5zwasm::{Layout, Result};
+pub use hdf5::{has_numbers, sample};
 
 use crate::files;
 use crate::output::{problem, shown};
@@ -23,7 +24,8 @@ pub struct Sample {
     pub name: String,
     /// Little-endian. Those at the edges may be smaller.
     pub chunks: Vec<(Layout, Vec<u8>)>,
-    pub fill: Option<Vec<u8>>,
+    /// The values that stand for no data. Compressors are told the first.
+    pub fills: Vec<Vec<u8>>,
 }
 
 /// The arrays of a file, of which there is at least one.

@@ -77,7 +77,11 @@ pub(super) fn sample(path: &Path) -> Result<Sample> {
             reader.file.seek(SeekFrom::Current(chunk.byte_len() as i64)).map_err(problem)?;
         }
     }
-    Ok(Sample { name: shown(path.file_name().unwrap_or_default().as_ref()), chunks, fill: None })
+    Ok(Sample {
+        name: shown(path.file_name().unwrap_or_default().as_ref()),
+        chunks,
+        fills: Vec::new(),
+    })
 }
 
 /// A whole array, as one block.

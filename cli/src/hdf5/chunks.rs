@@ -28,14 +28,11 @@ impl Stored {
         let touched = origins.iter().flat_map(|origin| grid.touching(&own.block(origin)));
         Box::new(touched.collect::<BTreeSet<_>>().into_iter().map(|origin| grid.block(&origin)))
     }
+}
 
-    /// How many elements those cells have.
-    pub fn len_within(&self, grid: &Grid) -> u64 {
-        match self {
-            Self::All => Block::whole(&grid.shape).len(),
-            _ => self.within(grid).map(|block| block.len()).fold(0, u64::saturating_add),
-        }
-    }
+/// Says which chunk an error is about.
+pub fn at(chunk: &Block) -> impl Fn(Error) -> Error {
+    |error| error.within(format_args!("the chunk at {:?}", chunk.start))
 }
 
 type Visit<'a> = &'a mut dyn FnMut(&[u64], u32, u64);
@@ -66,6 +63,16 @@ impl Dataset {
         // SAFETY: `pass_on` takes a pointer to such a pair.
         check(unsafe { h5d::H5Dchunk_iter(id, DEFAULT, Some(pass_on), (&raw mut context).cast()) })
             .map(drop)
+    }
+
+    /// About how many bytes the values have that lie in its own file.
+    pub fn written_len(&self) -> Result<u64> {
+        if self.chunk.is_none() {
+            return self.stored_len();
+        }
+        let mut count = 0_u64;
+        self.visit_chunks(&mut |_, _, _| count += 1)?;
+        Ok(self.byte_len().min(count.saturating_mul(self.chunk_len())))
     }
 
     pub fn stored(&self) -> Result<Stored> {

@@ -15,6 +15,10 @@ use super::{
 use crate::grid::Block;
 use crate::output::problem;
 
+const PIECE_BYTES: u64 = 16 << 20;
+/// In elements.
+const MAX_VARIABLE_PIECE: u64 = 1024;
+
 pub struct Dataset {
     /// It borrows the object's id, so it goes first.
     engine: OnceCell<direct::Dataset>,
@@ -144,6 +148,31 @@ impl Dataset {
         Values::read(&self.datatype, block.len(), |datatype, start| unsafe {
             h5d::H5Dread(self.object.0.0, datatype, memory.0.0, file.0.0, DEFAULT, start)
         })
+    }
+
+    /// Shows `visit` the values of these blocks, in pieces that take little memory.
+    pub fn visit_values(
+        &self,
+        blocks: impl IntoIterator<Item = Block>,
+        mut visit: impl FnMut(&Block, &mut Values) -> Result<()>,
+    ) -> Result<()> {
+        let is_plain = self.datatype.is_self_contained();
+        let mut limit = if is_plain { PIECE_BYTES / self.datatype.size as u64 } else { 1 };
+        for block in blocks {
+            let mut done = 0;
+            while done < block.len() {
+                let piece = block.piece(done, limit);
+                let mut values = self.values(&piece)?;
+                if !is_plain {
+                    // Their lengths are known only once they are read.
+                    let each = values.byte_len().div_ceil(piece.len()).max(1);
+                    limit = (PIECE_BYTES / each).min(4 * limit).clamp(1, MAX_VARIABLE_PIECE);
+                }
+                visit(&piece, &mut values)?;
+                done += piece.len();
+            }
+        }
+        Ok(())
     }
 
     pub fn set_values(&self, block: &Block, values: &Values) -> Result<()> {

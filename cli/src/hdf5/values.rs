@@ -44,6 +44,16 @@ impl Values {
         Ok(Self { datatype, bytes, len })
     }
 
+    /// The memory that they take.
+    pub(super) fn byte_len(&mut self) -> u64 {
+        let mut len = self.bytes.len();
+        _ = self.walk(|part| {
+            len += if let Part::Bytes(bytes) = part { bytes.len() } else { 0 };
+            Ok(())
+        });
+        len as u64
+    }
+
     /// Shows `visit` all parts in order. The gaps between a compound's members are left out.
     pub fn walk(&mut self, mut visit: impl FnMut(Part) -> Result<()>) -> Result<()> {
         // SAFETY: HDF5 has put elements of this form there.

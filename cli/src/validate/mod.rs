@@ -34,6 +34,11 @@ use report::{Report, Verdict};
 pub use stand_in::{CD_VALUES_HELP, CdValues};
 use suite::Suite;
 
+pub const EXAMPLES: &str = "\
+Examples:
+  h5zwasm validate mine/mine.wasm
+  h5zwasm validate mine/mine.wasm --spec 'mine(level=9)' --data run.h5 --against old/mine.wasm";
+
 #[derive(Args, Default)]
 pub struct Arguments {
     /// The compressor, or the stand-in for a registered filter

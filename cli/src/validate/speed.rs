@@ -69,7 +69,7 @@ fn made_up_samples(sound: &[&Case]) -> Vec<Sample> {
         let Case { layout, data, values, .. } =
             Case::new(&first.setting, element, &shape, Values::Noisy);
         let name = format!("{}, {}", element.name(), values.name());
-        Sample { name, chunks: vec![(layout, data)], fill: None }
+        Sample { name, chunks: vec![(layout, data)], fills: Vec::new() }
     };
     elements.into_iter().map(sample).collect()
 }

@@ -116,7 +116,7 @@ impl Compressor {
     }
 
     pub fn uses_ranks(&self) -> bool {
-        self.instances.linked.uses_ranks
+        self.instances.linked.uses_ranks && !self.is_embedded
     }
 
     pub fn plan(

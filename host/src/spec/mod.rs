@@ -1,5 +1,6 @@
 //! The text that names a pipeline, such as `shuffle|zstd(level=3)`.
 
+mod edit;
 mod parse;
 
 use std::fmt;

@@ -1,0 +1,198 @@
+//! Fitting a spec to one dataset, so that a lossy one does no harm.
+
+use h5zwasm::probe::Number;
+use h5zwasm::{Array, Element, ErrorKind, Layout, Pipeline, Result, Runtime, Spec, with_number};
+
+use crate::conventions::{self, Coordinates, spell};
+use crate::filtering::Loss;
+use crate::grid::Grid;
+use crate::hdf5::{Dataset, Stored, zeros};
+use crate::output::rounded_down;
+
+const SCAN_BYTES: u64 = 32 << 20;
+/// A fill value this large is out of reach of any data, and no bound takes it for data.
+const HUGE: f64 = 1e30;
+
+pub enum Fit {
+    Lossless,
+    /// With its bounds in stored units, and the value that marks missing data.
+    Lossy(Spec),
+    /// Why it can't be used.
+    Unfit(String),
+}
+
+/// Fails if the spec is wrong whatever the data.
+pub fn check(runtime: &Runtime, spec: &Spec) -> Result<()> {
+    use Element::*;
+    runtime.check(spec)?;
+    let shapes: [&[usize]; 3] = [&[64, 64], &[4096], &[16, 16, 16]];
+    let layouts = shapes
+        .into_iter()
+        .flat_map(|shape| [F32, F64, I32, U16, U8, I64].map(|it| Layout::new(it, shape)));
+    let mut results =
+        layouts.map(|layout| runtime.pipeline(spec.clone(), Array::new(layout?).into()).check());
+    let first = results.next().expect("there are layouts");
+    first.or_else(|error| results.find(Result::is_ok).unwrap_or(Err(error)))
+}
+
+/// Why a dataset stays exact unless the user names it.
+pub fn why_protected(
+    dataset: &Dataset,
+    paths: &[String],
+    coordinates: &Coordinates,
+) -> Result<Option<&'static str>> {
+    Ok(match dataset.datatype.number() {
+        Some(Element::F16 | Element::F32 | Element::F64) => {
+            coordinates.contains(dataset, paths)?.then_some("it is a coordinate")
+        }
+        _ => Some("it isn't floating-point"),
+    })
+}
+
+pub fn has_valid_range(dataset: &Dataset) -> Result<bool> {
+    let names = [c"valid_range", c"valid_min", c"valid_max"];
+    names.into_iter().try_fold(false, |any, name| Ok(any || dataset.object.has_attribute(name)?))
+}
+
+/// `protection` is asked only if the spec may be lossy.
+pub fn fit(
+    runtime: &Runtime,
+    dataset: &Dataset,
+    spec: &Spec,
+    chunk: &[u64],
+    protection: impl FnOnce() -> Result<Option<&'static str>>,
+) -> Result<Fit> {
+    let mut array = Array::new(dataset.datatype.layout(chunk)?);
+    array.fill = dataset.fill()?;
+    let pipeline = |spec: &Spec| runtime.pipeline(spec.clone(), array.clone().into());
+    let (mut spec, scale) = (spec.clone(), conventions::scale(dataset)?);
+    if scale != 1.0 {
+        let stored =
+            |abs: &str| abs.parse().map_or(abs.into(), |abs: f64| rounded_down(abs / scale, 6));
+        spec.change_options("abs", &stored);
+    }
+    let refusal = match pipeline(&spec).is_lossy() {
+        Ok(false) => return Ok(Fit::Lossless),
+        Ok(true) => None,
+        Err(error) if error.kind() == ErrorKind::Invalid => Some(error.to_string()),
+        Err(error) => return Err(error),
+    };
+    if let Some(reason) = protection()?.map(String::from).or(refusal) {
+        return Ok(Fit::Unfit(reason));
+    }
+
+    let element = array.layout.element();
+    let given = spec.option("fill").and_then(|text| conventions::parse(element, text));
+    let mut markers = conventions::markers(dataset)?;
+    markers.retain(|marker| Some(marker) != given.as_ref());
+    markers.splice(..0, given.clone());
+    let declared = given.or(array.fill.clone());
+    let with_fill = |marker: &[u8]| match declared.as_deref() == Some(marker) {
+        true => spec.clone(),
+        false => spec.with_option("fill", &spell(element, marker)),
+    };
+    let Some(first) = markers.first() else { return Ok(Fit::Lossy(spec)) };
+    let list = |markers: &[Vec<u8>]| {
+        markers.iter().map(|it| spell(element, it)).collect::<Vec<_>>().join(" and ")
+    };
+
+    // Only a compressor with a bound can be told which value to keep, and only one.
+    if pipeline(&spec.with_option("fill", &spell(element, first))).check().is_err() {
+        let keeps =
+            |markers: &[Vec<u8>]| markers.is_empty() || keeps(runtime, &spec, &array, markers);
+        if keeps(&markers) || keeps(&in_play(dataset, &spec, chunk, &markers)?) {
+            return Ok(Fit::Lossy(spec));
+        }
+        return Ok(Fit::Unfit(format!(
+            "\"{spec}\" wouldn't keep its fill value {}",
+            list(&markers)
+        )));
+    }
+    let needed =
+        if markers.len() > 1 { in_play(dataset, &spec, chunk, &markers)? } else { Vec::new() };
+    Ok(match &needed[..] {
+        [] => Fit::Lossy(with_fill(first)),
+        [only] => Fit::Lossy(with_fill(only)),
+        _ => Fit::Unfit(format!(
+            "it has the fill values {}, and a spec can keep only one",
+            list(&needed)
+        )),
+    })
+}
+
+/// Whether these values come back exactly from among others.
+fn keeps(runtime: &Runtime, spec: &Spec, array: &Array, markers: &[Vec<u8>]) -> bool {
+    let element = array.layout.element();
+    let ordinary = |index: usize| with_number!(element, T => T::from_f64(50.0 + 40.0 * (index as f64).sin()).bytes().as_ref().to_vec(), else Vec::new());
+    let marker =
+        |index: usize| index.is_multiple_of(7).then(|| &markers[index / 7 % markers.len()]);
+    let round_trip =
+        |pipeline: Pipeline, data: &[u8]| pipeline.open(&pipeline.encode(data)?.to_vec())?.decode();
+    let mut array = array.clone();
+    let shape: Vec<_> = array.layout.shape().iter().map(|extent| *extent as u64).collect();
+    let shape: Vec<_> =
+        Grid::with_cells_of(&shape, 1 << 16).cell.into_iter().map(|it| it as usize).collect();
+    array.layout = Layout::new(element, shape).expect("it is a part of a valid layout");
+    let len = array.layout.byte_len() / element.size();
+    let data: Vec<u8> = (0..len)
+        .flat_map(|index| marker(index).cloned().unwrap_or_else(|| ordinary(index)))
+        .collect();
+    round_trip(runtime.pipeline(spec.clone(), array.into()), &data).is_ok_and(|back| {
+        back.chunks(element.size())
+            .enumerate()
+            .all(|(index, value)| marker(index).is_none_or(|it| it == value))
+    })
+}
+
+/// The markers that the compressor will meet, or that one of the other values could turn into.
+fn in_play(
+    dataset: &Dataset,
+    spec: &Spec,
+    chunk: &[u64],
+    markers: &[Vec<u8>],
+) -> Result<Vec<Vec<u8>>> {
+    let datatype = dataset.datatype.little_endian()?;
+    let element = datatype.number().expect("only numbers have markers");
+    let (stored, len) = (dataset.stored()?, SCAN_BYTES / element.size() as u64);
+    let grid = match (&stored, &dataset.chunk) {
+        (Stored::All, Some(own)) => dataset.grid().coarser(own, len, len),
+        (Stored::All, None) => Grid::with_cells_of(&dataset.shape, len),
+        _ => dataset.grid(),
+    };
+    let (mut occurs, mut low, mut high) =
+        (vec![false; markers.len()], f64::INFINITY, f64::NEG_INFINITY);
+    let mut slab = Vec::new();
+    for block in stored.within(&grid) {
+        let len = block.len() as usize * element.size();
+        if slab.len() < len {
+            slab = zeros(len)?;
+        }
+        dataset.read(&datatype, &block, &mut slab[..len])?;
+        with_number!(element, T => {
+            let markers: Vec<_> = markers.iter().map(|marker| T::read(marker)).collect();
+            for value in slab[..len].chunks_exact(T::SIZE).map(T::read) {
+                match markers.iter().position(|marker| *marker == value) {
+                    Some(index) => occurs[index] = true,
+                    None if value.to_f64().is_finite() => (low, high) = (low.min(value.to_f64()), high.max(value.to_f64())),
+                    None => {}
+                }
+            }
+        }, else ());
+    }
+    let reach = match Loss::bound_of(spec) {
+        Some(Loss::Abs(abs)) => abs,
+        Some(Loss::Rel(rel)) => rel * (high - low),
+        _ => 0.0,
+    };
+    // HDF5's own fill value also pads chunks at the edge, and those that are partly unwritten.
+    let is_padded = dataset.shape.iter().zip(chunk).any(|(all, one)| all % one != 0)
+        || !matches!(stored, Stored::All);
+    let padding = dataset.fill()?.filter(|_| is_padded);
+    let matters = |(marker, occurs): &(&Vec<u8>, bool)| {
+        let value = conventions::value(element, marker);
+        *occurs
+            || (low - reach..=high + reach).contains(&value)
+            || padding.as_ref() == Some(marker) && value.abs() < HUGE
+    };
+    Ok(markers.iter().zip(occurs).filter(matters).map(|(marker, _)| marker.clone()).collect())
+}

@@ -1,0 +1,220 @@
+//! `h5zwasm repack`.
+
+pub mod fit;
+mod places;
+mod plan;
+mod replica;
+mod report;
+mod rules;
+mod staging;
+mod survey;
+mod transfer;
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use clap::{Args, ValueEnum};
+use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm_platform::files::Stamp;
+
+use crate::files::failed;
+use crate::filtering::Filtering;
+use crate::hdf5::{Address, Dataset, File, Node};
+use crate::output::{print, print_json, problem, shown};
+use crate::progress::Progress;
+use plan::{Plan, Planner};
+use replica::{Replica, within};
+use report::{Entry, Report};
+use rules::{Choice, Chunking, Rule};
+use staging::Staged;
+use survey::Survey;
+use transfer::Transfer;
+
+pub const EXAMPLES: &str = "\
+A GLOB with a slash is for whole paths, and one without for last names. * stays within a name, and
+** spans groups. The first rule that matches a dataset counts.
+
+A lossy spec touches only floating-point data that is no coordinate, unless a rule names the dataset
+without wildcards. The rest gets `auto`.
+
+Examples:
+  h5zwasm repack in.h5 out.h5 --spec 'shuffle|zstd'
+  h5zwasm repack in.nc out.nc --rule 'temp=quant(abs=0.01)' --rule 'wind_*=quant(abs=0.1)'
+  h5zwasm repack in.nxs out.nxs --spec keep --rule '/entry/data/**=auto' --chunks 'frames=1,512,512'
+  h5zwasm repack out.h5 for-colleague.h5 --to gzip";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An HDF5 or netCDF-4 file. It is never changed.
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The new file. It appears only when it is complete.
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// The pipeline for datasets that no rule matches, or `keep` to leave them [default: auto]
+    #[arg(long)]
+    spec: Option<String>,
+    /// Instead of a spec: a form that any HDF5 can read
+    #[arg(long, value_name = "FORM", conflicts_with = "spec", ignore_case = true)]
+    to: Option<Form>,
+    /// A spec for some datasets, or else `keep`, `gzip` or `none`. It may be repeated.
+    #[arg(long = "rule", value_name = "GLOB=SPEC")]
+    rules: Vec<String>,
+    /// New chunks: a shape such as 10,200,200, or a size such as 4MiB. It may be repeated.
+    #[arg(long, value_name = "[GLOB=]CHUNKS")]
+    chunks: Vec<String>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    force: bool,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Form {
+    /// HDF5's own shuffle and gzip
+    Gzip,
+    /// No filter
+    None,
+}
+
+struct Request {
+    default: Choice,
+    rules: Vec<Rule<Choice>>,
+    chunkings: Vec<Rule<Chunking>>,
+}
+
+impl Request {
+    fn new(runtime: &Runtime, arguments: &Arguments) -> Result<Self> {
+        let this = Self {
+            default: match (&arguments.spec, arguments.to) {
+                (Some(text), _) => text.parse()?,
+                (None, Some(Form::Gzip)) => Choice::Gzip,
+                (None, Some(Form::None)) => Choice::None,
+                (None, None) => Choice::Spec(Spec::default()),
+            },
+            rules: arguments
+                .rules
+                .iter()
+                .map(|text| Rule::with_glob(text))
+                .collect::<Result<_>>()?,
+            chunkings: arguments
+                .chunks
+                .iter()
+                .map(|it| Rule::with_optional_glob(it))
+                .collect::<Result<_>>()?,
+        };
+        for choice in this.rules.iter().map(|rule| &rule.value).chain([&this.default]) {
+            if let Choice::Spec(spec) = choice {
+                fit::check(runtime, spec)?;
+            }
+        }
+        Ok(this)
+    }
+
+    /// A plan for each dataset.
+    fn plans(
+        &self,
+        runtime: &Runtime,
+        file: &File,
+        survey: &Survey,
+    ) -> Result<HashMap<Address, Plan>> {
+        let (Self { default, rules, chunkings }, tree) = (self, &survey.tree);
+        let planner = Planner {
+            runtime,
+            file,
+            tree,
+            default,
+            rules,
+            chunkings,
+            coordinates: OnceCell::new(),
+        };
+        let nodes = tree.datasets();
+        let progress = Progress::of_steps(nodes.len());
+        let plan = |node: &Node| {
+            let plan = progress
+                .part(node.path(), 1, || planner.plan(node, &file.dataset_at(node.address)?));
+            Ok((node.address, plan.map_err(within(node))?))
+        };
+        let plans = nodes.into_iter().map(plan).collect::<Result<_>>()?;
+        rules::check_used(rules, "--rule")?;
+        rules::check_used(chunkings, "--chunks").map(|()| plans)
+    }
+}
+
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
+    let Arguments { input, output, force, .. } = arguments;
+    let request = Request::new(runtime, arguments)?;
+    let (stamp, from) = (Stamp::of(input), File::open(input)?);
+    places::check_output(input, output, *force)?;
+    let metadata = fs::metadata(input).map_err(failed("read", input))?;
+    // Those who can't read the input can't read the output either.
+    let staged =
+        Staged::beside(output, metadata.mode() & 0o666 | 0o600).map_err(failed("write", output))?;
+
+    let repack = || {
+        let survey = Survey::of(runtime, &from)?;
+        places::check_other_files(input, output, &survey.other_files)?;
+        let plans = request.plans(runtime, &from, &survey)?;
+        let to = File::create_like(staged.path(), &from)?;
+        let entries = copy(runtime, &from, &to, &survey, &plans)?;
+        to.close()?;
+        copy_user_block(input, from.user_block_len()?, staged.file()).map_err(problem)?;
+        if Stamp::of(input) != stamp {
+            return Err(problem("another program has changed it meanwhile"));
+        }
+        Ok(entries)
+    };
+    let entries = (staged.while_syncing(repack).map_err(failed("write", output))?)
+        .map_err(|error| error.within(format_args!("can't repack {}", shown(input))))?;
+    let len = staged.file().metadata().map_err(failed("write", output))?.len();
+    staged.publish(*force).map_err(failed("write", output))?;
+
+    let report = Report { entries, sizes: [metadata.len(), len] };
+    if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }
+}
+
+fn copy(
+    runtime: &Runtime,
+    from: &File,
+    to: &File,
+    survey: &Survey,
+    plans: &HashMap<Address, Plan>,
+) -> Result<Vec<Entry>> {
+    let replica = Replica::outline(from, to, survey, plans)?;
+    survey.tree.nodes.iter().try_for_each(|node| replica.annotate(node).map_err(within(node)))?;
+
+    let progress =
+        Progress::of_bytes(plans.values().map(|it| it.bytes).fold(0, u64::saturating_add));
+    let copy = |node: &Node, plan: &Plan| {
+        let (old, new) =
+            (from.dataset_at(node.address)?, Dataset::new(replica.twin(node.address)?)?);
+        let transfer = Transfer { from: &old, to: &new, progress: &progress };
+        transfer.run(plan.change.is_none(), |values| replica.redirect(values, node))?;
+        let Filtering { names, spec, .. } = Filtering::of(runtime, &new.filters);
+        Ok(Entry {
+            path: node.path().into(),
+            filters: names,
+            spec: spec.map(|spec| spec.to_string()),
+            chunk: new.chunk.clone(),
+            is_changed: plan.change.is_some(),
+            is_lossy: plan.is_lossy,
+            sizes: [old.stored_len()?, new.stored_len()?],
+            notes: plan.notes.clone(),
+        })
+    };
+    let entry = |node: &Node| {
+        let plan = &plans[&node.address];
+        progress.part(node.path(), plan.bytes, || copy(node, plan)).map_err(within(node))
+    };
+    survey.tree.datasets().into_iter().map(entry).collect()
+}
+
+fn copy_user_block(input: &Path, len: u64, mut output: &fs::File) -> io::Result<()> {
+    io::copy(&mut fs::File::open(input)?.take(len), &mut output).map(drop)
+}

@@ -1,0 +1,193 @@
+//! Deciding on each dataset's filters and chunks, before anything is written.
+
+use std::cell::OnceCell;
+
+use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm_hdf5::{FILTER_ID, Params};
+
+use super::fit::{self, Fit};
+use super::rules::{self, Choice, Chunking, Rule};
+use crate::conventions::Coordinates;
+use crate::filtering::Filtering;
+use crate::grid::{Block, Grid};
+use crate::hdf5::{Dataset, File, Filter, Node, Storage, Tree};
+use crate::output::{self, problem};
+
+/// For datasets that have no chunks yet.
+const CHUNK_BYTES: u64 = 1 << 20;
+/// Only HDF5 2 could read larger ones.
+const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
+/// Below this, an index of chunks costs more than compression saves.
+const MIN_DATASET_BYTES: u64 = 8 << 10;
+/// Below this, so does a chunk's header.
+const MIN_CHUNK_BYTES: u64 = 128;
+const GZIP_LEVEL: u32 = 4;
+
+#[derive(Default)]
+pub struct Plan {
+    /// The new chunks and filters. With none, the dataset is stored as it was.
+    pub change: Option<(Vec<u64>, Vec<Filter>)>,
+    /// Where this departs from what was asked for, or what the user should know.
+    pub notes: Vec<String>,
+    pub is_lossy: bool,
+    /// Of the values that are to be moved.
+    pub bytes: u64,
+}
+
+pub struct Planner<'a> {
+    pub runtime: &'a Runtime,
+    pub file: &'a File,
+    pub tree: &'a Tree,
+    pub default: &'a Choice,
+    pub rules: &'a [Rule<Choice>],
+    pub chunkings: &'a [Rule<Chunking>],
+    pub coordinates: OnceCell<Result<Coordinates>>,
+}
+
+impl Plan {
+    fn keep(note: Option<&str>) -> Self {
+        Self { notes: note.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
+        Ok(Plan { bytes: dataset.written_len()?, ..self.choose(node, dataset)? })
+    }
+
+    fn choose(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
+        let rule = rules::find(self.rules, &node.paths, |_| true);
+        let choice = rule.map_or(self.default, |rule| &rule.value);
+        let is_named = rule.is_some_and(|rule| rule.names(&node.paths));
+        let (old, has_values) =
+            (Filtering::of(self.runtime, &dataset.filters), dataset.stored_len()? > 0);
+        let is_plain = dataset.datatype.is_self_contained();
+        if has_values && (*choice != Choice::Keep || !is_plain) {
+            let way_out = format!(", or keep it as it is with --rule '{}=keep'", node.path());
+            let way_out = if is_plain { &way_out } else { "" };
+            old.check().map_err(|error| problem(format_args!("{error}. Install that{way_out}")))?;
+        }
+        if *choice == Choice::Keep {
+            return Ok(Plan::keep(None));
+        }
+        if let Some(reason) = why_unchangeable(dataset, choice) {
+            return Ok(Plan::keep(is_named.then_some(reason)));
+        }
+
+        let rank = dataset.shape.len();
+        let suits =
+            |chunking: &Chunking| !matches!(chunking, Chunking::Shape(it) if it.len() != rank);
+        let asked = rules::find(self.chunkings, &node.paths, suits).map(|rule| &rule.value);
+        let chunk = chunk_shape(dataset, asked)?;
+        if asked.is_none() && dataset.filters.is_empty() {
+            let is_small = match dataset.chunk {
+                Some(_) => dataset.chunk_len() < MIN_CHUNK_BYTES,
+                None => !has_values || dataset.byte_len() < MIN_DATASET_BYTES,
+            };
+            if *choice == Choice::None || is_small && !is_named {
+                return Ok(Plan::keep(None));
+            }
+        }
+
+        let (mut notes, mut is_lossy) = (Vec::new(), false);
+        let filters = match choice {
+            Choice::Keep | Choice::None => Vec::new(),
+            Choice::Gzip => {
+                let shuffle = (is_plain && dataset.datatype.size > 1)
+                    .then(|| Filter::new(Filter::SHUFFLE, []));
+                shuffle.into_iter().chain([Filter::new(Filter::DEFLATE, [GZIP_LEVEL])]).collect()
+            }
+            Choice::Spec(spec) => {
+                let spec = match self.fit(node, dataset, spec, &chunk, is_named)? {
+                    Fit::Lossless => spec.clone(),
+                    Fit::Lossy(spec) => {
+                        is_lossy = true;
+                        spec
+                    }
+                    Fit::Unfit(reason) if is_named => return Err(problem(reason)),
+                    Fit::Unfit(reason) => {
+                        notes.push(format!("lossless, as {reason}"));
+                        Spec::default()
+                    }
+                };
+                let is_same =
+                    old.spec.as_ref() == Some(&spec) && dataset.chunk.as_ref() == Some(&chunk);
+                if is_lossy && is_same && !has_unfiltered_chunks(dataset)? {
+                    return Ok(Plan::keep(Some("copied, as it has this spec already")));
+                }
+                vec![Filter::new(FILTER_ID, Params::new(spec).to_words()?)]
+            }
+        };
+        if is_lossy && old.loss.is_lossy() {
+            notes.push(format!("the error adds to that of {}", old.text()));
+        }
+        if is_lossy && fit::has_valid_range(dataset)? {
+            notes.push("values at the ends of its valid range may leave it".into());
+        }
+        Ok(Plan { change: Some((chunk, filters)), notes, is_lossy, bytes: 0 })
+    }
+
+    fn fit(
+        &self,
+        node: &Node,
+        dataset: &Dataset,
+        spec: &Spec,
+        chunk: &[u64],
+        is_named: bool,
+    ) -> Result<Fit> {
+        let protection = || {
+            if is_named {
+                return Ok(None);
+            }
+            let coordinates =
+                self.coordinates.get_or_init(|| Coordinates::of(self.file, self.tree));
+            fit::why_protected(dataset, &node.paths, coordinates.as_ref().map_err(Clone::clone)?)
+        };
+        fit::fit(self.runtime, dataset, spec, chunk, protection)
+    }
+}
+
+fn why_unchangeable(dataset: &Dataset, choice: &Choice) -> Option<&'static str> {
+    let is_foreign = |filter: &Filter| filter.id > Filter::SCALEOFFSET;
+    let is_way_out = !matches!(choice, Choice::Spec(_)) && dataset.filters.iter().any(is_foreign);
+    match dataset.storage {
+        Storage::Virtual | Storage::External => Some("its values lie elsewhere"),
+        _ if dataset.shape.is_empty() || dataset.greatest_shape.contains(&0) => {
+            Some("it is no array")
+        }
+        _ if !dataset.datatype.is_self_contained() && !is_way_out => {
+            Some("no filter reaches variable-length data and references")
+        }
+        _ => None,
+    }
+}
+
+fn has_unfiltered_chunks(dataset: &Dataset) -> Result<bool> {
+    let mut masks = 0;
+    dataset.visit_chunks(&mut |_, mask, _| masks |= mask).map(|()| masks != 0)
+}
+
+fn chunk_shape(dataset: &Dataset, asked: Option<&Chunking>) -> Result<Vec<u64>> {
+    let size = dataset.datatype.size as u64;
+    let of_size = |bytes: u64| Grid::with_cells_of(&dataset.shape, bytes / size).cell;
+    let mut chunk = match (asked, &dataset.chunk) {
+        (None, Some(own)) => return Ok(own.clone()),
+        (None, None) => of_size(CHUNK_BYTES),
+        (Some(Chunking::Size(bytes)), _) => of_size(*bytes),
+        (Some(Chunking::Shape(shape)), _) => shape.clone(),
+    };
+    if chunk.len() != dataset.shape.len() {
+        let (shape, chunk) = (output::shape(&dataset.shape), output::shape(&chunk));
+        return Err(problem(format_args!(
+            "chunks of {chunk} don't have the rank of its shape, {shape}"
+        )));
+    }
+    chunk.iter_mut().zip(&dataset.greatest_shape).for_each(|(one, all)| *one = (*one).min(*all));
+    if Block::whole(&chunk).len().saturating_mul(size) > MAX_CHUNK_BYTES {
+        return Err(problem(format_args!(
+            "chunks of {} would have 4 GiB or more",
+            output::shape(&chunk)
+        )));
+    }
+    Ok(chunk)
+}

@@ -1,0 +1,133 @@
+//! Moving a dataset's values, in bounded memory. What was never written stays so.
+
+use std::collections::BTreeSet;
+use std::iter;
+
+use h5zwasm::{Buffer, Result};
+use h5zwasm_hdf5::direct::Coder;
+
+use crate::grid::{Block, Grid};
+use crate::hdf5::{Dataset, Stored, Values, at, zeros};
+use crate::output::problem;
+use crate::progress::Progress;
+
+/// A slab gives all threads work, and grows beyond that only to spare old chunks a second reading.
+const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
+
+pub struct Transfer<'a> {
+    pub from: &'a Dataset,
+    pub to: &'a Dataset,
+    pub progress: &'a Progress,
+}
+
+impl Transfer<'_> {
+    /// With `verbatim`, both datasets have the same chunks and filters.
+    pub fn run(&self, verbatim: bool, redirect: impl Fn(&mut Values) -> Result<()>) -> Result<()> {
+        let Self { from, to, .. } = self;
+        if from.storage.is_elsewhere() {
+            return Ok(());
+        }
+        let stored = from.stored()?;
+        if !from.datatype.is_self_contained() {
+            from.visit_values(stored.within(&from.grid()), |block, values| {
+                if from.datatype.has_references() {
+                    redirect(values)?;
+                }
+                to.set_values(block, values).map(|()| self.count(block))
+            })?;
+        } else if verbatim && from.chunk.is_some() {
+            return self.stored_chunks(&stored);
+        } else if from.chunk == to.chunk
+            && let (Some(decoder), Some(encoder)) = (from.coder()?, to.coder()?)
+        {
+            return self.chunks(&stored, &decoder, &encoder);
+        } else {
+            self.slabs(&stored)?;
+        }
+        to.flush()
+    }
+
+    fn count(&self, block: &Block) {
+        self.progress.add(block.len() * self.from.datatype.size as u64);
+    }
+
+    fn stored_chunks(&self, stored: &Stored) -> Result<()> {
+        let Self { from, to, .. } = self;
+        if !iter::zip(&from.filters, &to.filters).all(|(old, new)| old.words == new.words) {
+            return Err(problem(
+                "HDF5 sets up its filters in another way, so its chunks can't be kept",
+            ));
+        }
+        stored.within(&from.grid()).try_for_each(|block| {
+            let (bytes, mask) = from.read_chunk(&block.start).map_err(at(&block))?;
+            to.write_chunk(&block.start, &bytes, mask).map(|()| self.count(&block))
+        })
+    }
+
+    /// One thread decodes a chunk and encodes it again, while it is in that core's cache.
+    fn chunks(&self, stored: &Stored, decoder: &Coder, encoder: &Coder) -> Result<()> {
+        let recode = |(block, (bytes, mask)): (Block, _)| {
+            let bytes =
+                decoder.decode(bytes, mask).and_then(|it| encoder.encode(&it, &block.count));
+            bytes.map_err(at(&block)).map(|bytes| (block, bytes))
+        };
+        let put = |result: Result<(Block, Buffer)>| {
+            let (block, bytes) = result?;
+            self.to.write_chunk(&block.start, &bytes, 0).map(|()| self.count(&block))
+        };
+        encoder.crew().with_queue(recode, |queue| {
+            let window = encoder.window(queue.width());
+            for block in stored.within(&self.from.grid()) {
+                let chunk = self.from.read_chunk(&block.start).map_err(at(&block))?;
+                queue.push((block, chunk));
+                iter::from_fn(|| queue.pop_beyond(window - 1)).try_for_each(put)?;
+            }
+            iter::from_fn(|| queue.pop()).try_for_each(put)
+        })
+    }
+
+    /// Each slab is made of whole new chunks, so that none is encoded twice.
+    fn slabs(&self, stored: &Stored) -> Result<()> {
+        let Self { from, to, .. } = self;
+        let (datatype, chunks) = (from.datatype.copy()?, to.grid());
+        let [least, most] = SLAB_BYTES.map(|bytes| bytes / datatype.size as u64);
+        let is_sparse = !matches!(stored, Stored::All);
+        let slabs = match &to.chunk {
+            Some(own) => chunks.coarser(
+                from.chunk.as_ref().unwrap_or(own),
+                if is_sparse { 0 } else { least },
+                most,
+            ),
+            None => Grid::with_cells_of(&from.shape, least),
+        };
+        let needed =
+            is_sparse.then(|| stored.within(&chunks).map(|it| it.start).collect::<BTreeSet<_>>());
+        let mut buffer = Vec::new();
+        for slab in stored.within(&slabs) {
+            let len = slab.len() as usize * datatype.size;
+            // Where there is no fill value, HDF5 leaves the places of unwritten chunks as they are.
+            if buffer.len() < len || is_sparse {
+                buffer = zeros(len)?;
+            }
+            let data = &mut buffer[..len];
+            from.read(&datatype, &slab, data)?;
+            match needed
+                .as_ref()
+                .filter(|needed| !chunks.touching(&slab).all(|it| needed.contains(&it)))
+            {
+                None => to.write(&datatype, &slab, data)?,
+                Some(needed) => {
+                    for chunk in chunks
+                        .touching(&slab)
+                        .filter(|it| needed.contains(it))
+                        .map(|it| chunks.block(&it))
+                    {
+                        to.write(&datatype, &chunk, &slab.extract(data, datatype.size, &chunk))?;
+                    }
+                }
+            }
+            self.count(&slab);
+        }
+        Ok(())
+    }
+}

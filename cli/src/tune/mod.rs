@@ -1,0 +1,204 @@
+//! `h5zwasm tune`.
+
+mod candidates;
+mod plot;
+mod search;
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use clap::Args;
+use h5zwasm::{Result, Runtime, log};
+use serde_json::{Value, json};
+
+use crate::conventions::{self, Coordinates};
+use crate::hdf5::{Dataset, File, Tree};
+use crate::output::{self, print, print_json, printable, problem, quoted, shown, table};
+use crate::repack::fit::why_protected;
+use crate::{data, files};
+use search::{Goal, Trial};
+
+pub const EXAMPLES: &str = "\
+With no bound it tries lossless pipelines. With one it tries error-bounded compressors, but on integers
+and coordinates only if you name the dataset.
+
+Examples:
+  h5zwasm tune run.h5
+  h5zwasm tune run.nc temperature --abs 0.01
+  h5zwasm tune run.h5 /entry/data/data --psnr 60 --plot trade-offs.svg";
+
+const MAX_DATASETS: usize = 5;
+/// Of each dataset.
+const SAMPLE_BYTES: usize = 8 << 20;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An HDF5 or netCDF-4 file
+    file: PathBuf,
+    /// The dataset to tune for [default: the five largest]
+    dataset: Option<String>,
+    /// Let each value be off by this much
+    #[arg(long, value_name = "ERROR", group = "bound", value_parser = positive, allow_negative_numbers = true)]
+    abs: Option<f64>,
+    /// The same, as a part of each chunk's range
+    #[arg(long, value_name = "PART", group = "bound", value_parser = positive, allow_negative_numbers = true)]
+    rel: Option<f64>,
+    /// Find the loosest bound that keeps this peak signal-to-noise ratio
+    #[arg(long, value_name = "DB", group = "bound", value_parser = positive, allow_negative_numbers = true)]
+    psnr: Option<f64>,
+    /// Draw ratio against speed
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_file)]
+    plot: Option<PathBuf>,
+    /// Print JSON instead of a table, with all that was tried
+    #[arg(long)]
+    json: bool,
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it: &f64| *it > 0.0 && it.is_finite())
+        .ok_or("it must be a positive number")
+}
+
+fn svg_file(text: &str) -> Result<PathBuf, &'static str> {
+    text.to_ascii_lowercase()
+        .ends_with(".svg")
+        .then(|| text.into())
+        .ok_or("the name must end in .svg")
+}
+
+/// The trials on one dataset, with the highest ratio first.
+struct Tuning {
+    path: String,
+    bytes: usize,
+    is_lossy: bool,
+    trials: Vec<Trial>,
+}
+
+pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
+    let Arguments { file: path, abs, rel, psnr, .. } = arguments;
+    let goal =
+        (abs.map(Goal::Abs).or(rel.map(Goal::Rel)).or(psnr.map(Goal::Psnr))).unwrap_or(Goal::Exact);
+    let file = File::open(path)?;
+    let tunings = match &arguments.dataset {
+        Some(name) => {
+            let name = format!("/{}", name.trim_start_matches('/'));
+            let tuning = file
+                .object(&*name)
+                .and_then(Dataset::new)
+                .and_then(|it| tune(runtime, &it, &name, goal));
+            tuning.map(|it| vec![it]).map_err(|error| error.within(name))
+        }
+        None => tune_largest(runtime, &file, goal),
+    };
+    let tunings =
+        tunings.map_err(|error| error.within(format_args!("can't tune for {}", shown(path))))?;
+    if arguments.json {
+        let datasets: Vec<_> = tunings.iter().map(Tuning::to_json).collect();
+        print_json(&json!({ "threads": runtime.threads(), "datasets": datasets }))?;
+    } else {
+        print(tunings.iter().flat_map(Tuning::to_text))?;
+        let rule = |it: &Tuning| {
+            format!(" --rule {}", quoted(format!("{}={}", it.path, it.trials[0].spec)))
+        };
+        let rules: String = tunings.iter().map(rule).collect();
+        print([
+            format!(
+                "Speeds are in memory, with threads: {}. For the smallest file:",
+                runtime.threads()
+            ),
+            printable(&format!("  h5zwasm repack {} OUT{rules}", quoted(path))),
+        ])?;
+    }
+    arguments.plot.iter().try_for_each(|path| files::write(path, plot::draw(&tunings)?).map(drop))
+}
+
+fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning>> {
+    let tree = Tree::of(file)?;
+    let size = |address| {
+        let dataset = file.dataset_at(address).ok().filter(|it| !it.storage.is_elsewhere())?;
+        data::has_numbers(&dataset).ok()?.then(|| dataset.written_len().ok())?
+    };
+    let mut nodes: Vec<_> =
+        tree.datasets().into_iter().filter_map(|it| Some((it, size(it.address)?))).collect();
+    nodes.sort_by_key(|(_, size)| Reverse(*size));
+    // Those that are tiny beside the largest don't matter.
+    let least = nodes.first().map_or(0, |(_, size)| size / 100);
+    nodes.retain(|(_, size)| *size >= least);
+    let (coordinates, mut tunings, mut failure) = (Coordinates::of(file, &tree)?, Vec::new(), None);
+    for (node, _) in nodes.into_iter().take(MAX_DATASETS) {
+        let tuning = file.dataset_at(node.address).and_then(|dataset| {
+            let is_protected = why_protected(&dataset, &node.paths, &coordinates)?.is_some();
+            tune(runtime, &dataset, node.path(), if is_protected { Goal::Exact } else { goal })
+        });
+        match tuning {
+            Ok(tuning) => tunings.push(tuning),
+            Err(error) => {
+                if let Some(earlier) = failure.replace(error.within(node.path())) {
+                    log::warn_once(&earlier.to_string(), format_args!("skipping {earlier}"));
+                }
+            }
+        }
+    }
+    if tunings.is_empty() {
+        return Err(failure.unwrap_or_else(|| problem("it has no array of numbers")));
+    }
+    failure.inspect(|error| log::warn_once(&error.to_string(), format_args!("skipping {error}")));
+    Ok(tunings)
+}
+
+fn tune(runtime: &Runtime, dataset: &Dataset, path: &str, goal: Goal) -> Result<Tuning> {
+    let sample = data::sample(dataset, path, SAMPLE_BYTES)?;
+    Ok(Tuning {
+        path: path.into(),
+        bytes: sample.chunks.iter().map(|(_, data)| data.len()).sum(),
+        is_lossy: goal != Goal::Exact,
+        trials: search::trials(runtime, &sample, conventions::scale(dataset)?, goal)?,
+    })
+}
+
+impl Tuning {
+    fn to_json(&self) -> Value {
+        let trial = |it: &Trial| {
+            json!({
+                "spec": it.spec,
+                "ratio": it.ratio,
+                "encode_mb_per_s": it.speeds[0],
+                "decode_mb_per_s": it.speeds[1],
+                "max_error": it.max_error,
+                "psnr": it.psnr,
+                "best": it.is_best,
+            })
+        };
+        let trials: Vec<_> = self.trials.iter().map(trial).collect();
+        json!({ "path": self.path, "sample_bytes": self.bytes, "trials": trials })
+    }
+
+    fn to_text(&self) -> Vec<String> {
+        let head = ["spec", "ratio", "encode MB/s", "decode MB/s", "max error", "PSNR (dB)"];
+        let row = |it: &Trial| {
+            [
+                it.spec.clone(),
+                format!("{:.2}", it.ratio),
+                format!("{:.0}", it.speeds[0]),
+                format!("{:.0}", it.speeds[1]),
+                it.max_error.map_or("exact".into(), output::number),
+                it.psnr.map_or("-".into(), |psnr| format!("{psnr:.1}")),
+            ]
+        };
+        let rows = [head.map(String::from)]
+            .into_iter()
+            .chain(self.trials.iter().filter(|it| it.is_best).map(row));
+        let rows: Vec<_> =
+            rows.map(|row| row[..if self.is_lossy { 6 } else { 4 }].to_vec()).collect();
+        let title = format!(
+            "{}: the best of {} {} specs, on {}",
+            printable(&self.path),
+            self.trials.len(),
+            if self.is_lossy { "lossy" } else { "lossless" },
+            output::size(self.bytes as u64)
+        );
+        [vec![title], table(&rows, 1), vec![String::new()]].concat()
+    }
+}

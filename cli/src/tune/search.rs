@@ -1,0 +1,150 @@
+//! Trying specs on a sample, and finding those that no other beats.
+
+use std::time::Duration;
+
+use h5zwasm::{ErrorKind, Result, Runtime, Spec, log};
+
+use super::candidates;
+use crate::data::Sample;
+use crate::difference::Difference;
+use crate::measure::{Measurement, measure_for};
+use crate::output::{problem, rounded_down};
+use crate::progress::Progress;
+
+const PATIENCE: Duration = Duration::from_millis(40);
+const MAX_STEPS: usize = 8;
+/// A PSNR that is this many decibels over the goal is near enough.
+const NEAR: f64 = 0.5;
+/// Speeds that differ by less than this factor count as the same.
+const NOISE: f64 = 1.15;
+
+/// Bounds are in physical units.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Exact,
+    Abs(f64),
+    Rel(f64),
+    Psnr(f64),
+}
+
+pub struct Trial {
+    pub spec: String,
+    pub ratio: f64,
+    /// Of encoding and of decoding, in MB/s.
+    pub speeds: [f64; 2],
+    pub max_error: Option<f64>,
+    pub psnr: Option<f64>,
+    /// Whether every spec with a higher ratio is clearly slower one way or the other.
+    pub is_best: bool,
+}
+
+struct Search<'a> {
+    runtime: &'a Runtime,
+    sample: &'a Sample,
+    scale: f64,
+}
+
+/// There is at least one, and the highest ratio comes first.
+pub fn trials(runtime: &Runtime, sample: &Sample, scale: f64, goal: Goal) -> Result<Vec<Trial>> {
+    let (search, specs) =
+        (Search { runtime, sample, scale }, candidates::specs(runtime, goal != Goal::Exact));
+    let (progress, mut trials) = (Progress::of_steps(specs.len()), Vec::new());
+    for spec in &specs {
+        match progress.part(&format!("{} {spec}", sample.name), 1, || search.reach(spec, goal)) {
+            Ok(trial) => trials.extend(trial),
+            // It doesn't take this data.
+            Err(error) if error.kind() == ErrorKind::Invalid => {}
+            Err(error) => {
+                log::warn_once(&spec.to_string(), format_args!("leaving out \"{spec}\": {error}"))
+            }
+        }
+    }
+    trials.sort_by(|a: &Trial, b| {
+        b.ratio.total_cmp(&a.ratio).then(b.speeds[0].total_cmp(&a.speeds[0]))
+    });
+    let mut best: Vec<[f64; 2]> = Vec::new();
+    for trial in &mut trials {
+        let is_faster = |other: &[f64; 2]| (0..2).any(|way| trial.speeds[way] > other[way] * NOISE);
+        trial.is_best = best.is_empty() || trial.ratio > 1.01 && best.iter().all(is_faster);
+        best.extend(trial.is_best.then_some(trial.speeds));
+    }
+    if trials.is_empty() {
+        Err(problem("no installed compressor can do that with this data"))
+    } else {
+        Ok(trials)
+    }
+}
+
+impl Search<'_> {
+    /// None if this spec can't meet the goal.
+    fn reach(&self, spec: &Spec, goal: Goal) -> Result<Option<Trial>> {
+        Ok(match goal {
+            Goal::Exact => {
+                Some(self.trial(spec, spec, PATIENCE)?).filter(|it| it.max_error.is_none())
+            }
+            Goal::Abs(abs) => Some(self.with_abs(spec, abs, PATIENCE)?),
+            Goal::Rel(rel) => {
+                let spec = spec.with_option("rel", &rounded_down(rel, 6));
+                Some(self.trial(&spec, &spec, PATIENCE)?)
+            }
+            Goal::Psnr(psnr) => self
+                .loosest(spec, psnr)?
+                .map(|abs| self.with_abs(spec, abs, PATIENCE))
+                .transpose()?,
+        })
+    }
+
+    /// About the greatest bound that keeps this PSNR.
+    fn loosest(&self, spec: &Spec, goal: f64) -> Result<Option<f64>> {
+        let mut values = Difference::new(self.sample.fills.clone(), None);
+        self.sample
+            .chunks
+            .iter()
+            .for_each(|(layout, data)| values.add(layout.element(), data, data));
+        // That is where errors that are spread evenly would meet it.
+        let mut abs = values.range().max(f64::MIN_POSITIVE) * self.scale * 3_f64.sqrt()
+            / 10_f64.powf(goal / 20.0);
+        let (mut good, mut bad) = (None, f64::INFINITY);
+        for _ in 0..MAX_STEPS {
+            abs = rounded_down(abs, 2).parse().unwrap_or(abs);
+            if good.is_some_and(|good| abs <= good) {
+                break;
+            }
+            let excess =
+                self.with_abs(spec, abs, Duration::ZERO)?.psnr.map_or(20.0, |psnr| psnr - goal);
+            if excess < 0.0 {
+                bad = abs
+            } else {
+                good = Some(abs)
+            }
+            if (0.0..NEAR).contains(&excess) || values.range() == 0.0 {
+                break;
+            }
+            abs *= 10_f64.powf(excess / 20.0);
+            if let Some(good) = good.filter(|good| abs >= bad || abs <= *good && bad.is_finite()) {
+                abs = (good * bad).sqrt();
+            }
+        }
+        Ok(good)
+    }
+
+    fn with_abs(&self, spec: &Spec, abs: f64, patience: Duration) -> Result<Trial> {
+        let [given, stored] =
+            [abs, abs / self.scale].map(|abs| spec.with_option("abs", &rounded_down(abs, 6)));
+        self.trial(&given, &stored, patience)
+    }
+
+    /// The user would give the one spec to `repack`, and it would store the other.
+    fn trial(&self, given: &Spec, stored: &Spec, patience: Duration) -> Result<Trial> {
+        let measurement = measure_for(self.runtime, stored, self.sample, patience)?;
+        let Measurement { difference, .. } = &measurement;
+        Ok(Trial {
+            spec: given.to_string(),
+            ratio: measurement.ratio(),
+            speeds: measurement.speeds(),
+            max_error: difference.as_ref().map(|it| it.max_error * self.scale),
+            psnr: difference.as_ref().and_then(Difference::psnr),
+            is_best: false,
+        })
+    }
+}

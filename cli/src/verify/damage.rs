@@ -1,0 +1,59 @@
+//! Reading all that is stored, to find what can't be read.
+
+use std::iter;
+
+use h5zwasm::{Buffer, Result};
+
+use super::report::{Fault, Finding};
+use crate::grid::Block;
+use crate::hdf5::{Dataset, File, Node};
+use crate::progress::Progress;
+
+pub fn attributes(file: &File, node: &Node) -> Result<()> {
+    let object = file.object_at(node.address)?;
+    object.attribute_names()?.iter().try_for_each(|name| {
+        let values = object.attribute(name).and_then(|attribute| attribute.values());
+        values.map(drop).map_err(|error| error.within(format_args!("the attribute {name:?}")))
+    })
+}
+
+/// The damaged chunks. An error means that they couldn't be gone through.
+pub fn chunks(dataset: &Dataset, path: &str, progress: &Progress) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    if dataset.storage.is_elsewhere() {
+        return Ok(findings);
+    }
+    let (stored, grid) = (dataset.stored()?, dataset.grid());
+    let mut note = |(block, result): (Block, Result<()>)| {
+        progress.add(block.len().saturating_mul(dataset.datatype.size as u64));
+        match result {
+            Err(error) if Fault::of(&error) == Fault::Unchecked => return Err(error),
+            Err(error) => findings.push(Finding {
+                chunk: dataset.chunk.is_some().then_some(block.start),
+                ..Finding::of_error(path, error)
+            }),
+            Ok(()) => {}
+        }
+        Ok(())
+    };
+    let Some(coder) = dataset.coder()? else {
+        for block in stored.within(&grid) {
+            let result = dataset.visit_values([block.clone()], |_, _| Ok(()));
+            note((block, result))?;
+        }
+        return Ok(findings);
+    };
+    let decode = |(block, chunk): (Block, Result<(Buffer, u32)>)| {
+        (block, chunk.and_then(|(bytes, mask)| coder.decode(bytes, mask)).map(drop))
+    };
+    coder.crew().with_queue(decode, |queue| {
+        let window = coder.window(queue.width());
+        for block in stored.within(&grid) {
+            let chunk = dataset.read_chunk(&block.start);
+            queue.push((block, chunk));
+            iter::from_fn(|| queue.pop_beyond(window - 1)).try_for_each(&mut note)?;
+        }
+        iter::from_fn(|| queue.pop()).try_for_each(&mut note)
+    })?;
+    Ok(findings)
+}

@@ -1,0 +1,136 @@
+//! What a verification has found.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use h5zwasm::{Error, ErrorKind};
+use serde_json::{Value, json};
+
+use crate::output::{self, count, printable, table};
+
+/// A table shows so many faults of one object. JSON has all.
+const MAX_LINES: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    Damaged,
+    Differs,
+    /// It may be sound, but something that is needed to tell is missing.
+    Unchecked,
+}
+
+impl Fault {
+    pub fn of(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unavailable | ErrorKind::Memory => Self::Unchecked,
+            _ => Self::Damaged,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        ["damaged", "differs", "unchecked"][self as usize]
+    }
+}
+
+pub struct Finding {
+    pub path: String,
+    /// The first element of the chunk that it is about.
+    pub chunk: Option<Vec<u64>>,
+    pub fault: Fault,
+    pub cause: String,
+}
+
+impl Finding {
+    pub fn new(path: &str, fault: Fault, cause: impl Display) -> Self {
+        Self { path: path.into(), chunk: None, fault, cause: cause.to_string() }
+    }
+
+    pub fn of_error(path: &str, error: Error) -> Self {
+        Self::new(path, Fault::of(&error), error)
+    }
+}
+
+/// In physical units.
+#[derive(Clone, Copy)]
+pub struct Accuracy {
+    pub max_error: f64,
+    pub psnr: Option<f64>,
+}
+
+pub struct Entry {
+    path: String,
+    pub chunks: u64,
+    pub accuracy: Option<Accuracy>,
+}
+
+impl Entry {
+    pub fn new(path: &str) -> Self {
+        Self { path: path.into(), chunks: 0, accuracy: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub entries: Vec<Entry>,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn to_json(&self) -> Value {
+        let entry = |it: &Entry| {
+            json!({
+                "path": it.path,
+                "stored_chunks": it.chunks,
+                "max_error": it.accuracy.map(|it| it.max_error),
+                "psnr": it.accuracy.and_then(|it| it.psnr),
+            })
+        };
+        let finding = |it: &Finding| json!({ "path": it.path, "chunk": it.chunk, "kind": it.fault.name(), "cause": it.cause });
+        json!({
+            "ok": self.findings.is_empty(),
+            "datasets": self.entries.iter().map(entry).collect::<Vec<_>>(),
+            "findings": self.findings.iter().map(finding).collect::<Vec<_>>(),
+        })
+    }
+
+    pub fn to_text(&self, is_comparison: bool) -> Vec<String> {
+        let inexact = |entry: &Entry| {
+            let Accuracy { max_error, psnr } = entry.accuracy.filter(|it| it.max_error > 0.0)?;
+            let psnr = psnr.map_or("-".into(), |psnr| format!("{psnr:.1}"));
+            Some(vec![entry.path.clone(), output::number(max_error), psnr])
+        };
+        let mut rows = vec![["dataset", "max error", "PSNR (dB)"].map(String::from).into()];
+        rows.extend(self.entries.iter().filter_map(inexact));
+        let mut lines = if rows.len() > 1 { table(&rows, 1) } else { Vec::new() };
+
+        let mut seen = HashMap::new();
+        for Finding { path, chunk, fault, cause } in &self.findings {
+            let place =
+                chunk.as_ref().map(|at| format!(", the chunk at {at:?}")).unwrap_or_default();
+            match *seen.entry(path).and_modify(|count| *count += 1).or_insert(0) {
+                ..MAX_LINES => {
+                    lines.push(printable(&format!("{}: {path}{place}: {cause}", fault.name())))
+                }
+                MAX_LINES => lines.push(printable(&format!("{path} has more, which --json lists"))),
+                _ => {}
+            }
+        }
+        if !lines.is_empty() {
+            lines.push(String::new());
+        }
+        let chunks = count(self.entries.iter().map(|it| it.chunks).sum(), "chunk");
+        let verdict = match (self.findings.is_empty(), is_comparison, rows.len() - 1) {
+            (false, ..) => "",
+            (true, false, _) => " All can be read.",
+            (true, true, 0) => " All values are exact.",
+            (true, true, _) => {
+                " Those above have lost no more than their filters allow, and any others are exact."
+            }
+        };
+        lines.push(format!(
+            "{}, with {chunks}.{verdict}",
+            count(self.entries.len() as u64, "dataset")
+        ));
+        lines
+    }
+}

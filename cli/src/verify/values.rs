@@ -1,0 +1,147 @@
+//! Comparing a dataset's values with the original's.
+
+use std::collections::BTreeSet;
+
+use h5zwasm::{Element, Result};
+
+use super::report::Accuracy;
+use super::structure::{Pairing, Side};
+use crate::conventions;
+use crate::difference::Difference;
+use crate::filtering::Loss;
+use crate::grid::{Block, Grid};
+use crate::hdf5::{Dataset, Node, Stored, zeros};
+use crate::output::{self, count, number};
+use crate::progress::Progress;
+
+/// For each of the two datasets.
+const SLAB_BYTES: [u64; 2] = [16 << 20, 96 << 20];
+
+#[derive(Default)]
+pub struct Comparison {
+    pub faults: Vec<String>,
+    pub accuracy: Option<Accuracy>,
+    /// Whether all values have been read.
+    pub is_complete: bool,
+}
+
+pub fn compare(
+    pairing: &Pairing,
+    twin: &Node,
+    new: &Dataset,
+    loss: Loss,
+    progress: &Progress,
+) -> Result<Comparison> {
+    let old = &pairing.original.dataset_at(twin.address)?;
+    let element = old.datatype.number().filter(|element| Some(*element) == new.datatype.number());
+    let fault = |cause: String| Ok(Comparison { faults: vec![cause], ..Comparison::default() });
+    if (&old.shape, old.len) != (&new.shape, new.len) {
+        return fault(format!(
+            "its shape is {}, and was {}",
+            output::shape(&new.shape),
+            output::shape(&old.shape)
+        ));
+    }
+    if element.is_none() && !old.datatype.equals(&new.datatype) {
+        return fault("it has another type".into());
+    }
+    if old.storage.is_elsewhere() && old.storage == new.storage {
+        return match old.list.other_files()? == new.list.other_files()? {
+            true => Ok(Comparison::default()),
+            false => fault("its values lie in other files".into()),
+        };
+    }
+
+    let stored = [old.stored()?, new.stored()?];
+    let grid = slabs(old, new, &stored);
+    let blocks: Box<dyn Iterator<Item = Block>> = match &stored {
+        [Stored::Some(..), Stored::Some(..)] => {
+            let written = stored.iter().flat_map(|it| it.within(&grid)).map(|block| block.start);
+            let mut origins: BTreeSet<_> = written.collect();
+            // One cell that neither has shows whether they have the same fill value.
+            let unwritten = grid.blocks().find(|block| !origins.contains(&block.start));
+            origins.extend(unwritten.filter(|_| old.len > 0).map(|block| block.start));
+            Box::new(origins.into_iter().map(|origin| grid.block(&origin)))
+        }
+        _ => Box::new(grid.blocks()),
+    };
+    let blocks =
+        blocks.inspect(|block| progress.add(block.len().saturating_mul(new.datatype.size as u64)));
+    if let Some(element) = element {
+        return numbers(old, new, element, loss, blocks);
+    }
+    let mut is_same = true;
+    old.visit_values(blocks, |block, values| {
+        is_same &= pairing.flatten(Side::Original, values)?
+            == pairing.flatten(Side::File, &mut new.values(block)?)?;
+        Ok(())
+    })?;
+    Ok(Comparison {
+        faults: (!is_same).then(|| "it has other values".into()).into_iter().collect(),
+        accuracy: is_same.then_some(Accuracy { max_error: 0.0, psnr: None }),
+        is_complete: true,
+    })
+}
+
+fn slabs(old: &Dataset, new: &Dataset, stored: &[Stored; 2]) -> Grid {
+    let [least, most] = SLAB_BYTES.map(|bytes| bytes / new.datatype.size as u64);
+    let is_sparse = stored.iter().all(|it| matches!(it, Stored::Some(..)));
+    match (new.chunk.as_ref().or(old.chunk.as_ref()), old.chunk.as_ref()) {
+        (Some(chunk), other) => Grid::new(&new.shape, chunk).coarser(
+            other.unwrap_or(chunk),
+            if is_sparse { 0 } else { least },
+            most,
+        ),
+        (None, _) => Grid::with_cells_of(&new.shape, least),
+    }
+}
+
+fn numbers(
+    old: &Dataset,
+    new: &Dataset,
+    element: Element,
+    loss: Loss,
+    blocks: impl Iterator<Item = Block>,
+) -> Result<Comparison> {
+    let bound = if let Loss::Abs(abs) = loss { Some(abs) } else { None };
+    let (datatype, scale) = (old.datatype.little_endian()?, conventions::scale(old)?);
+    let mut difference = Difference::new(conventions::markers(old)?, bound);
+    let mut buffers = [Vec::new(), Vec::new()];
+    for block in blocks {
+        let len = block.len() as usize * element.size();
+        for (dataset, buffer) in [old, new].into_iter().zip(&mut buffers) {
+            if buffer.len() < len {
+                *buffer = zeros(len)?;
+            }
+            // Where there is no fill value, HDF5 leaves the places of unwritten chunks as they are.
+            buffer[..len].fill(0);
+            dataset.read(&datatype, &block, &mut buffer[..len])?;
+        }
+        difference.add(element, &buffers[0][..len], &buffers[1][..len]);
+    }
+
+    let Difference { changed, spoilt, beyond, max_error, .. } = difference;
+    let values = |number| count(number, "value");
+    let miss = match loss {
+        Loss::None if changed > 0 => {
+            Some(format!("{} changed, though its filters are lossless", values(changed)))
+        }
+        Loss::Unknown if changed > 0 => {
+            Some(format!("{} changed, and its filters state no bound", values(changed)))
+        }
+        Loss::Abs(abs) if beyond > 0 => {
+            Some(format!("{} missed its bound of {}", values(beyond), number(abs * scale)))
+        }
+        Loss::Rel(rel) if max_error > rel * difference.range() * (1.0 + 1e-12) => {
+            Some(format!("its error is over its bound of {} of the range", number(rel)))
+        }
+        _ => None,
+    };
+    let special = (spoilt > 0)
+        .then(|| format!("{} changed to or from NaN, an infinity or a fill value", values(spoilt)));
+    Ok(Comparison {
+        faults: miss.into_iter().chain(special).collect(),
+        accuracy: Some(Accuracy { max_error: max_error * scale, psnr: difference.psnr() }),
+        is_complete: true,
+    })
+}
