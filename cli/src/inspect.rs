@@ -88,7 +88,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         let ratio = output::ratio(bytes, stored);
         print([format!("\nIn all: {bytes_text} stored in {stored_text}, ratio {ratio}")])?;
         print(
-            missing.iter().map(|it| format!("Missing here: {}", output::printable_with_notes(it))),
+            missing.iter().map(|it| format!("Missing here: {}", output::printable(it))),
         )?;
     }
     match results.len() - summaries().count() {

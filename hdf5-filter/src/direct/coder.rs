@@ -21,7 +21,7 @@ impl Dataset {
 impl Coder {
     /// Its share of the threads.
     pub fn crew(&self) -> Crew {
-        self.0.filters.crew()
+        self.0.filters.crew(false)
     }
 
     /// How many chunks to have under way.
