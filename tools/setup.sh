@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # The environments under .dev/. Each is made again when the file that describes it changes.
 
-state="${root:?}/.dev"
+# It may be a link, as to a larger disk. The environments record their real place.
+state=$(realpath --canonicalize-missing "${root:?}/.dev")
 
 say() { printf 'dev: %s\n' "$*" >&2; }
 fail() {
