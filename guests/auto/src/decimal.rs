@@ -1,54 +1,76 @@
 //! Replacing floats that were rounded to some decimal places by the integers that they stand for.
 
+use h5zwasm_predict::Word;
 use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
 
 const POWERS: [f64; 9] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
 /// So many other values may occur, such as the fill value, NaN and -0.
 const MAX_OTHERS: usize = 4;
+const MULTIPLIES: u8 = 16;
 
 /// What it takes to get the floats back.
 struct Key {
-    places: u8,
+    scale: Scale,
     /// The integers from this one on stand for `others`, and lie just below all the rest.
     first: i32,
     others: Vec<u64>,
 }
 
-/// The bits of the float that an integer stands for.
-fn float_bits(integer: i32, power: f64, is_double: bool) -> u64 {
-    let value = f64::from(integer) / power;
-    if is_double { value.to_bits() } else { (value as f32).to_bits().into() }
+/// Programs divide by a power of ten, or multiply by its inverse, and those round differently.
+#[derive(Clone, Copy)]
+struct Scale {
+    places: u8,
+    multiplies: bool,
+}
+
+macro_rules! conversions {
+    ($($name:ident: $float:ty => $bits:ty),*) => {$(
+        /// From an integer to the bits of the float that it stands for.
+        fn $name(self) -> impl Fn(i32) -> $bits {
+            let power = POWERS[usize::from(self.places)] as $float;
+            let (multiplies, inverse) = (self.multiplies, 1.0 / power);
+            move |it| if multiplies { it as $float * inverse } else { it as $float / power }.to_bits()
+        }
+    )*};
+}
+
+impl Scale {
+    conversions!(single: f32 => u32, double: f64 => u64);
 }
 
 /// The integers and the key, if the block is of such floats.
 pub fn scale(block: &Block) -> Result<Option<(Block, Vec<u8>)>> {
     let found = match (block.values::<f32>(), block.values::<f64>()) {
-        (Ok(values), _) => search(values, |value| (value.into(), value.to_bits().into()), false),
-        (_, Ok(values)) => search(values, |value| (value, value.to_bits()), true),
+        (Ok(values), _) => search(values, 1 << 23, |it| (it.into(), it.to_bits()), Scale::single),
+        (_, Ok(values)) => search(values, 1 << 30, |it| (it, it.to_bits()), Scale::double),
         _ => None,
     };
-    let Some((integers, Key { places, first, others })) = found else { return Ok(None) };
+    let Some((integers, Key { scale, first, others })) = found else { return Ok(None) };
+    let places = scale.places + MULTIPLIES * u8::from(scale.multiplies);
     let key =
         [bytemuck::cast_slice(&others), &first.to_le_bytes()[..], &[places, others.len() as u8]]
             .concat();
     Ok(Some((Block::from_values(block.layout().shape.clone(), &integers)?, key)))
 }
 
-/// Other data fails within a few values, so trying every power costs next to nothing.
-fn search<T: Copy>(
+/// Other data fails within a few values, so trying every power costs next to nothing. From `limit`
+/// on, the floats are coarser than the integers, which then gain nothing.
+fn search<T: Copy, W: Word, F: Fn(i32) -> W>(
     values: &[T],
-    open: impl Fn(T) -> (f64, u64),
-    is_double: bool,
+    limit: u32,
+    open: impl Fn(T) -> (f64, W),
+    conversion: impl Fn(Scale) -> F,
 ) -> Option<(Vec<i32>, Key)> {
-    // Beyond this, an f32 is coarser than the integers, which then gain nothing.
-    let limit = if is_double { 1 << 30 } else { 1 << 23 };
     let mut integers = Vec::with_capacity(values.len());
-    'powers: for (places, power) in (0..).zip(POWERS) {
-        let mut others = Vec::new();
+    let scales = (0..POWERS.len() as u8)
+        .flat_map(|places| [false, true].map(|multiplies| Scale { places, multiplies }));
+    'powers: for scale in scales {
+        let (power, convert, mut others) =
+            (POWERS[usize::from(scale.places)], conversion(scale), Vec::new());
         integers.clear();
         for (value, bits) in values.iter().map(|value| open(*value)) {
-            let integer = (value * power).round_ties_even() as i32;
-            if integer.unsigned_abs() < limit && float_bits(integer, power, is_double) == bits {
+            let (integer, bits): (_, u64) = ((value * power).round_ties_even() as i32, bits.into());
+            if integer.unsigned_abs() < limit && convert(integer).into() == bits {
                 integers.push(integer);
                 continue;
             }
@@ -65,7 +87,7 @@ fn search<T: Copy>(
             .iter_mut()
             .filter(|it| **it >= limit as i32)
             .for_each(|it| *it = first + (i32::MAX - *it));
-        return Some((integers, Key { places, first, others }));
+        return Some((integers, Key { scale, first, others }));
     }
     None
 }
@@ -81,29 +103,35 @@ pub fn restore(
         stream.split_last_chunk::<6>().ok_or_else(corrupt)?;
     let (rest, others) =
         rest.split_at(rest.len().checked_sub(8 * usize::from(count)).ok_or_else(corrupt)?);
-    let (first, power) =
-        (i32::from_le_bytes(*first), *POWERS.get(usize::from(places)).ok_or_else(corrupt)?);
-    let integers = decode(&Layout { element: Element::I32, shape: output.shape.clone() }, rest)?;
-    let bits = |integer: &i32, is_double| match others
-        .as_chunks()
-        .0
-        .get(integer.wrapping_sub(first) as usize)
+    let scale = Scale { places: places % MULTIPLIES, multiplies: places >= MULTIPLIES };
+    if usize::from(count) > MAX_OTHERS
+        || usize::from(scale.places) >= POWERS.len()
+        || places >= 2 * MULTIPLIES
     {
-        Some(other) => u64::from_le_bytes(*other),
-        None => float_bits(*integer, power, is_double),
-    };
+        return Err(corrupt());
+    }
+    let others = others.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+    let key = Key { scale, first: i32::from_le_bytes(*first), others };
+    let integers = decode(&Layout { element: Element::I32, shape: output.shape.clone() }, rest)?;
     let (integers, mut block) = (integers.values::<i32>()?, Block::zeroed(output));
     match output.element {
-        Element::F64 => block
-            .values_mut::<u64>()?
-            .iter_mut()
-            .zip(integers)
-            .for_each(|(out, it)| *out = bits(it, true)),
-        _ => block
-            .values_mut::<u32>()?
-            .iter_mut()
-            .zip(integers)
-            .for_each(|(out, it)| *out = bits(it, false) as u32),
+        Element::F32 => convert(integers, &key, scale.single(), block.values_mut()?),
+        Element::F64 => convert(integers, &key, scale.double(), block.values_mut()?),
+        _ => return Err(corrupt()),
     }
     Ok(block)
+}
+
+/// Each loop is simple enough for SIMD, and each piece stays in the cache.
+#[inline(never)]
+fn convert<W: Word>(integers: &[i32], key: &Key, conversion: impl Fn(i32) -> W, out: &mut [W]) {
+    for (out, integers) in out.chunks_mut(2048).zip(integers.chunks(2048)) {
+        out.iter_mut().zip(integers).for_each(|(bits, integer)| *bits = conversion(*integer));
+        for (index, other) in (0..).zip(&key.others) {
+            let (code, other) = (key.first.wrapping_add(index), W::wrap(*other));
+            for (bits, integer) in out.iter_mut().zip(integers) {
+                *bits = std::hint::select_unpredictable(*integer == code, other, *bits);
+            }
+        }
+    }
 }

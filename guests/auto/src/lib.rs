@@ -1,8 +1,12 @@
 //! `auto`: lossless. It tries several methods on a sample of each block, and uses the best.
 
 mod decimal;
+mod field;
+mod filler;
+mod mapping;
 mod method;
 mod palette;
+mod repeats;
 
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 use method::{Coder, Predicted};
@@ -16,7 +20,7 @@ const SAMPLE_LEN: usize = 4096;
 
 #[derive(Options)]
 struct Settings {
-    /// 0 uses lz4, 1 zstd, and 2 pco as well. 3 tries every method on the whole block.
+    /// 0 uses lz4, and 1 zstd. 2 fits a predictor as well, and 3 tries every method in full.
     #[option(default = 2, max = 3)]
     level: u8,
 }
@@ -76,52 +80,65 @@ impl Compressor for Auto {
 }
 
 fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
-    let differences = if level > 0 { Predicted::differences(&block)? } else { None };
+    let Layout { element, .. } = *block.layout();
+    let (count, has_numbers) = (block.layout().count(), Element::NUMBERS.contains(&element));
+    // The field coder takes better differences itself, but only of 32 bits.
+    let wants_differences = matches!((level, element.size()), (1 | 3, _) | (2, 8));
+    let differences = if wants_differences { Predicted::differences(&block)? } else { None };
     let plain = Predicted { block, axes: 0 };
     let coders: &[Coder] = match level {
         0 => &[Coder::ShuffleLz4, Coder::BitshuffleLz4, Coder::Lz4],
         _ => &[Coder::ShuffleZstd, Coder::Zstd],
     };
-    let mut methods: Vec<_> = coders.iter().map(|coder| (&plain, *coder)).collect();
-    match &differences {
-        Some(differences) if level == 1 => methods.push((differences, Coder::ShuffleZstd)),
-        Some(differences) => methods.extend([(differences, Coder::Pco), (&plain, Coder::Pco)]),
-        None => {}
+    let mut fast: Vec<Method> = coders.iter().map(|coder| (&plain, *coder)).collect();
+    fast.extend(differences.iter().filter(|_| level == 1).map(|it| (it, Coder::ShuffleZstd)));
+    let (mut field, mut slow) = (Vec::new(), Vec::new());
+    if level > 1 && has_numbers {
+        field.push((&plain, Coder::Field));
+        let inputs = differences.iter().chain([&plain]).filter(|_| level > 2 || element.size() > 2);
+        slow.extend(inputs.map(|it| (it, Coder::Pco)));
     }
-
-    let count = plain.block.layout().count();
-    if level > 2 || count <= 2 * SAMPLE_LEN {
+    let shortest = |methods: &[Method]| -> Result<_> {
         let streams = methods.iter().map(|(input, coder)| input.encode(*coder, level));
-        return Ok(streams
+        Ok(streams
             .collect::<Result<Vec<_>>>()?
             .into_iter()
             .min_by_key(Vec::len)
-            .unwrap_or_default());
-    }
-    let estimate = |&(input, coder): &(_, Coder)| {
-        Ok((sample(input)?.encode(coder, level)?.len(), input, coder))
+            .unwrap_or_default())
     };
-    let mut ranked = methods.iter().map(estimate).collect::<Result<Vec<_>>>()?;
-    ranked.sort_by_key(|method| method.0);
-    // A sample shows no distant repeats. So the best of the methods that find those, which are
-    // the fast ones, runs in any case, and Pcodec only if it promises to beat that.
-    let (mut best, mut pco) = (None, None);
-    for (len, input, coder) in ranked.into_iter().rev() {
-        *(if coder == Coder::Pco { &mut pco } else { &mut best }) = Some((len, input, coder));
+    if level > 2 || count <= 2 * SAMPLE_LEN {
+        return shortest(&[fast, field, slow].concat());
     }
-    let stream = best.map_or(Ok(Vec::new()), |(_, input, coder)| input.encode(coder, level))?;
-    match pco.filter(|(len, ..)| {
-        (len.saturating_sub(OVERHEAD) as f64)
-            < stream.len() as f64 * SAMPLE_LEN as f64 / count as f64
-    }) {
-        Some((_, input, coder)) => {
-            Ok(std::cmp::min_by_key(stream, input.encode(coder, level)?, Vec::len))
+
+    let mut stream = shortest(&field)?;
+    for (methods, margin) in [(fast, FAST_MARGIN), (slow, PCO_MARGIN)] {
+        let Some((len, method)) = most_promising(&methods, level)? else { continue };
+        let promised = len.saturating_sub(OVERHEAD) as f64 * count as f64 / SAMPLE_LEN as f64;
+        if stream.is_empty() {
+            stream = shortest(&[method])?;
+        } else if promised < margin * stream.len() as f64
+            || method.1 != Coder::Pco && repeats::abound(&plain.block, stream.len())
+        {
+            stream = std::cmp::min_by_key(stream, shortest(&[method])?, Vec::len);
         }
-        None => Ok(stream),
     }
+    Ok(stream)
 }
 
-/// About what Pcodec's tables take, which a whole block has no more of than its sample.
+type Method<'a> = (&'a Predicted, Coder);
+
+/// The method that makes the least of a sample, and that length.
+fn most_promising<'a>(methods: &[Method<'a>], level: u8) -> Result<Option<(usize, Method<'a>)>> {
+    let estimate =
+        |&method: &Method<'a>| Ok((sample(method.0)?.encode(method.1, level)?.len(), method));
+    Ok(methods.iter().map(estimate).collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|it| it.0))
+}
+
+/// A method runs in full if its sample promises less than this times the shortest stream so far.
+/// Pcodec is slow, and must promise a clear gain.
+const FAST_MARGIN: f64 = 1.05;
+const PCO_MARGIN: f64 = 0.95;
+/// About what a method's tables take, which a whole block has no more of than its sample.
 const OVERHEAD: usize = 100;
 
 fn sample(input: &Predicted) -> Result<Predicted> {

@@ -1,4 +1,4 @@
-//! The ways in which `auto` can compress a block. `docs/format.md` specifies them.
+//! The ways in which `auto` can compress a block. `docs/streams.md` specifies them.
 
 use std::num::NonZero;
 
@@ -7,6 +7,8 @@ use h5zwasm_libzstd::Settings;
 use h5zwasm_predict::{Axes, Word, add_up, choose, subtract, with_word};
 use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
 use h5zwasm_transpose::{bits, bytes};
+
+use crate::field;
 
 /// A plane shorter than this doesn't pay for entropy tables of its own.
 const MIN_PLANE_LEN: usize = 4 << 10;
@@ -19,11 +21,12 @@ pub enum Coder {
     Zstd,
     ShuffleZstd,
     Pco,
+    Field,
 }
 
-const CODERS: [Coder; 6] = {
+const CODERS: [Coder; 7] = {
     use Coder::*;
-    [Lz4, ShuffleLz4, BitshuffleLz4, Zstd, ShuffleZstd, Pco]
+    [Lz4, ShuffleLz4, BitshuffleLz4, Zstd, ShuffleZstd, Pco, Field]
 };
 
 /// A block as it is, or as its differences along some axes.
@@ -74,6 +77,7 @@ impl Predicted {
                 };
                 h5zwasm_libpco::compress(self.block.clone(), effort)?
             }
+            Coder::Field => field::encode(&self.block)?,
         };
         stream.push(self.axes << 4 | coder as u8);
         Ok(stream)
@@ -104,6 +108,7 @@ pub fn decode(output: &Layout, stream: &[u8]) -> Result<Block> {
         Coder::Zstd => zstd()?,
         Coder::ShuffleZstd => bytes::from_planes(size, &zstd()?),
         Coder::Pco => h5zwasm_libpco::decompress(stream, &layout)?.into_bytes(),
+        Coder::Field => field::decode(stream, &layout)?.into_bytes(),
     };
     let mut block = Block::from_bytes(output, data)?;
     if axes != 0 {

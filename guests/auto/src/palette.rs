@@ -1,6 +1,6 @@
 //! Replacing a block's few distinct values by their ranks, which closes the gaps between them.
 
-use h5zwasm_predict::{Word, with_word};
+use h5zwasm_predict::{Word, spread, with_word};
 use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
 
 const MAX_VALUES: usize = 4096;
@@ -31,7 +31,21 @@ pub fn ranks_layout(layout: &Layout, values: usize) -> Layout {
     }
 }
 
+/// Whether the usual values have no gaps between them, whatever the rare ones have.
+fn looks_dense<W: Word>(words: &[W]) -> bool {
+    let mut sample: Vec<u64> = spread(512, words.len()).map(|at| words[at].into()).collect();
+    sample.sort_unstable();
+    let all = sample.windows(2).filter(|pair| pair[1] > pair[0]).count();
+    let middle = sample[64..448].windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 0);
+    let (steps, close) =
+        middle.fold((0, 0), |(steps, close), gap| (steps + 1, close + usize::from(gap == 1)));
+    all > 8 && 5 * close > 4 * steps
+}
+
 fn rank_words<W: Word>(words: &[W], element: Element) -> Option<(Vec<u16>, Vec<u8>)> {
+    if looks_dense(words) {
+        return None;
+    }
     // Each value is stored once besides, so it must recur often.
     let limit = MAX_VALUES.min(words.len() / 32);
     let (mut table, mut used) = (vec![None::<u64>; SLOTS], Vec::new());

@@ -1,12 +1,17 @@
 //! The Lorenzo predictor: differences along some axes of an array of integers, which wrap.
 
-use std::ops::{BitXor, Shl, Shr};
+use std::ops::{BitOr, BitXor, Shl, Shr};
 
 use bytemuck::Pod;
 
 /// An unsigned integer.
 pub trait Word:
-    Pod + Into<u64> + BitXor<Output = Self> + Shl<u32, Output = Self> + Shr<u32, Output = Self>
+    Pod
+    + Into<u64>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Shl<u32, Output = Self>
+    + Shr<u32, Output = Self>
 {
     /// Its width.
     const BITS: u32;

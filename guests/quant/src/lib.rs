@@ -1,17 +1,16 @@
 //! `quant`: error-bounded. It snaps values to a fixed grid, and codes their indices without loss.
 //!
 //! The grid depends on `abs` alone, so a value that has been snapped stays where it is, however
-//! often it is written again. `docs/quant.md` specifies the stream.
+//! often it is written again. `docs/streams.md` specifies the stream.
 
-mod bytes;
 mod exact;
 mod grid;
 mod model;
 mod pack;
 mod rans;
 
-use bytes::{Reader, put_number};
 use grid::{Indices, Value};
+use h5zwasm_field::bytes::{self, Reader, put_string};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
 #[derive(Options)]
@@ -88,13 +87,12 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
     for mut words in [low, high].into_iter().filter(|words| !words.is_empty()) {
         exact::hold(&runs, &mut words);
         let shape = &block.layout().shape;
-        let part = if options.level == 0 {
-            pack::encode(words, shape)
-        } else {
-            model::encode(words, shape, &exact, options.level == 2)
+        let part = match options.level {
+            0 => pack::encode(words, shape),
+            1 => h5zwasm_field::encode(words, shape, &exact),
+            _ => model::encode(words, shape, &exact),
         };
-        put_number(&mut stream, part.len());
-        stream.extend(part);
+        put_string(&mut stream, &part);
     }
     Ok(stream)
 }
@@ -106,18 +104,23 @@ fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
         return Err(bytes::damaged());
     }
     let runs = exact::read(&mut reader, count, size_of::<T>())?;
-    let mut words = || {
-        let len = reader.number()?;
-        match (Reader(reader.take(len)?), flags & LEVEL) {
-            (part, 0) => pack::decode(part, &output.shape),
-            (part, level) => {
-                model::decode(part, &output.shape, &exact::marks(&runs, count), level == 2)
-            }
-        }
+    let (level, shape) = (flags & LEVEL, &output.shape);
+    let marks = if level == 0 { Vec::new() } else { exact::marks(&runs, count) };
+    // Level 1 delivers its words in pieces, which turn into values while they are in the cache.
+    let words = |part, deliver: &mut dyn FnMut(usize, &[u32])| match level {
+        0 => pack::decode(Reader(part), shape).map(|words| deliver(0, &words)),
+        1 => h5zwasm_field::decode(Reader(part), shape, &marks, deliver),
+        _ => model::decode(Reader(part), shape, &marks).map(|words| deliver(0, &words)),
     };
-    let (low, high) = (words()?, if flags & WIDE == 0 { Vec::new() } else { words()? });
+    let (low, mut high) = (reader.string()?, Vec::new());
+    if flags & WIDE != 0 {
+        words(reader.string()?, &mut |_, words| high.extend_from_slice(words))?;
+    }
     let mut block = Block::zeroed(output);
-    grid::restore::<T>(&low, &high, step, bytemuck::cast_slice_mut(block.bytes_mut()));
+    let values: &mut [T] = bytemuck::cast_slice_mut(block.bytes_mut());
+    words(low, &mut |at, low| {
+        grid::restore(low, high.get(at..).unwrap_or_default(), step, &mut values[at..]);
+    })?;
     exact::apply(&runs, block.bytes_mut(), size_of::<T>());
     Ok(block)
 }

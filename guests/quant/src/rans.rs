@@ -204,24 +204,6 @@ impl Decoder {
         self.number(tables, token)
     }
 
-    /// Replaces each context by the next number, or by zero where there is a mark.
-    #[inline(never)]
-    pub fn read_row(&mut self, tables: &Tables, row: &mut [u32], marks: Option<&[bool]>) {
-        let mut decoder = *self;
-        match marks {
-            None => row.iter_mut().for_each(|place| *place = decoder.token(tables, *place)),
-            Some(marks) => {
-                for (place, mark) in row.iter_mut().zip(marks) {
-                    *place = if *mark { 0 } else { decoder.token(tables, *place) };
-                }
-            }
-        }
-        if row.iter().fold(0, |any, token| any | token) >= SMALL {
-            row.iter_mut().for_each(|place| *place = decoder.number(tables, *place));
-        }
-        *self = decoder;
-    }
-
     #[inline(always)]
     fn token(&mut self, tables: &Tables, context: u32) -> u32 {
         let (context, slot) = (context as usize & 127, self.state & (TOTAL - 1));

@@ -1,6 +1,5 @@
-//! Levels 1 and 2: each index is predicted from its neighbours, with weights that are fitted to the block.
-//! The error is coded in a context of how large the errors around it were. At level 1 those of its
-//! own row don't count, so that a row's errors decode in one go, ahead of its predictions.
+//! Level 2: each index is predicted from its neighbours, with weights that are fitted to the block.
+//! The error is coded in a context of how large the errors around it were.
 //!
 //! All that the decoder repeats is done in integers that wrap, so any weights give the data back.
 
@@ -19,8 +18,8 @@ const MAX_ERROR: u32 = 1 << 20;
 /// Below this level of errors, it matters where between two indices the prediction lies.
 const QUIET: u32 = 8;
 
-/// `exact` marks the places that need no coding, and is empty if there are none. `thorough` is level 2.
-pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool], thorough: bool) -> Vec<u8> {
+/// `exact` marks the places that need no coding, and is empty if there are none.
+pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8> {
     let grid = Grid::new(shape);
     let weights = fit::fit(&grid, &indices, exact);
     indices.extend([0; SLACK]);
@@ -53,19 +52,11 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool], thorough: 
 
         let own = errors.around(&grid, row, &mut around);
         own.iter_mut().zip(&numbers).for_each(|(error, number)| *error = MAX_ERROR.min(*number));
-        if thorough {
-            for (back, weight) in [(lane, 2), (2 * lane, 1)] {
-                around
-                    .iter_mut()
-                    .skip(back)
-                    .zip(&*own)
-                    .for_each(|(sum, error)| *sum += weight * error);
-            }
-            for (place, (around, sum)) in contexts.iter_mut().zip(around.iter().zip(&sums)) {
-                *place = context(level(*around), split(*sum, shift).2);
-            }
-        } else {
-            contexts.iter_mut().zip(&around).for_each(|(place, around)| *place = level(*around));
+        for (back, weight) in [(lane, 2), (2 * lane, 1)] {
+            around.iter_mut().skip(back).zip(&*own).for_each(|(sum, error)| *sum += weight * error);
+        }
+        for (place, (around, sum)) in contexts.iter_mut().zip(around.iter().zip(&sums)) {
+            *place = context(level(*around), split(*sum, shift).2);
         }
         let mut len = grid.width;
         if let Some(marks) = marks {
@@ -81,12 +72,7 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool], thorough: 
     stream
 }
 
-pub fn decode(
-    mut reader: Reader,
-    shape: &[usize],
-    exact: &[bool],
-    thorough: bool,
-) -> Result<Vec<u32>> {
+pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec<u32>> {
     let grid = Grid::new(shape);
     let weights = Weights::read(&mut reader).ok_or_else(damaged)?;
     let (tables, mut decoder) = Tables::read(reader)?;
@@ -99,25 +85,14 @@ pub fn decode(
         let marks =
             exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
         let before = row.start.checked_sub(1).map_or(0, |at| indices[at]);
-        if !thorough {
-            around.iter_mut().for_each(|around| *around = level(*around));
-            decoder.read_row(&tables, &mut around, marks);
-        }
-        let line =
-            Line { sums: &sums, clues: &around, shift: weights.shift, in_row: weights.in_row(row) };
+        let line = Line {
+            sums: &sums,
+            around: &around,
+            shift: weights.shift,
+            in_row: weights.in_row(row),
+        };
         let here = &mut indices[row.start..][..grid.width];
-        if thorough {
-            decoder =
-                line.rebuild(decoder, read_error(&tables), grid.lane, (here, own), (marks, before));
-        } else {
-            line.rebuild(
-                (),
-                |_: &mut (), number, _, _| number,
-                grid.lane,
-                (here, own),
-                (marks, before),
-            );
-        }
+        decoder = line.rebuild(decoder, &tables, grid.lane, (here, own), (marks, before));
     }
     indices.truncate(count);
     Ok(indices)
@@ -126,54 +101,43 @@ pub fn decode(
 /// What is known of a row before its first index is.
 struct Line<'a> {
     sums: &'a [u32],
-    /// For each place, what its error is found from.
-    clues: &'a [u32],
+    /// For each place, the sum of the errors around it in other rows.
+    around: &'a [u32],
     shift: u32,
     /// The weights of the two indices on the left.
     in_row: [u32; 2],
 }
 
-/// Finds an error from a place's clue, the two errors on its left, and its prediction's offset.
-trait Source<S>: Fn(&mut S, u32, [u32; 2], u32) -> u32 {}
-impl<S, F: Fn(&mut S, u32, [u32; 2], u32) -> u32> Source<S> for F {}
-
-/// At level 2 the clue is the sum of the errors around.
-fn read_error(tables: &Tables) -> impl Source<Decoder> {
-    move |decoder: &mut Decoder, around: u32, errors: [u32; 2], offset: u32| {
-        // Twice the sum has a second bit, even if the sum is 1.
-        let twice = 2 * (around + 1 + errors[1]) + 4 * errors[0];
-        let top = (twice | 2).ilog2() - 1;
-        decoder.next(tables, context(2 * top + (twice >> top & 1), offset))
-    }
-}
-
 impl Line<'_> {
     /// The index and its error. `left` has the two indices before it, and `errors` theirs.
     #[inline(always)]
-    fn one<S>(
+    fn one(
         &self,
-        (state, source): (&mut S, &impl Source<S>),
-        (sum, clue): (u32, u32),
+        (decoder, tables): (&mut Decoder, &Tables),
+        (sum, around): (u32, u32),
         weights: [u32; 2],
         left: [u32; 2],
         errors: [u32; 2],
     ) -> (u32, u32) {
         let sum = sum.plus(weights[1].wrapping_mul(left[1])).plus(weights[0].wrapping_mul(left[0]));
         let (step, flip, offset) = split(sum, self.shift);
-        let number = source(state, clue, errors, offset);
+        // Twice the sum has a second bit, even if the sum is 1.
+        let twice = 2 * (around + 1 + errors[1]) + 4 * errors[0];
+        let top = (twice | 2).ilog2() - 1;
+        let number = decoder.next(tables, context(2 * top + (twice >> top & 1), offset));
         (left[0].plus(step).plus((number.unzigzag() ^ flip).minus(flip)), number.min(MAX_ERROR))
     }
 
     /// Fills in a row. An exact place repeats the index before it, which for the first is `before`.
     #[inline(never)]
-    fn rebuild<S>(
+    fn rebuild(
         &self,
-        mut state: S,
-        source: impl Source<S>,
+        mut decoder: Decoder,
+        tables: &Tables,
         lane: usize,
         (here, errors): (&mut [u32], &mut [u32]),
         (marks, mut before): (Option<&[bool]>, u32),
-    ) -> S {
+    ) -> Decoder {
         let len = here.len();
         if marks.is_none() && lane == 1 && len > 3 {
             // The usual row, with all that passes from index to index in registers.
@@ -181,16 +145,16 @@ impl Line<'_> {
             for (places, weights) in
                 [(0..2, [0; 2]), (2..len - 1, self.in_row), (len - 1..len, [0; 2])]
             {
-                let known = self.sums[places.clone()].iter().zip(&self.clues[places.clone()]);
-                for ((index, error), (sum, clue)) in
+                let known = self.sums[places.clone()].iter().zip(&self.around[places.clone()]);
+                for ((index, error), (sum, around)) in
                     here[places.clone()].iter_mut().zip(&mut errors[places]).zip(known)
                 {
                     (*index, *error) =
-                        self.one((&mut state, &source), (*sum, *clue), weights, left, recent);
+                        self.one((&mut decoder, tables), (*sum, *around), weights, left, recent);
                     (left, recent) = ([*index, left[0]], [*error, recent[0]]);
                 }
             }
-            return state;
+            return decoder;
         }
         for at in 0..len {
             (here[at], errors[at]) = if marks.is_some_and(|marks| marks[at]) {
@@ -201,8 +165,8 @@ impl Line<'_> {
                 };
                 let weights = if at >= 2 * lane && at + lane < len { self.in_row } else { [0; 2] };
                 self.one(
-                    (&mut state, &source),
-                    (self.sums[at], self.clues[at]),
+                    (&mut decoder, tables),
+                    (self.sums[at], self.around[at]),
                     weights,
                     back(here),
                     back(errors),
@@ -210,7 +174,7 @@ impl Line<'_> {
             };
             before = here[at];
         }
-        state
+        decoder
     }
 }
 

@@ -3,12 +3,10 @@
 use std::arch::wasm32::{i32x4_add, i32x4_mul, u32x4_splat};
 
 use bytemuck::cast;
-use h5zwasm_predict::{Word, extents};
+use h5zwasm_field::rows::Rows;
+use h5zwasm_predict::Word;
 
 use crate::bytes::{Reader, put_number};
-
-/// A last axis up to this long holds the parts of one value, such as x, y and z.
-const MAX_LANE: usize = 4;
 
 /// A block as planes of rows. The neighbour on the left is `lane` places back.
 pub struct Grid {
@@ -42,12 +40,8 @@ pub const TAPS: [[isize; 3]; 22] = [
 
 impl Grid {
     pub fn new(shape: &[usize]) -> Self {
-        match extents(shape) {
-            [lane, width, height, depth] if lane <= MAX_LANE && width > 1 => {
-                Self { depth, height, width: lane * width, lane }
-            }
-            [width, height, depth, more] => Self { depth: depth * more, height, width, lane: 1 },
-        }
+        let Rows { depth, height, width, lane } = Rows::new(shape);
+        Self { depth, height, width, lane }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row> {

@@ -1,0 +1,81 @@
+//! Finding a value that fills the gaps in a block, and has nothing to do with its neighbours.
+
+use std::ops::Range;
+
+use h5zwasm_field::bytes::{Reader, damaged, put_number};
+use h5zwasm_field::numbers;
+use h5zwasm_field::rows::runs;
+use h5zwasm_predict::{Word, spread};
+use h5zwasm_sdk::Result;
+
+const SAMPLES: usize = 512;
+/// A step to the filler must take so many more bits than other steps do.
+const MIN_JUMP: u32 = 3;
+
+/// The value, and where it is. There may be no such places.
+pub struct Filler<W> {
+    pub value: W,
+    pub runs: Vec<Range<usize>>,
+    /// Empty if there are no runs.
+    pub marks: Vec<bool>,
+}
+
+impl<W: Word> Filler<W> {
+    fn none() -> Self {
+        Self { value: W::zeroed(), runs: Vec::new(), marks: Vec::new() }
+    }
+
+    /// `lane` is how far back a word's neighbour is.
+    pub fn find(words: &[W], lane: usize) -> Self {
+        let places = || spread(SAMPLES.min(words.len() - lane), words.len() - lane);
+        let mut sample: Vec<u64> = places().map(|at| words[at].into()).collect();
+        sample.sort_unstable();
+        let commonest = sample.chunk_by(|a, b| a == b).max_by_key(|same| same.len());
+        let Some(&[value, _, _, ..]) = commonest else { return Self::none() };
+
+        let bits = |a: W, b: u64| u64::BITS - a.minus(W::wrap(b)).zigzag().into().leading_zeros();
+        let pairs = places().map(|at| (words[at], words[at + lane].into()));
+        let steps =
+            pairs.filter(|&(a, b)| a.into() != value && b != value).map(|(a, b)| bits(a, b));
+        let marks: Vec<bool> = words.iter().map(|word| (*word).into() == value).collect();
+        let edges = runs(&marks).filter_map(|run| words.get(run.end)).take(SAMPLES);
+        if mean(edges.map(|word| bits(*word, value))) < mean(steps) + MIN_JUMP {
+            return Self::none();
+        }
+        Self { value: W::wrap(value), runs: runs(&marks).collect(), marks }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        put_number(out, self.runs.len());
+        if !self.runs.is_empty() {
+            out.extend_from_slice(bytemuck::bytes_of(&self.value));
+            let ends = [0].into_iter().chain(self.runs.iter().map(|run| run.end));
+            let gaps = self.runs.iter().zip(ends).map(|(run, end)| run.start - end);
+            let lengths = gaps.chain(self.runs.iter().map(|run| run.len() - 1));
+            numbers::encode(out, lengths.map(|it| (it as u32).unzigzag()).collect());
+        }
+    }
+
+    pub fn read(reader: &mut Reader, count: usize) -> Result<Self> {
+        let len = match reader.number()? {
+            0 => return Ok(Self::none()),
+            len => Some(len).filter(|len| *len <= count).ok_or_else(damaged)?,
+        };
+        let value = bytemuck::pod_read_unaligned(reader.take(size_of::<W>())?);
+        let mut numbers = numbers::Decoder::new(reader, 2 * len)?;
+        let (gaps, lengths) = numbers.take(2 * len).split_at(len);
+        let (mut runs, mut marks, mut end) = (Vec::with_capacity(len), vec![false; count], 0_usize);
+        for (gap, length) in gaps.iter().zip(lengths) {
+            let start = end.saturating_add(gap.zigzag() as usize);
+            end = start.saturating_add(length.zigzag() as usize).saturating_add(1);
+            marks.get_mut(start..end).ok_or_else(damaged)?.fill(true);
+            runs.push(start..end);
+        }
+        Ok(Self { value, runs, marks })
+    }
+}
+
+fn mean(numbers: impl Iterator<Item = u32>) -> u32 {
+    let (sum, count) = numbers.fold((0, 0), |(sum, count), number| (sum + number, count + 1));
+    (sum + count / 2) / count.max(1)
+}

@@ -1,0 +1,196 @@
+//! Splitting an element into a word of 32 bits, which its neighbours predict, and plain bits.
+
+use h5zwasm_field::bits::ones;
+use h5zwasm_field::bytes::{Reader, damaged, put_number};
+use h5zwasm_predict::{Word, spread};
+use h5zwasm_sdk::{Element, Result};
+
+const SAMPLES: usize = 256;
+/// The most bits of a word in fixed point, which an f32 holds exactly.
+const FIXED_BITS: u32 = 24;
+
+/// How the elements of a block become words.
+#[derive(Clone, Copy)]
+pub struct Mapping {
+    /// So many low bits are zero in every element.
+    pub zeros: u32,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// The word is how far the element lies above `origin`, but for so many `plain` bits.
+    Linear { origin: u64, plain: u32 },
+    /// The word is a float in fixed point, where 1 has this biased exponent. Steps keep their size
+    /// across zero and powers of two, as they don't in a float's bits.
+    Fixed { exponent: u32 },
+}
+
+/// The bits of an element's mantissa, if it is a float.
+pub fn mantissa_bits(element: Element) -> Option<u32> {
+    match element {
+        Element::F16 => Some(10),
+        Element::F32 => Some(23),
+        Element::F64 => Some(52),
+        _ => None,
+    }
+}
+
+/// A type of element, less its low zeros.
+#[derive(Clone, Copy)]
+pub struct Format {
+    zeros: u32,
+    is_float: bool,
+    /// The top bit of the element if it has a sign.
+    sign: u64,
+    mantissa: u32,
+    /// All bits but the top one.
+    magnitude: u32,
+}
+
+impl Format {
+    pub fn new(element: Element, zeros: u32) -> Self {
+        let (bits, mantissa) = (8 * element.size() as u32, mantissa_bits(element));
+        Self {
+            zeros,
+            is_float: mantissa.is_some(),
+            sign: u64::from(!element.name().starts_with('u')) << (bits - 1),
+            mantissa: mantissa.unwrap_or(zeros) - zeros,
+            magnitude: bits - 1 - zeros,
+        }
+    }
+
+    /// An unsigned integer of the same order.
+    #[inline(always)]
+    pub fn rank<W: Word>(self, element: W) -> W {
+        (if self.is_float { element.ordered() } else { element } ^ W::wrap(self.sign)) >> self.zeros
+    }
+
+    /// Undoes [`Self::rank`].
+    #[inline(always)]
+    pub fn unrank<W: Word>(self, rank: W) -> W {
+        let element = (rank << self.zeros) ^ W::wrap(self.sign);
+        if self.is_float { element.ordered() >> self.zeros << self.zeros } else { element }
+    }
+
+    fn exponent<W: Word>(self, element: W) -> u32 {
+        (element << 1 >> (self.mantissa + self.zeros + 1)).into() as u32
+    }
+
+    fn fixed_bits(self) -> u32 {
+        FIXED_BITS.min(self.mantissa + 1)
+    }
+
+    /// A float's word in fixed point, and the count of its low bits that this leaves open. One out
+    /// of reach counts as zero, and leaves all but the sign open.
+    #[inline(always)]
+    pub fn fix<W: Word>(self, element: W, exponent: u32) -> (u32, u32) {
+        let top = self.exponent(element).wrapping_sub(exponent);
+        // The mantissa's first bits, behind its hidden one.
+        let digits = (element << (self.magnitude - self.mantissa)).into() << (64 - W::BITS) >> 32;
+        let (size, open) = match top < self.fixed_bits() {
+            true => ((digits as u32 | 1 << 31) >> (31 - top), self.mantissa - top),
+            false => (0, self.magnitude),
+        };
+        (size ^ (element.sign().into() as i16 as u32), open)
+    }
+
+    /// Undoes [`Self::fix`], with zeros for the open bits.
+    #[inline(always)]
+    pub fn unfix<W: Word>(self, word: u32, exponent: u32) -> (W, u32) {
+        let size = word ^ word.sign();
+        let (float, mantissa) = ((size as i32 as f32).to_bits(), self.mantissa + self.zeros);
+        let bits = match W::BITS {
+            64 => W::wrap(float.into()) << (52 - 23),
+            32 => W::wrap(float.into()),
+            _ => W::wrap((float >> (23 - 10)).into()),
+        };
+        let bits = bits.plus(W::wrap(u64::from(exponent).wrapping_sub(127) << mantissa));
+        let open = self.mantissa.saturating_sub((float >> 23).wrapping_sub(127));
+        let (bits, open) = if size == 0 { (W::zeroed(), self.magnitude) } else { (bits, open) };
+        (bits ^ (W::wrap((word >> 31).into()) << (W::BITS - 1)), open)
+    }
+}
+
+impl Mapping {
+    /// What suits these elements. Those that equal `filler` don't count.
+    pub fn choose<W: Word>(
+        elements: &[W],
+        element: Element,
+        filler: Option<W>,
+        lane: usize,
+    ) -> Self {
+        let is_valid = |it: &W| filler.is_none_or(|filler| filler.into() != (*it).into());
+        let stand_in = elements.iter().copied().find(is_valid).unwrap_or(W::zeroed());
+        let all = || elements.iter().map(|it| if is_valid(it) { *it } else { stand_in });
+        let any: u64 = all().fold(W::zeroed(), |any, it| any | it).into();
+        let zeros = any.trailing_zeros().min(mantissa_bits(element).unwrap_or(W::BITS - 1));
+        let format = Format::new(element, zeros);
+        let mut linear = Kind::Linear { origin: 0, plain: 0 };
+        if W::BITS > 32 {
+            let ranks = || all().map(|it| format.rank(it).into());
+            let (origin, last) = (ranks().min().unwrap_or(0), ranks().max().unwrap_or(0));
+            linear = Kind::Linear {
+                origin,
+                plain: 32_u32.saturating_sub((last - origin).leading_zeros()),
+            };
+        }
+
+        let places = spread(SAMPLES.min(elements.len() - lane), elements.len() - lane);
+        let pairs = places.map(|at| [elements[at], elements[at + lane]]);
+        let pairs: Vec<_> =
+            pairs.filter(|pair| format.is_float && pair.iter().all(is_valid)).collect();
+        // The sample may miss the greatest values. A stray one far beyond must not set the scale.
+        let infinite = ones(format.magnitude - format.mantissa) as u32;
+        let exponents =
+            pairs.iter().map(|pair| format.exponent(pair[0]).min(format.exponent(pair[1])));
+        let Some(seen) = exponents.filter(|it| *it < infinite).max() else {
+            return Self { zeros, kind: linear };
+        };
+        let exponents = all().map(|it| format.exponent(it));
+        let greatest =
+            exponents.fold(seen, |most, it| most.max(if it <= seen + 4 { it } else { 0 }));
+        let exponent = (greatest + 1).saturating_sub(format.fixed_bits());
+
+        let bits = |step: u64| u64::BITS - step.leading_zeros();
+        let (mut by_rank, mut fixed) = (0, 0);
+        for &[a, b] in &pairs {
+            by_rank += bits(format.rank(a).minus(format.rank(b)).zigzag().into());
+            let [(a, open), (b, _)] = [a, b].map(|it| format.fix(it, exponent));
+            fixed += bits(a.minus(b).zigzag().into()) + open;
+        }
+        // Where they are about even by this measure, a good predictor gains more in fixed point.
+        let is_fixed = fixed < by_rank + pairs.len() as u32 / 4;
+        Self { zeros, kind: if is_fixed { Kind::Fixed { exponent } } else { linear } }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.push(self.zeros as u8);
+        match self.kind {
+            Kind::Linear { origin: 0, plain: 0 } => out.push(0),
+            Kind::Linear { origin, plain } => {
+                out.extend([1, plain as u8]);
+                out.extend(origin.to_le_bytes());
+            }
+            Kind::Fixed { exponent } => {
+                out.push(2);
+                put_number(out, exponent as usize);
+            }
+        }
+    }
+
+    pub fn read(reader: &mut Reader, element: Element) -> Result<Self> {
+        let (zeros, mantissa) = (u32::from(reader.byte()?), mantissa_bits(element));
+        let kind = match reader.byte()? {
+            0 => Kind::Linear { origin: 0, plain: 0 },
+            1 if element.size() == 8 => Kind::Linear {
+                plain: Some(reader.byte()?.into()).filter(|it| *it <= 32).ok_or_else(damaged)?,
+                origin: u64::from_le_bytes(reader.array()?),
+            },
+            2 if mantissa.is_some() => Kind::Fixed { exponent: reader.number()? as u32 },
+            _ => return Err(damaged()),
+        };
+        let is_sound = zeros <= mantissa.unwrap_or(8 * element.size() as u32 - 1);
+        is_sound.then_some(Self { zeros, kind }).ok_or_else(damaged)
+    }
+}

@@ -1,0 +1,34 @@
+//! Telling whether a block repeats itself over distances that a sample doesn't show.
+
+use h5zwasm_predict::spread;
+use h5zwasm_sdk::Block;
+
+/// One in so many elements starts a passage that can be found again.
+const STRIDE: usize = 8;
+const PROBES: usize = 2048;
+/// A passage holds about so many bits of information, and so doesn't recur by chance.
+const PASSAGE_BITS: usize = 48;
+
+/// Whether over a tenth of the block occurs elsewhere in it too. `coded_len` is what it takes without that.
+pub fn abound(block: &Block, coded_len: usize) -> bool {
+    let (data, size) = (block.bytes(), block.layout().element.size());
+    let len = (PASSAGE_BITS * (data.len() / coded_len) / 8).clamp(8, 64).next_multiple_of(8);
+    let places = data.len().saturating_sub(len + size) / size;
+    let passage = |at: usize| &data[at * size..][..len];
+    let mut table = vec![0_u32; (places / STRIDE).max(1).next_power_of_two()];
+    let mask = table.len() - 1;
+    let slot = |at: usize| {
+        let words = passage(at).as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        let hash = words.fold(0_u64, |hash, word| {
+            (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        });
+        (hash >> 40) as usize & mask
+    };
+    (0..places).step_by(STRIDE).for_each(|at| table[slot(at)] = at as u32);
+    // A run of one value costs next to nothing anyway.
+    let recurs = |&at: &usize| {
+        let other = table[slot(at)] as usize;
+        other != at && passage(other) == passage(at) && passage(at + 1) != passage(at)
+    };
+    10 * STRIDE * spread(PROBES, places).filter(recurs).count() > PROBES
+}

@@ -1,0 +1,96 @@
+//! Fields of up to 56 bits, packed from the lowest bit of each byte on.
+
+/// The most bits of one field.
+pub const MAX_BITS: u32 = 56;
+
+/// A number of so many ones.
+#[inline(always)]
+pub fn ones(bits: u32) -> u64 {
+    (1_u64 << bits) - 1
+}
+
+/// Packs fields.
+#[derive(Default)]
+pub struct BitWriter {
+    bytes: Vec<u8>,
+    len: usize,
+    pending: u64,
+    pending_bits: u32,
+}
+
+impl BitWriter {
+    /// A writer of at most `len` bytes.
+    pub fn new(len: usize) -> Self {
+        Self { bytes: vec![0; len + 8], len: 0, pending: 0, pending_bits: 0 }
+    }
+
+    /// Adds a value, which must fit its bits.
+    #[inline(always)]
+    pub fn put(&mut self, value: u64, bits: u32) {
+        self.pending |= value << self.pending_bits;
+        self.pending_bits += bits;
+        self.bytes[self.len..][..8].copy_from_slice(&self.pending.to_le_bytes());
+        self.len += self.pending_bits as usize / 8;
+        self.pending >>= self.pending_bits & !7;
+        self.pending_bits &= 7;
+    }
+
+    /// Adds the low bits of each word. Two of those must fit one field.
+    #[inline(never)]
+    pub(crate) fn put_all(&mut self, words: &[u32], bits: u32) {
+        // A writer of its own lives in registers.
+        let mut writer = std::mem::take(self);
+        for pair in words.as_chunks::<2>().0 {
+            let [first, second] = pair.map(|it| u64::from(it) & ones(bits));
+            writer.put(first | second << bits, 2 * bits);
+        }
+        *self = writer;
+    }
+
+    /// The bytes, of which the last is filled up with zeros.
+    #[inline(always)]
+    pub fn finish(mut self) -> Vec<u8> {
+        self.bytes.truncate(self.len + usize::from(self.pending_bits > 0));
+        self.bytes
+    }
+}
+
+/// Unpacks fields. Past the end of a damaged stream there are zeros.
+#[derive(Clone, Copy)]
+pub struct BitReader<'a> {
+    bytes: &'a [u8],
+    at: u64,
+}
+
+/// The bytes with zeros behind them, as [`BitReader`] needs them.
+pub fn padded(bytes: &[u8]) -> Vec<u8> {
+    [bytes, &[0; 32]].concat()
+}
+
+impl<'a> BitReader<'a> {
+    /// A reader of what [`padded`] returned.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, at: 0 }
+    }
+
+    /// At least the next [`MAX_BITS`] bits.
+    #[inline(always)]
+    pub fn peek(&self) -> u64 {
+        let bytes = self.bytes.get((self.at / 8) as usize..).and_then(<[u8]>::first_chunk);
+        bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes)) >> (self.at % 8)
+    }
+
+    /// Moves on.
+    #[inline(always)]
+    pub fn skip(&mut self, bits: u32) {
+        self.at += u64::from(bits);
+    }
+
+    /// The next field.
+    #[inline(always)]
+    pub fn take(&mut self, bits: u32) -> u64 {
+        let value = self.peek() & ones(bits);
+        self.skip(bits);
+        value
+    }
+}

@@ -1,0 +1,145 @@
+//! A block as planes of rows, and the differences along those.
+
+use std::arch::wasm32::*;
+use std::ops::Range;
+
+use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
+use h5zwasm_predict::{Word, extents};
+
+use crate::SLACK;
+
+/// A last axis up to this long holds the parts of one value, such as x, y and z.
+const MAX_LANE: usize = 4;
+
+/// The extents of a block.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    /// The planes.
+    pub depth: usize,
+    /// The rows of a plane.
+    pub height: usize,
+    /// The places of a row.
+    pub width: usize,
+    /// How far back the neighbour on the left is.
+    pub lane: usize,
+}
+
+impl Rows {
+    /// Folds any shape.
+    pub fn new(shape: &[usize]) -> Self {
+        match extents(shape) {
+            [lane, width, height, depth] if lane <= MAX_LANE && width > 1 => {
+                Self { depth, height, width: lane * width, lane }
+            }
+            [width, height, depth, more] => Self { depth: depth * more, height, width, lane: 1 },
+        }
+    }
+
+    /// The plane and the row in it, for each row.
+    pub fn each(self) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.depth).flat_map(move |z| (0..self.height).map(move |y| (z, y)))
+    }
+
+    /// How far back the word lies that a word is the difference from, if there is one.
+    pub(crate) fn back(&self, (z, y): (usize, usize), x: usize) -> Option<usize> {
+        match (z, y) {
+            _ if x >= self.lane => Some(self.lane),
+            (_, 1..) => Some(self.width),
+            (1.., 0) => Some(self.width * self.height),
+            (0, 0) => None,
+        }
+    }
+
+    /// Each word minus the one on its left. A row's first ones go by the row before, or else the plane.
+    pub(crate) fn subtract(&self, words: &[u32]) -> Vec<u32> {
+        let mut differences = Vec::with_capacity(words.len() + 4 * SLACK);
+        differences.extend(&words[..self.lane]);
+        differences.extend(words[self.lane..].iter().zip(words).map(|(a, b)| a.minus(*b)));
+        for (start, row) in (0..).step_by(self.width).zip(self.each()).skip(1) {
+            let back = self.back(row, 0).unwrap_or(0);
+            (start..start + self.lane)
+                .for_each(|at| differences[at] = words[at].minus(words[at - back]));
+        }
+        differences
+    }
+}
+
+/// Undoes [`Rows::subtract`], row by row.
+#[derive(Clone, Default)]
+pub(crate) struct Sums {
+    /// The first words of the last row, and of the last plane.
+    starts: [[u32; MAX_LANE]; 2],
+}
+
+impl Sums {
+    /// The words that the first ones of a row go by.
+    #[inline(always)]
+    pub fn before(&self, y: usize) -> [u32; MAX_LANE] {
+        self.starts[usize::from(y == 0)]
+    }
+
+    /// Takes note of a finished row.
+    #[inline(always)]
+    pub fn keep(&mut self, y: usize, row: &[u32]) {
+        self.starts[0].copy_from_slice(&row[..MAX_LANE]);
+        self.starts[usize::from(y == 0)] = self.starts[0];
+    }
+
+    /// `row` has [`SLACK`].
+    #[inline(never)]
+    pub fn add_up(&mut self, rows: &Rows, y: usize, row: &mut [u32]) {
+        let (before, words) = (self.before(y), &mut row[..rows.width]);
+        match rows.lane {
+            1 => add_up_vectors(before[0], &mut row[..rows.width.next_multiple_of(SLACK)]),
+            2 => add_up_parts::<2>(before, words),
+            3 => add_up_parts::<3>(before, words),
+            _ => add_up_parts::<MAX_LANE>(before, words),
+        }
+        self.keep(y, row);
+    }
+}
+
+#[inline(always)]
+fn add_up_vectors(before: u32, row: &mut [u32]) {
+    let mut carry = u32x4_splat(before);
+    for halves in cast_slice_mut::<_, [[u32; 4]; SLACK / 4]>(row) {
+        for words in halves {
+            let pairs = u32x4_add(cast(*words), u64x2_shl(cast(*words), 32));
+            let first = v128_and(u32x4_shuffle::<1, 1, 1, 1>(pairs, pairs), u64x2(0, !0));
+            let sums = u32x4_add(u32x4_add(pairs, first), carry);
+            (*words, carry) = (cast(sums), u32x4_shuffle::<3, 3, 3, 3>(sums, sums));
+        }
+    }
+}
+
+#[inline(always)]
+fn add_up_parts<const LANE: usize>(mut sums: [u32; MAX_LANE], row: &mut [u32]) {
+    for value in row.as_chunks_mut::<LANE>().0 {
+        for (word, sum) in value.iter_mut().zip(&mut sums) {
+            *sum = sum.plus(*word);
+            *word = *sum;
+        }
+    }
+}
+
+/// The runs of marks that are set.
+pub fn runs(marks: &[bool]) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = end + find(&marks[end..], true);
+        end = start + find(&marks[start..], false);
+        (start < end).then_some(start..end)
+    })
+}
+
+/// The first place with such a mark, or the end.
+fn find(marks: &[bool], wanted: bool) -> usize {
+    let (vectors, rest) = marks.as_chunks::<16>();
+    for (index, vector) in vectors.iter().enumerate() {
+        let found = u8x16_eq(pod_read_unaligned(cast_slice(vector)), u8x16_splat(wanted.into()));
+        if u8x16_bitmask(found) != 0 {
+            return 16 * index + u8x16_bitmask(found).trailing_zeros() as usize;
+        }
+    }
+    16 * vectors.len() + rest.iter().take_while(|mark| **mark != wanted).count()
+}

@@ -1,0 +1,205 @@
+//! Predicting a row from earlier ones. No word depends on another of its row, so all is SIMD.
+
+use std::arch::wasm32::*;
+
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+use h5zwasm_predict::Word;
+use h5zwasm_sdk::Result;
+
+use crate::SLACK;
+use crate::bytes::{Reader, damaged, put_signed};
+use crate::rows::Rows;
+
+pub const TAPS: usize = 8;
+/// The first plane, the second, and all others have their own taps and weights.
+pub const CLASSES: usize = 3;
+
+/// Steps back along z, y and x.
+#[rustfmt::skip]
+const STEPS: [[[isize; 3]; TAPS]; CLASSES] = [
+    [[0, 1, 0], [0, 1, 1], [0, 1, -1], [0, 2, 0], [0, 1, 2], [0, 1, -2], [0, 2, 1], [0, 2, -1]],
+    [[0, 1, 0], [0, 1, 1], [0, 1, -1], [0, 2, 0], [1, 0, 0], [1, 1, 0], [1, -1, 0], [1, 2, 0]],
+    [[0, 1, 0], [0, 1, 1], [0, 1, -1], [0, 2, 0], [1, 0, 0], [1, 1, 0], [1, -1, 0], [2, 0, 0]],
+];
+
+/// For each tap, how many rows and places back it lies. The nearest row stands in for a missing one.
+pub fn taps(rows: &Rows, (z, y): (usize, usize)) -> [(usize, isize); TAPS] {
+    let (y, height) = (y as isize, rows.height as isize);
+    STEPS[z.min(CLASSES - 1)].map(|[planes, lines, places]| {
+        let back = planes * height + y - (y - lines).clamp(0, height - 1);
+        (if back == 0 { height } else { back } as usize, places * rows.lane as isize)
+    })
+}
+
+/// Weights have so many bits behind the point.
+pub const POINT: u32 = 12;
+
+/// How a word becomes a tap of 16 bits, of which SIMD weighs eight at once.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub centre: u32,
+    /// At most [`POINT`].
+    pub shift: u32,
+}
+
+impl Scale {
+    #[inline(always)]
+    pub fn tap(self, word: u32) -> i16 {
+        (word.minus(self.centre) as i32 >> self.shift).clamp(i16::MIN.into(), i16::MAX.into())
+            as i16
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Weights {
+    pub bias: i32,
+    pub taps: [i16; TAPS],
+}
+
+impl Weights {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        put_signed(out, self.bias);
+        self.taps.iter().for_each(|weight| put_signed(out, (*weight).into()));
+    }
+
+    pub fn read(reader: &mut Reader) -> Result<Self> {
+        let mut weights = Self { bias: reader.signed()?, taps: [0; TAPS] };
+        for weight in &mut weights.taps {
+            *weight = reader.signed()?.try_into().map_err(|_| damaged())?;
+        }
+        Ok(weights)
+    }
+
+    pub fn predict(&self, scale: Scale, taps: &[i16; TAPS]) -> u32 {
+        let terms = taps.iter().zip(self.taps).map(|(tap, by)| i32::from(*tap) * i32::from(by));
+        scale
+            .centre
+            .plus((terms.fold(self.bias, i32::wrapping_add) >> (POINT - scale.shift)) as u32)
+    }
+}
+
+/// Weights as SIMD takes them. The compiler would spread them out anew in each turn of a loop.
+struct Factors {
+    pairs: [v128; TAPS / 2],
+    bias: v128,
+    centre: v128,
+    shift: u32,
+}
+
+/// The taps of the rows that are still within reach, in a ring. Each row has a margin on both sides.
+pub struct History {
+    rows: Rows,
+    scale: Scale,
+    factors: [Factors; CLASSES],
+    ring: Vec<i16>,
+    stride: usize,
+    /// Where the current row's first tap is.
+    at: usize,
+    distances: [usize; TAPS],
+}
+
+impl History {
+    pub fn new(rows: Rows, scale: Scale, weights: &[Weights; CLASSES]) -> Self {
+        let stride = rows.width.next_multiple_of(SLACK) + 2 * SLACK;
+        let kept = ((rows.depth.min(CLASSES) - 1) * rows.height + 3).min(rows.depth * rows.height);
+        let factors = weights.map(|Weights { bias, taps }| Factors {
+            pairs: cast::<_, [u32; TAPS / 2]>(taps).map(|pair| u32x4_splat(pair)),
+            bias: i32x4_splat(bias),
+            centre: u32x4_splat(scale.centre),
+            shift: scale.shift,
+        });
+        let ring = vec![0; kept * stride];
+        Self { rows, scale, factors, ring, stride, at: SLACK, distances: [0; TAPS] }
+    }
+
+    /// The taps of the current row.
+    pub fn row(&mut self) -> &mut [i16] {
+        &mut self.ring[self.at..][..self.rows.width]
+    }
+
+    /// Makes these words the current row.
+    #[inline(never)]
+    pub fn set_row(&mut self, words: &[u32]) {
+        let scale = self.scale;
+        self.row().iter_mut().zip(words).for_each(|(tap, word)| *tap = scale.tap(*word));
+    }
+
+    /// Ends the current row, and repeats its outer taps in the margins.
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        let Rows { width, lane, .. } = self.rows;
+        let line = &mut self.ring[self.at - SLACK..][..self.stride];
+        for step in 0..2 * lane {
+            line[SLACK - 1 - step] = line[SLACK - 1 - step + lane];
+            line[SLACK + width + step] = line[SLACK + width + step - lane];
+        }
+        self.at += self.stride;
+        self.at = if self.at < self.ring.len() { self.at } else { SLACK };
+    }
+
+    /// Turns a row's words into their errors if `FORWARD`, and otherwise back. The words become the
+    /// current row. Both slices have [`SLACK`].
+    #[inline(always)]
+    pub fn predict<const FORWARD: bool>(
+        &mut self,
+        (z, y): (usize, usize),
+        input: &[u32],
+        output: &mut [u32],
+    ) {
+        // The rows in the middle of a plane all have the same distances.
+        if y <= 2 || y + 1 == self.rows.height {
+            let distance =
+                |(lines, places): (usize, isize)| (lines * self.stride).wrapping_add_signed(places);
+            self.distances = taps(&self.rows, (z, y)).map(distance);
+        }
+        match self.scale.shift {
+            0 => self.sweep::<FORWARD, false>(z.min(CLASSES - 1), input, output),
+            _ => self.sweep::<FORWARD, true>(z.min(CLASSES - 1), input, output),
+        }
+    }
+
+    #[inline(never)]
+    fn sweep<const FORWARD: bool, const SHIFTS: bool>(
+        &mut self,
+        class: usize,
+        input: &[u32],
+        output: &mut [u32],
+    ) {
+        let (len, ring) = (self.stride - 2 * SLACK, self.ring.len());
+        let (before, rest) = self.ring.split_at_mut(self.at);
+        let (here, after) = rest.split_at_mut(len);
+        let tap = |tap: usize| {
+            let row = match before.len().checked_sub(self.distances[tap]) {
+                Some(start) => &before[start..][..len],
+                None => &after[ring - self.distances[tap] - len..][..len],
+            };
+            row.as_chunks::<SLACK>().0.iter()
+        };
+        let pair = |first: usize| tap(first).zip(tap(first + 1));
+        let taps = pair(0).zip(pair(2)).zip(pair(4).zip(pair(6)));
+        let input: &[[[u32; 4]; 2]] = cast_slice(&input[..len]);
+        let output: &mut [[[u32; 4]; 2]] = cast_slice_mut(&mut output[..len]);
+        let ends = input.iter().zip(output).zip(here.as_chunks_mut::<SLACK>().0);
+
+        let Factors { pairs, bias, centre, shift } = self.factors[class];
+        let shift = if SHIFTS { shift } else { 0 };
+        for (((a, b), (c, d)), ((input, output), here)) in taps.zip(ends) {
+            let (mut low, mut high) = (bias, bias);
+            for ((first, second), weights) in [a, b, c, d].into_iter().zip(pairs) {
+                let (first, second) = (cast(*first), cast(*second));
+                let both = i16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(first, second);
+                low = i32x4_add(low, i32x4_dot_i16x8(both, weights));
+                let both = i16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(first, second);
+                high = i32x4_add(high, i32x4_dot_i16x8(both, weights));
+            }
+            let mut finish = |half: usize, sum| {
+                let (given, guess) = (cast(input[half]), i32x4_shr(sum, POINT - shift));
+                let word = if FORWARD { i32x4_sub(given, centre) } else { i32x4_add(given, guess) };
+                output[half] =
+                    cast(if FORWARD { i32x4_sub(word, guess) } else { i32x4_add(word, centre) });
+                i32x4_shr(word, shift)
+            };
+            *here = cast(i16x8_narrow_i32x4(finish(0, low), finish(1, high)));
+        }
+    }
+}
