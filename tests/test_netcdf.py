@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import h5py
-import numpy as np
 import pytest
 
 import h5zwasm
@@ -133,8 +132,8 @@ def test_set_filter_keeps_bounds_in_physical_units_and_across_appends():
         NETCDF4,
     )
     assert specs("a.nc") == {
-        "packed": "quant(abs=19)",
-        "marked": f"quant(fill={float(np.float32(-99.9))},abs=0.2)",
+        "packed": "quant(fill=1950,abs=19)",
+        "marked": "quant(fill=-99.9,abs=0.2)",
     }
     run(HDF5["2.2"] / "bin" / "ncdump", "a.nc")
 
@@ -156,6 +155,7 @@ def test_set_filter_refuses_before_the_file_comes_to_harm():
             refuses("only one value", "f4", "x", fill_value=-1, attrs={"missing_value": -2})
             refuses("_Unsigned", "i2", "x", attrs={"_Unsigned": "true"})
             refuses("scale_factor is 0", "i2", "x", attrs={"scale_factor": 0})
+            refuses("would not keep -999.9", "f4", "x", fill_value=-999.9, spec="zfp(rate=8)")
             late = file.createVariable("late", "f4", "x")
             late[:] = 1
             with raises("before any data is written"):
@@ -212,7 +212,7 @@ def test_to_netcdf_gives_each_variable_what_suits_it(engine):
     with h5py.File("a.nc", "a") as file:
         del file["nothing"]
     exact = dict.fromkeys(["count", "flag", "warm", "when"], "auto")
-    assert specs("a.nc") == {**exact, "t": "quant(abs=0.1)", "packed": "quant(abs=9)"}
+    assert specs("a.nc") == {**exact, "t": "quant(abs=0.1)", "packed": "quant(fill=-32768,abs=9)"}
     named = {"x": "zstd", "count": "quant(abs=2)", "more/t": "lz4"}
     assert specs("b.nc") == {**exact, "t": "auto", "packed": "auto", **named}
 
@@ -262,6 +262,45 @@ def test_dask_s_threads_compress_each_chunk_once_and_its_processes_read(engine):
         """,
         XARRAY,
     )
+
+
+@engines
+def test_writing_under_dask_s_processes_and_over_the_source(engine):
+    wheels(
+        f"""
+        import dask, os
+        ds.to_netcdf("a.nc")
+        os.chmod("a.nc", 0o640)
+        with dask.config.set(scheduler="processes"):
+            source = xr.open_dataset("a.nc", engine="{engine}", chunks=dict(time=4))
+            source.close()
+            h5zwasm.to_netcdf(source, "a.nc", "lz4", engine="{engine}")
+        def fail(block):
+            raise ZeroDivisionError("in a task")
+        ds["bad"] = dims, ds.t.chunk().data.map_blocks(fail, meta=wave[:0])
+        with raises("in a task", ZeroDivisionError):
+            h5zwasm.to_netcdf(ds, "a.nc", engine="{engine}")
+        assert os.listdir() == ["a.nc"] and os.stat("a.nc").st_mode & 0o777 == 0o640
+        assert (xr.load_dataset("a.nc").t == wave).all()
+        """,
+        XARRAY,
+    )
+    assert specs("a.nc") == {"t": "lz4"}
+
+
+@pytest.mark.parametrize("spec", ["quant(abs=0.3)", "zfp(rel=0.01)", "bitround(bits=6)|zstd"])
+def test_missing_data_stays_missing(spec):
+    code = f"""
+        ds["t"] = ds.t.where(ds.t < 299).astype("f4")
+        ds.t.encoding["_FillValue"] = -999.9
+        h5zwasm.to_netcdf(ds, "a.nc", "{spec}")
+    """
+    wheels(code, XARRAY)
+    # A copy has no fill value of HDF5's, which only a spec with a bound can do without.
+    run(HDF5["2.2"] / "bin" / "nccopy", "a.nc", "b.nc")
+    for path in ["a.nc", "b.nc"][: 1 if "bits" in spec else 2]:
+        assert specs(path)["t"].startswith(spec[:3])
+        wheels(f'assert (xr.load_dataset("{path}").t.isnull() == (wave >= 299)).all()', XARRAY)
 
 
 def test_a_dask_cluster_that_started_before_the_import_writes():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from ctypes import byref, c_int, c_size_t
 from typing import Any
 
@@ -15,14 +16,23 @@ from ._library import Error, check, lib
 
 # Quoted text matches too, so that nothing inside it is taken for a bound.
 _BOUND = re.compile(r""""[^"]*"|'[^']*'|(?<=[(,]abs=)([^,)]+)""")
+# No bound comes near the spacing of such values, so a spec needn't name one.
+_HUGE = 1e30
 
 
-def is_lossy(spec: str, dtype: np.dtype[Any], chunk: Sequence[int]) -> bool:
-    """Whether the spec can change such values. Raises `Error` if it doesn't take them."""
+def is_lossy(
+    spec: str,
+    dtype: np.dtype[Any],
+    chunk: Sequence[int],
+    mark: float | None = None,
+    is_fill: bool = False,
+) -> bool:
+    """Whether the spec can change such values, or else `mark`. Raises `Error` if it takes none."""
     element = f"{dtype.kind}{8 * dtype.itemsize}" if dtype.kind in "iuf" else "opaque"
     layout = (element.encode(), dtype.itemsize, len(chunk), (c_size_t * len(chunk))(*chunk))
+    value = None if mark is None else np.array(mark, dtype.newbyteorder("<")).tobytes()
     lossy = c_int()
-    check(lib.h5zwasm_private_is_lossy(spec.encode(), *layout, byref(lossy)))
+    check(lib.h5zwasm_private_is_lossy(spec.encode(), *layout, value, is_fill, byref(lossy)))
     return bool(lossy.value)
 
 
@@ -41,10 +51,19 @@ def fitted(
     if len(fill | missing) > 1:
         marks = " and ".join(map(str, sorted(fill | missing)))
         raise Error(f"{marks} mark missing data, and a lossy spec can keep only one value exact")
-    if missing - fill and not re.match(r"[^|\[]*[(,]fill=", spec):
-        spec = _with_option(spec, f"fill={missing.pop()!r}")
+    if not fill | missing:
+        is_lossy(spec, dtype, chunk)
+        return spec
+    (mark,) = fill | missing
+    # A spec that names the value keeps it in a copy too, where nccopy drops HDF5's fill value.
+    text = str(dtype.type(mark))
+    named = _with_option(spec, f"fill={text}")
+    for candidate in [spec, named] if fill and abs(mark) >= _HUGE else [named, spec]:
+        with suppress(Error):
+            if not is_lossy(candidate, dtype, chunk, mark, bool(fill)):
+                return canonical(candidate)
     is_lossy(spec, dtype, chunk)
-    return spec
+    raise Error(f'"{spec}" would not keep {text}, which marks missing data')
 
 
 def _in_stored_units(spec: str, step: float, dtype: np.dtype[Any]) -> str:

@@ -39,8 +39,8 @@ def set_filter(variable: netCDF4.Variable, spec: str | None = None) -> None:
         _check_fit(variable, root.data_model)
         dtype = np.dtype(variable.dtype)
         attrs = {name: variable.getncattr(name) for name in variable.ncattrs()}
-        if dtype.kind in "iu":
-            # It stands in places that are never written, and is too near the data to survive.
+        # It stands in places that are masked or never written. Among floats it survives any bound.
+        if dtype.kind in "iu" or (dtype.kind == "f" and "missing_value" not in attrs):
             attrs.setdefault("_FillValue", netcdf.default_fillvals[dtype.str[1:]])
         chunk = variable.chunking()
         if chunk == "contiguous":

@@ -5,7 +5,12 @@ A Dask worker that is sent one of these imports h5zwasm, and so has the filter w
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -58,15 +63,39 @@ def write(
     if mode not in ("w", "a"):
         raise Error(f"the mode must be 'w' or 'a', not {mode!r}")
     unlimited = _unlimited(ds, unlimited_dims)
-    store = _STORES[engine].open(path, mode=mode, group=group, autoclose=_has_workers(ds))
-    store.specs, writer = specs, ArrayWriter()
-    try:
-        ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited)
-        if store.autoclose:
+    path = os.path.realpath(os.path.expanduser(path))
+    with _replacing(path) if mode == "w" else nullcontext(path) as target, _dask(ds) as has_workers:
+        # Each worker must close the file after its turn.
+        store = _STORES[engine].open(target, mode=mode, group=group, autoclose=has_workers)
+        store.specs, writer = specs, ArrayWriter()
+        try:
+            ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited)
+            if has_workers:
+                store.close()
+            writer.sync()
+        finally:
             store.close()
-        writer.sync()
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[str]:
+    """A name to write under. The old file, which may be the source, stays until all is done."""
+    folder, exists = os.path.dirname(path), os.path.exists(path)
+    if exists and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        raise PermissionError(errno.EACCES, "it is no file that may be written", path)
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
+    partial = os.path.join(folder, f".h5zwasm-{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        if exists:
+            shutil.copymode(path, partial)
+        with open(partial, "rb") as file:
+            os.fsync(file.fileno())
+        os.replace(partial, path)
     finally:
-        store.close()
+        with suppress(FileNotFoundError):
+            os.remove(partial)
 
 
 def _unlimited(ds: xarray.Dataset, given: Iterable[Hashable] | None) -> list[Hashable]:
@@ -78,11 +107,18 @@ def _unlimited(ds: xarray.Dataset, given: Iterable[Hashable] | None) -> list[Has
     return [name for name in names if name in ds.dims]
 
 
-def _has_workers(ds: xarray.Dataset) -> bool:
-    """Whether other processes will write, each of which must close the file after its turn."""
+@contextmanager
+def _dask(ds: xarray.Dataset) -> Iterator[bool]:
+    """Yields whether other processes will write."""
     if not any(variable.chunks for variable in ds.variables.values()):
-        return False
+        yield False
+        return
+    import dask
     from dask.base import get_scheduler
 
-    scheduler = get_scheduler()
-    return getattr(scheduler, "__module__", "").startswith(("distributed", "dask.multiprocessing"))
+    module = getattr(get_scheduler(), "__module__", "")
+    # That scheduler can't hand its processes the lock by which they would take turns.
+    with (
+        dask.config.set(scheduler="threads") if module == "dask.multiprocessing" else nullcontext()
+    ):
+        yield module.startswith("distributed")
