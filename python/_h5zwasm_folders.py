@@ -62,8 +62,11 @@ def run_command() -> None:
     """Become the ``h5zwasm`` command."""
     import signal
 
+    given = len(listed("H5ZWASM_PATH"))
     add_compressor_packages()
+    # These two are for `env` and `doctor`.
     os.environ["H5ZWASM_PYTHON"] = sys.executable
+    os.environ["H5ZWASM_PYTHON_ONLY"] = os.pathsep.join(listed("H5ZWASM_PATH")[given:])
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -11,7 +11,7 @@ use crate::output::{print, problem, quoted, shown};
 
 pub const EXAMPLES: &str = "Examples:
   eval \"$(h5zwasm env)\"
-  h5zwasm env --compat > h5zwasm.sh
+  eval \"$(h5zwasm env --compat)\"
   eval \"`h5zwasm env --csh`\"";
 
 #[derive(Args)]

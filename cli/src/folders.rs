@@ -15,10 +15,10 @@ const BENEATH_PREFIX: [&str; 4] = [
     "lib64/hdf5/plugin",
 ];
 
-/// It imports nothing from the working folder, and not netCDF4 either.
-const FIND_NETCDF: &str = "import sys
-sys.path[:] = filter(None, sys.path)
-from importlib.util import find_spec
+/// Keeps `python -c` from importing anything from the working folder.
+pub const SAFE_PATH: &str = "import sys; sys.path[:] = filter(None, sys.path)\n";
+/// It doesn't import netCDF4.
+const FIND_NETCDF: &str = "from importlib.util import find_spec
 print(find_spec('netCDF4').submodule_search_locations[0], end='')";
 
 /// The entries of a search path.
@@ -59,7 +59,8 @@ pub fn implicit() -> Vec<PathBuf> {
 
 fn netcdf_wheel() -> Option<PathBuf> {
     use std::os::unix::ffi::OsStringExt;
-    let answer = Command::new(python()?).args(["-c", FIND_NETCDF]).stdin(Stdio::null()).output();
+    let code = [SAFE_PATH, FIND_NETCDF].concat();
+    let answer = Command::new(python()?).args(["-c", &code]).stdin(Stdio::null()).output();
     let package = OsString::from_vec(answer.ok().filter(|it| it.status.success())?.stdout);
     Some(Path::new(&package).join("plugins")).filter(|folder| has_libraries(folder))
 }

@@ -6,6 +6,7 @@ mod cd_values;
 mod conventions;
 mod data;
 mod difference;
+mod doctor;
 mod embed;
 mod env;
 mod explain;
@@ -37,7 +38,7 @@ use h5zwasm::{Result, Settings, log};
 
 const EXAMPLES: &str = "\
 Commands exit with 0 on success, with 1 after an error, and with 2 if they are called wrongly. `verify`
-exits with 3 if it finds a fault.
+and `doctor` exit with 3 if they find a fault.
 
 Examples:
   h5zwasm tune run.h5
@@ -72,6 +73,9 @@ enum Command {
     /// Print the variables by which other programs find the filter, for your shell
     #[command(after_help = env::EXAMPLES)]
     Env(env::Arguments),
+    /// Say why a program can't find the filter, a compressor, MPI or CUDA
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(doctor::Arguments),
     /// Check a spec, and print the filter parameters that stand for it
     #[command(after_help = cd_values::EXAMPLES)]
     CdValues(cd_values::Arguments),
@@ -128,6 +132,9 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Tune(arguments) => tune::run(runtime, &arguments),
         Command::List(arguments) => list::run(runtime, &arguments),
         Command::Env(arguments) => env::run(plugin_folder().as_deref(), &arguments),
+        Command::Doctor(arguments) => {
+            return doctor::run(runtime, plugin_folder().as_deref(), &arguments);
+        }
         Command::CdValues(arguments) => cd_values::run(runtime, &arguments),
         Command::Explain(arguments) => explain::run(runtime, &arguments),
         Command::Bench(arguments) => bench::run(runtime, &arguments),

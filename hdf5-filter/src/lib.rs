@@ -28,6 +28,8 @@ mod resources;
 mod stand_ins;
 mod state;
 
+#[doc(hidden)]
+pub use mpi::{SYMBOL as MPI_SYMBOL, library_path as mpi_library};
 pub use params::Params;
 
 /// The filter's id, from HDF5's range for private use.

@@ -6,7 +6,7 @@ mod table;
 
 use std::cell::RefCell;
 use std::ffi::CStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -17,21 +17,26 @@ use h5zwasm_platform::process::thread_id;
 use crate::boundary::without_panic;
 use crate::resources::with_grant;
 use crate::state::{State, library_folder};
-use table::{Failure, Link, SYMBOL, Table};
+pub use table::SYMBOL;
+use table::{Failure, Link, Table};
 
 const LIBRARY: &str = "libh5zwasm_mpi.so";
+/// Its name since version 3.
+const OPEN_MPI: &CStr = c"libmpi.so.40";
 
 thread_local! {
     /// The groups that this thread is in, the latest last.
     static JOINED: RefCell<Vec<Arc<Group>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Where the library is expected: as named, or else in `lib` beside the plugin folder.
-pub fn library_path() -> PathBuf {
+/// Where the library is expected: as named, or else in `lib` beside the plugin folder. The packages
+/// have a second one there, for programs that have loaded Open MPI.
+pub fn library_path(plugins: Option<&Path>, is_open_mpi: bool) -> PathBuf {
     let named = std::env::var_os("H5ZWASM_MPI_LIBRARY").filter(|path| !path.is_empty());
-    let beside =
-        || Some(library_folder()?.with_file_name("lib").join(LIBRARY)).filter(|it| it.exists());
-    named.map(PathBuf::from).or_else(beside).unwrap_or(LIBRARY.into())
+    let within =
+        |folder| Some(plugins?.parent()?.join(folder).join(LIBRARY)).filter(|it| it.exists());
+    let own = || within("lib/openmpi").filter(|_| is_open_mpi).or_else(|| within("lib"));
+    named.map(PathBuf::from).or_else(own).unwrap_or(LIBRARY.into())
 }
 
 fn table() -> Result<&'static Table> {
@@ -39,7 +44,8 @@ fn table() -> Result<&'static Table> {
     if let Some(table) = TABLE.get() {
         return Ok(table);
     }
-    let found = Library::load(&library_path())
+    let path = library_path(library_folder().as_deref(), Library::is_loaded(OPEN_MPI));
+    let found = Library::load(&path)
         .and_then(|library| library.linked_symbol(SYMBOL).ok_or("it is of another version".into()));
     let address = found.map_err(|cause| {
         let message = format_args!(

@@ -46,6 +46,12 @@ impl Library {
         Some(Self { handle, base: Some(info.dli_fbase.addr()) })
     }
 
+    /// Whether a library of this name is loaded. If so, it stays.
+    pub fn is_loaded(name: &CStr) -> bool {
+        // SAFETY: the name is a C string. With `RTLD_NOLOAD` no code runs.
+        !unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
+    }
+
     /// Loads a library. A path with no folder is searched for as the loader does.
     pub fn load(path: &Path) -> Result<Self, String> {
         let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;

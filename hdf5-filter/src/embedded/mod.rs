@@ -10,6 +10,7 @@ use h5zwasm::Result;
 pub use h5zwasm::embedded::Identity;
 
 use crate::hdf5::{File, Io};
+pub use reading::is_allowed;
 pub(crate) use reading::{codec_in, decode_for_caller};
 pub use store::GROUP;
 use store::Store;

@@ -1,0 +1,127 @@
+//! `h5zwasm doctor`: what a program that starts in this environment would find.
+
+mod compressors;
+mod filter;
+mod loading;
+mod mpi;
+mod python;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use h5zwasm::{Result, Runtime};
+use serde_json::{Value, json};
+
+use crate::hdf5::File;
+use crate::output::{print, print_json, table};
+
+pub const EXAMPLES: &str = "\
+Run it where the failing program runs: in the same shell, or in the same batch job. It exits with 3 if
+it finds a fault.
+
+Examples:
+  h5zwasm doctor
+  h5zwasm doctor run.h5
+  srun -n 1 h5zwasm doctor --json";
+
+const FAULTS_FOUND: u8 = 3;
+/// The remedy for most faults.
+const SET_UP: &str = "Run: eval \"$(h5zwasm env)\"";
+
+type Check = fn(&Situation) -> Vec<Finding>;
+
+const CHECKS: &[(&str, Check)] = &[
+    ("filter", filter::check),
+    ("python", python::check),
+    ("compressors", compressors::check),
+    ("file", compressors::check_file),
+    ("mpi", mpi::check),
+];
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Also say what is missing to read this HDF5 or netCDF-4 file
+    file: Option<PathBuf>,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+    /// For the command's own use: load a library, and print the names among these that it has
+    #[arg(long, hide = true, num_args = 1..)]
+    load: Vec<PathBuf>,
+}
+
+/// What the checks look at.
+struct Situation<'a> {
+    runtime: &'a Runtime,
+    /// The plugin folder of this command's own install.
+    own: Option<&'a Path>,
+    /// The folder of the filter that HDF5 would load, or else `own`.
+    plugins: Option<PathBuf>,
+    file: Option<File>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Ok,
+    /// It stands in the way of something that not everyone needs.
+    Note,
+    Fault,
+}
+
+struct Finding {
+    level: Level,
+    text: String,
+    remedy: Option<String>,
+}
+
+impl Level {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Note => "note",
+            Self::Fault => "fault",
+        }
+    }
+
+    fn says(self, text: impl Into<String>) -> Finding {
+        Finding { level: self, text: text.into(), remedy: None }
+    }
+}
+
+impl Finding {
+    fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+}
+
+pub fn run(runtime: &Runtime, own: Option<&Path>, arguments: &Arguments) -> Result<ExitCode> {
+    if let [library, symbols @ ..] = &arguments.load[..] {
+        return loading::answer(library, symbols);
+    }
+    let file = arguments.file.as_deref().map(File::open).transpose()?;
+    let plugins = filter::on_search_path().or(own.map(Into::into));
+    let situation = Situation { runtime, own, plugins, file };
+    let examine = |(name, check): &(&'static str, Check)| {
+        check(&situation).into_iter().map(|finding| (*name, finding)).collect::<Vec<_>>()
+    };
+    let findings: Vec<_> = CHECKS.iter().flat_map(examine).collect();
+    let is_sound = findings.iter().all(|(_, finding)| finding.level != Level::Fault);
+    if arguments.json {
+        let findings: Value = findings.iter().map(to_json).collect();
+        print_json(&json!({ "ok": is_sound, "findings": findings }))?;
+    } else {
+        print(table(&findings.iter().flat_map(to_rows).collect::<Vec<_>>(), 3))?;
+    }
+    Ok(if is_sound { ExitCode::SUCCESS } else { FAULTS_FOUND.into() })
+}
+
+fn to_json((check, Finding { level, text, remedy }): &(&str, Finding)) -> Value {
+    json!({ "check": check, "level": level.name(), "text": text, "remedy": remedy })
+}
+
+fn to_rows((check, Finding { level, text, remedy }): &(&str, Finding)) -> Vec<Vec<String>> {
+    let level = if *level == Level::Fault { "FAULT" } else { level.name() };
+    let remedy = remedy.iter().map(|it| vec![String::new(), String::new(), format!("  {it}")]);
+    [vec![(*check).into(), level.into(), text.clone()]].into_iter().chain(remedy).collect()
+}
