@@ -155,6 +155,20 @@ def test_a_nested_split():
     check_serially()
 
 
+@pytest.mark.parametrize("share", [1, 3])
+def test_a_child_has_its_share_of_threads_on_every_rank(share):
+    code = f"""
+        from pathlib import Path
+        settings = {{"/ranks/child:pressio:nthreads": {share}}}
+        with h5zwasm.mpi.group(world, settings, nthreads=5):
+            assert rank or compresses("ranks(child=[jobs(child=[lz4], count=9)])", healthy)
+        time.sleep(0.2)
+        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        assert 1 + names.count("h5zwasm-worker\\n") == {share}, names
+    """
+    assert not on_ranks(2, code).stderr
+
+
 def test_a_communicator_for_one_node():
     code = """
         spec = "best(a=[ranks], b=[ranks(child=[zstd])])"
@@ -217,6 +231,32 @@ def test_a_rank_with_another_or_no_component(guests, tmp_path):
         assert message in on_ranks(2, code).stderr
 
 
+def test_a_decoder_from_a_file_gets_no_ranks(guests):
+    # Only a trusted compressor can store what it then fails to decode.
+    shutil.move(guests / "ranks.wasm", "ranks.wasm")
+    run(CLI, "trust", "ranks", H5ZWASM_PATH=Path.cwd())
+    writing = f"""{DATA}
+with h5py.File("a.h5", "w") as file:
+    for name, fault in (("data", ""), ("borrows", "fault=borrow,")):
+        spec = f"ranks({{fault}} child=[opt(abs=0.01)])"
+        file.create_dataset(name, data=data, chunks=(64, 96), **h5zwasm.filter(spec))
+    h5zwasm.embed(file)
+"""
+    python(writing, H5ZWASM_PATH=Path.cwd())
+    code = """
+        import pytest
+        with h5zwasm.mpi.group(world) as group:
+            if group.is_leader:
+                with h5py.File("a.h5", "a") as file:
+                    assert abs(h5zwasm.read(file["data"]) - data).max() <= 0.01
+                    with pytest.raises(h5zwasm.Error, match="its children can only decode"):
+                        h5zwasm.read(file["borrows"])
+                    file["data"][:64] = data[:64]
+        assert count("mpi.calls") == 0 and count("encode.fallbacks") == group.is_leader
+    """
+    assert "`ranks` is not installed" in on_ranks(2, code, H5ZWASM_EMBEDDED="allow").stderr
+
+
 def test_waiting_ranks_sleep():
     code = """
         with h5zwasm.mpi.group(world) as group:
@@ -277,6 +317,10 @@ def test_c_programs_end_in_any_order(prefix):
         library = ROOT / "target" / "openmpi" / "libh5zwasm_mpi.so"
     for ending in ("orderly", "late", "never"):
         assert run(*launch, "./group", ending, H5ZWASM_MPI_LIBRARY=library).stdout == 3 * "done\n"
+    other = ROOT / ("dist/lib" if library else "target/openmpi") / "libh5zwasm_mpi.so"
+    refused = run(*launch, "./group", "orderly", status=None, H5ZWASM_MPI_LIBRARY=other)
+    assert refused.returncode
+    assert "libh5zwasm_mpi.so was built for" in refused.stderr
 
 
 @pytest.mark.parametrize("language", ["python", "c", "fortran"])

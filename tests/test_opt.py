@@ -148,6 +148,24 @@ def test_threads_do_not_change_the_bytes():
     assert len(packets) == 1
 
 
+def test_a_relative_bound():
+    back = h5zwasm.decode(h5zwasm.encode("opt(rel=0.01, a=[zfp])", data := waves()))
+    assert 0.002 < abs(back - data).max() / np.ptp(data) <= 0.01
+
+
+def test_a_long_search_on_one_thread_is_not_cut_short():
+    # `opt` has a deadline for the sake of other ranks, and this takes about four times as long.
+    code = """
+        import time
+        data = np.random.default_rng(1).normal(size=(512, 512)).cumsum(0)
+        start = time.process_time()
+        assert len(h5zwasm.encode("opt(psnr=50, width=32)", data)) < data.nbytes / 4
+        print(time.process_time() - start)
+    """
+    seconds = float(python(code, H5ZWASM_NTHREADS=1).stdout)
+    assert not python(code, H5ZWASM_NTHREADS=1, H5ZWASM_TIMEOUT=seconds / 4).stderr
+
+
 def test_default_children_are_stored():
     write("a.h5", waves(), (96, 128), **h5zwasm.filter("opt(psnr=60)"))
     with h5py.File("a.h5") as file:

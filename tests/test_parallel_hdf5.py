@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from support import POISON, assert_same, python, read
+import h5zwasm
+from support import POISON, assert_same, python, read, run, stored_size
 
 
 @pytest.mark.parametrize("early", [False, True], ids=["incremental", "early allocation"])
@@ -32,3 +33,11 @@ def test_shared_chunks_unequal_threads_and_a_trap_on_one_rank(early, guests):
     expected = np.tile(np.repeat(np.arange(4, dtype="u1"), 1 << 17), (10, 1))
     expected[:8, 0], expected[8:] = (POISON, *range(1, 8)), 9
     assert_same(read("a.h5"), expected)
+
+
+def test_a_c_program_writes_and_reads_collectively(c_program):
+    program = c_program("collective", "1.14", "-lhdf5", "-lmpi")
+    words = h5zwasm.filter("delta|zstd")["compression_opts"]
+    assert not run("mpiexec", "-n", 4, program, *words).stderr
+    assert_same(read("a.h5"), np.arange(60_000, dtype="i4").reshape(200, 300))
+    assert stored_size("a.h5") < 2000

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::job::{Job, Nodes};
-use super::{Communicator, Session, Setup, Splits, is_within};
+use super::{Communicator, Session, Setup, Splits, in_step, is_within};
 use crate::runtime::lock;
 use crate::sandbox::Request;
 use crate::{Counter, Error, ErrorKind, Result, Runtime, log};
@@ -130,7 +130,7 @@ impl Group {
             let job = Job::read(&body);
             let splits = job.as_ref().map(|job| job.splits.clone()).unwrap_or_default();
             let session = Arc::new(Session::start(runtime, self, count, splits)?);
-            let result = job.and_then(|job| job.run(runtime, &self.nodes, &session));
+            let result = in_step(|| job?.run(runtime, &self.nodes, &session));
             if let Err(error) = session.finish(result) {
                 let message = format_args!("a collective compressor has failed: {error}");
                 log::warn_once(&error.to_string(), message);

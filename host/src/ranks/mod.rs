@@ -8,10 +8,11 @@ mod job;
 mod session;
 pub(crate) mod threads;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Result;
+use crate::{Error, Result};
 pub use group::Group;
 pub(crate) use job::Setup;
 pub(crate) use session::Session;
@@ -41,6 +42,15 @@ pub(crate) struct Ranks {
 
 /// The leader's counts of worker groups, by path. Of two for one path, the later counts.
 pub(crate) type Splits = Vec<(String, usize)>;
+
+/// Makes an error of a panic, after which this rank must still take its steps with the others.
+fn in_step<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(bug()))
+}
+
+fn bug() -> Error {
+    Error::failed("a bug in h5zwasm")
+}
 
 /// Whether `path` is `ancestor` or lies beneath it.
 pub(crate) fn is_within(path: &str, ancestor: &str) -> bool {

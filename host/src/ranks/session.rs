@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::{Group, Ranks, Splits};
+use super::{Group, Ranks, Splits, bug, in_step};
 use crate::error::excerpt;
 use crate::{Counter, Error, ErrorKind, Result, Runtime};
 
@@ -115,7 +115,8 @@ impl Session {
         self.agree(Ok((Step { operation: CHILD, detail: call }, 0)))?;
         let mut result = Ok(Default::default());
         if workers.is_leader() {
-            result = run(Some(Ranks { group: Arc::clone(workers), splits: self.splits.clone() }));
+            let ranks = Ranks { group: Arc::clone(workers), splits: self.splits.clone() };
+            result = in_step(|| run(Some(ranks)));
             workers.dismiss()?;
         } else {
             workers.serve(&self.runtime)?;
@@ -173,7 +174,7 @@ impl Session {
 /// A panic in the host must not leave the other ranks waiting.
 impl Drop for Session {
     fn drop(&mut self) {
-        _ = self.finish::<()>(Err(Error::failed("a bug in h5zwasm")));
+        _ = self.finish::<()>(Err(bug()));
     }
 }
 

@@ -49,7 +49,6 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Compressor {
     name: String,
     hash: String,
-    is_trusted: bool,
     info: Info,
     instances: Arc<Instances>,
     /// For each role.
@@ -66,7 +65,7 @@ impl Compressor {
         linked: Linked,
         clock: Option<Arc<Clock>>,
     ) -> Result<Self> {
-        let instances = Instances::new(name, linked, clock);
+        let instances = Instances::new(name, linked, is_trusted, clock);
         let call = Call::new(Role::Writer, 0);
         let info =
             instances.call(call, |guest, store| guest.compressor().call_describe(store).map(Ok))?;
@@ -74,7 +73,6 @@ impl Compressor {
         Ok(Self {
             name: name.into(),
             hash: hash.into(),
-            is_trusted,
             info: Info::from_guest(info)?,
             instances,
             traffic,
@@ -107,7 +105,7 @@ impl Compressor {
     }
 
     pub fn is_trusted(&self) -> bool {
-        self.is_trusted
+        self.instances.is_trusted
     }
 
     /// The SHA-256 of its file.

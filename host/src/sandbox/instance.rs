@@ -1,5 +1,6 @@
 //! One running copy of a compressor, and the caps on each call into it.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use h5zwasm_platform::process::thread_cpu_time;
@@ -34,7 +35,8 @@ pub struct Caps {
     memory: usize,
     /// Whether this call was refused memory. A trap that follows is most likely due to that.
     starved: bool,
-    started: Duration,
+    /// The thread's CPU time from which the deadline counts.
+    started: Cell<Duration>,
     /// The current call's standard output and error, and its lines for the log.
     printed: Vec<u8>,
     pub wasi: wasi::Drawn,
@@ -44,6 +46,17 @@ pub struct Caps {
 impl Caps {
     pub fn memory_cap(&self) -> usize {
         self.budget.memory
+    }
+
+    /// Runs `work`, of whose time only one of so many `parts` counts towards the deadline.
+    pub fn discounting<T>(&self, parts: u32, work: impl FnOnce() -> T) -> T {
+        if parts == 1 || self.budget.time.is_none() {
+            return work();
+        }
+        let (start, result) = (thread_cpu_time(), work());
+        let spent = thread_cpu_time().saturating_sub(start);
+        self.started.update(|started| started + (spent - spent / parts));
+        result
     }
 
     pub fn print(&mut self, bytes: &[u8]) {
@@ -132,7 +145,7 @@ impl Instance {
             budget,
             memory: 0,
             starved: false,
-            started: Duration::ZERO,
+            started: Cell::default(),
             printed: Vec::new(),
             wasi: wasi::Drawn::default(),
             loan: None,
@@ -143,7 +156,7 @@ impl Instance {
         store.epoch_deadline_callback(|store| {
             let Caps { budget, started, .. } = store.data();
             let late =
-                budget.time.is_some_and(|time| thread_cpu_time().saturating_sub(*started) > time);
+                budget.time.is_some_and(|time| thread_cpu_time().saturating_sub(started.get()) > time);
             Ok(if late { UpdateDeadline::Interrupt } else { UpdateDeadline::Continue(1) })
         });
         let exports = within(&mut store, budget, |store| {
@@ -191,7 +204,7 @@ fn within<T>(
     (caps.budget, caps.starved) = (budget, false);
     caps.wasi.start_call();
     if budget.time.is_some() {
-        caps.started = thread_cpu_time();
+        caps.started.set(thread_cpu_time());
         store.set_epoch_deadline(1);
     }
 

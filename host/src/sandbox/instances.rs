@@ -73,6 +73,7 @@ struct Idle {
 
 pub struct Instances {
     pub linked: Linked,
+    pub is_trusted: bool,
     /// A trusted compressor has none, unless it uses ranks.
     pub clock: Option<Arc<Clock>>,
     log: Arc<GuestLog>,
@@ -82,10 +83,10 @@ pub struct Instances {
 }
 
 impl Instances {
-    pub fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Arc<Self> {
+    pub fn new(name: &str, linked: Linked, is_trusted: bool, clock: Option<Arc<Clock>>) -> Arc<Self> {
         let (log, janitor) = (Arc::new(GuestLog::new(name)), Janitor::get());
         let instances =
-            Arc::new(Self { linked, clock, log, janitor: Some(janitor), idle: Default::default() });
+            Arc::new(Self { linked, is_trusted, clock, log, janitor: Some(janitor), idle: Default::default() });
         janitor.watch(Arc::downgrade(&instances) as _);
         instances
     }
@@ -93,7 +94,7 @@ impl Instances {
     /// New instances, which are kept however they grow, age or fail.
     pub fn apart(&self) -> Arc<Self> {
         let (linked, clock, log) = (self.linked.clone(), self.clock.clone(), Arc::clone(&self.log));
-        Arc::new(Self { linked, clock, log, janitor: None, idle: Default::default() })
+        Arc::new(Self { linked, is_trusted: self.is_trusted, clock, log, janitor: None, idle: Default::default() })
     }
 
     /// The bytes of memory that the idle ones hold.

@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Layout, OptionInfo, Result};
 
 const MAX_JOBS: usize = 4096;
 const MAX_DEPTH: usize = 4;
-/// An untrusted guest's jobs together get so many times the CPU time of one call.
+/// Where a guest has a deadline, its jobs together get so many times the CPU time of one call.
 const JOBS_TIME: u32 = 16;
 
 /// What stands behind one stage of a pipeline.
@@ -74,6 +74,20 @@ impl Loan {
     /// The most that a guest may pass in one go, and that a child's block may have.
     pub fn max_bytes(&self) -> usize {
         max_stream_len(self.block_len)
+    }
+
+    /// A trusted guest has a deadline only for the sake of other ranks. Whether a long search ends
+    /// must not depend on how much of it falls to this thread.
+    fn discount(&self) -> u32 {
+        if self.siblings.is_trusted { JOBS_TIME } else { 1 }
+    }
+
+    /// So reading never reaches ranks, and a file's own decoder can't borrow them through a child.
+    fn check_writing(&self) -> Result<()> {
+        match self.role {
+            Role::Writer => Ok(()),
+            Role::Reader => Err(Error::invalid("while it decodes, its children can only decode")),
+        }
     }
 
     fn layout(&self, layout: wit::Layout) -> Result<Layout> {
@@ -134,7 +148,8 @@ impl Loan {
             Err(fatal.get_or_init(|| error).clone())
         };
         let (pool, share) = self.lender.threads();
-        let results = match self.session.is_none() && self.lender.is_collective() {
+        let may_lead = self.session.is_none() && matches!(role, Role::Writer);
+        let results = match may_lead && self.lender.is_collective() {
             true => Pool::map_here(&share, jobs, run),
             false => pool.map(&share, jobs, run),
         };
@@ -156,12 +171,12 @@ impl Caps {
     fn with_child<T>(
         &self,
         layout: wit::Layout,
-        work: impl FnOnce(&dyn Lender, Layout) -> Result<T>,
+        work: impl FnOnce(&Loan, Layout) -> Result<T>,
     ) -> Answer<T> {
         let loan = self.loan()?;
-        let result = loan
-            .layout(layout)
-            .and_then(|layout| with_room_for_guest(|| work(&*loan.lender, layout)));
+        let result = loan.layout(layout).and_then(|layout| {
+            self.discounting(loan.discount(), || with_room_for_guest(|| work(loan, layout)))
+        });
         Ok(result.map_err(Into::into))
     }
 }
@@ -176,7 +191,8 @@ impl wit::pool::Host for Caps {
         shared: Vec<u8>,
         jobs: Vec<Vec<u8>>,
     ) -> wasmtime::Result<Vec<Result<Vec<u8>, GuestError>>> {
-        let results = self.loan()?.run_all(&shared, jobs)?;
+        let loan = self.loan()?;
+        let results = self.discounting(loan.discount(), || loan.run_all(&shared, jobs))?;
         Ok(results.into_iter().map(|result| result.map_err(Into::into)).collect())
     }
 }
@@ -189,9 +205,9 @@ impl children::Host for Caps {
         input: wit::Layout,
     ) -> Answer<children::Planned> {
         // A call of `plan` has no block to go by, and a plan allocates none.
-        let lender = &self.loan()?.lender;
-        let planned = Layout::try_from(input)
-            .and_then(|input| with_room_for_guest(|| lender.plan(&child, &overrides, input)));
+        let loan = self.loan()?;
+        let planned = loan.check_writing().and(Layout::try_from(input))
+            .and_then(|input| with_room_for_guest(|| loan.lender.plan(&child, &overrides, input)));
         Ok(planned.map_err(Into::into).map(|Planned { traits, block_size, .. }| {
             let more = block_size.map(|size| ("block-size".into(), Value::Int(size as i64)));
             children::Planned { traits, more: more.into_iter().collect() }
@@ -205,7 +221,8 @@ impl children::Host for Caps {
         input: wit::Layout,
         data: Vec<u8>,
     ) -> Answer<children::Encoded> {
-        self.with_child(input, |lender, input| {
+        self.with_child(input, |loan @ Loan { lender, .. }, input| {
+            loan.check_writing()?;
             let call = crc32c(&[format!("{child} {overrides:?} {input}").as_bytes()]);
             let run = |ranks: Option<Ranks>| {
                 let (share, start) = (lender.threads().1, Instant::now());
@@ -242,6 +259,6 @@ impl children::Host for Caps {
     }
 
     fn decode(&mut self, child: String, output: wit::Layout, data: Vec<u8>) -> Answer<Vec<u8>> {
-        self.with_child(output, |lender, output| lender.decode(&child, output, &data))
+        self.with_child(output, |loan, output| loan.lender.decode(&child, output, &data))
     }
 }

@@ -30,7 +30,7 @@ pub struct StandIn {
 
 impl StandIn {
     pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
-        let instances = Instances::new(name, linked, clock);
+        let instances = Instances::new(name, linked, clock.is_none(), clock);
         let info = instances.call(Call::new(Role::Writer, 0), |guest, store| {
             guest.stand_in().call_describe(store).map(Ok)
         })?;

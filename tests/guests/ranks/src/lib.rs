@@ -22,6 +22,8 @@ enum Fault {
     OtherChild,
     /// The stream tells the number of ranks.
     Tell,
+    /// The stream has `decode` encode with the child.
+    Borrow,
 }
 
 #[derive(Options)]
@@ -66,7 +68,7 @@ impl Compressor for Ranks {
             Some(Fault::Leave) => return Ok(Vec::new()),
             Some(Fault::Mismatch) => _ = group.broadcast(0, &[]),
             Some(Fault::OtherChild) => child = child.with("level", 1),
-            Some(Fault::Tell) | None => {}
+            Some(Fault::Tell | Fault::Borrow) | None => {}
         }
 
         let part = &data[data.len() * rank / size..data.len() * (rank + 1) / size];
@@ -79,13 +81,24 @@ impl Compressor for Ranks {
         if group.all_gather(&stream)?.iter().any(|other| *other != stream) {
             return Err(Error::failed("the ranks' streams differ"));
         }
-        stream.push(if options.fault == Some(Fault::Tell) { size as u8 } else { 0 });
+        stream.push(match options.fault {
+            Some(Fault::Tell) => size as u8,
+            Some(Fault::Borrow) => POISON,
+            _ => 0,
+        });
         Ok(stream)
     }
 
     fn decode(output: &Layout, _: u32, mut stream: Vec<u8>) -> Result<Block> {
-        stream.pop();
-        Child::new("child").decode(output, &stream)
+        if Group::here().size > 1 {
+            return Err(Error::failed("it has ranks while it decodes"));
+        }
+        let (child, last) = (Child::new("child"), stream.pop());
+        let block = child.decode(output, &stream)?;
+        if last == Some(POISON) {
+            child.encode(output, block.bytes())?;
+        }
+        Ok(block)
     }
 }
 
