@@ -309,7 +309,7 @@ def test_wrong_communicators_and_a_missing_library():
 @pytest.mark.parametrize("prefix", [MPICH, OPEN_MPI], ids=["MPICH", "Open MPI"])
 def test_c_programs_end_in_any_order(prefix):
     source = ROOT / "tests" / "clients" / "group.c"
-    flags = ("-Wall", "-Werror", "-Wl,--allow-shlib-undefined", "-lm")
+    flags = ("-Wall", "-Werror", f"-Wl,--allow-shlib-undefined,-rpath,{prefix}/lib", "-lm")
     run(prefix / "bin" / "mpicc", source, "-o", "group", *OURS, *flags, **COMPILERS)
     launch, library = [prefix / "bin" / "mpiexec", "-n", 3], None
     if prefix == OPEN_MPI:
@@ -318,7 +318,8 @@ def test_c_programs_end_in_any_order(prefix):
     for ending in ("orderly", "late", "never"):
         assert run(*launch, "./group", ending, H5ZWASM_MPI_LIBRARY=library).stdout == 3 * "done\n"
     other = ROOT / ("dist/lib" if library else "target/openmpi") / "libh5zwasm_mpi.so"
-    refused = run(*launch, "./group", "orderly", status=None, H5ZWASM_MPI_LIBRARY=other)
+    both = {"H5ZWASM_MPI_LIBRARY": other, "LD_LIBRARY_PATH": f"{prefix}/lib:{MPICH}/lib:{OPEN_MPI}/lib"}
+    refused = run(*launch, "./group", "orderly", status=None, **both)
     assert refused.returncode
     assert "libh5zwasm_mpi.so was built for" in refused.stderr
 
@@ -328,7 +329,7 @@ def test_the_manuals_programs(language):
     (code,) = code_blocks("docs/mpi.md", language)
     source = Path({"python": "program.py", "c": "program.c", "fortran": "program.f90"}[language])
     source.write_text(textwrap.dedent(code))
-    program, lenient = ["./a.out"], "-Wl,--allow-shlib-undefined"
+    program, lenient = ["./a.out"], f"-Wl,--allow-shlib-undefined,-rpath,{MPICH}/lib"
     if language == "c":
         run("mpicc", source, *OURS, "-lhdf5", "-lm", lenient, **COMPILERS)
     elif language == "fortran":

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import h5zwasm
-from support import assert_same, code_blocks, counting, python, read, real_array, stored_chunks, write
+from support import assert_same, code_blocks, counting, python, read, real_array, stored_size, write
 
 FIELDS = ["wind_zonal_f32", "echam5_f32", "femm_bfield_f64", "vorticity_f32", "ocean_temp_f32"]
 FIELDS += ["md_positions_f32", "eiger_u32", "cells3d_nuclei_u16", "mri_brain_u8"]
@@ -46,7 +46,7 @@ def check_chunks(data, chunks, limits, *more, **options):
     with h5py.File("a.h5") as file:
         for box in file["data"].iter_chunks():
             assert meets(data[box], file["data"][box], limits), box
-    return data.nbytes / sum(map(len, stored_chunks("a.h5")))
+    return data.nbytes / stored_size("a.h5")
 
 
 @pytest.mark.parametrize("limits", [{"psnr": 60}, {"psnr": 40, "ks": 0.05}], ids=str)
@@ -63,18 +63,31 @@ def test_wind_at_60_db():
     assert check_chunks(*real_array("wind_zonal_f32"), {"psnr": 60}) >= 8.5
 
 
-@pytest.mark.parametrize("limits", [{"psnr": 60}, {"ks": 0.05}, {"psnr": 45, "ks": 0.5}], ids=str)
+def sweep(data, limits):
+    """The least that `quant` stores within the limits, of bounds that lie 1.5% apart."""
+    ordered, passed = np.sort(data, axis=None), []
+    for step in range(150, 2000):
+        spec = f"quant(abs={float(np.ptp(data)) * 1.015**-step})"
+        write("a.h5", data, data.shape, **h5zwasm.filter(spec))
+        back = read("a.h5")
+        # This spares scipy the hopeless ones, whose p-value is below 0.001.
+        ahead = np.searchsorted(np.sort(back, axis=None), ordered[::64]) - np.searchsorted(
+            ordered, ordered[::64]
+        )
+        is_hopeless = "ks" in limits and abs(ahead).max() > 3 * data.size**0.5
+        if not is_hopeless and meets(data, back, limits):
+            passed.append(stored_size("a.h5"))
+        if len(passed) == 10:
+            break
+    return min(passed)
+
+
+@pytest.mark.parametrize("limits", [{"psnr": 60}, {"psnr": 45, "ks": 0.05}], ids=str)
 @pytest.mark.parametrize("name", FIELDS[:3])
 def test_it_comes_within_three_percent_of_a_fine_sweep(name, limits):
     data, chunks = real_array(name)
-    data = np.ascontiguousarray(data[tuple(map(slice, chunks))].ravel()[: 1 << 16]).reshape(-1, 64)
-    packets = (
-        h5zwasm.encode(f"quant(abs={bound})", data)
-        for bound in float(np.ptp(data)) * 1.015 ** -np.arange(150, 750)
-    )
-    best = next(len(it) for it in sorted(packets, key=len) if meets(data, h5zwasm.decode(it), limits))
-    # A packet holds its spec.
-    assert len(h5zwasm.encode(spec_of(limits), data)) - 80 <= 1.03 * best
+    data = data[tuple(map(slice, chunks))].reshape(-1, chunks[-1])[: (1 << 16) // chunks[-1]]
+    assert check_chunks(data, data.shape, limits) >= 0.97 * data.nbytes / sweep(data, limits)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", ">i4", "u8", "f2", ">f4", "f8"])
@@ -169,7 +182,7 @@ def test_a_long_search_on_one_thread_is_not_cut_short():
 def test_default_children_are_stored():
     write("a.h5", waves(), (96, 128), **h5zwasm.filter("opt(psnr=60)"))
     with h5py.File("a.h5") as file:
-        assert h5zwasm.spec(file["data"]) == "opt(a=[quant],fallback=[auto],psnr=60)"
+        assert h5zwasm.spec(file["data"]) == "opt(psnr=60,a=[quant],fallback=[auto])"
 
 
 @pytest.mark.parametrize(

@@ -76,11 +76,24 @@ fn at_finalize(finalizing: extern "C" fn()) -> Result {
         FINALIZING.get().inspect(|finalizing| finalizing());
         0
     }
+    // Open MPI takes no null for this.
+    unsafe extern "C" fn not_copied(
+        _: ffi::MPI_Comm,
+        _: c_int,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        is_copied: *mut c_int,
+    ) -> c_int {
+        // SAFETY: MPI passes a pointer to one flag.
+        unsafe { is_copied.write(0) };
+        0
+    }
     FINALIZING.get_or_init(|| finalizing);
     let mut key = 0;
     // SAFETY: MPI is running, and this library is never unloaded.
     unsafe {
-        let code = ffi::MPI_Comm_create_keyval(None, Some(deleted), &raw mut key, null_mut());
+        let code = ffi::MPI_Comm_create_keyval(Some(not_copied), Some(deleted), &raw mut key, null_mut());
         check("MPI_Comm_create_keyval", code)?;
         check("MPI_Comm_set_attr", ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))
     }

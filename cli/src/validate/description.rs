@@ -85,6 +85,7 @@ fn allows(domain: &Domain, value: &Value) -> bool {
         (Domain::Flag, Value::Flag(_)) => true,
         (Domain::Int(min, max), Value::Int(value)) => within(value, min, max),
         (Domain::Real(min, max), Value::Real(value)) => within(value, min, max),
+        (Domain::Pipeline, Value::Text(spec)) => spec.parse::<h5zwasm::Spec>().is_ok(),
         (Domain::Text(choices), Value::Text(value)) => {
             choices.is_empty() || choices.contains(value)
         }
