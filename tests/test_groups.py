@@ -318,7 +318,10 @@ def test_c_programs_end_in_any_order(prefix):
     for ending in ("orderly", "late", "never"):
         assert run(*launch, "./group", ending, H5ZWASM_MPI_LIBRARY=library).stdout == 3 * "done\n"
     other = ROOT / ("dist/lib" if library else "target/openmpi") / "libh5zwasm_mpi.so"
-    both = {"H5ZWASM_MPI_LIBRARY": other, "LD_LIBRARY_PATH": f"{prefix}/lib:{MPICH}/lib:{OPEN_MPI}/lib"}
+    both = {
+        "H5ZWASM_MPI_LIBRARY": other,
+        "LD_LIBRARY_PATH": f"{prefix}/lib:{MPICH}/lib:{OPEN_MPI}/lib",
+    }
     refused = run(*launch, "./group", "orderly", status=None, **both)
     assert refused.returncode
     assert "libh5zwasm_mpi.so was built for" in refused.stderr

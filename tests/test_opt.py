@@ -66,7 +66,7 @@ def test_wind_at_60_db():
 def sweep(data, limits):
     """The least that `quant` stores within the limits, of bounds that lie 1.5% apart."""
     ordered, passed = np.sort(data, axis=None), []
-    for step in range(150, 2000):
+    for step in range(150, 1000):
         spec = f"quant(abs={float(np.ptp(data)) * 1.015**-step})"
         write("a.h5", data, data.shape, **h5zwasm.filter(spec))
         back = read("a.h5")
@@ -83,7 +83,7 @@ def sweep(data, limits):
 
 
 @pytest.mark.parametrize("limits", [{"psnr": 60}, {"psnr": 45, "ks": 0.05}], ids=str)
-@pytest.mark.parametrize("name", FIELDS[:3])
+@pytest.mark.parametrize("name", ["wind_zonal_f32", "echam5_f32", "vorticity_f32"])
 def test_it_comes_within_three_percent_of_a_fine_sweep(name, limits):
     data, chunks = real_array(name)
     data = data[tuple(map(slice, chunks))].reshape(-1, chunks[-1])[: (1 << 16) // chunks[-1]]

@@ -87,9 +87,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         let [bytes_text, stored_text] = [bytes, stored].map(output::size);
         let ratio = output::ratio(bytes, stored);
         print([format!("\nIn all: {bytes_text} stored in {stored_text}, ratio {ratio}")])?;
-        print(
-            missing.iter().map(|it| format!("Missing here: {}", output::printable(it))),
-        )?;
+        print(missing.iter().map(|it| format!("Missing here: {}", output::printable(it))))?;
     }
     match results.len() - summaries().count() {
         0 => Ok(()),

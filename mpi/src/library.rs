@@ -93,7 +93,8 @@ fn at_finalize(finalizing: extern "C" fn()) -> Result {
     let mut key = 0;
     // SAFETY: MPI is running, and this library is never unloaded.
     unsafe {
-        let code = ffi::MPI_Comm_create_keyval(Some(not_copied), Some(deleted), &raw mut key, null_mut());
+        let code =
+            ffi::MPI_Comm_create_keyval(Some(not_copied), Some(deleted), &raw mut key, null_mut());
         check("MPI_Comm_create_keyval", code)?;
         check("MPI_Comm_set_attr", ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))
     }

@@ -155,8 +155,9 @@ impl Instance {
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
         store.epoch_deadline_callback(|store| {
             let Caps { budget, started, .. } = store.data();
-            let late =
-                budget.time.is_some_and(|time| thread_cpu_time().saturating_sub(started.get()) > time);
+            let late = budget
+                .time
+                .is_some_and(|time| thread_cpu_time().saturating_sub(started.get()) > time);
             Ok(if late { UpdateDeadline::Interrupt } else { UpdateDeadline::Continue(1) })
         });
         let exports = within(&mut store, budget, |store| {

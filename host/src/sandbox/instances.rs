@@ -83,10 +83,21 @@ pub struct Instances {
 }
 
 impl Instances {
-    pub fn new(name: &str, linked: Linked, is_trusted: bool, clock: Option<Arc<Clock>>) -> Arc<Self> {
+    pub fn new(
+        name: &str,
+        linked: Linked,
+        is_trusted: bool,
+        clock: Option<Arc<Clock>>,
+    ) -> Arc<Self> {
         let (log, janitor) = (Arc::new(GuestLog::new(name)), Janitor::get());
-        let instances =
-            Arc::new(Self { linked, is_trusted, clock, log, janitor: Some(janitor), idle: Default::default() });
+        let instances = Arc::new(Self {
+            linked,
+            is_trusted,
+            clock,
+            log,
+            janitor: Some(janitor),
+            idle: Default::default(),
+        });
         janitor.watch(Arc::downgrade(&instances) as _);
         instances
     }
@@ -94,7 +105,14 @@ impl Instances {
     /// New instances, which are kept however they grow, age or fail.
     pub fn apart(&self) -> Arc<Self> {
         let (linked, clock, log) = (self.linked.clone(), self.clock.clone(), Arc::clone(&self.log));
-        Arc::new(Self { linked, is_trusted: self.is_trusted, clock, log, janitor: None, idle: Default::default() })
+        Arc::new(Self {
+            linked,
+            is_trusted: self.is_trusted,
+            clock,
+            log,
+            janitor: None,
+            idle: Default::default(),
+        })
     }
 
     /// The bytes of memory that the idle ones hold.

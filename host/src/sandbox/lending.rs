@@ -206,7 +206,9 @@ impl children::Host for Caps {
     ) -> Answer<children::Planned> {
         // A call of `plan` has no block to go by, and a plan allocates none.
         let loan = self.loan()?;
-        let planned = loan.check_writing().and(Layout::try_from(input))
+        let planned = loan
+            .check_writing()
+            .and(Layout::try_from(input))
             .and_then(|input| with_room_for_guest(|| loan.lender.plan(&child, &overrides, input)));
         Ok(planned.map_err(Into::into).map(|Planned { traits, block_size, .. }| {
             let more = block_size.map(|size| ("block-size".into(), Value::Int(size as i64)));
