@@ -69,7 +69,7 @@ build() {
         componentize "$name" "$dist/plugin"
     done
     for name in "${stand_ins[@]}"; do
-        ((name < 256)) || command_here shim "$name"
+        ((name < 256)) || command_here shim "$name" --output "$dist/plugin-compat"
     done
     local files=("${stock[@]/%/.wasm}")
     {

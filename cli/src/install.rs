@@ -94,7 +94,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     print(id.map(|id| format!("For programs that don't call h5zwasm, run `h5zwasm shim {id}`.")))
 }
 
-fn default_folder() -> Option<PathBuf> {
+pub fn default_folder() -> Option<PathBuf> {
     let listed = env::var_os("HDF5_PLUGIN_PATH").unwrap_or_default();
     let has_filter =
         |folder: &PathBuf| folder.as_os_str() != "" && folder.join("libh5zwasm.so").is_file();

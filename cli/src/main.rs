@@ -145,7 +145,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Validate(arguments) => validate::run(runtime, &arguments),
         Command::Install(arguments) => install::run(runtime, &arguments),
         Command::Trust(arguments) => trust::run(runtime, &arguments),
-        Command::Shim(arguments) => shim::run(runtime, plugin_folder().as_deref(), &arguments),
+        Command::Shim(arguments) => shim::run(runtime, &arguments),
     };
     done.map(|()| ExitCode::SUCCESS)
 }

@@ -139,7 +139,8 @@ impl Served {
         let size = remembered(&self.sizes, words.into(), || self.stand_in.chunk_size(words))?;
         self.stand_in.decode(words, stored, size, |chunk| {
             if chunk.is_empty() {
-                return Err(corrupt("the chunk is damaged: it decodes to nothing"));
+                let error = corrupt("the chunk is damaged: it decodes to nothing");
+                return Err(error.within(format_args!("`filter-{}`", self.id)));
             }
             // Before 2.2 HDF5 reads a whole chunk, however little it is given.
             let largest = || Ok(Hdf5::largest_open_chunk(caller, self.id, words));

@@ -5,14 +5,14 @@ use h5zwasm::Result;
 use super::filters::Frame;
 use super::memory::Input;
 use super::region::{Axis, Region};
-use crate::hdf5::{Dataset, FLETCHER32_LEN, Stored};
+use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Stored};
 
 /// HDF5 applies the filters that it has, and marks the chunk as having skipped the others.
 pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame) -> Result<()> {
     // Over a chunk of the same length HDF5 would lose that mark, and later decode plain values.
-    let skipped_lens = frame.bytes.len()..=frame.bytes.len() + FLETCHER32_LEN;
+    let checksums = dataset.filters()?.iter().filter(|filter| filter.id == FLETCHER32).count();
     if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &frame.failure)
-        && skipped_lens.contains(&len)
+        && len == frame.bytes.len() + FLETCHER32_LEN * checksums
     {
         return Err(failure.clone().within("it keeps its old values"));
     }
