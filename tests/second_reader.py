@@ -71,8 +71,8 @@ def undo(name, size, count, data):
     return {"zstd": zstandard.decompress, "deflate": zlib.decompress}[name](data)
 
 
-def read_chunk(cd_values, chunk):
-    """The decoded chunk, and the kind of each of its blocks."""
+def read_chunk(cd_values, chunk, undo=undo):
+    """The decoded chunk, and the kind of each of its blocks. `undo` decodes a stage."""
     words = struct.pack(f"<{len(cd_values)}I", *cd_values)
     if chunk[0] == 0:
         assert crc(words + chunk[:-4]) == chunk[-4:]

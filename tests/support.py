@@ -130,6 +130,33 @@ def field(shape, dtype="f4"):
     return (index // 13 % 97 + index // 1009 % 23).astype(dtype).reshape(shape)
 
 
+def random_field(random, dtype, count):
+    """A smooth array of up to about `count` elements, with random noise, gaps and stray bits."""
+    rank, dtype = random.integers(1, 5), np.dtype(dtype)
+    shape = [*random.integers(1, 1.5 * count ** (1 / rank), rank)]
+    shape += [random.integers(2, 6)] * (random.random() < 0.25)
+    wave = np.sin(np.tensordot(random.random(len(shape)) / 9, np.indices(shape), 1))
+    wave += random.normal(size=shape) * random.choice([0, 1e-4, 0.02]) + random.choice([0, 0, 3])
+    bits = f"{dtype.byteorder}u{dtype.itemsize}"
+    if dtype.kind == "f":
+        limits = np.finfo(dtype)
+        data = (wave * float(random.choice([1, 50, limits.tiny, limits.max / 8]))).astype(dtype)
+    else:
+        data = (wave * 2 ** random.uniform(1, 8 * dtype.itemsize - 4)).astype("i8").astype(dtype)
+    stray = np.frombuffer(random.bytes(data.nbytes), bits).reshape(shape)
+    raw, zeros = data.view(bits), int(random.choice([0, 0, 2, 5 * dtype.itemsize]))
+    raw[...] = raw >> zeros << zeros
+    np.copyto(raw, stray, where=random.random(shape) < random.choice([0, 0, 0.002, 0.05]))
+    raw[wave < random.choice([-9, -9, -0.5, 0.5])] = stray.flat[0]
+    raw[random.random(shape) < random.choice([0, 0, 0.1])] = stray.flat[0]
+    return data
+
+
+def number(value):
+    """As docs/format.md stores it."""
+    return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + number(value >> 7)
+
+
 def shared_file(name):
     """A file of the shared data, without which the test can't run."""
     if not (DATA / name).is_file():

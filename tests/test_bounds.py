@@ -1,7 +1,5 @@
 """A stated bound holds, whatever the compressor does."""
 
-import zlib
-
 import h5py
 import numpy as np
 import pytest
@@ -253,13 +251,6 @@ def test_appends_are_stable_or_get_one_warning(spec, advice):
         assert result.stderr == ""
         assert_within(read("a.h5"), data, 0.3)
         assert stored_size("a.h5") < data.nbytes / 2
-
-
-def test_the_golden_streams():
-    with h5py.File(GOLDEN / "streams" / "v1.h5") as file:
-        assert len(file) > 20
-        for dataset in file.values():
-            assert zlib.crc32(dataset[...].tobytes()) == dataset.attrs["crc32"], dataset.name
 
 
 @pytest.mark.parametrize("folder", sorted(GOLDEN.glob("wit-*")), ids=lambda it: it.name)

@@ -8,7 +8,7 @@ import pytest
 import h5zwasm
 from golden.make import values
 from second_reader import crc, read_chunk, read_packet
-from support import GOLDEN, SPECS, assert_same, field, real_array
+from support import GOLDEN, SPECS, assert_same, field, number, real_array
 
 
 @pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.h5")), ids=lambda path: path.name)
@@ -64,9 +64,6 @@ def test_the_reference_libraries_read_our_streams(spec, name):
 
 @pytest.mark.parametrize("mode", ["default", "high_compression"])
 def test_our_lz4_reads_the_streams_of_liblz4(mode):
-    def number(value):
-        return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + number(value >> 7)
-
     random = np.random.default_rng(1)
     for _ in range(300):
         patterns = (random.integers(0, 256, random.integers(1, 40), "u1") for _ in range(12))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from support import assert_same, read, real_array, stored_size, write
+from support import assert_same, random_field, read, real_array, stored_size, write
 
 ARRAYS = [
     *("wind_zonal_f32", "ocean_temp_f32", "echam5_f32", "vorticity_f32", "femm_bfield_f64"),
@@ -53,3 +53,26 @@ def test_auto_predicts_along_the_axis_that_helps():
         "i4"
     )
     assert len(h5zwasm.encode("auto", data)) < data.nbytes / 12
+
+
+@pytest.mark.parametrize(
+    "dtype", ["u1", "i1", "u2", ">i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
+)
+def test_random_fields_come_back_bit_for_bit(dtype, capfd):
+    random, smaller = np.random.default_rng(1), 0
+    for _ in range(60):
+        data = random_field(random, dtype, 30_000)
+        packet = h5zwasm.encode("auto", data)
+        assert_same(h5zwasm.decode(packet), data)
+        assert h5zwasm.encode("auto", data) == packet
+        smaller += len(packet) < data.nbytes
+    assert smaller > 30
+    # A failure would be hidden by a raw block, but for its warning.
+    assert capfd.readouterr().err == ""
+
+
+def test_auto_keeps_up_with_pco_on_sparse_counts_and_on_tables():
+    random = np.random.default_rng(1)
+    table = random.normal(size=(20_000, 8)).cumsum(0) * 10.0 ** np.arange(8)
+    for data, best in ((random.poisson(0.5, (400, 500)).astype("u1"),) * 2, (table, table.T)):
+        assert len(h5zwasm.encode("auto", data)) < 1.05 * len(h5zwasm.encode("pco", best))

@@ -29,14 +29,28 @@ def cases():
     yield from ((f"zfp({mode})", wave[0]) for mode in ("rate=4", "precision=12", "reversible=1"))
     for data in (wave.astype("f2"), wave.astype("i1"), (wave + 1e12)[:2], wave.reshape(4, 220, 3)):
         yield "quant(abs=1)", data
+    yield from ((f"quant(abs=1e-3,level={it})", wave[:2] * 1e8) for it in (0, 1, 2))
     counts = wave.astype("i2")
     yield from ((spec, counts) for spec in ("pco", "delta|zstd", "auto(level=0)", "auto(level=1)"))
+    hills = 9999 * np.sin(x / 7 + z / 9 + (y / 15) ** 2)
     for data in (
         counts,
         counts // 9 * 1000,
         np.round(wave[0], 1),
         np.round(gaps[1], 2),
         counts.astype("S3"),
+        np.round(hills).astype("f4") * np.float32(0.1),
+        gaps,
+        gaps.astype("f2"),
+        wave[:2] ** 3,
+        wave[:3] + 1e4,
+        (wave * 1e9).astype("i8").ravel().cumsum()[:999],
+        np.where(hills < -7000, -32000, hills).astype("i2") // 2 * 2,
+        (hills[..., None] * [1, 2, 3]).astype("i4")[:2],
+        (wave / 3 + 40).astype("u1"),
+        (np.sin(np.arange(999) / 50) * 1e6).astype("i4"),
+        np.tile(gaps[0, 0], 99),
+        np.random.default_rng(1).choice([3, 90, 200], 4000, p=[0.8, 0.15, 0.05]).astype("u1"),
     ):
         yield "auto", data
 

@@ -1,12 +1,17 @@
 //! Replacing floats that were rounded to some decimal places by the integers that they stand for.
 
+use h5zwasm_field::bytes::damaged;
 use h5zwasm_predict::Word;
-use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
+use h5zwasm_sdk::{Block, Element, Layout, Result};
+
+use crate::PIECE;
 
 const POWERS: [f64; 9] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
 /// So many other values may occur, such as the fill value, NaN and -0.
 const MAX_OTHERS: usize = 4;
 const MULTIPLIES: u8 = 16;
+/// Adding this rounds a float to an integer, which then stands in the low bits of the sum.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 /// What it takes to get the floats back.
 struct Key {
@@ -69,7 +74,8 @@ fn search<T: Copy, W: Word, F: Fn(i32) -> W>(
             (POWERS[usize::from(scale.places)], conversion(scale), Vec::new());
         integers.clear();
         for (value, bits) in values.iter().map(|value| open(*value)) {
-            let (integer, bits): (_, u64) = ((value * power).round_ties_even() as i32, bits.into());
+            let (integer, bits): (_, u64) =
+                ((value * power + ROUNDER).to_bits() as i32, bits.into());
             if integer.unsigned_abs() < limit && convert(integer).into() == bits {
                 integers.push(integer);
                 continue;
@@ -98,40 +104,49 @@ pub fn restore(
     output: &Layout,
     decode: impl Fn(&Layout, &[u8]) -> Result<Block>,
 ) -> Result<Block> {
-    let corrupt = || Error::corrupt("the stream is damaged");
     let (rest, &[ref first @ .., places, count]) =
-        stream.split_last_chunk::<6>().ok_or_else(corrupt)?;
+        stream.split_last_chunk::<6>().ok_or_else(damaged)?;
     let (rest, others) =
-        rest.split_at(rest.len().checked_sub(8 * usize::from(count)).ok_or_else(corrupt)?);
+        rest.split_at(rest.len().checked_sub(8 * usize::from(count)).ok_or_else(damaged)?);
     let scale = Scale { places: places % MULTIPLIES, multiplies: places >= MULTIPLIES };
     if usize::from(count) > MAX_OTHERS
         || usize::from(scale.places) >= POWERS.len()
         || places >= 2 * MULTIPLIES
     {
-        return Err(corrupt());
+        return Err(damaged());
     }
     let others = others.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
     let key = Key { scale, first: i32::from_le_bytes(*first), others };
     let integers = decode(&Layout { element: Element::I32, shape: output.shape.clone() }, rest)?;
-    let (integers, mut block) = (integers.values::<i32>()?, Block::zeroed(output));
     match output.element {
-        Element::F32 => convert(integers, &key, scale.single(), block.values_mut()?),
-        Element::F64 => convert(integers, &key, scale.double(), block.values_mut()?),
-        _ => return Err(corrupt()),
+        Element::F32 => {
+            let mut block = Block::from_bytes(output, integers.into_bytes())?;
+            let mut copy = [0; PIECE];
+            for out in block.values_mut::<u32>()?.chunks_mut(PIECE) {
+                copy[..out.len()].copy_from_slice(bytemuck::cast_slice(out));
+                convert(&copy, &key, scale.single(), out);
+            }
+            Ok(block)
+        }
+        Element::F64 => {
+            let mut block = Block::zeroed(output);
+            let pieces =
+                block.values_mut()?.chunks_mut(PIECE).zip(integers.values()?.chunks(PIECE));
+            pieces.for_each(|(out, integers)| convert(integers, &key, scale.double(), out));
+            Ok(block)
+        }
+        _ => Err(damaged()),
     }
-    Ok(block)
 }
 
-/// Each loop is simple enough for SIMD, and each piece stays in the cache.
+/// Each loop is simple enough for SIMD.
 #[inline(never)]
 fn convert<W: Word>(integers: &[i32], key: &Key, conversion: impl Fn(i32) -> W, out: &mut [W]) {
-    for (out, integers) in out.chunks_mut(2048).zip(integers.chunks(2048)) {
-        out.iter_mut().zip(integers).for_each(|(bits, integer)| *bits = conversion(*integer));
-        for (index, other) in (0..).zip(&key.others) {
-            let (code, other) = (key.first.wrapping_add(index), W::wrap(*other));
-            for (bits, integer) in out.iter_mut().zip(integers) {
-                *bits = std::hint::select_unpredictable(*integer == code, other, *bits);
-            }
+    out.iter_mut().zip(integers).for_each(|(bits, integer)| *bits = conversion(*integer));
+    for (index, other) in (0..).zip(&key.others) {
+        let (code, other) = (key.first.wrapping_add(index), W::wrap(*other));
+        for (bits, integer) in out.iter_mut().zip(integers) {
+            *bits = std::hint::select_unpredictable(*integer == code, other, *bits);
         }
     }
 }

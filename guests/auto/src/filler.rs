@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use h5zwasm_field::bytes::{Reader, damaged, put_number};
+use h5zwasm_field::bytes::{Reader, damaged, put_number, sound};
+use h5zwasm_field::holes::runs;
 use h5zwasm_field::numbers;
-use h5zwasm_field::rows::runs;
 use h5zwasm_predict::{Word, spread};
 use h5zwasm_sdk::Result;
 
@@ -16,13 +16,11 @@ const MIN_JUMP: u32 = 3;
 pub struct Filler<W> {
     pub value: W,
     pub runs: Vec<Range<usize>>,
-    /// Empty if there are no runs.
-    pub marks: Vec<bool>,
 }
 
 impl<W: Word> Filler<W> {
     fn none() -> Self {
-        Self { value: W::zeroed(), runs: Vec::new(), marks: Vec::new() }
+        Self { value: W::zeroed(), runs: Vec::new() }
     }
 
     /// `lane` is how far back a word's neighbour is.
@@ -37,12 +35,11 @@ impl<W: Word> Filler<W> {
         let pairs = places().map(|at| (words[at], words[at + lane].into()));
         let steps =
             pairs.filter(|&(a, b)| a.into() != value && b != value).map(|(a, b)| bits(a, b));
-        let marks: Vec<bool> = words.iter().map(|word| (*word).into() == value).collect();
-        let edges = runs(&marks).filter_map(|run| words.get(run.end)).take(SAMPLES);
+        let edges = runs(words, W::wrap(value)).take(SAMPLES).filter_map(|run| words.get(run.end));
         if mean(edges.map(|word| bits(*word, value))) < mean(steps) + MIN_JUMP {
             return Self::none();
         }
-        Self { value: W::wrap(value), runs: runs(&marks).collect(), marks }
+        Self { value: W::wrap(value), runs: runs(words, W::wrap(value)).collect() }
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -64,14 +61,14 @@ impl<W: Word> Filler<W> {
         let value = bytemuck::pod_read_unaligned(reader.take(size_of::<W>())?);
         let mut numbers = numbers::Decoder::new(reader, 2 * len)?;
         let (gaps, lengths) = numbers.take(2 * len).split_at(len);
-        let (mut runs, mut marks, mut end) = (Vec::with_capacity(len), vec![false; count], 0_usize);
+        let (mut runs, mut end) = (Vec::with_capacity(len), 0_usize);
         for (gap, length) in gaps.iter().zip(lengths) {
             let start = end.saturating_add(gap.zigzag() as usize);
             end = start.saturating_add(length.zigzag() as usize).saturating_add(1);
-            marks.get_mut(start..end).ok_or_else(damaged)?.fill(true);
+            sound(end <= count)?;
             runs.push(start..end);
         }
-        Ok(Self { value, runs, marks })
+        numbers.finish().map(|()| Self { value, runs })
     }
 }
 

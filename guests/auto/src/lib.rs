@@ -8,6 +8,8 @@ mod method;
 mod palette;
 mod repeats;
 
+use h5zwasm_field::rows::MAX_LANE;
+use h5zwasm_predict::extents;
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 use method::{Coder, Predicted};
 
@@ -15,8 +17,18 @@ use method::{Coder, Predicted};
 const DECIMAL: u8 = 14;
 const PALETTE: u8 = 15;
 /// A sample is so many runs from all over the block, and at most so many elements.
-const RUNS: usize = 8;
+const RUNS: usize = 32;
 const SAMPLE_LEN: usize = 4096;
+/// So many elements go through all steps while they are in the nearest cache.
+const PIECE: usize = 2048;
+/// Rows up to this long may be those of a table, whose columns have nothing in common.
+const MAX_COLUMNS: usize = 48;
+/// A method runs in full if its sample promises less than this times the shortest stream so far.
+/// Pcodec is slow to read too, and must promise and then show a clear gain.
+const FAST_MARGIN: f64 = 1.05;
+const PCO_MARGIN: f64 = 0.95;
+/// About what a method's tables take, which a whole block has no more of than its sample.
+const OVERHEAD: usize = 100;
 
 #[derive(Options)]
 struct Settings {
@@ -82,8 +94,10 @@ impl Compressor for Auto {
 fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
     let Layout { element, .. } = *block.layout();
     let (count, has_numbers) = (block.layout().count(), Element::NUMBERS.contains(&element));
-    // The field coder takes better differences itself, but only of 32 bits.
-    let wants_differences = matches!((level, element.size()), (1 | 3, _) | (2, 8));
+    // The field coder takes better differences itself, but only of 32 bits, and not down the columns of a table.
+    let is_table = (MAX_LANE + 1..=MAX_COLUMNS).contains(&extents::<2>(&block.layout().shape)[0]);
+    let wants_differences =
+        level == 1 || level == 3 || level == 2 && (element.size() == 8 || is_table);
     let differences = if wants_differences { Predicted::differences(&block)? } else { None };
     let plain = Predicted { block, axes: 0 };
     let coders: &[Coder] = match level {
@@ -95,8 +109,7 @@ fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
     let (mut field, mut slow) = (Vec::new(), Vec::new());
     if level > 1 && has_numbers {
         field.push((&plain, Coder::Field));
-        let inputs = differences.iter().chain([&plain]).filter(|_| level > 2 || element.size() > 2);
-        slow.extend(inputs.map(|it| (it, Coder::Pco)));
+        slow.extend(differences.iter().chain([&plain]).map(|it| (it, Coder::Pco)));
     }
     let shortest = |methods: &[Method]| -> Result<_> {
         let streams = methods.iter().map(|(input, coder)| input.encode(*coder, level));
@@ -119,7 +132,10 @@ fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
         } else if promised < margin * stream.len() as f64
             || method.1 != Coder::Pco && repeats::abound(&plain.block, stream.len())
         {
-            stream = std::cmp::min_by_key(stream, shortest(&[method])?, Vec::len);
+            let other = shortest(&[method])?;
+            if (other.len() as f64) < margin.min(1.0) * stream.len() as f64 {
+                stream = other;
+            }
         }
     }
     Ok(stream)
@@ -133,13 +149,6 @@ fn most_promising<'a>(methods: &[Method<'a>], level: u8) -> Result<Option<(usize
         |&method: &Method<'a>| Ok((sample(method.0)?.encode(method.1, level)?.len(), method));
     Ok(methods.iter().map(estimate).collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|it| it.0))
 }
-
-/// A method runs in full if its sample promises less than this times the shortest stream so far.
-/// Pcodec is slow, and must promise a clear gain.
-const FAST_MARGIN: f64 = 1.05;
-const PCO_MARGIN: f64 = 0.95;
-/// About what a method's tables take, which a whole block has no more of than its sample.
-const OVERHEAD: usize = 100;
 
 fn sample(input: &Predicted) -> Result<Predicted> {
     let (layout, data) = (input.block.layout(), input.block.bytes());

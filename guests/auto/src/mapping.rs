@@ -66,6 +66,11 @@ impl Format {
         (if self.is_float { element.ordered() } else { element } ^ W::wrap(self.sign)) >> self.zeros
     }
 
+    /// Whether [`Self::rank`] changes nothing.
+    pub fn is_own_rank(self) -> bool {
+        self.sign == 0 && self.zeros == 0
+    }
+
     /// Undoes [`Self::rank`].
     #[inline(always)]
     pub fn unrank<W: Word>(self, rank: W) -> W {
@@ -120,10 +125,18 @@ impl Mapping {
         filler: Option<W>,
         lane: usize,
     ) -> Self {
-        let is_valid = |it: &W| filler.is_none_or(|filler| filler.into() != (*it).into());
+        let is_valid = |it: &W| filler != Some(*it);
         let stand_in = elements.iter().copied().find(is_valid).unwrap_or(W::zeroed());
-        let all = || elements.iter().map(|it| if is_valid(it) { *it } else { stand_in });
-        let any: u64 = all().fold(W::zeroed(), |any, it| any | it).into();
+        let filler = filler.unwrap_or(stand_in);
+        let valid = move |it: &W| if *it == filler { stand_in } else { *it };
+        let all = || elements.iter().map(valid);
+        let mut any = 0;
+        for piece in elements.chunks(1024) {
+            any |= piece.iter().map(valid).fold(W::zeroed(), |any, it| any | it).into();
+            if any & 1 != 0 {
+                break;
+            }
+        }
         let zeros = any.trailing_zeros().min(mantissa_bits(element).unwrap_or(W::BITS - 1));
         let format = Format::new(element, zeros);
         let mut linear = Kind::Linear { origin: 0, plain: 0 };

@@ -2,13 +2,14 @@
 
 use std::num::NonZero;
 
+use h5zwasm_field::bytes::damaged;
 use h5zwasm_libpco::Effort;
 use h5zwasm_libzstd::Settings;
 use h5zwasm_predict::{Axes, Word, add_up, choose, subtract, with_word};
 use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
 use h5zwasm_transpose::{bits, bytes};
 
-use crate::field;
+use crate::{SAMPLE_LEN, field};
 
 /// A plane shorter than this doesn't pay for entropy tables of its own.
 const MIN_PLANE_LEN: usize = 4 << 10;
@@ -72,7 +73,14 @@ impl Predicted {
             Coder::ShuffleZstd => zstd(&bytes::to_planes(size, data), size)?,
             Coder::Pco => {
                 let effort = Effort {
-                    level: [8, 8, 8, 10][usize::from(level)],
+                    // Finding many bins takes long, and a few elements can't pay for them.
+                    level: if level > 2 {
+                        10
+                    } else if data.len() <= SAMPLE_LEN * size {
+                        6
+                    } else {
+                        8
+                    },
                     deltas: self.axes == 0 || level > 2,
                 };
                 h5zwasm_libpco::compress(self.block.clone(), effort)?
@@ -85,19 +93,18 @@ impl Predicted {
 }
 
 pub fn decode(output: &Layout, stream: &[u8]) -> Result<Block> {
-    let corrupt = || Error::corrupt("the stream is damaged");
-    let (&method, stream) = stream.split_last().ok_or_else(corrupt)?;
-    let (axes, coder) = (method >> 4, CODERS.get(usize::from(method & 15)).ok_or_else(corrupt)?);
-    let layout = if axes == 0 { output.clone() } else { signed(output).ok_or_else(corrupt)? };
+    let (&method, stream) = stream.split_last().ok_or_else(damaged)?;
+    let (axes, coder) = (method >> 4, CODERS.get(usize::from(method & 15)).ok_or_else(damaged)?);
+    let layout = if axes == 0 { output.clone() } else { signed(output).ok_or_else(damaged)? };
     let (size, count, len) = (output.element.size(), output.count(), output.byte_len());
     let lz4 = |len| {
-        h5zwasm_liblz4::decompress(stream, len).filter(|it| it.len() == len).ok_or_else(corrupt)
+        h5zwasm_liblz4::decompress(stream, len).filter(|it| it.len() == len).ok_or_else(damaged)
     };
     let zstd = || {
         h5zwasm_libzstd::decompress(stream, len)
             .ok()
             .filter(|it| it.len() == len)
-            .ok_or_else(corrupt)
+            .ok_or_else(damaged)
     };
     let data = match coder {
         Coder::Lz4 => lz4(len)?,
@@ -116,7 +123,7 @@ pub fn decode(output: &Layout, stream: &[u8]) -> Result<Block> {
             let values = block.values_mut::<W>()?;
             add_up(values, &output.shape, axes);
             order(values, output.element);
-        }, else return Err(corrupt()));
+        }, else return Err(damaged()));
     }
     Ok(block)
 }

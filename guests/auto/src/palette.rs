@@ -1,7 +1,8 @@
 //! Replacing a block's few distinct values by their ranks, which closes the gaps between them.
 
+use h5zwasm_field::bytes::damaged;
 use h5zwasm_predict::{Word, spread, with_word};
-use h5zwasm_sdk::{Block, Element, Error, Layout, Result};
+use h5zwasm_sdk::{Block, Element, Layout, Result};
 
 const MAX_VALUES: usize = 4096;
 const SLOTS: usize = 4 * MAX_VALUES;
@@ -84,13 +85,22 @@ pub fn look_up(ranks: &Block, values: &[u8], output: &Layout) -> Result<Block> {
     let mut block = Block::zeroed(output);
     with_word!(output.element.size(), W => {
         // With room for any rank, a damaged one does no harm.
-        let mut table: Vec<W> = values.chunks_exact(size_of::<W>()).map(bytemuck::pod_read_unaligned).collect();
-        table.resize(MAX_VALUES, 0);
-        let out = block.values_mut::<W>()?.iter_mut();
+        let mut table = [0; MAX_VALUES];
+        let values = values.chunks_exact(size_of::<W>()).map(bytemuck::pod_read_unaligned);
+        table.iter_mut().zip(values).for_each(|(it, value)| *it = value);
         match ranks.values::<u16>() {
-            Ok(ranks) => out.zip(ranks).for_each(|(it, rank)| *it = table[usize::from(*rank) % MAX_VALUES]),
-            Err(_) => out.zip(ranks.bytes()).for_each(|(it, rank)| *it = table[usize::from(*rank)]),
+            Ok(ranks) => gather::<_, W>(ranks, &table, block.values_mut()?),
+            Err(_) => gather::<_, W>(ranks.bytes(), &table, block.values_mut()?),
         }
-    }, else return Err(Error::corrupt("the stream is damaged")));
+    }, else return Err(damaged()));
     Ok(block)
+}
+
+#[inline(never)]
+fn gather<R: Copy + Into<usize>, W: Word>(ranks: &[R], table: &[W; MAX_VALUES], out: &mut [W]) {
+    // A turn of a loop costs as much as a look-up does, so each does eight.
+    let one = |(it, rank): (&mut W, &R)| *it = table[(*rank).into() % MAX_VALUES];
+    let ((groups, rest), (ranks, last)) = (out.as_chunks_mut::<8>(), ranks.as_chunks::<8>());
+    groups.iter_mut().zip(ranks).for_each(|(out, ranks)| out.iter_mut().zip(ranks).for_each(one));
+    rest.iter_mut().zip(last).for_each(one);
 }

@@ -1,7 +1,13 @@
 //! Fields of up to 56 bits, packed from the lowest bit of each byte on.
 
+use h5zwasm_sdk::Result;
+
+use crate::bytes::sound;
+
 /// The most bits of one field.
 pub const MAX_BITS: u32 = 56;
+/// So many zeros follow the bytes, so that a load needn't stop at their end.
+pub(crate) const PADDING: usize = 128;
 
 /// A number of so many ones.
 #[inline(always)]
@@ -64,7 +70,7 @@ pub struct BitReader<'a> {
 
 /// The bytes with zeros behind them, as [`BitReader`] needs them.
 pub fn padded(bytes: &[u8]) -> Vec<u8> {
-    [bytes, &[0; 32]].concat()
+    [bytes, &[0; PADDING]].concat()
 }
 
 impl<'a> BitReader<'a> {
@@ -76,7 +82,9 @@ impl<'a> BitReader<'a> {
     /// At least the next [`MAX_BITS`] bits.
     #[inline(always)]
     pub fn peek(&self) -> u64 {
-        let bytes = self.bytes.get((self.at / 8) as usize..).and_then(<[u8]>::first_chunk);
+        // With a start that can't overflow, one comparison does.
+        let start = (self.at / 8) as usize & usize::MAX >> 1;
+        let bytes = self.bytes.get(start..start + 8).and_then(<[u8]>::first_chunk);
         bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes)) >> (self.at % 8)
     }
 
@@ -84,6 +92,11 @@ impl<'a> BitReader<'a> {
     #[inline(always)]
     pub fn skip(&mut self, bits: u32) {
         self.at += u64::from(bits);
+    }
+
+    /// Makes sure that the last field ended in the last byte.
+    pub fn finish(self) -> Result<()> {
+        sound(self.at.div_ceil(8) + PADDING as u64 == self.bytes.len() as u64)
     }
 
     /// The next field.

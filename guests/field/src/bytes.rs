@@ -8,6 +8,11 @@ pub fn damaged() -> Error {
     Error::corrupt("the stream is damaged")
 }
 
+/// [`damaged`], unless this holds.
+pub fn sound(holds: bool) -> Result<()> {
+    holds.then_some(()).ok_or_else(damaged)
+}
+
 /// Appends an unsigned LEB128 number.
 pub fn put_number(out: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {
@@ -63,6 +68,11 @@ impl<'a> Reader<'a> {
     /// Undoes [`put_signed`].
     pub fn signed(&mut self) -> Result<i32> {
         Ok((self.number()? as u32).unzigzag() as i32)
+    }
+
+    /// Makes sure that all has been read.
+    pub fn finish(self) -> Result<()> {
+        sound(self.0.is_empty())
     }
 
     /// Undoes [`put_string`].

@@ -7,15 +7,18 @@ use crate::stencil::{CLASSES, POINT, Scale, TAPS, Weights, taps};
 
 /// With fewer samples than this, weights would fit the noise.
 const MIN_SAMPLES: usize = 48;
+/// Taps must save one in so many bits, or else so much [`cost`] for each word.
+const MIN_GAIN: u64 = 24;
+const ENOUGH: u64 = 16;
 /// A constant, the first tap, the others' differences from that, and the word's own difference.
 const COLUMNS: usize = TAPS + 2;
 
 /// A word, and its taps.
 type Sample = (u32, [i16; TAPS]);
 
-/// About 256 times the bits that an error takes, less a constant.
+/// About 256 times the bits that an error takes.
 fn cost(error: u32) -> u64 {
-    ((2.0 * (error as i32 as f32).abs() + 1.0).to_bits() >> 15).into()
+    (((2.0 * (error as i32 as f32).abs() + 1.0).to_bits() - 1_f32.to_bits()) >> 15).into()
 }
 
 /// How many samples so many places are worth.
@@ -56,14 +59,18 @@ impl Words<'_> {
         let total = |weights: Weights| {
             let errors =
                 samples.iter().map(|(word, taps)| word.minus(weights.predict(scale, taps)));
-            (weights, errors.map(cost).sum())
+            (weights, errors.map(cost).sum::<u64>())
         };
         // Where the words are too few or too coarse for a fit, the Lorenzo predictor does better.
         let (one, beneath) = (1 << POINT, i16::from(class > 0) << POINT);
         let lorenzo =
             Weights { bias: 1 << (POINT - 1), taps: [one, 0, 0, 0, beneath, -beneath, 0, 0] };
         let fitted = (samples.len() >= MIN_SAMPLES).then(|| solve(&samples, scale));
-        fitted.into_iter().map(total).fold(total(lorenzo), |a, b| if b.1 < a.1 { b } else { a })
+        let better = |a: (_, u64), b: (_, u64)| if b.1 < a.1 { b } else { a };
+        // Noise is coded faster with no taps at all, so those must earn their time.
+        let none = total(Weights::default());
+        let none = (none.0, none.1 - (none.1 / MIN_GAIN).min(ENOUGH * samples.len() as u64));
+        fitted.into_iter().map(total).fold(better(none, total(lorenzo)), better)
     }
 
     fn sample(&self, class: usize, scale: Scale) -> Vec<Sample> {

@@ -7,6 +7,7 @@
 pub mod bits;
 pub mod bytes;
 mod fit;
+pub mod holes;
 pub mod numbers;
 pub mod rows;
 mod stencil;
@@ -20,11 +21,12 @@ use h5zwasm_sdk::Result;
 
 use bytes::{Reader, damaged, put_signed};
 use fit::Words;
-use rows::{Rows, Sums, runs};
+use holes::{Gaps, between};
+use rows::{MAX_LANE, Rows, Sums};
 use stencil::{CLASSES, History, POINT, Scale, Weights};
 
 /// The words of one turn of a loop. Buffers have so many to spare.
-pub const SLACK: usize = 8;
+const SLACK: usize = 8;
 /// How often differences may be taken. With holes, it is once.
 const MAX_ORDER: u8 = 3;
 /// The decoder hands over about so many words at a time.
@@ -60,7 +62,9 @@ impl Predictor {
             (best, least, words) = (predictor, cost, differences);
         }
         let chosen = Words { rows, words: &words, holes, are_differences: best.order > 0 };
-        (0..last).for_each(|class| best.weights[class] = chosen.fit(class, best.scale).0);
+        for class in 0..if best.weights[last] == Weights::default() { 0 } else { last } {
+            best.weights[class] = chosen.fit(class, best.scale).0;
+        }
         (best, words)
     }
 
@@ -93,65 +97,66 @@ impl Predictor {
         self.order == 0 && self.rows.height > 1
     }
 
+    /// None if the weights are all zero, as for noise. Each prediction is then the centre.
+    fn history(&self) -> Option<History> {
+        let is_used = self.weights != [Weights::default(); CLASSES];
+        is_used.then(|| History::new(self.rows, self.scale, &self.weights))
+    }
+
     /// A difference across a hole tells nothing of those around it, so taps see zero there.
     #[inline(always)]
-    fn forget_jumps(&self, history: &mut History, gaps: &[Range<usize>]) {
+    fn end_row(&self, history: &mut History, gaps: &[Range<usize>]) {
         for gap in gaps.iter().filter(|_| self.order > 0) {
-            history.row()[gap.end..].iter_mut().take(self.rows.lane).for_each(|tap| *tap = 0);
+            match &mut history.row()[gap.end..] {
+                [tap, ..] if self.rows.lane == 1 => *tap = 0,
+                taps => taps.iter_mut().take(self.rows.lane).for_each(|tap| *tap = 0),
+            }
         }
+        history.advance();
     }
 }
 
-/// Finds the runs of holes among some places.
-#[inline(always)]
-fn find_gaps(gaps: &mut Vec<Range<usize>>, holes: &[bool], places: Range<usize>) {
-    if let Some(holes) = holes.get(places) {
-        gaps.clear();
-        gaps.extend(runs(holes));
-    }
-}
-
-/// The code of a block's words. `holes` marks those that don't matter, or is empty.
-pub fn encode(mut words: Vec<u32>, shape: &[usize], holes: &[bool]) -> Vec<u8> {
+/// The code of a block's words, but for those in its [`holes`].
+pub fn encode(mut words: Vec<u32>, shape: &[usize], holes: &[Range<usize>]) -> Vec<u8> {
     let rows = Rows::new(shape);
-    let width = rows.width;
+    let Rows { width, lane, .. } = rows;
     // A hole repeats the word that it would be the difference from.
-    for (index, (row, holes)) in rows.each().zip(holes.chunks(width)).enumerate() {
-        for x in runs(holes).flatten() {
-            let at = index * width + x;
-            words[at] = rows.back(row, x).map_or(0, |back| words[at - back]);
-        }
+    let (mut gaps, mut held) = (Gaps::new(holes), Sums::default());
+    let mut marks = vec![false; if holes.is_empty() { 0 } else { words.len() }];
+    holes.iter().for_each(|run| marks[run.clone()].fill(true));
+    words.extend([0; SLACK]);
+    for (start, (_, y)) in (0..marks.len()).step_by(width).zip(rows.each()) {
+        repeat(&mut words[start..], gaps.within(start, width), lane, held.before(y));
+        held.keep(y, &words[start..]);
     }
-    let (predictor, mut words) = Predictor::choose(rows, words, holes);
+    words.truncate(words.len() - SLACK);
+    let (predictor, mut words) = Predictor::choose(rows, words, &marks);
     let mut stream = Vec::with_capacity(words.len());
     predictor.write(&mut stream);
 
-    let mut history = History::new(rows, predictor.scale, &predictor.weights);
+    let (mut history, mut gaps) = (predictor.history(), Gaps::new(holes));
     words.extend([0; SLACK]);
-    let (mut errors, mut len, mut gaps) = (vec![0; words.len() + 4 * SLACK], 0, Vec::new());
+    let (mut errors, mut len) = (vec![0; words.len() + 4 * SLACK], 0);
     for (start, row) in (0..).step_by(width).zip(rows.each()) {
-        let out = &mut errors[len..];
-        if start > 0 {
-            history.predict::<true>(row, &words[start..], out);
-        } else {
-            history.set_row(&words);
-            if predictor.first_row_differs() {
-                out[..width].copy_from_slice(
-                    &Rows { depth: 1, height: 1, ..rows }.subtract(&words[..width]),
-                );
-            } else {
-                let centre = predictor.scale.centre;
-                out.iter_mut().zip(&words[..width]).for_each(|(it, word)| *it = word.minus(centre));
+        let (out, gaps) = (&mut errors[len..], gaps.within(start, width));
+        match &mut history {
+            Some(history) if start > 0 => history.predict::<true>(row, &words[start..], out),
+            _ if start == 0 && predictor.first_row_differs() => {
+                let first = Rows { depth: 1, height: 1, ..rows };
+                out[..width].copy_from_slice(&first.subtract(&words[..width]));
             }
+            _ => add(&words[start..][..width], predictor.scale.centre.wrapping_neg(), out),
         }
-        find_gaps(&mut gaps, holes, start..start + width);
-        predictor.forget_jumps(&mut history, &gaps);
-        history.advance();
+        if let Some(history) = &mut history {
+            if start == 0 {
+                history.set_row(&words);
+            }
+            predictor.end_row(history, gaps);
+        }
         let mut kept = gaps.first().map_or(width, |gap| gap.start);
-        for (index, gap) in gaps.iter().enumerate() {
-            let end = gaps.get(index + 1).map_or(width, |next| next.start);
-            out.copy_within(gap.end..end, kept);
-            kept += end - gap.end;
+        for run in between(gaps, width).skip(1) {
+            out.copy_within(run.clone(), kept);
+            kept += run.len();
         }
         len += kept;
     }
@@ -164,54 +169,49 @@ pub fn encode(mut words: Vec<u32>, shape: &[usize], holes: &[bool]) -> Vec<u8> {
 pub fn decode(
     mut reader: Reader,
     shape: &[usize],
-    holes: &[bool],
+    holes: &[Range<usize>],
     deliver: &mut dyn FnMut(usize, &[u32]),
 ) -> Result<()> {
-    let rows = Rows::new(shape);
+    let (rows, count) = (Rows::new(shape), shape.iter().product::<usize>());
     let Rows { width, lane, .. } = rows;
-    let (predictor, count) = (Predictor::read(&mut reader, rows)?, shape.iter().product::<usize>());
-    let mut numbers =
-        numbers::Decoder::new(&mut reader, count - runs(holes).map(|it| it.len()).sum::<usize>())?;
-    let (mut history, mut sums) = (
-        History::new(rows, predictor.scale, &predictor.weights),
-        vec![Sums::default(); predictor.order.into()],
-    );
+    let predictor = Predictor::read(&mut reader, rows)?;
+    let mut numbers = numbers::Decoder::new(&mut reader, count - total(holes))?;
+    reader.finish()?;
+    let (mut history, mut sums) =
+        (predictor.history(), vec![Sums::default(); predictor.order.into()]);
     let (mut batch, mut len) = (vec![0; BATCH + width + SLACK], 0);
     let mut spaced = vec![0; if holes.is_empty() { 0 } else { width + SLACK }];
-    let (mut gaps, mut held) = (Vec::new(), Sums::default());
+    let (mut gaps, mut held) = (Gaps::new(holes), Sums::default());
     for (start, row) in (0..).step_by(width).zip(rows.each()) {
-        find_gaps(&mut gaps, holes, start..start + width);
-        let errors = if gaps.is_empty() {
-            numbers.take(width)
-        } else {
-            space_out(&mut numbers, &gaps, &mut spaced)
-        };
-        let out = &mut batch[len..][..width + SLACK];
-        if start > 0 {
-            history.predict::<false>(row, errors, out);
-        } else if predictor.first_row_differs() {
-            out.copy_from_slice(errors);
-            Sums::default().add_up(&rows, 0, out);
-        } else {
-            out.iter_mut()
-                .zip(errors)
-                .for_each(|(it, error)| *it = error.plus(predictor.scale.centre));
-        }
-        if !gaps.is_empty() || start == 0 {
-            let before = held.before(row.1);
-            for gap in &gaps {
-                match predictor.order {
-                    0 => gap
-                        .clone()
-                        .for_each(|x| out[x] = if x < lane { before[x] } else { out[x - lane] }),
-                    _ => out[gap.clone()].fill(0),
-                }
+        let gaps = gaps.within(start, width);
+        let mut errors = numbers.take(width - total(gaps));
+        if !gaps.is_empty() {
+            for run in between(gaps, width).filter(|run| !run.is_empty()) {
+                spaced[run.clone()].copy_from_slice(&errors[..run.len()]);
+                errors = &errors[run.len()..];
             }
-            history.set_row(out);
-            predictor.forget_jumps(&mut history, &gaps);
+            errors = &spaced;
+        }
+        let out = &mut batch[len..][..width + SLACK];
+        match &mut history {
+            Some(history) if start > 0 => history.predict::<false>(row, errors, out),
+            _ if start == 0 && predictor.first_row_differs() => {
+                out.copy_from_slice(errors);
+                Sums::default().add_up(&rows, 0, out);
+            }
+            _ => add(errors, predictor.scale.centre, out),
+        }
+        match predictor.order {
+            0 => repeat(out, gaps, lane, held.before(row.1)),
+            _ => gaps.iter().for_each(|gap| out[gap.clone()].fill(0)),
+        }
+        if let Some(history) = &mut history {
+            if !gaps.is_empty() || start == 0 {
+                history.set_row(out);
+            }
+            predictor.end_row(history, gaps);
         }
         held.keep(row.1, out);
-        history.advance();
         sums.iter_mut().for_each(|sums| sums.add_up(&rows, row.1, out));
         len += width;
         if len >= BATCH || start + width == count {
@@ -219,21 +219,27 @@ pub fn decode(
             len = 0;
         }
     }
-    Ok(())
+    numbers.finish()
 }
 
-/// The errors of a row, with zeros in its gaps.
-fn space_out<'a>(
-    numbers: &mut numbers::Decoder,
-    gaps: &[Range<usize>],
-    row: &'a mut [u32],
-) -> &'a [u32] {
-    let (width, mut from) = (row.len() - SLACK, 0);
-    let mut errors = numbers.take(width - gaps.iter().map(|gap| gap.len()).sum::<usize>());
-    for gap in gaps.iter().chain([&(width..width)]) {
-        row[from..gap.start].copy_from_slice(&errors[..gap.start - from]);
-        row[gap.clone()].fill(0);
-        (errors, from) = (&errors[gap.start - from..], gap.end);
+#[inline(always)]
+fn total(runs: &[Range<usize>]) -> usize {
+    runs.iter().map(|run| run.end - run.start).sum()
+}
+
+#[inline(never)]
+fn add(words: &[u32], term: u32, out: &mut [u32]) {
+    out.iter_mut().zip(words).for_each(|(it, word)| *it = word.plus(term));
+}
+
+/// Gives each place in the gaps of a row the word on its left. The first ones get those `before`.
+#[inline(always)]
+fn repeat(row: &mut [u32], gaps: &[Range<usize>], lane: usize, before: [u32; MAX_LANE]) {
+    let left = |row: &[u32], x: usize| if x < lane { before[x] } else { row[x - lane] };
+    for gap in gaps {
+        match (lane, left(row, gap.start)) {
+            (1, word) => row[gap.clone()].fill(word),
+            _ => gap.clone().for_each(|x| row[x] = left(row, x)),
+        }
     }
-    row
 }

@@ -11,8 +11,8 @@ use h5zwasm_predict::Word;
 use h5zwasm_sdk::Result;
 
 use crate::SLACK;
-use crate::bits::{BitReader, BitWriter, ones, padded};
-use crate::bytes::{Reader, damaged, put_number, put_string};
+use crate::bits::{BitReader, BitWriter, PADDING, ones, padded};
+use crate::bytes::{Reader, damaged, put_number, put_string, sound};
 use crate::tans::{self, WAYS};
 
 const GROUP: usize = 32;
@@ -24,6 +24,8 @@ const LAST_WHOLE: u8 = 4;
 const TABLES: usize = 6;
 /// So many bits lie within four bytes, wherever they start.
 const MAX_PLAIN: usize = 25;
+/// So many lie within two bytes, at the places where eight numbers start.
+const MAX_SHORT: usize = 10;
 /// The decoder stays about so many numbers ahead, which fit the nearest cache.
 const BATCH: usize = 1024;
 
@@ -169,6 +171,49 @@ static UNPACKING: [[[[u32; 4]; 2]; 2]; MAX_PLAIN + 1] = {
     all
 };
 
+/// The same for eight numbers in lanes of 16 bits.
+static SHORT_UNPACKING: [[[u16; 8]; 2]; MAX_SHORT + 1] = {
+    let (mut all, mut index) = ([[[0; 8]; 2]; MAX_SHORT + 1], 8);
+    while index < 8 * all.len() {
+        let (bits, lane) = (index / 8, index % 8);
+        all[bits][0][lane] = 0x0100 + 0x0101 * (lane * bits / 8) as u16;
+        all[bits][1][lane] = 1 << (16 - bits - lane * bits % 8);
+        index += 1;
+    }
+    all
+};
+
+/// The numbers of a group, from their digits and at most [`MAX_SHORT`] plain bits each.
+#[inline(always)]
+fn complete_short(digits: [v128; 2], plain: &[u8; PADDING], bits: u32) -> [[u32; 4]; 8] {
+    let len = (bits as usize).min(MAX_SHORT);
+    let ([bytes, factors], mut out): ([v128; 2], _) =
+        (cast(SHORT_UNPACKING[len]), [[u32x4_splat(0); 2]; 4]);
+    let tops: [v128; 4] =
+        cast(digits.map(|it| [u16x8_extend_low_u8x16(it), u16x8_extend_high_u8x16(it)]));
+    for (index, (out, top)) in out.iter_mut().zip(tops).enumerate() {
+        let low = i8x16_swizzle(pod_read_unaligned(&plain[index * len..][..16]), bytes);
+        let zigzags = v128_or(u16x8_shl(top, bits), u16x8_shr(u16x8_mul(low, factors), 16 - bits));
+        let numbers = v128_xor(u16x8_shr(zigzags, 1), i16x8_shr(i16x8_shl(zigzags, 15), 15));
+        *out = [i32x4_extend_low_i16x8(numbers), i32x4_extend_high_i16x8(numbers)];
+    }
+    cast(out)
+}
+
+/// The same for any count of plain bits.
+#[inline(always)]
+fn complete_long(digits: [v128; 2], plain: &[u8; PADDING], bits: u32) -> [[u32; 4]; 8] {
+    let (len, mut out) = ((bits as usize).min(MAX_PLAIN), cast::<_, [v128; 8]>(digits.map(widen)));
+    for (index, top) in out.iter_mut().enumerate() {
+        let [bytes, factors] = cast(UNPACKING[len][index % 2]);
+        let low = i8x16_swizzle(pod_read_unaligned(&plain[index * len / 2..][..16]), bytes);
+        let low = u32x4_shr(u32x4_mul(low, factors), 32 - bits);
+        let (size, sign) = (u32x4_shr(low, 1), i32x4_shr(i32x4_shl(low, 31), 31));
+        *top = v128_xor(v128_or(u32x4_shl(*top, bits - 1), size), sign);
+    }
+    cast(out)
+}
+
 /// Hands out the numbers in order.
 pub struct Decoder {
     classes: std::vec::IntoIter<u8>,
@@ -177,7 +222,9 @@ pub struct Decoder {
     cursors: [usize; TABLES + 1],
     plain: Vec<u8>,
     plain_at: usize,
-    escapes: std::vec::IntoIter<u32>,
+    escapes: Vec<u32>,
+    /// How many digits have asked for one of those.
+    escaped: usize,
     ready: Vec<u32>,
     unread: std::ops::Range<usize>,
 }
@@ -209,19 +256,21 @@ impl Decoder {
         let mut rests = BitReader::new(&rests);
         let escape = |width: u8| ones(u32::from(width % 32)) + rests.take(u32::from(width % 32));
         let escapes: Vec<_> = widths.into_iter().map(escape).map(|it| it as u32).collect();
+        rests.finish()?;
         Ok(Self {
             classes: classes.into_iter(),
             digits,
             cursors,
             plain,
             plain_at: 0,
-            escapes: escapes.into_iter(),
+            escapes,
+            escaped: 0,
             ready: vec![0; SLACK],
             unread: 0..0,
         })
     }
 
-    /// The next `count` numbers, and [`SLACK`] more of no meaning.
+    /// The next `count` numbers, and some more of no meaning.
     #[inline(always)]
     pub fn take(&mut self, count: usize) -> &[u32] {
         if self.unread.len() < count {
@@ -229,6 +278,11 @@ impl Decoder {
         }
         self.unread.start += count;
         &self.ready[self.unread.start - count..][..count + SLACK]
+    }
+
+    /// Makes sure, once all numbers are taken, that the stream had an escape for each that needs one.
+    pub fn finish(self) -> Result<()> {
+        sound(self.escaped == self.escapes.len())
     }
 
     #[inline(never)]
@@ -262,19 +316,18 @@ impl Decoder {
             let unzigzag = i8x16(0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5, -6, 6, -7, 7, -8);
             *vectors = cast(digits.map(|it| widen(i8x16_swizzle(unzigzag, it))));
         } else {
-            let (len, tops) = (bits as usize, cast::<_, [v128; 8]>(digits.map(widen)));
-            let (plain, unpacking) = (&self.plain[self.plain_at..], &UNPACKING[len]);
-            self.plain_at += 4 * len;
-            for (index, (vector, top)) in vectors.iter_mut().zip(tops).enumerate() {
-                let [bytes, factors] = cast(unpacking[index % 2]);
-                let low = pod_read_unaligned(&plain[index * len / 2..][..16]);
-                let low = u32x4_shr(u32x4_mul(i8x16_swizzle(low, bytes), factors), 32 - bits);
-                let (size, sign) = (u32x4_shr(low, 1), i32x4_shr(i32x4_shl(low, 31), 31));
-                *vector = cast(v128_xor(v128_or(u32x4_shl(top, bits - 1), size), sign));
+            let plain = self.plain[self.plain_at..].first_chunk().unwrap_or(&[0; PADDING]);
+            self.plain_at += GROUP / 8 * bits as usize;
+            if bits as usize <= MAX_SHORT {
+                *vectors = complete_short(digits, plain, bits);
+            } else {
+                *vectors = complete_long(digits, plain, bits);
             }
         }
         each_escape(digits, escape, |at| {
-            out[at] = out[at].zigzag().plus(self.escapes.next().unwrap_or(0) << bits).unzigzag();
+            let rest = self.escapes.get(self.escaped).unwrap_or(&0);
+            out[at] = out[at].zigzag().plus(rest << bits).unzigzag();
+            self.escaped += 1;
         });
     }
 }

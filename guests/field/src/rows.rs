@@ -1,15 +1,14 @@
 //! A block as planes of rows, and the differences along those.
 
 use std::arch::wasm32::*;
-use std::ops::Range;
 
-use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{cast, cast_slice_mut};
 use h5zwasm_predict::{Word, extents};
 
 use crate::SLACK;
 
 /// A last axis up to this long holds the parts of one value, such as x, y and z.
-const MAX_LANE: usize = 4;
+pub const MAX_LANE: usize = 4;
 
 /// The extents of a block.
 #[derive(Clone, Copy)]
@@ -36,8 +35,10 @@ impl Rows {
     }
 
     /// The plane and the row in it, for each row.
-    pub fn each(self) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.depth).flat_map(move |z| (0..self.height).map(move |y| (z, y)))
+    pub(crate) fn each(self) -> impl Iterator<Item = (usize, usize)> {
+        let next =
+            move |&(z, y): &_| Some(if y + 1 < self.height { (z, y + 1) } else { (z + 1, 0) });
+        std::iter::successors(Some((0, 0)), next).take(self.depth * self.height)
     }
 
     /// How far back the word lies that a word is the difference from, if there is one.
@@ -120,26 +121,4 @@ fn add_up_parts<const LANE: usize>(mut sums: [u32; MAX_LANE], row: &mut [u32]) {
             *word = *sum;
         }
     }
-}
-
-/// The runs of marks that are set.
-pub fn runs(marks: &[bool]) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = end + find(&marks[end..], true);
-        end = start + find(&marks[start..], false);
-        (start < end).then_some(start..end)
-    })
-}
-
-/// The first place with such a mark, or the end.
-fn find(marks: &[bool], wanted: bool) -> usize {
-    let (vectors, rest) = marks.as_chunks::<16>();
-    for (index, vector) in vectors.iter().enumerate() {
-        let found = u8x16_eq(pod_read_unaligned(cast_slice(vector)), u8x16_splat(wanted.into()));
-        if u8x16_bitmask(found) != 0 {
-            return 16 * index + u8x16_bitmask(found).trailing_zeros() as usize;
-        }
-    }
-    16 * vectors.len() + rest.iter().take_while(|mark| **mark != wanted).count()
 }

@@ -50,7 +50,7 @@ impl Scale {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Weights {
     pub bias: i32,
     pub taps: [i16; TAPS],
@@ -79,6 +79,7 @@ impl Weights {
 }
 
 /// Weights as SIMD takes them. The compiler would spread them out anew in each turn of a loop.
+#[derive(Clone, Copy)]
 struct Factors {
     pairs: [v128; TAPS / 2],
     bias: v128,
@@ -117,11 +118,17 @@ impl History {
         &mut self.ring[self.at..][..self.rows.width]
     }
 
-    /// Makes these words the current row.
+    /// Makes these words, which have [`SLACK`], the current row.
     #[inline(never)]
     pub fn set_row(&mut self, words: &[u32]) {
-        let scale = self.scale;
-        self.row().iter_mut().zip(words).for_each(|(tap, word)| *tap = scale.tap(*word));
+        let (len, Factors { centre, shift, .. }) = (self.stride - 2 * SLACK, self.factors[0]);
+        let words: &[[[u32; 4]; 2]] = cast_slice(&words[..len]);
+        for (taps, words) in
+            self.ring[self.at..][..len].as_chunks_mut::<SLACK>().0.iter_mut().zip(words)
+        {
+            let [low, high] = words.map(|it| i32x4_shr(i32x4_sub(cast(it), centre), shift));
+            *taps = cast(i16x8_narrow_i32x4(low, high));
+        }
     }
 
     /// Ends the current row, and repeats its outer taps in the margins.
@@ -129,9 +136,15 @@ impl History {
     pub fn advance(&mut self) {
         let Rows { width, lane, .. } = self.rows;
         let line = &mut self.ring[self.at - SLACK..][..self.stride];
-        for step in 0..2 * lane {
-            line[SLACK - 1 - step] = line[SLACK - 1 - step + lane];
-            line[SLACK + width + step] = line[SLACK + width + step - lane];
+        if lane == 1 {
+            let (first, last) = (line[SLACK], line[SLACK + width - 1]);
+            line[SLACK - 2..][..2].copy_from_slice(&[first; 2]);
+            line[SLACK + width..][..2].copy_from_slice(&[last; 2]);
+        } else {
+            for step in 0..2 * lane {
+                line[SLACK - 1 - step] = line[SLACK - 1 - step + lane];
+                line[SLACK + width + step] = line[SLACK + width + step - lane];
+            }
         }
         self.at += self.stride;
         self.at = if self.at < self.ring.len() { self.at } else { SLACK };
@@ -165,18 +178,12 @@ impl History {
         input: &[u32],
         output: &mut [u32],
     ) {
-        let (len, ring) = (self.stride - 2 * SLACK, self.ring.len());
+        let len = self.stride - 2 * SLACK;
         let (before, rest) = self.ring.split_at_mut(self.at);
         let (here, after) = rest.split_at_mut(len);
-        let tap = |tap: usize| {
-            let row = match before.len().checked_sub(self.distances[tap]) {
-                Some(start) => &before[start..][..len],
-                None => &after[ring - self.distances[tap] - len..][..len],
-            };
-            row.as_chunks::<SLACK>().0.iter()
-        };
-        let pair = |first: usize| tap(first).zip(tap(first + 1));
-        let taps = pair(0).zip(pair(2)).zip(pair(4).zip(pair(6)));
+        let tap = |tap: usize| earlier(before, after, self.distances[tap], len);
+        let taps = (tap(0).zip(tap(1)).zip(tap(2).zip(tap(3))))
+            .zip(tap(4).zip(tap(5)).zip(tap(6).zip(tap(7))));
         let input: &[[[u32; 4]; 2]] = cast_slice(&input[..len]);
         let output: &mut [[[u32; 4]; 2]] = cast_slice_mut(&mut output[..len]);
         let ends = input.iter().zip(output).zip(here.as_chunks_mut::<SLACK>().0);
@@ -202,4 +209,19 @@ impl History {
             *here = cast(i16x8_narrow_i32x4(finish(0, low), finish(1, high)));
         }
     }
+}
+
+/// The taps that lie so far back in a ring, from a row of `len` between its two parts.
+#[inline(always)]
+fn earlier<'a>(
+    before: &'a [i16],
+    after: &'a [i16],
+    back: usize,
+    len: usize,
+) -> std::slice::Iter<'a, [i16; SLACK]> {
+    let row = match before.len().checked_sub(back) {
+        Some(start) => &before[start..],
+        None => &after[after.len() + before.len() - back..],
+    };
+    row[..len].as_chunks().0.iter()
 }

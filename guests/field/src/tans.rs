@@ -3,7 +3,7 @@
 use h5zwasm_sdk::Result;
 
 use crate::bits::{BitReader, BitWriter, ones, padded};
-use crate::bytes::{Reader, put_number};
+use crate::bytes::{Reader, put_number, sound};
 use crate::table::{MAX_PRECISION, Table};
 
 /// So many states fit into one load, and keep a CPU busy.
@@ -122,8 +122,7 @@ pub fn decode(reader: &mut Reader, out: &mut [[u8; WAYS]]) -> Result<()> {
     }
     reader.skip(reader.peek().trailing_zeros() + 1);
     let states = [(); WAYS].map(|()| reader.take(table.precision) as u32);
-    run(&steps, states, reader, out);
-    Ok(())
+    run(&steps, states, reader, out)
 }
 
 #[inline(never)]
@@ -132,7 +131,7 @@ fn run(
     mut states: [u32; WAYS],
     mut reader: BitReader,
     out: &mut [[u8; WAYS]],
-) {
+) -> Result<()> {
     for group in out {
         let (mut bits, mut sum) = (reader.peek(), 0_u32);
         for (state, byte) in states.iter_mut().zip(group) {
@@ -145,4 +144,6 @@ fn run(
         }
         reader.skip(sum & 0xff);
     }
+    // The encoder started from these states.
+    sound(states.into_iter().fold(0, |any, state| any | state) == 0).and(reader.finish())
 }

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 /// An unsigned integer.
 pub trait Word:
     Pod
+    + Ord
     + Into<u64>
     + BitOr<Output = Self>
     + BitXor<Output = Self>

@@ -11,6 +11,7 @@ mod rans;
 
 use grid::{Indices, Value};
 use h5zwasm_field::bytes::{self, Reader, put_string};
+use h5zwasm_field::holes::marked;
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
 #[derive(Options)]
@@ -89,7 +90,7 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
         let shape = &block.layout().shape;
         let part = match options.level {
             0 => pack::encode(words, shape),
-            1 => h5zwasm_field::encode(words, shape, &exact),
+            1 => h5zwasm_field::encode(words, shape, &marked(&exact)),
             _ => model::encode(words, shape, &exact),
         };
         put_string(&mut stream, &part);
@@ -109,13 +110,14 @@ fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
     // Level 1 delivers its words in pieces, which turn into values while they are in the cache.
     let words = |part, deliver: &mut dyn FnMut(usize, &[u32])| match level {
         0 => pack::decode(Reader(part), shape).map(|words| deliver(0, &words)),
-        1 => h5zwasm_field::decode(Reader(part), shape, &marks, deliver),
+        1 => h5zwasm_field::decode(Reader(part), shape, &marked(&marks), deliver),
         _ => model::decode(Reader(part), shape, &marks).map(|words| deliver(0, &words)),
     };
     let (low, mut high) = (reader.string()?, Vec::new());
     if flags & WIDE != 0 {
         words(reader.string()?, &mut |_, words| high.extend_from_slice(words))?;
     }
+    reader.finish()?;
     let mut block = Block::zeroed(output);
     let values: &mut [T] = bytemuck::cast_slice_mut(block.bytes_mut());
     words(low, &mut |at, low| {
