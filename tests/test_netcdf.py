@@ -229,6 +229,8 @@ def test_to_netcdf_refuses_early_and_warns_where_it_stays_exact():
             ("not 'scipy'", None, dict(engine="scipy")),
             ("no dimension 'z'", None, dict(unlimited_dims=["z"])),
             ("don't fit", None, dict(encoding={"t": {"chunksizes": (1, 2)}})),
+            ("'chunks' .* is unknown", None, dict(encoding={"t": {"chunks": (1, 2, 3)}})),
+            ("'zlib' .* takes its place", None, dict(encoding={"t": {"zlib": True}})),
         ]:
             with raises(pattern):
                 h5zwasm.to_netcdf(ds, "a.nc", spec, **options)
@@ -262,6 +264,16 @@ def test_dask_s_threads_compress_each_chunk_once_and_its_processes_read(engine):
         """,
         XARRAY,
     )
+
+
+@engines
+def test_a_chunk_may_be_longer_than_a_dimension_that_grows(engine):
+    code = f"""
+        options = dict(unlimited_dims="time", encoding=dict(t=dict(chunksizes=(99, 99, 5))))
+        h5zwasm.to_netcdf(ds, "a.nc", engine="{engine}", **options)
+        assert xr.load_dataset("a.nc").t.encoding["chunksizes"] == (99, 40, 5)
+    """
+    wheels(code, XARRAY)
 
 
 @engines

@@ -15,10 +15,11 @@ guest_cargo() (
 
 # mpi_cargo MPICC COMMAND [ARGS...]: each MPI gets a target folder, as cargo doesn't notice a change.
 mpi_target() { echo "$root/target/mpi-$("$1" -show | sed 's/^[^ ]*//' | cksum | cut -d' ' -f1)"; }
-mpi_cargo() {
+mpi_cargo() (
+    cd "$root" || exit
     MPICC=$1 MPICH_CC=$CC OMPI_CC=$CC LIBCLANG_PATH="${state:?}/env/lib" cargo "$2" --release --locked \
         --manifest-path "$root/mpi/Cargo.toml" --target-dir "$(mpi_target "$1")" "${@:3}"
-}
+)
 
 # build_mpi MPICC FOLDER
 build_mpi() {

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,12 @@ _STORAGE = {
     *("zlib", "szip", "zstd", "bzip2", "blosc", "compression", "compression_opts", "complevel"),
     *("shuffle", "blosc_shuffle", "szip_coding", "szip_pixels_per_block", "fletcher32"),
     *("contiguous", "chunksizes", "original_shape"),
+}
+# What else the caller's encoding may say about a variable that is compressed.
+_VALUES = {
+    *("dtype", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "units"),
+    *("calendar", "coordinates", "grid_mapping", "endian", "least_significant_digit"),
+    *("significant_digits", "quantize_mode", "chunksizes"),
 }
 # Attributes that name other variables as coordinates.
 _REFERENCES = ("coordinates", "bounds", "climatology", "formula_terms", "node_coordinates")
@@ -50,7 +56,7 @@ def to_netcdf(
     """
     import xarray
 
-    from ._xarray_stores import write
+    from ._xarray_stores import unlimited, write
 
     if isinstance(ds, xarray.DataArray):
         ds = ds.to_dataset()
@@ -62,10 +68,11 @@ def to_netcdf(
         if name not in ds.variables:
             raise Error(f"the dataset has no variable {name!r}")
 
+    growing = unlimited(ds, unlimited_dims)
     ds, spared, specs = ds.copy(), _coordinates(ds), {}
     for name, variable in ds.variables.items():
         given = encoding.get(name, {})
-        fits = variable.ndim > 0 and variable.dtype.kind in "biufmM"
+        fits = variable.ndim > 0 and variable.dtype.kind in "biufcmM"
         if name in named and not fits:
             raise Error(f"can't compress {name!r}: it is no array of numbers")
         if name not in named and (name in spared or not fits):
@@ -74,8 +81,11 @@ def to_netcdf(
                 variable.encoding = _without_storage(variable.encoding)
             variable.encoding.update(given)
             continue
+        for key in sorted(set(given) - _VALUES):
+            cause = "the spec takes its place" if key in _STORAGE else "it is unknown"
+            raise Error(f"can't use {key!r} in the encoding of {name!r}: {cause}")
         inherited, variable.encoding = variable.encoding, {**variable.encoding, **given}
-        chunk = _align(variable, given.get("chunksizes"), inherited.get("chunksizes"))
+        chunk = _align(variable, given.get("chunksizes"), inherited.get("chunksizes"), growing)
         variable.encoding = {**_without_storage(variable.encoding), "chunksizes": chunk}
         try:
             if name in named:
@@ -84,7 +94,7 @@ def to_netcdf(
                 specs[name] = _if_suitable(usual, name, variable)
         except Error as error:
             raise Error(f"can't compress {name!r}: {error}") from None
-    write(ds, os.fspath(path), specs, mode, group, engine, unlimited_dims)
+    write(ds, os.fspath(path), specs, mode, group, engine, growing)
 
 
 def _coordinates(ds: xarray.Dataset) -> set[Hashable]:
@@ -130,7 +140,10 @@ def _if_suitable(spec: str, name: Hashable, variable: xarray.Variable) -> str:
 
 
 def _align(
-    variable: xarray.Variable, given: Iterable[int] | None, inherited: Iterable[int] | None
+    variable: xarray.Variable,
+    given: Iterable[int] | None,
+    inherited: Iterable[int] | None,
+    growing: Container[Hashable],
 ) -> tuple[int, ...]:
     """The file's chunk. Dask's become multiples of it, so that each is compressed only once."""
     shape = [max(extent, 1) for extent in variable.shape]
@@ -146,7 +159,10 @@ def _align(
         chunk = list(inherited)
     else:
         chunk = _divided(shape, shape, _CHUNK_BYTES // size)
-    chunk = [int(min(part, extent)) for part, extent in zip(chunk, shape)]
+    chunk = [
+        int(part if dim in growing else min(part, extent))
+        for part, extent, dim in zip(chunk, shape, variable.dims)
+    ]
     if blocks and variable.size:
         multiples = (-(-block // part) * part for block, part in zip(blocks, chunk))
         variable.data = variable.chunk(dict(zip(variable.dims, multiples))).data

@@ -55,21 +55,20 @@ def write(
     mode: str,
     group: str | None,
     engine: str | None,
-    unlimited_dims: Iterable[Hashable] | None,
+    unlimited_dims: list[Hashable],
 ) -> None:
     engine = engine or ("netcdf4" if find_spec("netCDF4") else "h5netcdf")
     if engine not in _STORES:
         raise Error(f"the engine must be 'netcdf4' or 'h5netcdf', not {engine!r}")
     if mode not in ("w", "a"):
         raise Error(f"the mode must be 'w' or 'a', not {mode!r}")
-    unlimited = _unlimited(ds, unlimited_dims)
     path = os.path.realpath(os.path.expanduser(path))
     with _replacing(path) if mode == "w" else nullcontext(path) as target, _dask(ds) as has_workers:
         # Each worker must close the file after its turn.
         store = _STORES[engine].open(target, mode=mode, group=group, autoclose=has_workers)
         store.specs, writer = specs, ArrayWriter()
         try:
-            ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited)
+            ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited_dims)
             if has_workers:
                 store.close()
             writer.sync()
@@ -98,7 +97,8 @@ def _replacing(path: str) -> Iterator[str]:
             os.remove(partial)
 
 
-def _unlimited(ds: xarray.Dataset, given: Iterable[Hashable] | None) -> list[Hashable]:
+def unlimited(ds: xarray.Dataset, given: Iterable[Hashable] | None) -> list[Hashable]:
+    """The dimensions that can grow: those given, or else those that could in the source."""
     names = ds.encoding.get("unlimited_dims", ()) if given is None else given
     names = [names] if isinstance(names, str) else list(names)
     for name in names:

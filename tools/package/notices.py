@@ -1,4 +1,4 @@
-"""Prints the licence notices of all third-party code in the filter, the command and the guests."""
+"""Prints the licence notices of all third-party code in the packages."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # Each workspace, with its target and what ships from it.
 WORKSPACES = [
     (ROOT, "x86_64-unknown-linux-gnu", ["--package=h5zwasm-cli", "--package=h5zwasm-hdf5"]),
+    (ROOT / "mpi", "x86_64-unknown-linux-gnu", ["--package=h5zwasm-mpi"]),
     # These take C source from crates that no target builds.
     (ROOT / "guests", "all", ["--workspace"]),
 ]

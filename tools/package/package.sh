@@ -2,13 +2,15 @@
 # Makes the tarball and the wheel from dist/.
 
 # stage FOLDER: what both hold. That leaves out the compressors and shims that were installed since
-# the build, and the MPI library, which is tied to one MPI.
+# the build.
 stage() {
     local name files=("${stock[@]/%/.wasm}")
     rm -rf "$1"
     mkdir -p "$1"/{lib,plugin,plugin-compat}
     cp -r "${root:?}"/dist/{bin,include} "$root"/{README.md,LICENSE-*,docs} "$1"
-    cp -r "$root"/dist/lib/{cmake,pkgconfig} "$1/lib"
+    cp -r "$root"/dist/lib/{cmake,pkgconfig,libh5zwasm_mpi.so} "$1/lib"
+    conda_environment openmpi tests/envs/openmpi.yml
+    build_mpi "${state:?}/openmpi/bin/mpicc" "$1/lib/openmpi"
     (cd "$root/dist/plugin" && cp libh5zwasm.so "${files[@]}" "$1/plugin")
     (cd "$1/plugin" && sha256sum "${files[@]}" >trusted.sha256)
     for name in "${stand_ins[@]}"; do
@@ -32,6 +34,7 @@ package() {
         *) fail "package takes no arguments" ;;
     esac
     stage "$work/$name"
+    rm -rf "$out"
     mkdir -p "$out"
     (cd "$root" && H5ZWASM_STAGED="$work/$name" python -m hatchling build --target wheel --directory "$out")
     # A wheel can hold no link.

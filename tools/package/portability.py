@@ -16,9 +16,12 @@ LIBRARIES = {"c", "m", "dl", "rt", "pthread", "util", "gcc_s", "ld-linux-x86-64"
 def faults(path: Path) -> Iterator[str]:
     command = ["llvm-readelf", "--dynamic", "--version-info", str(path)]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # Only a program that has its MPI loaded asks for that library.
+    allowed = LIBRARIES | ({"mpi"} if path.name == "libh5zwasm_mpi.so" else set())
     for library in re.findall(r"\(NEEDED\).*\[(.*)\]", text):
-        if library.removeprefix("lib").partition(".so")[0] not in LIBRARIES:
+        if library.removeprefix("lib").partition(".so")[0] not in allowed:
             yield library
+    yield from re.findall(r"\(R(?:UN)?PATH\).*\[(.+)\]", text)
     for family, version in re.findall(r"Name: ([A-Z]+)_(\S+)", text):
         numbers = tuple(map(int, re.findall(r"\d+", version)))
         if not numbers or numbers > NEWEST.get(family, ()):
