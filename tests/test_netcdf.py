@@ -156,6 +156,7 @@ def test_set_filter_refuses_before_the_file_comes_to_harm():
             refuses("_Unsigned", "i2", "x", attrs={"_Unsigned": "true"})
             refuses("scale_factor is 0", "i2", "x", attrs={"scale_factor": 0})
             refuses("would not keep -999.9", "f4", "x", fill_value=-999.9, spec="zfp(rate=8)")
+            refuses("would not keep", "f8", "x", fill_value=-(2**40), spec="zfp(precision=20)")
             late = file.createVariable("late", "f4", "x")
             late[:] = 1
             with raises("before any data is written"):
@@ -266,12 +267,12 @@ def test_dask_s_threads_compress_each_chunk_once_and_its_processes_read(engine):
     )
 
 
-@engines
-def test_a_chunk_may_be_longer_than_a_dimension_that_grows(engine):
+@pytest.mark.parametrize(("engine", "longest"), [("netcdf4", 99), ("h5netcdf", 12)])
+def test_chunks_that_are_longer_than_a_dimension(engine, longest):
     code = f"""
         options = dict(unlimited_dims="time", encoding=dict(t=dict(chunksizes=(99, 99, 5))))
         h5zwasm.to_netcdf(ds, "a.nc", engine="{engine}", **options)
-        assert xr.load_dataset("a.nc").t.encoding["chunksizes"] == (99, 40, 5)
+        assert xr.load_dataset("a.nc").t.encoding["chunksizes"] == ({longest}, 40, 5)
     """
     wheels(code, XARRAY)
 
@@ -308,9 +309,9 @@ def test_missing_data_stays_missing(spec):
         h5zwasm.to_netcdf(ds, "a.nc", "{spec}")
     """
     wheels(code, XARRAY)
-    # A copy has no fill value of HDF5's, which only a spec with a bound can do without.
+    # A copy has no fill value of HDF5's.
     run(HDF5["2.2"] / "bin" / "nccopy", "a.nc", "b.nc")
-    for path in ["a.nc", "b.nc"][: 1 if "bits" in spec else 2]:
+    for path in "a.nc", "b.nc":
         assert specs(path)["t"].startswith(spec[:3])
         wheels(f'assert (xr.load_dataset("{path}").t.isnull() == (wave >= 299)).all()', XARRAY)
 

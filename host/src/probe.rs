@@ -9,6 +9,7 @@ pub use crate::catalog::trust::{is_listed, list_beside};
 pub use crate::catalog::{hash_of, read};
 use crate::frame::{Cut, max_stream_len};
 use crate::guard::Guard;
+pub use crate::guard::markers::keeps;
 pub use crate::info::Domain;
 pub use crate::number::Number;
 use crate::pipeline::Node;
@@ -18,7 +19,7 @@ use crate::sandbox::{Compressor, Guest, Lender, Request};
 pub use crate::sandbox::{Planned, StandIn};
 pub use crate::spec::is_name;
 use crate::spec::{Argument, Stage};
-use crate::{Array, Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
+use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
 
 /// A compressor under deadlines, with one instance for writing and one for reading.
 ///
@@ -198,27 +199,6 @@ pub fn first_miss(
     decoded: &[u8],
 ) -> Option<usize> {
     Guard { element: layout.element(), abs, fill }.first_miss(block, decoded)
-}
-
-/// Whether these little-endian values come back exactly from among others, in such an array.
-pub fn keeps(runtime: &Runtime, spec: &Spec, array: &Array, values: &[Vec<u8>]) -> bool {
-    let (mut sample, element) = (array.clone(), array.layout.element());
-    let first = slabs(&array.layout, 1 << 18).next();
-    (sample.layout, sample.big_endian) = (first.unwrap_or(sample.layout), false);
-    let special = |index: usize| values.get(index % (7 * values.len()).max(1));
-    let ordinary = |index: usize| {
-        let value = 50.0 + 40.0 * (index as f64).sin();
-        crate::with_number!(element, T => T::from_f64(value).bytes().as_ref().into(), else vec![0; element.size()])
-    };
-    let data: Vec<u8> = (0..sample.layout.byte_len() / element.size())
-        .flat_map(|index| special(index).cloned().unwrap_or_else(|| ordinary(index)))
-        .collect();
-    let pipeline = runtime.pipeline(spec.clone(), sample.into());
-    let round_trip = || pipeline.open(&encode_strictly(&pipeline, &data)?.to_vec())?.decode();
-    round_trip().is_ok_and(|back| {
-        let mut elements = back.chunks(element.size()).enumerate();
-        elements.all(|(index, value)| special(index).is_none_or(|it| it == value))
-    })
 }
 
 /// The parts, of about `target` bytes each, that follow each other in an array's memory.

@@ -41,7 +41,10 @@ class _H5netcdfStore(H5NetCDFStore):  # type: ignore[misc]
         self, name: str, variable: xarray.Variable, *args: object, **options: object
     ) -> object:
         if name in self.specs:
-            variable.encoding.update(filter(self.specs[name]))
+            # For this engine, xarray drops a chunk that is longer than an unlimited dimension.
+            extents = zip(variable.encoding["chunksizes"], variable.shape)
+            chunk = tuple(min(part, extent or part) for part, extent in extents)
+            variable.encoding.update(filter(self.specs[name]), chunksizes=chunk)
         return super().prepare_variable(name, variable, *args, **options)
 
 

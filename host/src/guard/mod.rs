@@ -4,6 +4,7 @@
 //! that was hidden or came back too far off is stored exactly, as a patch.
 
 mod grid;
+pub mod markers;
 pub(crate) mod patches;
 mod range;
 
