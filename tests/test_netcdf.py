@@ -309,9 +309,9 @@ def test_missing_data_stays_missing(spec):
         h5zwasm.to_netcdf(ds, "a.nc", "{spec}")
     """
     wheels(code, XARRAY)
-    # A copy has no fill value of HDF5's.
+    # A copy has no fill value of HDF5's, which only a spec with a bound can do without.
     run(HDF5["2.2"] / "bin" / "nccopy", "a.nc", "b.nc")
-    for path in "a.nc", "b.nc":
+    for path in ["a.nc"] if "bits" in spec else ["a.nc", "b.nc"]:
         assert specs(path)["t"].startswith(spec[:3])
         wheels(f'assert (xr.load_dataset("{path}").t.isnull() == (wave >= 299)).all()', XARRAY)
 
