@@ -39,9 +39,20 @@ fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {
 /// With these, authors who write C or C++ need no Rust toolchain.
 fn bindings(folder: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=../wit");
+    bind(&folder.join("basic"), "")?;
+    bind(&folder.join("offloading"), "include h5zwasm:cuda/offloading@1.0.0;")
+}
+
+/// Those of the basic world, with `more` in it.
+fn bind(folder: &Path, more: &str) -> Result<(), Box<dyn Error>> {
     let mut resolve = Resolve::default();
-    let (package, _) = resolve.push_dir("../wit")?;
-    let world = resolve.select_world(&[package], Some("basic"))?;
+    resolve.push_dir("../wit")?;
+    resolve.push_dir("../wit/cuda")?;
+    let text =
+        format!("package h5zwasm:c; world c {{ include h5zwasm:plugin/basic@1.0.0; {more} }}");
+    let package = resolve.push_str("c.wit", &text)?;
+    let world = resolve.select_world(&[package], None)?;
+    fs::create_dir_all(folder)?;
     let options =
         wit_bindgen_c::Opts { rename_world: Some("h5zwasm_wit".into()), ..Default::default() };
     let mut files = Files::default();

@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from cuda_rig import Rig  # noqa: E402
 from support import CLI, FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
 
 # The tests choose their own settings, and leave the user's cache alone.
@@ -80,3 +81,9 @@ def c_program(tmp_path_factory):
         return program
 
     return build
+
+
+@pytest.fixture(scope="session")
+def cuda(tmp_path_factory):
+    """The stand-in for NVIDIA's driver."""
+    return Rig(tmp_path_factory.mktemp("cuda"))

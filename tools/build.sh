@@ -84,7 +84,20 @@ build() {
 build_test_guests() {
     guest_cargo tests/guests build --quiet
     local name
-    for name in faulty filter-40000 jobs plain ranks; do
+    for name in faulty filter-40000 jobs offload plain ranks; do
         componentize "$name" "$root/target/test-guests"
     done
+}
+
+# gpu_bundle FOLDER: all that a machine with Python, h5py and CuPy needs to try the kernels.
+gpu_bundle() {
+    local name
+    for name in libh5zwasm.so quant.wasm trusted.sha256; do
+        place "$root/dist/plugin/$name" "$1/plugin/$name"
+    done
+    for name in "$root"/python/*.py "$root"/python/h5zwasm/*.py; do
+        place "$name" "$1/${name#"$root"/python/}"
+    done
+    place "$root/benches/gpu.py" "$1/check.py"
+    say "made $1. Copy it to the machine with the GPU, and there run: python $(basename "$1")/check.py"
 }

@@ -28,6 +28,8 @@ enum Language {
     C,
     #[value(alias = "c++", alias = "cxx")]
     Cpp,
+    /// C++, with kernels that run on a GPU and on the CPU
+    Cuda,
 }
 
 macro_rules! template {
@@ -65,7 +67,9 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         Language::Rust => ("src/lib.rs".into(), template!("rust/lib.rs"), ""),
         Language::C => (format!("{name}.c"), template!("c/compressor.c"), "c17"),
         Language::Cpp => (format!("{name}.cpp"), template!("cpp/compressor.cpp"), "c++20"),
+        Language::Cuda => (format!("{name}.cpp"), template!("cuda/compressor.cpp"), "c++20"),
     };
+    let has_kernels = arguments.lang == Language::Cuda;
     let write =
         |file: &str, text: &str| files::write(&folder.join(file), text.replace("@NAME@", &name));
     write(&source, code)?;
@@ -79,10 +83,18 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         let headers = format!("{}/sdk/include", sdk::BUILD_FOLDER);
         write("compile_flags.txt", &format!("-std={standard}\n-Wall\n-Wextra\n-I{headers}\n"))?;
         write(".gitignore", "/*.wasm\n/*.failures/\n")?;
-        sdk::write_c(folder)?;
+        sdk::write_c(folder, has_kernels)?;
+        let mut kernels = String::new();
+        if has_kernels {
+            write("kernels.cu", template!("cuda/kernels.cu"))?;
+            kernels = format!(
+                "\n`kernels.cu` is compiled to PTX as well, as `h5zwasm_cuda.h` there says. It runs \
+                 on a GPU\nwhere the user sets `H5ZWASM_CUDA={name}`."
+            );
+        }
         format!(
             "Each C and C++ file here and under `src/` is compiled, with the flags in \
-             `compile_flags.txt`.\n`{headers}/h5zwasm_compressor.h` describes the interface."
+             `compile_flags.txt`.\n`{headers}/h5zwasm_compressor.h` describes the interface.{kernels}"
         )
     };
     write(

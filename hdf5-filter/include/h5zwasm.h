@@ -69,7 +69,7 @@ int h5zwasm_decode(const void *packet, size_t packet_size, void *data, size_t da
 void h5zwasm_free(void *memory);
 
 /* Resources. A key is "pressio:nthreads", or for one node of the tree "/best/a:pressio:nthreads".
- * The keys for MPI are in h5zwasm_mpi.h.
+ * "/quant:cuda:devices" grants CUDA devices, and the keys for MPI are in h5zwasm_mpi.h.
  * `spec` names one pipeline, or is NULL for all. Release each `*text` with h5zwasm_free. */
 
 /* Sets a key for this thread's innermost scope, or if it has none, for the process. A NULL value
@@ -118,6 +118,16 @@ int h5zwasm_read_strided(const void *hdf5, int64_t dataset, int64_t type,
                          const h5zwasm_region *region, void *data, const ptrdiff_t *strides,
                          h5zwasm_keep_going keep_going);
 
+/* The same for an array in the memory of a CUDA device, which a compressor that is granted that
+ * device works on in place. `stream` is a cudaStream_t or CUstream, and NULL the default one. These
+ * start after the work that is in it, and are done with the array when they return. */
+int h5zwasm_write_device_strided(const void *hdf5, int64_t dataset, int64_t type,
+                                 const h5zwasm_region *region, void *stream, const void *data,
+                                 const ptrdiff_t *strides, h5zwasm_keep_going keep_going);
+int h5zwasm_read_device_strided(const void *hdf5, int64_t dataset, int64_t type,
+                                const h5zwasm_region *region, void *stream, void *data,
+                                const ptrdiff_t *strides, h5zwasm_keep_going keep_going);
+
 /* Appends frames along a dataset's first axis, and compresses them in the background. It keeps the
  * resources that hold when it is opened. Close it before the dataset. */
 typedef struct h5zwasm_writer h5zwasm_writer;
@@ -153,6 +163,16 @@ static inline int h5zwasm_write(int64_t dataset, int64_t type, const h5zwasm_reg
 static inline int h5zwasm_read(int64_t dataset, int64_t type, const h5zwasm_region *region,
                                void *data) {
     return h5zwasm_read_strided("here", dataset, type, region, data, NULL, NULL);
+}
+
+static inline int h5zwasm_write_device(int64_t dataset, int64_t type, const h5zwasm_region *region,
+                                       void *stream, const void *data) {
+    return h5zwasm_write_device_strided("here", dataset, type, region, stream, data, NULL, NULL);
+}
+
+static inline int h5zwasm_read_device(int64_t dataset, int64_t type, const h5zwasm_region *region,
+                                      void *stream, void *data) {
+    return h5zwasm_read_device_strided("here", dataset, type, region, stream, data, NULL, NULL);
 }
 
 static inline int h5zwasm_writer_open(int64_t dataset, h5zwasm_writer **writer) {

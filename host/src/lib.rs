@@ -22,6 +22,7 @@
 mod catalog;
 mod contents;
 mod counters;
+mod cuda;
 mod error;
 mod frame;
 mod guard;
@@ -62,3 +63,10 @@ pub use settings::Settings;
 pub use spec::Spec;
 #[doc(hidden)]
 pub use {counters::Counter, memory::Buffer, pool::Crew, pool::Queue, registered::Registered};
+
+/// For direct chunk I/O and the command: CUDA devices, and work on them.
+#[doc(hidden)]
+pub mod device {
+    pub use crate::cuda::{Device, Foreign, Strided};
+    pub use crate::pipeline::offload::{Frames, Offload, Piece, Source, Target};
+}

@@ -11,6 +11,7 @@ use h5zwasm_platform::without_fork;
 use crate::catalog::Catalog;
 use crate::catalog::embedded::Decoders;
 use crate::counters::{Counter, Traffic};
+use crate::cuda::Named;
 use crate::pipeline::{self, Backoff, Place};
 use crate::pool::{Crew, Pool};
 use crate::sandbox::Sandbox;
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub pool: Pool,
     pub totals: Totals,
     threads: NonZero<usize>,
+    named: Arc<Named>,
     grant: Mutex<Grant>,
     backoffs: Mutex<HashMap<Arc<str>, Arc<Backoff>>>,
 }
@@ -53,12 +55,14 @@ impl Runtime {
             raw_blocks: Counter::named("encode.raw_blocks"),
             fallbacks: Counter::named("encode.fallbacks"),
         };
+        let named = Arc::new(settings.cuda);
         let shared = Arc::new(Shared {
             catalog: Catalog::new(settings.plugin_folder, sandbox),
             pool: Pool::default(),
             totals,
             threads,
-            grant: Mutex::new(Grant::new(Resources::default(), threads, None)),
+            grant: Mutex::new(Grant::new(Resources::default(), (threads, &named), None)),
+            named,
             backoffs: Mutex::default(),
         });
         Self(shared, None)
@@ -79,7 +83,7 @@ impl Runtime {
                 .find(name)
                 .map_err(|error| error.within("a resource's path is unknown"))?;
         }
-        Ok(Grant::new(resources, self.0.threads, Some(&self.grant_in_force())))
+        Ok(Grant::new(resources, (self.0.threads, &self.0.named), Some(&self.grant_in_force())))
     }
 
     /// Sets the grant for all threads that apply none of their own.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use h5zwasm_platform::files::user_id;
 
+use crate::cuda::Named;
 use crate::error::excerpt;
 use crate::log;
 
@@ -38,6 +39,8 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// Whether to write /tmp/perf-PID.map, from which `perf` takes the names of guests' functions.
     pub perf_map: bool,
+    /// The compressors that get CUDA devices.
+    pub(crate) cuda: Named,
 }
 
 impl Settings {
@@ -54,6 +57,13 @@ impl Settings {
             threads: thread_count(&variable, cpus),
             timeout: parsed(&variable, "H5ZWASM_TIMEOUT", "a positive number of seconds", seconds),
             perf_map: variable("H5ZWASM_PERF_MAP").is_some_and(|value| value.trim() == "1"),
+            cuda: parsed(
+                &variable,
+                "H5ZWASM_CUDA",
+                "names of compressors, such as quant",
+                Named::parse,
+            )
+            .unwrap_or_default(),
         }
     }
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._device import DeviceArray, describe
 from ._h5py import check_dataset, libhdf5
 from ._library import Error, Region, lib
 from ._transfer import as_array, memory_type, transfer
@@ -17,15 +18,18 @@ if TYPE_CHECKING:
     import h5py
 
 
-def write(dset: h5py.Dataset, array: ArrayLike, offset: int | Sequence[int] = ()) -> None:
+def write(
+    dset: h5py.Dataset, array: ArrayLike | DeviceArray, offset: int | Sequence[int] = ()
+) -> None:
     """Write `array` with its first element at `offset`, which is 0 along the axes it leaves out.
 
     An array of lower rank than the dataset lies along the last axes. If a compressor fails, all
-    is written nonetheless, and then `StoredRawError` is raised.
+    is written nonetheless, and then `StoredRawError` is raised. The array may be on a CUDA device.
     """
+    device = describe(array)
     with libhdf5() as hdf5:
         check_dataset(dset)
-        data, shape = as_array(dset, array), _shape(dset)
+        data, shape = device[0] if device else as_array(dset, array), _shape(dset)
         # Elements that are arrays take up the last axes.
         rank = data.ndim - dset.dtype.ndim
         start = [operator.index(at) for at in np.ravel(np.array(offset, object))]
@@ -41,38 +45,63 @@ def write(dset: h5py.Dataset, array: ArrayLike, offset: int | Sequence[int] = ()
             )
         datatype = memory_type(dset, data.dtype)
         if datatype is None:
+            if device:
+                raise _unfit(dset, data)
             dset[tuple(slice(axis.start, axis.stop) for axis in axes)] = data
+            return
+        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
+        if device:
+            transfer(lib.h5zwasm_write_device_strided, *arguments, device[1], array=data)
         else:
-            arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
             transfer(lib.h5zwasm_write_strided, *arguments, array=data)
 
 
-def read(dset: h5py.Dataset, selection: object = (), out: NDArray[Any] | None = None) -> Any:  # noqa: ANN401 (whatever h5py returns)
+def read(
+    dset: h5py.Dataset, selection: object = (), out: NDArray[Any] | DeviceArray | None = None
+) -> Any:  # noqa: ANN401 (whatever h5py returns)
     """Return ``dset[selection]``. With `out`, which must have that shape, read into it.
 
     Integers, slices and ``...`` take the fast way, and any other selection goes through h5py.
+    `out` may be on a CUDA device.
     """
-    if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
-        raise TypeError("`out` must be a writable numpy array")
+    device = describe(out)
+    target = device[0] if device else out
+    if target is not None and not (isinstance(target, np.ndarray) and target.flags.writeable):
+        raise TypeError("`out` must be a writable numpy array or device array")
     with libhdf5() as hdf5:
         check_dataset(dset)
-        dtype = dset.dtype if out is None else out.dtype
+        dtype = dset.dtype if target is None else target.dtype
         datatype = memory_type(dset, dtype) if dset.shape and not dset.dtype.ndim else None
         picks = None if datatype is None else _picks(selection, dset.shape)
         if datatype is None or picks is None:
-            if out is None:
+            if target is None:
                 return dset[selection]
+            if device:
+                raise _unfit(dset, target)
             values = (dset if dtype == dset.dtype.base else dset.astype(dtype))[selection]
-            _check_out(out, np.shape(values))[...] = values
+            _check_out(target, np.shape(values))[...] = values
             return out
 
         shape = tuple(len(pick) for pick in picks if isinstance(pick, range))
-        result = np.zeros(shape, dtype) if out is None else _check_out(out, shape)
+        result = np.zeros(shape, dtype) if target is None else _check_out(target, shape)
         axes = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
         view = result[(*(slice(None) if isinstance(it, range) else None for it in picks), ...)]
         arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
-        transfer(lib.h5zwasm_read_strided, *arguments, array=view)
-        return result[()] if out is None and not shape else result
+        if device:
+            transfer(lib.h5zwasm_read_device_strided, *arguments, device[1], array=view)
+        else:
+            transfer(lib.h5zwasm_read_strided, *arguments, array=view)
+        if out is not None:
+            return out
+        return result if shape else result[()]
+
+
+def _unfit(dset: h5py.Dataset, array: NDArray[Any]) -> Error:
+    return Error(
+        f"only h5py can do this transfer between {array.dtype} and {dset.dtype}, and it takes no "
+        "device array. Use the dataset's type, a selection of integers and slices, and a file "
+        "that is not open under MPI, or else an array on the host"
+    )
 
 
 def _shape(dset: h5py.Dataset) -> tuple[int, ...]:

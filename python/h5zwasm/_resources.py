@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, overload
 
 from ._library import Error, c_spec, check, lib, text_from
 
@@ -48,9 +48,14 @@ def set_resources(
     _apply(settings, nthreads, spec)
 
 
-def get_resource(key: str = _NTHREADS, *, spec: str | None = None) -> int:
-    """The value that a key comes to for this thread."""
-    return int(text_from(lib.h5zwasm_get_resource, c_spec(spec), _c_key(key)))
+@overload
+def get_resource(*, spec: str | None = None) -> int: ...
+@overload
+def get_resource(key: str, *, spec: str | None = None) -> int | str: ...
+def get_resource(key: str = _NTHREADS, *, spec: str | None = None) -> int | str:
+    """The value that a key comes to for this thread. Only that of ``cuda:devices`` is a text."""
+    text = text_from(lib.h5zwasm_get_resource, c_spec(spec), _c_key(key))
+    return text if _is_devices(key) else int(text)
 
 
 def explain(spec: str | None = None) -> str:
@@ -82,8 +87,24 @@ def _apply(
             if not hasattr(value, "py2f"):
                 raise TypeError(f"{key} takes an mpi4py communicator, not {type(value).__name__}")
             value = value.py2f() if joining else None
-        text = None if value is None else str(operator.index(value)).encode()
-        check(lib.h5zwasm_set_resource(c_spec(spec), name, text))
+        check(lib.h5zwasm_set_resource(c_spec(spec), name, _c_value(key, value)))
+
+
+def _is_devices(key: str) -> bool:
+    return key.strip().lower().endswith("cuda:devices")
+
+
+def _c_value(key: str, value: Any) -> bytes | None:  # noqa: ANN401 (whatever the key takes)
+    if value is None:
+        return None
+    if _is_devices(key):
+        if isinstance(value, bool):
+            raise TypeError(f'{key} takes "all", "none", or the numbers of devices')
+        if isinstance(value, (list, tuple, range)):
+            value = ",".join(map(str, value)) or "none"
+        if isinstance(value, str):
+            return value.replace("\0", "?").encode(errors="replace")
+    return str(operator.index(value)).encode()
 
 
 def _c_key(key: str) -> bytes:

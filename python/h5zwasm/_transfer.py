@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 from numpy.ma import MaskedArray
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from ._library import FileError, check
 
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 _KeepGoing = ctypes.CFUNCTYPE(ctypes.c_int)
 
 
-def as_array(dset: h5py.Dataset, values: ArrayLike) -> NDArray[Any]:
+def as_array(dset: h5py.Dataset, values: object) -> NDArray[Any]:
     """Values to write. As in h5py, an array keeps its type, and the rest get the dataset's."""
     if isinstance(values, MaskedArray):
         raise TypeError("the mask would be lost; pass array.filled(fill_value)")
+    if hasattr(values, "__cuda_array_interface__"):
+        raise TypeError("a writer takes arrays on the host; h5zwasm.write takes those on a device")
     return np.asarray(values, None if isinstance(values, np.ndarray) else dset.dtype.base)
 
 

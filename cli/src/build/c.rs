@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use h5zwasm::{Result, log};
 
-use super::tool;
+use super::{cuda, tool};
 use crate::output::{problem, quoted, shown};
 use crate::{files, sdk};
 
@@ -18,6 +18,7 @@ const LIBRARY: &str = "libh5zwasm_compressor.a";
 /// Builds the files in a folder and under its `src`, and returns the module.
 pub fn build(project: &Path, more: &[String]) -> Result<PathBuf> {
     let mut sources = [files_in(project, 0), files_in(&project.join("src"), 16)].concat();
+    let kernels = cuda::source_among(&sources)?;
     sources.retain(|path| is_cpp(path).is_some());
     if sources.is_empty() {
         return Err(problem(format_args!(
@@ -25,7 +26,7 @@ pub fn build(project: &Path, more: &[String]) -> Result<PathBuf> {
             shown(project)
         )));
     }
-    let sdk = prepare(project)?;
+    let sdk = prepare(project, kernels.as_deref())?;
     let listed = fs::read(project.join("compile_flags.txt")).unwrap_or_default();
     let listed = String::from_utf8_lossy(&listed);
     let lines = listed.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
@@ -75,7 +76,7 @@ pub fn build_with_cmake(
              else `conda install -c conda-forge cmake ninja`",
         ));
     };
-    let sdk = prepare(project)?;
+    let sdk = prepare(project, None)?;
     let folder = project.join(sdk::BUILD_FOLDER).join("cmake");
     // CMake refuses a folder that has been moved or copied.
     let cache = fs::read_to_string(folder.join("CMakeCache.txt"));
@@ -113,10 +114,15 @@ pub fn build_with_cmake(
 }
 
 /// Writes the SDK with scripts that stand for the tools, builds its library, and returns its folder.
-fn prepare(project: &Path) -> Result<PathBuf> {
+fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
     let zig = find_zig()?;
     let sdk = project.join(sdk::BUILD_FOLDER).join("sdk");
-    let mut changed = sdk::write_c(project)?;
+    let mut changed = sdk::write_c(project, kernels.is_some())?;
+    let mut glue = "glue.c";
+    if let Some(source) = kernels {
+        changed |= cuda::compile(source, project, &sdk)?;
+        glue = "glue_cuda.c";
+    }
     let flags = format!("{FLAGS} -I{}", quoted(sdk.join("include")));
     for (name, flags) in [("cc", &*flags), ("c++", &flags), ("ar", ""), ("ranlib", "")] {
         let script = sdk.join(name);
@@ -133,7 +139,7 @@ fn prepare(project: &Path) -> Result<PathBuf> {
                 "building the SDK",
             )
         };
-        step("cc", &["-Wall", "-Wextra", "-c", "glue.c", "-o", "glue.o"])?;
+        step("cc", &["-Wall", "-Wextra", "-c", glue, "-o", "glue.o"])?;
         step("cc", &["-c", "h5zwasm_wit.c", "-o", "h5zwasm_wit.o"])?;
         step("c++", &["-Wall", "-Wextra", "-c", "throw.cpp", "-o", "throw.o"])?;
         step(

@@ -2,6 +2,7 @@
 
 mod c;
 mod component;
+mod cuda;
 mod rust;
 mod tool;
 

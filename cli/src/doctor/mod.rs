@@ -1,6 +1,7 @@
 //! `h5zwasm doctor`: what a program that starts in this environment would find.
 
 mod compressors;
+mod cuda;
 mod filter;
 mod loading;
 mod mpi;
@@ -37,6 +38,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("compressors", compressors::check),
     ("file", compressors::check_file),
     ("mpi", mpi::check),
+    ("cuda", cuda::check),
 ];
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 //! The grid depends on `abs` alone, so a value that has been snapped stays where it is, however
 //! often it is written again. `docs/streams.md` specifies the stream.
 
+mod cuda;
 mod exact;
 mod grid;
 mod model;
@@ -12,6 +13,7 @@ mod rans;
 use grid::{Indices, Value};
 use h5zwasm_field::bytes::{self, Reader, put_string};
 use h5zwasm_field::holes::marked;
+use h5zwasm_sdk::cuda::{Batch, DeviceCompressor};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
 #[derive(Options)]
@@ -58,7 +60,8 @@ impl Compressor for Quant {
         // The model gains from depth, and a chunk of the usual size should still make two blocks.
         let stage =
             Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
-        let stage = traits.into_iter().fold(stage, Stage::with_trait);
+        let device = (options.level == 0 && !cuda::PTX.is_empty()).then_some("device");
+        let stage = traits.into_iter().chain(device).fold(stage, Stage::with_trait);
         Element::NUMBERS.contains(&input.element).then_some(stage).ok_or_else(unfit)
     }
 
@@ -69,6 +72,20 @@ impl Compressor for Quant {
     fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
         with_type!(output.element, decode(output, &stream))
     }
+}
+
+impl DeviceCompressor for Quant {
+    fn encode_batch(options: &Settings, batch: &Batch) -> Result<Vec<Option<u64>>> {
+        with_type!(batch.blocks[0].layout.element, encode_batch(options, batch))
+    }
+
+    fn decode_batch(_: u32, batch: &Batch) -> Result<Vec<bool>> {
+        cuda::decode(batch)
+    }
+}
+
+fn encode_batch<T: Value>(options: &Settings, batch: &Batch) -> Result<Vec<Option<u64>>> {
+    cuda::encode(batch, T::step(options.abs), options.abs, options.fill.as_deref())
 }
 
 fn unfit() -> Error {
@@ -127,4 +144,4 @@ fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
     Ok(block)
 }
 
-h5zwasm_sdk::export!(Quant);
+h5zwasm_sdk::export!(Quant, device);

@@ -3,10 +3,12 @@
 use std::marker::PhantomData;
 use std::sync::Once;
 
+use crate::cuda::{Batch, BlockAt, Buffer, DeviceCompressor, Queue};
 use crate::derived::{Declaration, Value, Values};
 use crate::{Block, Chunk, Compressor, Element, Error, Layout, Options, RegisteredFilter, Worker};
 use bindings::exports::h5zwasm::plugin::compressor as wit;
 use bindings::h5zwasm::plugin::{log, types};
+use device_bindings::exports::h5zwasm::cuda::device_compressor as batches;
 use filter_bindings::exports::h5zwasm::compat::registered_filter as filter;
 
 pub mod bindings {
@@ -49,6 +51,16 @@ pub mod filter_bindings {
         },
         pub_export_macro: true,
         export_macro_name: "export_registered",
+    });
+}
+
+pub mod device_bindings {
+    wit_bindgen::generate!({
+        path: ["wit", "wit/cuda"],
+        world: "h5zwasm:cuda/offloading",
+        with: { "h5zwasm:plugin/types@1.0.0": super::types },
+        pub_export_macro: true,
+        export_macro_name: "export_device",
     });
 }
 
@@ -114,6 +126,44 @@ impl<W: Worker> worker_bindings::exports::h5zwasm::threads::worker::Guest for Ad
         report_panics();
         Ok(W::run(&shared, &job)?)
     }
+}
+
+impl<C: DeviceCompressor> batches::Guest for Adapter<C> {
+    fn encode(
+        options: types::Options,
+        queue: &Queue,
+        blocks: Vec<batches::Block>,
+        values: &Buffer,
+        streams: &Buffer,
+    ) -> Result<Vec<Option<u64>>, types::Error> {
+        report_panics();
+        let batch = Batch { queue, blocks: lift_blocks(blocks), values, streams };
+        Ok(C::encode_batch(&Options::read(&lift_options(options))?, &batch)?)
+    }
+
+    fn decode(
+        format: u32,
+        queue: &Queue,
+        blocks: Vec<batches::Block>,
+        values: &Buffer,
+        streams: &Buffer,
+    ) -> Result<Vec<bool>, types::Error> {
+        report_panics();
+        if format > C::FORMAT {
+            return Ok(vec![false; blocks.len()]);
+        }
+        Ok(C::decode_batch(format, &Batch { queue, blocks: lift_blocks(blocks), values, streams })?)
+    }
+}
+
+fn lift_blocks(blocks: Vec<batches::Block>) -> Vec<BlockAt> {
+    let lift = |batches::Block { layout, offset, stream_offset, stream_size }| BlockAt {
+        layout: lift_layout(layout),
+        offset,
+        stream_offset,
+        stream_size,
+    };
+    blocks.into_iter().map(lift).collect()
 }
 
 impl<F: RegisteredFilter> filter::Guest for Adapter<F> {

@@ -50,6 +50,8 @@
 
 mod block;
 mod child;
+#[cfg(target_arch = "wasm32")]
+pub mod cuda;
 #[doc(hidden)]
 pub mod derived;
 mod error;
@@ -129,9 +131,20 @@ pub fn round_trip<C: Compressor>(options: &C::Options, block: &Block) -> Result<
 
 /// Makes a [`Compressor`] the one that this crate's component exports.
 ///
-/// One that runs jobs names its [`Worker`] too: `export!(Codec, worker = Jobs)`.
+/// One that runs jobs names its [`Worker`] too: `export!(Codec, worker = Jobs)`. One that is a
+/// `cuda::DeviceCompressor` ends the list with `device`.
 #[macro_export]
 macro_rules! export {
+    ($compressor:ty, $(worker = $worker:ty,)? device) => {
+        $crate::export!($compressor $(, worker = $worker)?);
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Exported = $crate::glue::Adapter<$compressor>;
+            $crate::glue::device_bindings::export_device!(
+                Exported with_types_in $crate::glue::device_bindings
+            );
+        };
+    };
     ($compressor:ty, worker = $worker:ty) => {
         $crate::export!($compressor);
         #[cfg(target_arch = "wasm32")]

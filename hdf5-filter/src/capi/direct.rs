@@ -10,7 +10,7 @@ use crate::direct::{Axis, Dataset, Input, Output, Region, Writer};
 
 /// `h5zwasm_region`.
 #[repr(C)]
-struct CRegion {
+pub(super) struct CRegion {
     rank: usize,
     start: [u64; Layout::MAX_RANK],
     count: [u64; Layout::MAX_RANK],
@@ -18,7 +18,7 @@ struct CRegion {
 }
 
 /// `h5zwasm_keep_going`.
-type KeepGoing = Option<extern "C" fn() -> c_int>;
+pub(super) type KeepGoing = Option<extern "C" fn() -> c_int>;
 
 /// `h5zwasm_writer`.
 struct CWriter {
@@ -27,7 +27,7 @@ struct CWriter {
     writer: Mutex<Writer>,
 }
 
-fn region_of(region: Option<&CRegion>, dataset: &Dataset) -> Result<Region> {
+pub(super) fn region_of(region: Option<&CRegion>, dataset: &Dataset) -> Result<Region> {
     let Some(CRegion { rank, start, count, step }) = region else {
         return Ok(Region::whole(&dataset.shape()?));
     };
@@ -42,7 +42,7 @@ fn region_of(region: Option<&CRegion>, dataset: &Dataset) -> Result<Region> {
 /// # Safety
 ///
 /// Unless it is null, `strides` must have as many entries as `shape`.
-unsafe fn checked_strides<'a>(
+pub(super) unsafe fn checked_strides<'a>(
     data: *const c_void,
     strides: *const isize,
     shape: &[usize],

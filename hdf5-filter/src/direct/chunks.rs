@@ -59,10 +59,15 @@ impl Chunks {
             return self.filters.decode_into(&stored, out);
         }
         self.filters.decode(&stored, self.byte_len(), &mut |chunk| {
-            let values = Input::packed(chunk, &self.shape, self.element_size);
-            out.copy_from(&values.part(&tile.within_cell()));
+            self.extract(chunk, tile, out);
             Ok(())
         })
+    }
+
+    /// The same, from the whole chunk's values.
+    pub fn extract(&self, chunk: &[u8], tile: &Tile, out: &mut Output) {
+        let values = Input::packed(chunk, &self.shape, self.element_size);
+        out.copy_from(&values.part(&tile.within_cell()));
     }
 
     /// Puts a tile's values over the `old` chunk, or else over what HDF5 starts a new one with.
@@ -70,19 +75,29 @@ impl Chunks {
     /// The values are copied first in any case. If the program changed them meanwhile, the checksum
     /// would otherwise not fit, and the whole chunk be lost.
     pub fn encode(&self, old: Option<StoredChunk>, tile: &Tile, values: &Input) -> Result<Frame> {
-        let (shape, size) = (&self.shape[..], self.element_size);
         let mut chunk = Buffer::stale(self.byte_len())?;
         if let Some(old) = old {
-            self.filters.decode_into(&old, &mut Output::packed(&mut chunk, shape, size))?;
-        } else if values.shape() != shape {
+            let mut out = Output::packed(&mut chunk, &self.shape, self.element_size);
+            self.filters.decode_into(&old, &mut out)?;
+            out.part(&tile.within_cell()).copy_from(values);
+        } else {
+            self.compose(&mut chunk, tile, values);
+        }
+        self.filters.encode(&chunk)
+    }
+
+    /// Makes a new chunk of a tile's values.
+    pub fn compose(&self, chunk: &mut [u8], tile: &Tile, values: &Input) {
+        let (shape, size) = (&self.shape[..], self.element_size);
+        if values.shape() != shape {
             match self.filling.as_ref().filter(|value| value.iter().any(|byte| *byte != 0)) {
-                Some(value) => Output::packed(&mut chunk, shape, size)
-                    .copy_from(&Input::repeating(value, shape)),
+                Some(value) => {
+                    Output::packed(chunk, shape, size).copy_from(&Input::repeating(value, shape))
+                }
                 None => chunk.fill(0),
             }
         }
-        Output::packed(&mut chunk, shape, size).part(&tile.within_cell()).copy_from(values);
-        self.filters.encode(&chunk)
+        Output::packed(chunk, shape, size).part(&tile.within_cell()).copy_from(values);
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use h5zwasm::{Buffer, Contents, Crew, Error, Pipeline, Registered, Result, log};
+use h5zwasm::device::{Foreign, Offload};
+use h5zwasm::{Buffer, Contents, Crew, Error, Opened, Pipeline, Registered, Result, log};
 
 use super::memory::Output;
 use crate::FILTER_ID;
@@ -76,6 +77,25 @@ impl Filters {
             Self::Ours(codec) => pipeline(codec).crew(writing),
             Self::StandIns(_) => State::get().runtime.crew(),
         }
+    }
+
+    /// The way to CUDA devices for a transfer of `len` bytes, if it should take that.
+    pub fn offload<'a>(
+        &'a self,
+        writing: bool,
+        len: usize,
+        array: Option<&'a Foreign>,
+    ) -> Result<Option<Offload<'a>>> {
+        let Self::Ours(codec) = self else { return Ok(None) };
+        pipeline(codec).check_devices()?;
+        pipeline(codec).offload(writing, len, array)
+    }
+
+    /// The frame, if the chunk has one and that is sound.
+    pub fn open<'a>(&'a self, stored: &'a StoredChunk) -> Option<Opened<'a>> {
+        let Self::Ours(codec) = self else { return None };
+        matches!(unframed(codec, stored), Ok(None))
+            .then(|| pipeline(codec).open(&stored.bytes).ok())?
     }
 
     /// Whether a stored chunk of `stored_len` bytes, for `len`, may have skipped a filter.

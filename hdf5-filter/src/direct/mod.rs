@@ -15,8 +15,10 @@
 //! # Ok::<(), h5zwasm::Error>(())
 //! ```
 
+mod batches;
 mod chunks;
 mod coder;
+mod device;
 mod filters;
 mod index;
 mod memory;
@@ -32,6 +34,7 @@ mod write;
 
 use std::ffi::c_void;
 
+use h5zwasm::device::Foreign;
 use h5zwasm::{Error, ErrorKind, Result};
 
 use crate::hdf5::{self, Datatype, Io};
@@ -133,6 +136,27 @@ impl Dataset {
         self.transfer(datatype, region, |datatype| {
             let data = view(&region.shape(), datatype.size())?;
             write::write(&self.0, datatype, region, &data, &mut Watch::new(keep_going))
+        })
+    }
+
+    /// Writes or reads an array in device memory.
+    pub(crate) fn on_device(
+        &self,
+        writing: bool,
+        datatype: i64,
+        region: &Region,
+        view: impl FnOnce(&[usize], usize) -> Result<Foreign>,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        writing.then(|| self.check_writable()).transpose()?;
+        self.transfer(datatype, region, |datatype| {
+            if !datatype.is_self_contained() {
+                return Err(invalid("a device array can't have a type that holds pointers"));
+            }
+            let (array, watch) =
+                (&view(&region.shape(), datatype.size())?, &mut Watch::new(keep_going));
+            let transfer = device::Transfer { dataset: &self.0, datatype, region, array };
+            if writing { transfer.write(watch) } else { transfer.read(watch) }
         })
     }
 

@@ -2,6 +2,7 @@
 
 use h5zwasm::{Buffer, Counter, Result};
 
+use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
 use super::index::{Fetch, Found, Index};
 use super::memory::{Input, Output};
@@ -70,6 +71,14 @@ enum Source<'a> {
 impl Reader<'_> {
     fn read(&mut self, region: &Region, out: &mut Output, watch: &mut Watch) -> Result<()> {
         let (dataset, chunks) = (self.dataset, self.chunks);
+        let done = match chunks.filters.offload(false, region.len() * chunks.element_size, None)? {
+            Some(offload) => {
+                let parts =
+                    out.tiles(region, &chunks.shape).map(|(tile, out)| (tile, Array::Host(out)));
+                Batches { dataset, chunks, offload, region }.read(&mut self.index, parts, watch)?
+            }
+            None => Done::new(),
+        };
         let [count, preads] = ["direct.chunks_read", "direct.preads"].map(Counter::named);
         let work = move |(tile, source, mut out): (Tile, Source, Output)| match source {
             Source::Chunk(fetch) => {
@@ -84,7 +93,8 @@ impl Reader<'_> {
                 Ok(())
             }
         };
-        let tiles = out.tiles(region, &chunks.shape);
+        let tiles =
+            out.tiles(region, &chunks.shape).filter(|(tile, _)| !done.contains(&tile.origin));
         chunks.filters.crew(false).with_queue(work, |queue| {
             let window = chunks.window(queue.width());
             for (tile, mut out) in tiles {

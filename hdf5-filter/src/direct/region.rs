@@ -108,6 +108,11 @@ impl Region {
         self.0.iter().map(|axis| axis.count as usize).product()
     }
 
+    /// The start, the step and the count of each axis.
+    pub(crate) fn picks(&self) -> Vec<[usize; 3]> {
+        self.0.iter().map(|it| [it.start, it.step, it.count].map(|it| it as usize)).collect()
+    }
+
     /// The starts, the steps and the counts.
     pub(crate) fn columns(&self) -> [Vec<u64>; 3] {
         let fields: [fn(&Axis) -> u64; 3] = [|it| it.start, |it| it.step, |it| it.count];

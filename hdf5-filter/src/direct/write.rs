@@ -1,7 +1,11 @@
 //! Writing: workers encode chunks, and the caller hands them to HDF5 in order.
 
+use std::ops::Range;
+
+use h5zwasm::device::Frames;
 use h5zwasm::{Buffer, Counter, Error, Result};
 
+use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at, stored_raw};
 use super::filters::{Frame, StoredChunk};
 use super::index::{Fetch, Found, Index};
@@ -80,6 +84,31 @@ impl Sink {
         Ok(())
     }
 
+    /// Claims room for one of a device's frames, and writes it from where it is to `stay`.
+    pub fn put_from(
+        &mut self,
+        dataset: &Dataset,
+        tile: &Tile,
+        frames: &mut Frames,
+        place: Range<usize>,
+        stay: bool,
+    ) -> Result<()> {
+        self.room.claim(&dataset.file, 1, place.len())?;
+        if stay {
+            let (device, address) = frames.on_device()?;
+            dataset.write_chunk_from(
+                &tile.origin,
+                device,
+                address + place.start as u64,
+                place.len(),
+            )?;
+        } else {
+            dataset.write_chunk(&tile.origin, &frames.on_host()?[place])?;
+        }
+        self.written.add(1);
+        Ok(())
+    }
+
     /// Reports a compressor's failure, now that it can cost no data.
     pub fn finish(&mut self) -> Result<()> {
         self.failure.take().map_or(Ok(()), |cause| Err(stored_raw(cause)))
@@ -94,6 +123,12 @@ fn direct(
     sink: &mut Sink,
     watch: &mut Watch,
 ) -> Result<()> {
+    let done = match chunks.filters.offload(true, region.len() * chunks.element_size, None)? {
+        Some(offload) => {
+            Batches { dataset, chunks, offload, region }.write(&Array::Host(data), sink, watch)?
+        }
+        None => Done::new(),
+    };
     let ([shape, _], mut index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
     let work = |(tile, old, values): (Tile, Option<StoredChunk>, Input)| {
         let frame = chunks.encode(old, &tile, &values).map_err(at(&tile))?;
@@ -107,7 +142,7 @@ fn direct(
     };
     chunks.filters.crew(true).with_queue(work, |queue| {
         let window = chunks.window(queue.width());
-        for tile in region.tiles(&chunks.shape) {
+        for tile in region.tiles(&chunks.shape).filter(|tile| !done.contains(&tile.origin)) {
             let values = data.part(&tile.indices);
             let old = match (
                 index.may_replace(&tile.origin, &chunks.filters),

@@ -269,12 +269,22 @@ impl Dataset {
     }
 
     pub fn write_chunk(&self, origin: &[u64], frame: &[u8]) -> Result<()> {
+        // SAFETY: the pointer and length describe `frame`.
+        unsafe { self.write_chunk_at(origin, frame.as_ptr().cast(), frame.len()) }
+    }
+
+    /// # Safety
+    ///
+    /// The file's driver must be able to read `len` bytes from `start`.
+    pub(super) unsafe fn write_chunk_at(
+        &self,
+        origin: &[u64],
+        start: *const c_void,
+        len: usize,
+    ) -> Result<()> {
         let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
-        // SAFETY: the origin has the dataset's rank, and the pointer and length describe `frame`.
-        io.check(unsafe {
-            (io.call.H5Dwrite_chunk)(*id, DEFAULT, 0, origin, frame.len(), frame.as_ptr().cast())
-        })
-        .map(drop)
+        // SAFETY: the origin has the dataset's rank, and the caller promises the rest.
+        io.check(unsafe { (io.call.H5Dwrite_chunk)(*id, DEFAULT, 0, origin, len, start) }).map(drop)
     }
 
     /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.

@@ -74,7 +74,7 @@ impl File {
         ask.is_some_and(|ask| unsafe { ask(self.handle.id, (&raw mut flag).cast()) } >= 0)
     }
 
-    fn access_list(&self) -> Result<Handle> {
+    pub(super) fn access_list(&self) -> Result<Handle> {
         self.handle.io.own((self.handle.io.call.H5Fget_access_plist)(self.handle.id))
     }
 

@@ -51,6 +51,7 @@ functions! { Functions {
     H5Pget_layout: extern "C" fn(Id) -> c_int;
     H5Pget_driver: extern "C" fn(Id) -> Id;
     H5Pget_chunk_opts: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
+    H5Pget_alloc_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
     H5Pget_fill_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
     H5Pget_page_buffer_size: unsafe extern "C" fn(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
     H5Pget_virtual_count: unsafe extern "C" fn(Id, *mut usize) -> c_int;
@@ -77,6 +78,8 @@ functions! { Functions {
     H5Dread_chunk: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void) -> c_int;
     H5Dread_chunk2: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
     H5Dchunk_iter: unsafe extern "C" fn(Id, Id, ChunkVisitor, *mut c_void) -> c_int;
+    H5FDis_driver_registered_by_name: unsafe extern "C" fn(*const c_char) -> c_int;
+    H5Pset_driver_by_name: unsafe extern "C" fn(Id, *const c_char, *const c_char) -> c_int;
     H5Fget_mpi_atomicity: unsafe extern "C" fn(Id, *mut c_void) -> c_int;
 } }
 

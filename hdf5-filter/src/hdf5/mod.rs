@@ -9,6 +9,7 @@ mod dataset;
 mod datatype;
 mod errors;
 mod file;
+mod gds;
 mod group;
 mod io;
 mod mappings;

@@ -10,6 +10,7 @@ use crate::Layout;
 use crate::guard::Grid;
 use crate::memory::Bytes;
 pub(crate) use cut::{Cut, MAX_BLOCK_BYTES};
+pub(crate) use write::CHECKSUM_LEN;
 pub use write::Encoded;
 
 const VERSION: u8 = 1;

@@ -7,7 +7,7 @@ use crate::memory::{Buffer, Bytes};
 use crate::wire::{crc32c, put_layout, put_number, put_string};
 use crate::{Error, Result};
 
-const CHECKSUM_LEN: usize = 4;
+pub(crate) const CHECKSUM_LEN: usize = 4;
 
 /// An encoded chunk, still in pieces, so that it can go straight to where it is wanted.
 pub struct Encoded<'a> {
@@ -16,6 +16,12 @@ pub struct Encoded<'a> {
 }
 
 impl Encoded<'_> {
+    /// A copy of a frame that is whole already.
+    pub(crate) fn copy_of(frame: &[u8]) -> Result<Self> {
+        let body = Buffer::copy_of(&frame[..frame.len() - CHECKSUM_LEN])?;
+        Ok(Self { pieces: vec![Bytes::Pooled(body)], failure: None })
+    }
+
     /// Why some blocks are raw, if a compressor has failed on them. The frame is whole all the same.
     pub fn failure(&self) -> Option<&Error> {
         self.failure.as_ref()
@@ -65,20 +71,14 @@ impl Encoded<'_> {
 
 impl<'a> Frame<'a> {
     pub(crate) fn write(self) -> Encoded<'a> {
-        let decoded_len = self.decoded_len();
-        let mut head = self.head();
-        let stored_len: usize = self.blocks.iter().map(|block| block.stored.len()).sum();
-        // HDF5 keeps a chunk's old "not filtered" mark unless its stored length changes.
-        if head.len() + stored_len + CHECKSUM_LEN == decoded_len {
-            head[1] |= flag::PADDED;
-            head.push(0);
-        }
+        let head =
+            self.head(&self.blocks.iter().map(|block| block.stored.len()).collect::<Vec<_>>());
         let stored = self.blocks.into_iter().map(|block| block.stored);
         Encoded { pieces: [Bytes::Small(head)].into_iter().chain(stored).collect(), failure: None }
     }
 
-    /// The header and the block table.
-    fn head(&self) -> Vec<u8> {
+    /// All that comes before the blocks' bytes, which have these lengths.
+    pub(crate) fn head(&self, lens: &[usize]) -> Vec<u8> {
         let mut head = vec![VERSION, 0];
         put_number(&mut head, self.decoded_len());
         if self.cut != Cut::WHOLE {
@@ -105,7 +105,9 @@ impl<'a> Frame<'a> {
                 put_string(&mut head, bytes);
             }
         }
-        for (block, layout) in self.blocks.iter().zip(self.cut.blocks(&self.layout)) {
+        for ((block, layout), len) in
+            self.blocks.iter().zip(self.cut.blocks(&self.layout)).zip(lens)
+        {
             match &block.coding {
                 Coding::Raw => put_number(&mut head, RAW),
                 Coding::Constant => put_number(&mut head, CONSTANT),
@@ -115,9 +117,14 @@ impl<'a> Frame<'a> {
                         put_number(&mut head, step.format as usize);
                         put_layout(&mut head, &step.input, Some(layout.shape()));
                     }
-                    put_number(&mut head, block.stored.len());
+                    put_number(&mut head, *len);
                 }
             }
+        }
+        // HDF5 keeps a chunk's old "not filtered" mark unless its stored length changes.
+        if head.len() + lens.iter().sum::<usize>() + CHECKSUM_LEN == self.decoded_len() {
+            head[1] |= flag::PADDED;
+            head.push(0);
         }
         head
     }

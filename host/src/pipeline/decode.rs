@@ -3,7 +3,7 @@
 use std::mem::{self, MaybeUninit};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Pipeline;
 use crate::contents::swap_bytes;
@@ -18,7 +18,7 @@ use crate::{Buffer, Error, Result, log};
 /// A frame whose checksum and structure are sound.
 pub struct Opened<'a> {
     pipeline: &'a Pipeline,
-    frame: Frame<'a>,
+    pub(super) frame: Frame<'a>,
     stored_len: usize,
 }
 
@@ -51,18 +51,25 @@ impl<'a> Opened<'a> {
     ///
     /// If `out` doesn't have [`Self::decoded_len`] bytes.
     pub fn decode_into(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
-        let (start, len) = (Instant::now(), out.len());
+        if self.pipeline.decode_on_device(self, out)? {
+            return Ok(());
+        }
+        let start = Instant::now();
         // The user may mend the cause by replacing a compressor, so look again next time.
         self.decode_blocks(out).inspect_err(|_| *lock(&self.pipeline.decoders) = None)?;
-        let Pipeline { place, runtime, .. } = self.pipeline;
+        self.count(start.elapsed());
+        Ok(())
+    }
+
+    pub(super) fn count(&self, time: Duration) {
+        let (Pipeline { place, runtime, .. }, len) = (self.pipeline, self.decoded_len());
         if place.path.is_empty() {
-            runtime.0.totals.traffic[1].add(self.stored_len, len, start.elapsed());
+            runtime.0.totals.traffic[1].add(self.stored_len, len, time);
             log::debug(format_args!(
                 "\"{}\" decoded {} bytes to {len}",
                 place.label, self.stored_len
             ));
         }
-        Ok(())
     }
 
     /// The chunk, in memory that is reused.

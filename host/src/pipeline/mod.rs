@@ -6,6 +6,7 @@ mod decode;
 mod encode;
 mod fidelity;
 mod node;
+pub(crate) mod offload;
 mod plan;
 pub(crate) mod tree;
 
@@ -39,6 +40,7 @@ pub struct Pipeline {
     /// Reading needs no plan and no options, only the compressors.
     decoders: Mutex<Option<Arc<[Arc<Compressor>]>>>,
     has_decoded: AtomicBool,
+    rest: offload::Rest,
 }
 
 /// Where a pipeline stands in its tree.
@@ -65,6 +67,7 @@ impl Pipeline {
             plan: Mutex::default(),
             decoders: Mutex::default(),
             has_decoded: AtomicBool::new(false),
+            rest: offload::Rest::default(),
         }
     }
 
@@ -82,7 +85,8 @@ impl Pipeline {
     ///
     /// Call it before any data is at stake: [`Self::encode`] only warns about such faults.
     pub fn check(&self) -> Result<()> {
-        self.full_plan().map(drop)
+        self.full_plan()?;
+        self.check_devices()
     }
 
     /// Whether decoded values may differ from those that were encoded.
@@ -123,6 +127,9 @@ impl Pipeline {
             .filter(|plan| is_root && !plan.is_rewrite_stable() && self.has_decoded.load(Relaxed))
         {
             self.warn_of_rewrites(plan);
+        }
+        if let Some(frame) = usable.and_then(|_| self.encode_on_device(chunk)) {
+            return Ok(frame);
         }
         let (frame, failure) = encode::chunk(self, &share, usable, layout, chunk);
         let mut failure = match plan {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::fidelity::parse_fill;
 use super::{Pipeline, Place, tree};
+use crate::cuda::Device;
 use crate::error::excerpt;
 use crate::pool::{Pool, Share};
 use crate::ranks::{Ranks, Session, Setup};
@@ -12,7 +13,7 @@ use crate::runtime::lock;
 use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Lender, Planned, Request};
 use crate::spec::{Argument, Stage, is_name};
-use crate::{Array, Error, Layout, OptionInfo, Result, Runtime, Spec};
+use crate::{Array, Error, Layout, OptionInfo, Result, Runtime, Spec, log};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;
@@ -159,6 +160,22 @@ impl Lender for Node {
             &Setup { root, path, stage: self.spec(), array },
             request,
         )
+    }
+
+    fn devices(&self) -> Vec<&'static Device> {
+        let (share, name) = (self.threads().1, &self.stage.name);
+        let Some(wish) = share.grant.wish(&share.root, &self.path).filter(|it| !it.is_empty())
+        else {
+            if log::is_new(&format!("no grant {name}")) {
+                log::info(format_args!("`{name}` has no grant, such as H5ZWASM_CUDA={name}"));
+            }
+            return Vec::new();
+        };
+        let warn = |cause: &Error| {
+            let message = format!("`{name}` can't use CUDA: {cause}");
+            log::warn_once(&message, &message);
+        };
+        wish.devices().inspect_err(warn).unwrap_or_default()
     }
 
     fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>> {

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
-use super::keys::{ANY, Key, check_path, walk};
+use super::keys::{ANY, Key, check_path, is_stage, walk};
 use super::{Resources, Value};
+use crate::cuda::{Named, Wish};
 use crate::pool::{Gate, Share};
 use crate::ranks::{Ranks, is_within};
 use crate::runtime::{affordable, lock};
@@ -20,6 +21,8 @@ pub struct Grant(Arc<Granted>);
 
 struct Granted {
     resources: Resources,
+    /// From the environment.
+    named: Arc<Named>,
     total: usize,
     workers: Arc<Gate>,
     /// For the nodes that have another share than the one above, by spec and path.
@@ -30,7 +33,7 @@ impl Grant {
     /// If its total is that of the grant `before`, the two share their workers.
     pub(crate) fn new(
         mut resources: Resources,
-        default: NonZero<usize>,
+        (default, named): (NonZero<usize>, &Arc<Named>),
         before: Option<&Self>,
     ) -> Self {
         for entry in resources.entries.iter_mut().filter(|entry| entry.key == Key::Threads) {
@@ -40,7 +43,8 @@ impl Grant {
         let same = before.filter(|before| before.0.total == total);
         let workers =
             same.map_or_else(|| Arc::new(Gate::new(total - 1)), |it| Arc::clone(&it.0.workers));
-        Self(Arc::new(Granted { resources, total, workers, gates: Mutex::default() }))
+        let named = Arc::clone(named);
+        Self(Arc::new(Granted { resources, named, total, workers, gates: Mutex::default() }))
     }
 
     /// Makes it hold for the pipelines that this thread uses during `work`.
@@ -70,6 +74,9 @@ impl Grant {
         let (resources, root) = (&self.0.resources, spec.map(Spec::to_string).unwrap_or_default());
         let nearest = |key| resources.nearest(&root, &path, key).map(Value::count);
         let count = match (key, spec) {
+            (Key::Devices, _) => {
+                return Ok(self.wish(&root, &path).map_or("none".into(), |wish| wish.to_string()));
+            }
             (Key::Threads, Some(spec)) => self.width_at(spec, &path),
             (Key::Threads, None) => {
                 let above = resources.under(ANY, key).filter(|entry| is_within(&path, &entry.path));
@@ -99,12 +106,15 @@ impl Grant {
             let asked = self.asked(&root, &path).filter(|asked| *asked != width);
             let asked = asked.map(|asked| format!(" (set to {asked})")).unwrap_or_default();
             let mut line = format!("{:column$}  {}={width}{asked}", label(&path), Key::Threads);
-            for key in Key::ALL.into_iter().filter(|key| *key != Key::Threads) {
+            for key in [Key::Communicator, Key::WorkerGroups] {
                 _ = self
                     .0
                     .resources
                     .at(&root, &path, key)
                     .map(|value| write!(line, "  {key}={value}"));
+            }
+            if let Some(wish) = self.wish(&root, &path).filter(|_| is_stage(&path)) {
+                _ = write!(line, "  {}={wish}", Key::Devices);
             }
             line = format!("{line}  {pipeline}");
             _ = writeln!(text, "{}", line.trim_end());
@@ -183,6 +193,30 @@ impl Grant {
         })
     }
 
+    /// The devices for a node. A stage has those of its pipeline, but passes none on to its children.
+    pub(crate) fn wish(&self, root: &str, path: &str) -> Option<Wish> {
+        let at = |path| match self.0.resources.at(root, path, Key::Devices)? {
+            Value::Devices(wish) => Some(wish.clone()),
+            _ => None,
+        };
+        at(path).or_else(|| {
+            let (pipeline, name) = path.rsplit_once('/').filter(|_| is_stage(path))?;
+            at(pipeline).or_else(|| self.0.named.wish(name))
+        })
+    }
+
+    /// Those of a tree's stages that the user requires.
+    pub(crate) fn required_wishes(&self, root: &str, spec: &Spec) -> Vec<Wish> {
+        let mut wishes = Vec::new();
+        if self.0.named.is_required || self.0.resources.under(root, Key::Devices).next().is_some() {
+            let mut visit = |path: &str, _: Option<&Spec>, ()| {
+                wishes.extend(self.wish(root, path).filter(|it| it.is_required && is_stage(path)));
+            };
+            walk(spec, ANY, (), &mut visit);
+        }
+        wishes
+    }
+
     /// Whether this thread could lead a group for any node of a tree.
     pub(crate) fn can_lead(&self, root: &str) -> bool {
         let entries = self.0.resources.under(root, Key::Communicator);
@@ -204,7 +238,7 @@ pub(crate) mod tests {
                 .set(own, &format!("{path}:pressio:nthreads"), Some(&count.to_string()))
                 .unwrap();
         }
-        Grant::new(resources, NonZero::new(4).unwrap(), None)
+        Grant::new(resources, (NonZero::new(4).unwrap(), &Arc::default()), None)
     }
 
     pub fn share_of(spec: &str, settings: &[(&str, usize)]) -> Arc<Share> {

@@ -14,16 +14,19 @@ pub enum Key {
     Threads,
     Communicator,
     WorkerGroups,
+    Devices,
 }
 
 impl Key {
-    pub const ALL: [Self; 3] = [Self::Threads, Self::Communicator, Self::WorkerGroups];
+    pub const ALL: [Self; 4] =
+        [Self::Threads, Self::Communicator, Self::WorkerGroups, Self::Devices];
 
     fn name(self) -> &'static str {
         match self {
             Self::Threads => "pressio:nthreads",
             Self::Communicator => "distributed:mpi_comm",
             Self::WorkerGroups => "distributed:n_worker_groups",
+            Self::Devices => "cuda:devices",
         }
     }
 
@@ -54,6 +57,11 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
+}
+
+/// Whether a path leads to a stage, and not to a pipeline.
+pub fn is_stage(path: &str) -> bool {
+    path.matches('/').count() % 2 == 1
 }
 
 pub fn check_path(spec: &Spec, path: &str) -> Result<()> {

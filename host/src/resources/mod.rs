@@ -5,12 +5,13 @@ mod keys;
 
 use std::sync::Arc;
 
+use crate::cuda::Wish;
 use crate::error::excerpt;
 use crate::ranks::is_within;
 use crate::settings::MAX_THREADS;
 use crate::{Error, Group, Result, Spec};
 pub use grant::Grant;
-use keys::{ANY, Key, check_path};
+use keys::{ANY, Key, check_path, is_stage};
 
 /// Settings under LibPressio's keys. They never change the bytes that are written.
 ///
@@ -34,6 +35,7 @@ struct Entry {
 enum Value {
     Count(usize),
     Group(Arc<Group>),
+    Devices(Wish),
 }
 
 impl Value {
@@ -42,6 +44,7 @@ impl Value {
         match self {
             Self::Count(count) => *count,
             Self::Group(group) => group.size(),
+            Self::Devices(_) => unreachable!("no key that counts has such a value"),
         }
     }
 
@@ -55,6 +58,7 @@ impl std::fmt::Display for Value {
         match self {
             Self::Count(count) => write!(f, "{count}"),
             Self::Group(group) => write!(f, "({} ranks)", group.size()),
+            Self::Devices(wish) => write!(f, "{wish}"),
         }
     }
 }
@@ -84,6 +88,11 @@ impl Resources {
             Key::Threads => count(key, text, MAX_THREADS),
             Key::WorkerGroups => count(key, text, i32::MAX as usize),
             Key::Communicator => join(text.trim()).map(Value::Group),
+            Key::Devices if spec.is_none() && !is_stage(&path) => Err(Error::invalid(
+                "kernels run outside the sandbox, so name the compressor that gets the devices, as \
+                 in /quant:cuda:devices, or else the spec",
+            )),
+            Key::Devices => text.parse().map(Value::Devices),
         };
         let (spec, value) =
             (spec.map(Spec::to_string).unwrap_or_default(), value.map(parse).transpose()?);

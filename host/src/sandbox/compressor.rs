@@ -13,6 +13,7 @@ use super::instances::{Call, Instances, Role};
 use super::link::Linked;
 use super::{Lender, wit};
 use crate::counters::Traffic;
+use crate::cuda::Owner;
 use crate::ranks::Session;
 use crate::{Buffer, Info, Layout, Result};
 
@@ -50,7 +51,7 @@ pub(crate) struct Compressor {
     name: String,
     hash: String,
     info: Info,
-    instances: Arc<Instances>,
+    pub(super) instances: Arc<Instances>,
     /// For each role.
     traffic: [Traffic; 2],
     /// Whether it came from a data file. Such a compressor must get neither CUDA nor MPI.
@@ -117,6 +118,24 @@ impl Compressor {
         self.instances.linked.uses_ranks && !self.is_embedded
     }
 
+    /// Whether it can work on blocks that are on a device.
+    pub fn takes_batches(&self) -> bool {
+        self.instances.linked.batches.is_some() && !self.is_embedded
+    }
+
+    /// Its mark on device memory.
+    pub fn owner(&self) -> Owner {
+        Owner::Guest(u64::from_str_radix(&self.hash[..16], 16).expect("a hash is hexadecimal"))
+    }
+
+    /// A call that works on data, and so may use the devices that are granted.
+    pub(super) fn call<'a>(&self, role: Role, len: usize, lender: &'a Arc<dyn Lender>) -> Call<'a> {
+        Call {
+            owner: (!self.is_embedded).then(|| self.owner()),
+            ..Call::new(role, len).with(lender)
+        }
+    }
+
     pub fn plan(
         &self,
         lender: &Arc<dyn Lender>,
@@ -159,7 +178,7 @@ impl Compressor {
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
         let layout = wit::Layout::from(input);
-        let call = Call { session, ..Call::new(Role::Writer, data.len()).with(lender) };
+        let call = Call { session, ..self.call(Role::Writer, data.len(), lender) };
         self.transform(call, data.len(), 0..=cap, take, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
         })
@@ -176,7 +195,7 @@ impl Compressor {
     ) -> Result<T> {
         let (layout, len) = (wit::Layout::from(output), output.byte_len());
         let block_len = len.max(data.len());
-        let call = Call::new(Role::Reader, block_len).with(lender);
+        let call = self.call(Role::Reader, block_len, lender);
         self.transform(call, data.len(), len..=len, take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
         })

@@ -6,6 +6,7 @@ use std::time::Duration;
 use h5zwasm_platform::process::thread_cpu_time;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
+use super::devices::Handles;
 use super::lending::Loan;
 use super::link::Linked;
 use super::{wasi, wit};
@@ -41,6 +42,7 @@ pub struct Caps {
     printed: Vec<u8>,
     pub wasi: wasi::Drawn,
     pub loan: Option<Loan>,
+    pub handles: Handles,
 }
 
 impl Caps {
@@ -149,6 +151,7 @@ impl Instance {
             printed: Vec::new(),
             wasi: wasi::Drawn::default(),
             loan: None,
+            handles: Handles::default(),
         };
         let mut store = Store::new(linked.component.engine(), caps);
         store.limiter(|caps| caps);
@@ -182,6 +185,7 @@ impl Instance {
         self.store.data_mut().loan = loan;
         let result = within(&mut self.store, budget, |store| function(&self.exports, store));
         self.store.data_mut().loan = None;
+        self.store.data_mut().handles.end_call();
         result
     }
 

@@ -10,6 +10,7 @@ use super::instance::{Budget, Caps, Exports, Instance};
 use super::lending::{Lender, Loan};
 use super::link::Linked;
 use super::wit;
+use crate::cuda::Owner;
 use crate::janitor::{Janitor, Keeper};
 use crate::log::GuestLog;
 use crate::ranks::Session;
@@ -44,11 +45,21 @@ pub struct Call<'a> {
     pub session: Option<&'a Arc<Session>>,
     /// How many calls of `run-all` it is a job of.
     pub depth: usize,
+    /// Whose device memory it uses. With none it gets no device, whatever is granted.
+    pub owner: Option<Owner>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(role: Role, block_len: usize) -> Self {
-        Self { role, block_len, is_open_ended: false, lender: None, session: None, depth: 0 }
+        Self {
+            role,
+            block_len,
+            is_open_ended: false,
+            lender: None,
+            session: None,
+            depth: 0,
+            owner: None,
+        }
     }
 
     pub fn with(self, lender: &'a Arc<dyn Lender>) -> Self {

@@ -12,6 +12,7 @@ use super::instance::Caps;
 use super::instances::{Call, Instances, Role};
 use super::wit::{self, GuestError, Options, Value, children};
 use super::{Planned, Request};
+use crate::cuda::{Device, Owner};
 use crate::frame::max_stream_len;
 use crate::info::Domain;
 use crate::pool::{Pool, Share};
@@ -32,6 +33,8 @@ pub(crate) trait Lender: Send + Sync {
     fn is_collective(&self) -> bool;
     /// Starts a call of this stage on its ranks, if this thread leads any.
     fn convene(&self, request: &Request) -> Result<Option<Session>>;
+    /// The CUDA devices that this stage is granted, and that work.
+    fn devices(&self) -> Vec<&'static Device>;
     /// An option of a child's first stage.
     fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>>;
     fn plan(&self, child: &str, overrides: &Options, input: Layout) -> Result<Planned>;
@@ -53,13 +56,16 @@ pub struct Loan {
     role: Role,
     block_len: usize,
     depth: usize,
+    owner: Option<Owner>,
+    /// Looked up once, so that their numbers hold throughout the call.
+    devices: OnceLock<Vec<&'static Device>>,
 }
 
 type Answer<T> = wasmtime::Result<Result<T, GuestError>>;
 
 impl Loan {
     pub fn new(instances: &Arc<Instances>, call: Call) -> Option<Self> {
-        let Call { role, block_len, depth, .. } = call;
+        let Call { role, block_len, depth, owner, .. } = call;
         let lender = Arc::clone(call.lender.filter(|_| instances.linked.borrows)?);
         Some(Self {
             lender,
@@ -68,6 +74,8 @@ impl Loan {
             role,
             block_len,
             depth,
+            owner,
+            devices: OnceLock::new(),
         })
     }
 
@@ -110,8 +118,9 @@ impl Loan {
         let Some(worker) = &self.siblings.linked.worker else {
             wasmtime::bail!("it calls run-all, but exports no h5zwasm:threads/worker")
         };
-        let Self { role, block_len, .. } = *self;
-        let call = Call { depth: self.depth + 1, ..Call::new(role, block_len).with(&self.lender) };
+        let Self { role, block_len, owner, .. } = *self;
+        let call =
+            Call { depth: self.depth + 1, owner, ..Call::new(role, block_len).with(&self.lender) };
         let time = self
             .siblings
             .clock
@@ -160,6 +169,15 @@ impl Loan {
 impl Caps {
     pub fn session(&self) -> Option<&Session> {
         self.loan.as_ref()?.session.as_deref()
+    }
+
+    pub fn device_owner(&self) -> Option<Owner> {
+        self.loan.as_ref()?.owner
+    }
+
+    pub fn devices(&self) -> &[&'static Device] {
+        let loan = self.loan.as_ref().filter(|loan| loan.owner.is_some());
+        loan.map_or(&[], |loan| loan.devices.get_or_init(|| loan.lender.devices()))
     }
 
     fn loan(&self) -> wasmtime::Result<&Loan> {

@@ -13,8 +13,10 @@ const WORKER: &str = "h5zwasm:threads/worker@1.0.0";
 const POOL: &str = "h5zwasm:threads/pool";
 const CHILDREN: &str = "h5zwasm:children/children";
 const GROUP: &str = "h5zwasm:mpi/group";
+const DEVICE: &str = "h5zwasm:cuda/device";
+const BATCHES: &str = "h5zwasm:cuda/device-compressor@1.0.0";
 /// The interfaces that take a loan.
-const LENT: [&str; 3] = [POOL, CHILDREN, GROUP];
+const LENT: [&str; 4] = [POOL, CHILDREN, GROUP, DEVICE];
 /// The major and minor version of the WIT packages that this host implements.
 const VERSION: (u64, u64) = (1, 0);
 
@@ -27,11 +29,13 @@ pub struct Linked {
     /// The version of the interface that it exports.
     pub version: String,
     pub imports: Vec<String>,
-    /// Whether it imports threads, children or ranks.
+    /// Whether it imports threads, children, ranks or devices.
     pub borrows: bool,
     pub uses_ranks: bool,
     /// Its `worker.run`.
     pub worker: Option<ComponentExportIndex>,
+    /// Its `encode` and `decode` for blocks on a device.
+    pub batches: Option<[ComponentExportIndex; 2]>,
 }
 
 pub fn check_header(wasm: &[u8]) -> Result<()> {
@@ -109,8 +113,11 @@ pub fn link(component: &Component) -> Result<Linked> {
     }
     let has = |interface: &str| imports.iter().any(|name| name.starts_with(interface));
     let (borrows, uses_ranks) = (LENT.into_iter().any(has), has(GROUP));
-    let worker = component.get_export_index(None, WORKER);
-    let worker = worker.and_then(|worker| component.get_export_index(Some(&worker), "run"));
+    let function = |interface: &str, name: &str| {
+        component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
+    };
+    let worker = function(WORKER, "run");
+    let batches = function(BATCHES, "encode").zip(function(BATCHES, "decode")).map(Into::into);
     let component = linker.instantiate_pre(component).map_err(unfit)?;
     let is_stand_in = interface == STAND_IN;
     match is_stand_in {
@@ -126,6 +133,7 @@ pub fn link(component: &Component) -> Result<Linked> {
         borrows,
         uses_ranks,
         worker,
+        batches,
     })
 }
 

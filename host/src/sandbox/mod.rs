@@ -1,10 +1,12 @@
 //! Compiling components and calling them within caps. Only this module knows wasmtime.
 
+mod batches;
 mod bytes;
 mod cache;
 mod collective;
 mod compressor;
 mod deadline;
+mod devices;
 mod instance;
 mod instances;
 mod lending;
@@ -25,6 +27,7 @@ use crate::error::excerpt;
 use crate::pool::Share;
 use crate::runtime::lock;
 use crate::{Error, Info, Result, Settings};
+pub(crate) use batches::Batch;
 use cache::Cache;
 pub use compressor::Planned;
 pub(crate) use compressor::{Compressor, Request};

@@ -12,16 +12,17 @@ mod generated {
         reason = "wasmtime generates this code"
     )]
     wasmtime::component::bindgen!({
-        path: ["../wit", "../wit/threads", "../wit/children", "../wit/mpi"],
+        path: ["../wit", "../wit/threads", "../wit/children", "../wit/mpi", "../wit/cuda"],
         inline: "package h5zwasm:host;
             world basic {
                 include h5zwasm:plugin/basic@1.0.0;
                 import h5zwasm:threads/pool@1.0.0;
                 import h5zwasm:children/children@1.0.0;
                 import h5zwasm:mpi/group@1.0.0;
+                import h5zwasm:cuda/device@1.0.0;
             }",
         world: "h5zwasm:host/basic",
-        imports: { "h5zwasm:threads": trappable, "h5zwasm:children": trappable },
+        imports: { "h5zwasm:threads": trappable, "h5zwasm:children": trappable, "h5zwasm:cuda": trappable },
     });
 
     pub mod compat {
@@ -40,7 +41,7 @@ pub use generated::h5zwasm::plugin::log::Host as LogHost;
 pub use generated::h5zwasm::plugin::types::{
     Error as GuestError, Host as TypesHost, Layout, Options, Value,
 };
-pub use generated::h5zwasm::{children::children, mpi::group, threads::pool};
+pub use generated::h5zwasm::{children::children, cuda::device, mpi::group, threads::pool};
 pub use generated::{Basic, BasicIndices};
 
 /// The first value under `key`.

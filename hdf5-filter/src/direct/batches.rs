@@ -1,0 +1,158 @@
+//! Handing chunks to CUDA devices, many at a time. Those that aren't done here take the usual way.
+
+use std::collections::HashSet;
+
+use h5zwasm::device::{Frames, Offload, Piece, Source, Strided, Target};
+use h5zwasm::{Counter, Queue, Result};
+
+use super::chunks::{Chunks, at};
+use super::index::{Fetch, Found, Index};
+use super::memory::{Input, Output};
+use super::region::{Region, Tile};
+use super::watch::Watch;
+use super::write::Sink;
+use crate::hdf5::Dataset;
+
+/// The origins of the chunks that need no more work.
+pub type Done = HashSet<Vec<u64>>;
+
+/// An array that has a region's shape, or a tile's part of one.
+pub enum Array<T> {
+    Host(T),
+    Device(Strided),
+}
+
+/// One transfer's share of the devices.
+pub struct Batches<'a> {
+    pub dataset: &'a Dataset,
+    pub chunks: &'a Chunks,
+    pub offload: Offload<'a>,
+    pub region: &'a Region,
+}
+
+/// A job's parts, which are all of one kind.
+fn split<'a, T>(parts: impl Iterator<Item = (&'a Tile, Array<T>)>) -> (Vec<T>, Vec<Piece>) {
+    let (mut on_host, mut on_device) = (Vec::new(), Vec::new());
+    for (tile, part) in parts {
+        match part {
+            Array::Host(part) => on_host.push(part),
+            Array::Device(part) => {
+                on_device.push(Piece { part, within: tile.within_cell().picks() })
+            }
+        }
+    }
+    (on_host, on_device)
+}
+
+impl Batches<'_> {
+    pub fn write(&self, array: &Array<&Input>, sink: &mut Sink, watch: &mut Watch) -> Result<Done> {
+        let Self { dataset, chunks, offload, region } = self;
+        let stay = dataset.takes_device_memory();
+        let fill = chunks.filling.clone().unwrap_or_else(|| vec![0; chunks.element_size]);
+        let work = |job: Vec<(Tile, Array<Input>)>| {
+            let (tiles, parts): (Vec<_>, Vec<_>) = job.into_iter().unzip();
+            let (inputs, pieces) = split(tiles.iter().zip(parts));
+            let compose =
+                |at: usize, chunk: &mut [u8]| chunks.compose(chunk, &tiles[at], &inputs[at]);
+            let source = match pieces.is_empty() {
+                true => Source::Host(inputs.len(), &compose),
+                false => Source::Device(&pieces, &fill),
+            };
+            let frames = offload.encode(&source, stay).unwrap_or_default();
+            (tiles, frames)
+        };
+
+        let ([shape, _], mut index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
+        // What must be merged with an old chunk is left out.
+        let admit = |tile: Tile| {
+            let is_new = index.may_replace(&tile.origin, &chunks.filters)
+                && (tile.covers(&chunks.shape, &shape)
+                    || matches!(index.find(&tile.origin), Ok(Found::Nothing)));
+            let part = match array {
+                Array::Host(values) => Array::Host(values.part(&tile.indices)),
+                Array::Device(values) => Array::Device(values.part(&tile.indices.picks())),
+            };
+            is_new.then_some((tile, part))
+        };
+        let mut done = Done::new();
+        let mut put = |(tiles, all): (Vec<Tile>, Vec<Frames>)| {
+            let mut tiles = tiles.into_iter();
+            for mut frames in all {
+                for (place, tile) in frames.places().into_iter().zip(tiles.by_ref()) {
+                    let Some(place) = place else { continue };
+                    watch.check()?;
+                    sink.put_from(dataset, &tile, &mut frames, place, stay).map_err(at(&tile))?;
+                    done.insert(tile.origin);
+                }
+            }
+            Ok(())
+        };
+        let tiles = region.tiles(&chunks.shape).filter_map(admit);
+        chunks.filters.crew(true).with_queue(work, |queue| self.run(queue, tiles, &mut put))?;
+        Ok(done)
+    }
+
+    /// `parts` has each tile of the region.
+    pub fn read<'b>(
+        &self,
+        index: &mut Index,
+        parts: impl Iterator<Item = (Tile, Array<Output<'b>>)>,
+        watch: &mut Watch,
+    ) -> Result<Done> {
+        let Self { chunks, offload, .. } = self;
+        let [count, preads] = ["direct.chunks_read", "direct.preads"].map(Counter::named);
+        // The usual way will say what is wrong with a chunk that can't be fetched or opened.
+        let work = |job: Vec<(Tile, Fetch, Array<Output>)>| {
+            let fetch =
+                |(tile, fetch, part): (_, Fetch, _)| Some((tile, fetch.finish(preads).ok()?, part));
+            let (stored, parts): (Vec<_>, Vec<_>) = job
+                .into_iter()
+                .filter_map(fetch)
+                .map(|(tile, it, part)| ((tile, it), part))
+                .unzip();
+            let open = |((tile, stored), part)| Some(((tile, chunks.filters.open(stored)?), part));
+            let pairs = stored.iter().map(|(tile, stored)| (tile, stored)).zip(parts);
+            let ((tiles, opened), parts): ((Vec<&Tile>, Vec<_>), Vec<_>) =
+                pairs.filter_map(open).unzip();
+            let (mut outputs, pieces) = split(tiles.iter().copied().zip(parts));
+            let mut take =
+                |at: usize, chunk: &[u8]| chunks.extract(chunk, tiles[at], &mut outputs[at]);
+            let target =
+                if pieces.is_empty() { Target::Host(&mut take) } else { Target::Device(&pieces) };
+            let answers = offload.decode(&opened, target);
+            let done = tiles.iter().zip(answers).filter(|(_, is_done)| *is_done);
+            done.map(|(tile, _)| tile.origin.clone()).collect::<Vec<_>>()
+        };
+        let admit = |(tile, part): (Tile, _)| match index.find(&tile.origin) {
+            Ok(Found::Chunk(fetch)) => Some((tile, fetch, part)),
+            _ => None,
+        };
+        let mut done = Done::new();
+        let mut note = |origins: Vec<_>| {
+            count.add(origins.len());
+            done.extend(origins);
+            watch.check()
+        };
+        let parts = parts.filter_map(admit);
+        chunks.filters.crew(false).with_queue(work, |queue| self.run(queue, parts, &mut note))?;
+        Ok(done)
+    }
+
+    /// Makes jobs of the items, and shows `take` their results in order.
+    fn run<'b, T: Send + 'b, R: Send + 'b>(
+        &self,
+        queue: &mut Queue<'b, Vec<T>, R>,
+        items: impl Iterator<Item = T>,
+        take: &mut impl FnMut(R) -> Result<()>,
+    ) -> Result<()> {
+        let window =
+            if queue.width() == 1 { 1 } else { self.offload.jobs().min(queue.width() + 1) };
+        let mut items = items.peekable();
+        while !self.offload.has_failed() && items.peek().is_some() {
+            queue.push(items.by_ref().take(self.offload.chunks_per_job()).collect());
+            std::iter::from_fn(|| queue.pop_beyond(window - 1)).try_for_each(&mut *take)?;
+        }
+        std::iter::from_fn(|| queue.pop()).try_for_each(take)?;
+        self.offload.finish()
+    }
+}

@@ -1,0 +1,158 @@
+//! Whether work goes to a device, and what to say if it doesn't.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MIN_BYTES, Offload};
+use crate::cuda::{Device, Foreign, Wish};
+use crate::pipeline::fidelity::Fidelity;
+use crate::pipeline::plan::Plan;
+use crate::pool::Share;
+use crate::runtime::lock;
+use crate::{Array, Contents, Error, Layout, Pipeline, Result, log};
+
+/// A batch has at least one chunk, and needs several times its size.
+const MAX_CHUNK_BYTES: usize = 512 << 20;
+/// With so many batches, most of a transfer overlaps.
+const BATCHES: usize = 8;
+
+/// After a failure a pipeline stays on the CPU for a while. The device may only be short of memory.
+#[derive(Default)]
+pub struct Rest(Mutex<Option<Instant>>);
+
+impl Rest {
+    const LENGTH: Duration = Duration::from_secs(60);
+
+    pub(super) fn begin(&self, pipeline: &Pipeline, cause: &Error) {
+        *lock(&self.0) = Some(Instant::now());
+        pipeline.warn_of_cpu(cause);
+    }
+
+    fn goes_on(&self) -> bool {
+        lock(&self.0).is_some_and(|start| start.elapsed() < Self::LENGTH)
+    }
+}
+
+pub(super) fn required(cause: Error) -> Error {
+    cause.within("CUDA is required")
+}
+
+impl Pipeline {
+    /// The way to the devices for a transfer of `len` bytes, or none if the CPU is to do it. It is an
+    /// error only if the user requires a device.
+    #[doc(hidden)]
+    pub fn offload<'a>(
+        &'a self,
+        writing: bool,
+        len: usize,
+        array: Option<&'a Foreign>,
+    ) -> Result<Option<Offload<'a>>> {
+        if len < MIN_BYTES && array.is_none() {
+            return Ok(None);
+        }
+        let share = self.share();
+        let Ok(compressors) = share.apply(|| self.decoders()) else { return Ok(None) };
+        let Some(compressor) = compressors.first().filter(|it| it.takes_batches()) else {
+            return Ok(None);
+        };
+        let name = compressor.name();
+        let wish = share.grant.wish(&share.root, &format!("{}/{name}", self.place.path));
+        let Some(wish) = wish.filter(|wish| !wish.is_empty()) else {
+            self.note(format_args!("it has no grant, such as H5ZWASM_CUDA={name}"));
+            return Ok(None);
+        };
+        let Wish { is_required, .. } = wish;
+        let fitting = self.fit(writing, &share);
+        let chosen = fitting.inspect_err(|cause| self.note(cause)).and_then(|fitting| {
+            let devices = devices(&wish, array).inspect_err(|cause| self.warn_of_cpu(cause))?;
+            Ok((fitting, devices))
+        });
+        let ((layout, plan), devices) = match chosen {
+            Err(cause) if is_required => return Err(required(cause)),
+            Ok(chosen) if is_required || !self.rest.goes_on() => chosen,
+            _ => return Ok(None),
+        };
+        let batch_len = (len / BATCHES).clamp(MIN_BYTES, MAX_BATCH_BYTES);
+        Ok(Some(Offload {
+            pipeline: self,
+            share,
+            compressor: Arc::clone(compressor),
+            plan,
+            layout,
+            array,
+            devices,
+            is_required,
+            chunks_per_batch: (batch_len / layout.byte_len()).clamp(1, MAX_BATCH_CHUNKS),
+            turn: 0.into(),
+            failure: OnceLock::new(),
+        }))
+    }
+
+    /// Fails if the user requires a device for a stage of this tree, and there is none.
+    #[doc(hidden)]
+    pub fn check_devices(&self) -> Result<()> {
+        if !self.place.path.is_empty() {
+            return Ok(());
+        }
+        let share = self.share();
+        let mut wishes = share.grant.required_wishes(&share.root, &self.spec).into_iter();
+        wishes.try_for_each(|wish| wish.devices().map(drop).map_err(required))
+    }
+
+    /// The chunks' layout and the plan for writing, or else why a device can't do this.
+    fn fit(&self, writing: bool, share: &Arc<Share>) -> Result<(&Layout, Option<Arc<Plan>>)> {
+        let refuse = |cause: &str| Err(Error::unavailable(cause));
+        let Contents::Array(Array { layout, trailer: 0, .. }) = &self.contents else {
+            return refuse("another of HDF5's filters comes before it");
+        };
+        if self.spec.stages.len() > 1 {
+            return refuse("a device runs only pipelines of one stage");
+        }
+        if self.contents.swapped_size().is_some() {
+            return refuse("the numbers are big-endian");
+        }
+        if !(1..=MAX_CHUNK_BYTES).contains(&layout.byte_len()) {
+            return refuse("a device takes chunks of up to 512 MiB");
+        }
+        // A reader needs no plan, but one tells that the streams are of no use to a device.
+        let plan = match share.apply(|| self.plan_for(layout)) {
+            Err(_) if !writing => return Ok((layout, None)),
+            plan => plan?,
+        };
+        if !plan.first_stage_is("device") {
+            return refuse("with these options it has no kernels");
+        }
+        match plan.fidelity {
+            Fidelity::Rel(_) if writing => refuse("`rel` is worked out on the CPU; use `abs`"),
+            Fidelity::Abs(_) | Fidelity::Rel(_) if !plan.is_self_guarding() => {
+                refuse("the host keeps its bound, on the CPU")
+            }
+            _ => Ok((layout, writing.then_some(plan))),
+        }
+    }
+
+    fn note(&self, cause: impl std::fmt::Display) {
+        let message = format!("\"{}\" runs on the CPU: {cause}", self.place.label);
+        if log::is_new(&message) {
+            log::info(message);
+        }
+    }
+
+    pub(in crate::pipeline) fn warn_of_cpu(&self, cause: &Error) {
+        let message = format!("\"{}\" can't use CUDA: {cause}", self.place.label);
+        log::warn_once(&message, &message);
+    }
+}
+
+/// An array is compressed where it is. Moving it to another device would take longer than that.
+fn devices(wish: &Wish, array: Option<&Foreign>) -> Result<Vec<&'static Device>> {
+    let granted = wish.devices()?;
+    match array.map(|array| array.device) {
+        None => Ok(granted),
+        Some(home) if granted.contains(&home) => Ok(vec![home]),
+        Some(home) => {
+            home.check()?;
+            Err(Error::unavailable(format_args!("the array is on {home}, which is not granted")))
+        }
+    }
+}

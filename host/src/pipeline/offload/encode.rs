@@ -1,0 +1,285 @@
+//! From chunks to frames on a device. A batch waits twice: for its streams' sizes, and for its frames.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Offload, Piece};
+use crate::cuda::{Copies, Data, Device, Owner, Queue, Strided, checksums, find_constant};
+use crate::frame::{Block, CHECKSUM_LEN, Coding, Frame, Step, checksum_of_blocks};
+use crate::memory::Bytes;
+use crate::pipeline::fidelity::Fidelity;
+use crate::pipeline::plan::Plan;
+use crate::sandbox::Batch;
+use crate::sandbox::wit::device;
+use crate::{Counter, Error, Layout, Result};
+
+/// Frames start at multiples of this, so that their checksums can be read by words.
+const ALIGNMENT: usize = 16;
+
+/// Where a job's chunks come from.
+pub enum Source<'a> {
+    /// So many, and a function that writes the one with an index.
+    Host(usize, &'a dyn Fn(usize, &mut [u8])),
+    /// Parts of the array, and the element that fills the rest of each chunk.
+    Device(&'a [Piece], &'a [u8]),
+}
+
+/// The frames of one batch, one after the other.
+pub struct Frames {
+    data: Data,
+    /// For each chunk. None leaves it to the CPU.
+    places: Vec<Option<Range<usize>>>,
+}
+
+impl Frames {
+    /// Each chunk's range of the bytes, or none if the CPU must encode it.
+    pub fn places(&self) -> Vec<Option<Range<usize>>> {
+        self.places.clone()
+    }
+
+    /// The bytes, which are brought to the host unless they are there.
+    pub fn on_host(&mut self) -> Result<&[u8]> {
+        self.data.on_host()
+    }
+
+    /// Their device, and their address on it. That holds as long as they live.
+    pub fn on_device(&mut self) -> Result<(&'static Device, u64)> {
+        let memory = self.data.on_device()?;
+        Ok((memory.device, memory.address(0, 0)?))
+    }
+}
+
+/// A batch whose chunks are on their way to its device.
+struct Loaded {
+    queue: Arc<Queue>,
+    values: Data,
+    chunks: usize,
+}
+
+/// What is known of a block once the compressor is done.
+struct Outcome<'a> {
+    layout: &'a Layout,
+    offset: usize,
+    is_constant: bool,
+    stream_len: Option<u64>,
+    checksum: u32,
+}
+
+impl Offload<'_> {
+    /// The frames of each batch, or none if all chunks are left to the CPU. Unless they are to `stay`
+    /// on the device, they have reached the host.
+    pub fn encode(&self, source: &Source, stay: bool) -> Option<Vec<Frames>> {
+        let (plan, start) = (self.plan.as_ref().expect("this is for writing"), Instant::now());
+        let count = match source {
+            Source::Host(count, _) => *count,
+            Source::Device(pieces, _) => pieces.len(),
+        };
+        let all = self.attempt(|| {
+            let loaded = self.batches(count).map(|chunks| self.load(source, chunks));
+            let loaded = loaded.collect::<Result<Vec<_>>>()?;
+            let start = |mut batch: Loaded| {
+                let expected = self.expected(plan, &mut batch)?;
+                let mut frames = self.compress(plan, &mut batch)?;
+                if !stay {
+                    frames.data.prefetch()?;
+                }
+                Ok((batch.queue, frames, expected))
+            };
+            let started = loaded.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+            let finish = |(queue, mut frames, expected): (Arc<Queue>, Frames, Vec<_>)| {
+                queue.wait()?;
+                self.compare(&mut frames, &expected).map(|()| frames)
+            };
+            started.into_iter().map(finish).collect::<Result<Vec<_>>>()
+        })?;
+        let lens = all.iter().flat_map(|frames| frames.places.iter().flatten().map(Range::len));
+        self.count_encoded(lens.collect(), count, start.elapsed());
+        Some(all)
+    }
+
+    fn load(&self, source: &Source, chunks: Range<usize>) -> Result<Loaded> {
+        let (queue, len, owner) = (self.queue()?, self.layout.byte_len(), self.compressor.owner());
+        let total = chunks.len() * len;
+        let (pieces, fill) = match source {
+            Source::Device(pieces, fill) => (&pieces[chunks.clone()], fill),
+            Source::Host(_, write) => {
+                let mut values = Data::filled(&queue, total, owner, |bytes| {
+                    bytes.chunks_mut(len).zip(chunks.clone()).for_each(|(to, at)| write(at, to));
+                })?;
+                values.on_device()?;
+                return Ok(Loaded { queue, values, chunks: chunks.len() });
+            }
+        };
+        let mut values = Data::blank(&queue, total, owner)?;
+        let (base, size) = (values.address()?, fill.len());
+        let (mut padding, mut cutting) = (Copies::default(), Copies::default());
+        // Sixteen bytes at a time are the fastest to copy.
+        let unit = if len % 16 == 0 && 16 % size == 0 { 16 } else { size };
+        let mut fill = Data::of(&queue, &fill.repeat(unit / size))?;
+        for (piece, address) in pieces.iter().zip((base..).step_by(len)) {
+            if piece.part.byte_len() < len {
+                let from = Strided::repeating(fill.address()?, len / unit, unit);
+                padding.add(&Strided::packed(address, &from.shape, unit), &from);
+            }
+            cutting.add(&self.chunk_at(address).part(&piece.within), &piece.part);
+        }
+        padding.run(&queue)?;
+        cutting.run(&queue)?;
+        Ok(Loaded { queue, values, chunks: chunks.len() })
+    }
+
+    fn compress(&self, plan: &Plan, batch: &mut Loaded) -> Result<Frames> {
+        let Loaded { queue, values, chunks } = batch;
+        let layouts: Vec<Layout> = plan.cut.blocks(self.layout).collect();
+        let (base, mut end) = (values.address()?, 0);
+        let place = |layout: &Layout| {
+            let offset = end;
+            end += layout.byte_len() as u64;
+            let (stream_size, seen) = (end - offset, self.compressor.info().view(layout.clone()));
+            // A stream is stored only if it is shorter than its block, so it has that block's place.
+            device::Block { layout: (&seen).into(), offset, stream_offset: offset, stream_size }
+        };
+        let all = || layouts.iter().cycle().take(*chunks * layouts.len());
+        let blocks: Vec<_> = all().map(place).collect();
+        let spans: Vec<_> =
+            blocks.iter().map(|it| (base + it.offset, it.stream_size as usize)).collect();
+
+        // These reach the host while the compressor waits for its own results.
+        let mut constant = find_constant(queue, &spans, self.layout.element().size())?;
+        constant.prefetch()?;
+        let is_exact = plan.fidelity == Fidelity::Exact;
+        let mut sums = is_exact.then(|| checksums(queue, &spans)).transpose()?;
+        sums.as_mut().map(Data::prefetch).transpose()?;
+
+        let mut streams = Data::blank(queue, end as usize, self.compressor.owner())?;
+        let (node, options) = (&plan.nodes[0], &plan.stages[0].options);
+        let batch = Batch {
+            queue,
+            blocks: &blocks,
+            values: values.on_device()?,
+            streams: streams.on_device()?,
+        };
+        let lens =
+            self.compressor.encode_batch(node, options, &batch).map_err(self.blame("encode"))?;
+
+        let (constant, sums) = (constant.words()?, sums.as_mut().map(Data::words).transpose()?);
+        let outcome = |(at, layout)| Outcome {
+            layout,
+            offset: usize::try_from(spans[at as usize].0 - base).expect("it is within the batch"),
+            is_constant: constant[at as usize] != 0,
+            stream_len: lens[at as usize],
+            checksum: sums.as_ref().map_or(0, |sums| sums[at as usize]),
+        };
+        let outcomes: Vec<_> = (0_u32..).zip(all()).map(outcome).collect();
+        let addresses = [values.address()?, streams.address()?];
+        let parts = outcomes.chunks(layouts.len()).map(|chunk| self.frame(plan, chunk, addresses));
+        assemble(queue, &parts.collect::<Vec<_>>())
+    }
+
+    /// A frame's head, and where its blocks' bytes are. This decides as `pipeline::encode` does.
+    fn frame(
+        &self,
+        plan: &Plan,
+        outcomes: &[Outcome],
+        [values, streams]: [u64; 2],
+    ) -> Option<Parts> {
+        let block = |outcome: &Outcome| {
+            let Outcome { layout, offset, .. } = *outcome;
+            let (coding, base, len) = match outcome.stream_len {
+                _ if outcome.is_constant => (Coding::Constant, values, layout.element().size()),
+                Some(len) if len < layout.byte_len() as u64 => {
+                    let input = self.compressor.info().view(layout.clone());
+                    let step = Step { format: plan.chain(layout)[0].format, input };
+                    (Coding::Encoded(vec![step]), streams, len as usize)
+                }
+                Some(_) => (Coding::Raw, values, layout.byte_len()),
+                None => return None,
+            };
+            let block = Block { coding, stored: Bytes::Borrowed(&[]), patches: Cow::default() };
+            Some((block, (base + offset as u64, len)))
+        };
+        let (blocks, spans): (_, Vec<_>) = outcomes.iter().map(block).collect::<Option<_>>()?;
+        let sums = outcomes.iter().map(|outcome| outcome.checksum);
+        let decoded_checksum = (plan.fidelity == Fidelity::Exact).then(|| checksum_of_blocks(sums));
+        let (layout, cut) = (self.layout.clone(), plan.cut);
+        let frame = Frame { layout, cut, blocks, trailer: &[], grid: None, decoded_checksum };
+        Some(Parts { head: frame.head(&spans.iter().map(|it| it.1).collect::<Vec<_>>()), spans })
+    }
+
+    /// The CPU's frames, if the compressor isn't trusted. They take the place of reading back.
+    fn expected(&self, plan: &Plan, batch: &mut Loaded) -> Result<Vec<Vec<u8>>> {
+        if self.compressor.is_trusted() {
+            return Ok(Vec::new());
+        }
+        let encode = |chunk| {
+            let (pipeline, layout) = (self.pipeline, self.layout.clone());
+            match crate::pipeline::encode::chunk(pipeline, &self.share, Some(plan), layout, chunk) {
+                (frame, None) => Ok(frame.write().to_vec()),
+                (_, Some(failure)) => Err(failure),
+            }
+        };
+        batch.values.on_host()?.chunks(self.layout.byte_len()).map(encode).collect()
+    }
+
+    fn compare(&self, frames: &mut Frames, expected: &[Vec<u8>]) -> Result<()> {
+        for (place, expected) in frames.places().into_iter().zip(expected) {
+            if let Some(place) = place
+                && frames.on_host()?[place] != expected[..]
+            {
+                let name = self.compressor.name();
+                return Err(Error::failed(format_args!(
+                    "the kernels of `{name}` write other bytes than its code for the CPU"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn count_encoded(&self, lens: Vec<usize>, chunks: usize, time: Duration) {
+        Counter::named("cuda.chunks_encoded").add(lens.len());
+        Counter::named("cuda.chunks_declined").add(chunks - lens.len());
+        if self.pipeline.place.path.is_empty() {
+            let (traffic, each) = (self.pipeline.runtime.0.totals.traffic[0], time / chunks as u32);
+            lens.into_iter().for_each(|len| traffic.add(self.layout.byte_len(), len, each));
+        }
+    }
+}
+
+/// A frame in pieces: its head, and the address and length of each block on the device.
+struct Parts {
+    head: Vec<u8>,
+    spans: Vec<(u64, usize)>,
+}
+
+/// Queues the work that joins each frame's parts, and ends it with its checksum.
+fn assemble(queue: &Arc<Queue>, all: &[Option<Parts>]) -> Result<Frames> {
+    let mut end = 0_usize;
+    let place = |parts: &Option<Parts>| {
+        let (Parts { head, spans }, start) = (parts.as_ref()?, end.next_multiple_of(ALIGNMENT));
+        end = start + head.len() + spans.iter().map(|span| span.1).sum::<usize>() + CHECKSUM_LEN;
+        Some(start..end)
+    };
+    let places: Vec<_> = all.iter().map(place).collect();
+    let heads: Vec<u8> = all.iter().flatten().flat_map(|parts| &parts.head).copied().collect();
+    let (mut data, mut copies) = (Data::blank(queue, end, Owner::Host)?, Copies::default());
+    let (base, mut head) = (data.address()?, Data::of(queue, &heads)?.address()?);
+    let mut bodies = Vec::new();
+    for (parts, place) in all.iter().flatten().zip(places.iter().flatten()) {
+        let mut to = base + place.start as u64;
+        bodies.push((to, place.len() - CHECKSUM_LEN));
+        for &(from, len) in [(head, parts.head.len())].iter().chain(&parts.spans) {
+            copies.bytes(to, from, len);
+            to += len as u64;
+        }
+        head += parts.head.len() as u64;
+    }
+    copies.run(queue)?;
+    let (sums, mut ends) = (checksums(queue, &bodies)?.address()?, Copies::default());
+    for (&(start, len), sum) in bodies.iter().zip((sums..).step_by(CHECKSUM_LEN)) {
+        ends.bytes(start + len as u64, sum, CHECKSUM_LEN);
+    }
+    ends.run(queue)?;
+    Ok(Frames { data, places })
+}

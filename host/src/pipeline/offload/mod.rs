@@ -1,0 +1,115 @@
+//! Taking many chunks at once through a compressor that works on a CUDA device.
+//!
+//! Whatever a device doesn't do is left to the CPU, which gives the same bytes.
+
+mod choice;
+mod decode;
+mod encode;
+mod single;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+pub(super) use choice::Rest;
+pub use decode::Target;
+pub use encode::{Frames, Source};
+
+use super::Pipeline;
+use super::plan::Plan;
+use crate::cuda::{Device, Foreign, Queue, Strided};
+use crate::pool::Share;
+use crate::sandbox::Compressor;
+use crate::{Counter, Error, Layout, Result};
+
+/// Less than this in host memory doesn't pay for the transfers and the waits. It is also the least
+/// size of a batch.
+const MIN_BYTES: usize = 4 << 20;
+/// This has enough blocks for a large device, which gives each to one multiprocessor.
+const MAX_BATCH_BYTES: usize = 64 << 20;
+/// What a guest answers must stay small.
+const MAX_BATCH_CHUNKS: usize = 4096;
+/// A job has so many batches, each on a queue of its own, so that even one thread overlaps the
+/// transfers of one with the kernels of the other.
+const BATCHES_PER_JOB: usize = 2;
+const JOBS_PER_DEVICE: usize = 3;
+
+/// A pipeline and its devices, for one transfer.
+pub struct Offload<'a> {
+    pipeline: &'a Pipeline,
+    share: Arc<Share>,
+    compressor: Arc<Compressor>,
+    /// For writing.
+    plan: Option<Arc<Plan>>,
+    layout: &'a Layout,
+    /// If there is one, its device is the only one.
+    array: Option<&'a Foreign>,
+    devices: Vec<&'static Device>,
+    is_required: bool,
+    chunks_per_batch: usize,
+    turn: AtomicUsize,
+    failure: OnceLock<Error>,
+}
+
+/// What a device array has of one chunk.
+pub struct Piece {
+    /// Those elements, in the array.
+    pub part: Strided,
+    /// Their start, step and count along each axis of the chunk.
+    pub within: Vec<[usize; 3]>,
+}
+
+impl Offload<'_> {
+    /// How many chunks to hand to one call of [`Self::encode`] or [`Self::decode`].
+    pub fn chunks_per_job(&self) -> usize {
+        BATCHES_PER_JOB * self.chunks_per_batch
+    }
+
+    /// How many such calls keep the devices busy.
+    pub fn jobs(&self) -> usize {
+        JOBS_PER_DEVICE * self.devices.len()
+    }
+
+    /// Whether all further work would be left to the CPU.
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
+    /// Fails if work was left to the CPU after an error, and the user has ruled that out.
+    pub fn finish(&self) -> Result<()> {
+        let failure = self.failure.get().filter(|_| self.is_required);
+        failure.map_or(Ok(()), |cause| Err(choice::required(cause.clone())))
+    }
+
+    /// A queue on the device whose turn it is.
+    fn queue(&self) -> Result<Arc<Queue>> {
+        let next = || self.devices[self.turn.fetch_add(1, Relaxed) % self.devices.len()];
+        self.array.map_or_else(|| Queue::open(next()), Foreign::queue)
+    }
+
+    /// Runs a job, unless an earlier one has failed. None leaves all its chunks to the CPU.
+    fn attempt<T>(&self, job: impl FnOnce() -> Result<T>) -> Option<T> {
+        let give_up = |cause: Error| {
+            Counter::named("cuda.failures").add(1);
+            self.pipeline.rest.begin(self.pipeline, &cause);
+            _ = self.failure.set(cause);
+        };
+        (!self.has_failed()).then(|| self.share.apply(job).map_err(give_up).ok())?
+    }
+
+    /// The ranges of a job's chunks that make its batches.
+    fn batches(&self, chunks: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let len = self.chunks_per_batch;
+        (0..chunks).step_by(len).map(move |first| first..chunks.min(first + len))
+    }
+
+    /// The chunk at `address`.
+    fn chunk_at(&self, address: u64) -> Strided {
+        Strided::packed(address, self.layout.shape(), self.layout.element().size())
+    }
+
+    fn blame(&self, direction: &str) -> impl Fn(Error) -> Error {
+        move |error| {
+            error.within(format_args!("`{}` failed to {direction}", self.compressor.name()))
+        }
+    }
+}
