@@ -67,6 +67,7 @@ def bounded(data: Array, part: float) -> dict[str, Way]:
         "SZ3": hdf5plugin.SZ3(absolute=bound),
         "quant(level=0)": h5zwasm.filter(f"quant(abs={bound!r}, level=0)"),
         "zfp": hdf5plugin.Zfp(accuracy=bound),
+        "quant(level=2)": h5zwasm.filter(f"quant(abs={bound!r}, level=2)"),
     }
     # Ours are held to the bound. The peers may miss it.
     return {
@@ -75,7 +76,8 @@ def bounded(data: Array, part: float) -> dict[str, Way]:
 
 
 def lossy(threads: int, repeats: int, plot: Path | None) -> None:
-    print(f"\nThreads: {threads}. Ratio, and MB/s to write and read: quant | SZ3 | level 0 | zfp")
+    columns = "quant | SZ3 | level 0 | zfp | level 2"
+    print(f"\nThreads: {threads}. Ratio, and MB/s to write and read: {columns}")
     rows = []
     for name, data, chunks in fields():
         for part in BOUNDS:
@@ -91,6 +93,8 @@ def lossy(threads: int, repeats: int, plot: Path | None) -> None:
         gain = ours.over(peer)
         speeds = f"write {verdict(gain.write, write)}, read {verdict(gain.read, read)}"
         print(f"  {label}: ratio {verdict(gain.ratio, ratio)}, {speeds}")
+    gain = means[4].over(means[1])
+    print(f"  level 2 / SZ3: ratio {gain.ratio:.2f}, write {gain.write:.2f}, read {gain.read:.2f}")
     if plot:
         draw(plot)
 

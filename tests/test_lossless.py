@@ -76,3 +76,10 @@ def test_auto_keeps_up_with_pco_on_sparse_counts_and_on_tables():
     table = random.normal(size=(20_000, 8)).cumsum(0) * 10.0 ** np.arange(8)
     for data, best in ((random.poisson(0.5, (400, 500)).astype("u1"),) * 2, (table, table.T)):
         assert len(h5zwasm.encode("auto", data)) < 1.05 * len(h5zwasm.encode("pco", best))
+
+
+def test_auto_keeps_up_with_pco_on_elements_that_are_no_numbers():
+    data = np.random.default_rng(1).integers(-3, 4, 90_000).cumsum().astype("i4").view("V4")
+    packet = h5zwasm.encode("auto", data)
+    assert_same(h5zwasm.decode(packet), data)
+    assert len(packet) < 1.05 * len(h5zwasm.encode("pco", data))

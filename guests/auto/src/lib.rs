@@ -109,6 +109,9 @@ fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
     let (mut field, mut slow) = (Vec::new(), Vec::new());
     if level > 1 && has_numbers {
         field.push((&plain, Coder::Field));
+    }
+    // Pcodec takes any element of a number's size, such as an enum or a complex number.
+    if level > 1 && matches!(element.size(), 1 | 2 | 4 | 8) {
         slow.extend(differences.iter().chain([&plain]).map(|it| (it, Coder::Pco)));
     }
     let shortest = |methods: &[Method]| -> Result<_> {
