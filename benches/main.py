@@ -19,6 +19,7 @@ import engine
 import peers
 import ranks
 import registered
+import repack
 import scaling
 from rounds import DATA
 
@@ -34,8 +35,9 @@ PARTS = {
     "auto": 5,
     "quant": 5,
     "ranks": 3,
+    "repack": 3,
 }
-NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant", "ranks")
+NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant", "ranks", "repack")
 FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant")
 
 
@@ -56,6 +58,8 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         registered.compare_plain(repeats)
     elif part == "ranks":
         ranks.launch(repeats)
+    elif part == "repack":
+        repack.compare(repeats)
     elif part == "engine":
         engine.compare(repeats, plot)
     else:

@@ -26,7 +26,7 @@ MEMORY_TARGET_MB = 500
 
 
 def write_gzip_file(path: Path, size: float) -> None:
-    """Repeat the real arrays' chunks, until each array has an equal part of the data."""
+    """Repeat the real arrays' chunks, with as much data of each, until the file has this size."""
     with h5py.File(path, "w") as file:
         arrays = []
         for name, data, chunks in real_arrays():
@@ -36,8 +36,9 @@ def write_gzip_file(path: Path, size: float) -> None:
             dset = file.create_dataset(name, data=data, maxshape=(None, *data.shape[1:]), **options)
             origins = [[part.start for part in chunk] for chunk in dset.iter_chunks()]
             arrays.append((dset, [(at, dset.id.read_direct_chunk(at)[1]) for at in origins]))
+        share = size / sum(dset.id.get_storage_size() / dset.nbytes for dset, _ in arrays)
         for dset, stored in arrays:
-            length, copies = len(dset), int(np.ceil(size / len(arrays) / dset.nbytes))
+            length, copies = len(dset), int(np.ceil(share / dset.nbytes))
             dset.resize(length * copies, axis=0)
             for copy in range(1, copies):
                 for (first, *rest), chunk in stored:
@@ -46,20 +47,21 @@ def write_gzip_file(path: Path, size: float) -> None:
         os.fsync(raw.fileno())
 
 
-def timed(command: Sequence[str | Path], variables: Mapping[str, str]) -> tuple[float, float]:
-    """Seconds, and the peak of resident memory in MB.
+def timed(command: Sequence[str | Path], variables: Mapping[str, str]) -> tuple[float, ...]:
+    """Seconds, seconds of CPU time, and the peak of resident memory in MB.
 
     A child's peak starts from its parent's, so a small process goes in between.
     """
     script = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     environment = {**os.environ, **variables}
     output = subprocess.check_output([sys.executable, "-Sc", script, *command], env=environment)
-    seconds, kibibytes = map(float, output.split())
-    return seconds, kibibytes * 1024 / 1e6
+    seconds, busy, kibibytes = map(float, output.split())
+    return seconds, busy, kibibytes * 1024 / 1e6
 
 
 def check(path: Path, source: Path, filter_id: int) -> None:
@@ -92,24 +94,25 @@ def compare(repeats: int) -> None:
         }
         write_gzip_file(source, 1e9)
         print(f"\nRepacking {describe(source)} to {SPEC}", flush=True)
-        runs: dict[str, list[tuple[float, float, int]]] = {name: [] for name in ways}
+        runs: dict[str, list[tuple[float, ...]]] = {name: [] for name in ways}
         for _ in range(repeats):
             for name, (command, variables, filter_id) in ways.items():
                 runs[name].append((*timed(command, variables), result.stat().st_size))
                 check(result, source, filter_id)
                 result.unlink()
         medians = {name: [*map(statistics.median, zip(*rows))] for name, rows in runs.items()}
-        for name, (seconds, megabytes, size) in medians.items():
-            print(f"  {name:<16} {seconds:6.2f} s {megabytes:6.0f} MB of memory, {size / 1e6:.0f} MB out")
+        for name, (seconds, busy, megabytes, size) in medians.items():
+            figures = f"{seconds:6.2f} s, {busy:6.2f} s of CPU, {megabytes:4.0f} MB of memory"
+            print(f"  {name:<16} {figures}, {size / 1e6:.0f} MB out")
         speed = medians["h5repack"][0] / medians["h5zwasm repack"][0]
         print(f"  times as fast as h5repack: {verdict(speed, SPEED_TARGET)}")
-        print(f"  memory: {memory_verdict(max(run[1] for run in runs['h5zwasm repack']))}")
+        print(f"  memory: {memory_verdict(max(run[2] for run in runs['h5zwasm repack']))}")
 
-        if shutil.disk_usage(folder).free < 12e9:
-            print(f"Skipping the run on 10 GB, which needs 12 GB in {tempfile.gettempdir()}.")
+        if shutil.disk_usage(folder).free < 22e9:
+            print(f"Skipping the run on 10 GB, which needs 22 GB in {tempfile.gettempdir()}.")
             return
         write_gzip_file(source, 10e9)
         print(f"Repacking {describe(source)}", flush=True)
-        seconds, megabytes = timed(ours, {})
+        seconds, _, megabytes = timed(ours, {})
         check(result, source, h5zwasm.FILTER_ID)
         print(f"  {seconds:.1f} s, memory: {memory_verdict(megabytes)}")

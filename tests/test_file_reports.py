@@ -67,6 +67,34 @@ def test_verify_names_each_damaged_chunk(options):
     assert "the original" in run(CLI, "verify", "good.h5", "--against=bad.h5", status=1).stdout
 
 
+def test_a_damaged_object_hides_no_other():
+    with h5py.File("good.h5", "w") as file:
+        file["a"] = file["b/c"] = file["d"] = np.arange(9)
+        address = h5py.h5o.get_info(file["b"].id).addr
+    with open(shutil.copy("good.h5", "bad.h5"), "r+b") as raw:
+        raw.seek(address)
+        raw.write(bytes(16))
+    for against in ([], ["--against", "good.h5"]):
+        result = report("verify", "bad.h5", *against, status=3)
+        assert [(it["kind"], it["path"]) for it in result["findings"]] == [("damaged", "/b")]
+        assert list(result["datasets"]) == ["/a", "/d"]
+    datasets = report("inspect", "bad.h5", status=1)["datasets"]
+    assert [path for path in datasets if "error" not in datasets[path]] == ["/a", "/d"]
+    assert "/b: " in refusal("repack", "bad.h5", "out.h5")
+
+
+def test_values_in_other_files_are_not_passed_off_as_checked():
+    for path, start in (("a.h5", 0), ("b.h5", 1)):
+        with h5py.File(path, "w") as file:
+            layout = h5py.VirtualLayout((5,), "i4")
+            layout[:] = h5py.VirtualSource("frames.h5", "data", (9,))[start : start + 5]
+            file.create_virtual_dataset("data", layout)
+            file["link"] = h5py.ExternalLink("mask.h5", "/data")
+    assert report("inspect", "a.h5")["other_files"] == ["frames.h5", "mask.h5"]
+    assert "not checked: frames.h5, mask.h5" in run(CLI, "verify", "a.h5").stdout
+    assert "other places" in run(CLI, "verify", "a.h5", "--against=b.h5", status=3).stdout
+
+
 def test_verify_tells_a_missing_compressor_from_damage(guests):
     write("a.h5", field((60, 400)), (10, 200), **h5zwasm.filter("visitor"))
     output = run(CLI, "verify", "a.h5", status=1, H5ZWASM_PATH=None).stdout

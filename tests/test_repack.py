@@ -1,5 +1,6 @@
 """`h5zwasm repack` keeps everything, or refuses."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from support import CLI, HDF5, POISON, WHEELS_PYTHON, assert_same, field, python, read, run, write
+from support import CLI, HDF5, POISON, WHEELS_PYTHON, assert_same, field, plain_python, python, read, run, write
 from whole_files import (
     dump,
     refusal,
@@ -131,6 +132,8 @@ def test_netcdf(kind):
         assert run("h5diff", "in.nc", name, **plugins).returncode == 0
         assert run("ncdump", "-h", "-n", "x", name, **plugins).stdout == expected
         assert run("ncdump", "-k", name).stdout == run("ncdump", "-k", "in.nc").stdout
+    if kind == "NETCDF4_CLASSIC":
+        assert "nccopy" in refusal("repack", "in.nc", "carrier.nc", "--embed")
     code = """
         with netCDF4.Dataset("out.nc", "a") as new:
             new["temp"][6] = new["temp"][0]
@@ -234,6 +237,47 @@ def test_a_missing_filter_is_refused_or_kept(guests):
     with h5py.File("out.h5") as file:
         assert file["alien"].id.read_direct_chunk((0,)) == (0, b"secret")
         assert file["alien"].id.get_create_plist().get_filter(0)[2] == (1, 2)
+
+
+def test_a_file_that_carries_its_decoder(guests):
+    data, alone = field((99, 99)), {"H5ZWASM_PATH": None}
+    allowed = {**alone, "H5ZWASM_EMBEDDED": "allow"}
+    write("old.h5", data, (9, 99), compression="gzip")
+    result = report("repack", "old.h5", "in.h5", "--spec", "shuffle|visitor", "--embed")
+    assert result["embedded"] == ["shuffle", "visitor"]
+    plain_python("assert h5py.File('in.h5')['data'][0, 13] == 1", **allowed)
+
+    seen = report("inspect", "in.h5", **alone)
+    assert (list(seen["datasets"]), seen["missing"]) == (["/data"], ["visitor.wasm"])
+    digest = hashlib.sha256((guests / "visitor.wasm").read_bytes()).hexdigest()
+    assert {"name": "visitor", "sha256": digest} in seen["embedded"]
+    assert "H5ZWASM_EMBEDDED=allow" in run(CLI, "inspect", "in.h5", **alone).stdout
+    assert "H5ZWASM_EMBEDDED=allow" in run(CLI, "verify", "in.h5", status=1, **alone).stdout
+    assert "H5ZWASM_EMBEDDED=allow" in refusal("repack", "in.h5", "out.h5", **alone)
+    run(CLI, "verify", "in.h5", "--against", "old.h5", **allowed)
+    repack("--to", "gzip", **allowed)
+    plain_python("assert h5py.File('out.h5')['data'][0, 13] == 1", HDF5_PLUGIN_PATH=None)
+
+    repack("--force", "--spec", "keep", "--embed", **alone)
+    run(CLI, "verify", "out.h5", "--against", "in.h5", **allowed)
+    assert "--embed" in run(CLI, "repack", "in.h5", "new.h5", "--spec", "lz4").stderr
+    run(CLI, "extract", "new.h5", "visitor")
+    assert Path("visitor.wasm").read_bytes() == (guests / "visitor.wasm").read_bytes()
+
+
+def test_the_build_that_wrote_the_chunks_is_the_one_that_is_carried(guests):
+    write("old.h5", field((99, 99)), None)
+    run(CLI, "repack", "old.h5", "in.h5", "--spec", "visitor", "--embed")
+    with open(guests / "visitor.wasm", "ab") as wasm:
+        wasm.write(b"\0\2\1x")
+    assert "another build" in refusal("repack", "in.h5", "out.h5", "--spec=keep", "--embed")
+    repack("--spec", "visitor(level=1)", "--embed")
+    digest = hashlib.sha256((guests / "visitor.wasm").read_bytes()).hexdigest()
+    assert report("inspect", "out.h5")["embedded"] == [{"name": "visitor", "sha256": digest}]
+    run(CLI, "verify", "out.h5", "--against", "in.h5")
+    with h5py.File("out.h5", "a") as file:
+        next(iter(file["_h5zwasm"].values()))[100] ^= 1
+    assert "damaged: /_h5zwasm/visitor" in run(CLI, "verify", "out.h5", status=3).stdout
 
 
 def test_a_failing_compressor_costs_only_space(guests):

@@ -68,6 +68,58 @@ def test_fill_values_stay_or_nothing_is_lost(spec, attributes, present, is_lossy
         assert "fill value" in refusal("repack", "in.h5", "new.h5", f"--rule=data={spec}")
 
 
+def test_coordinates_are_known_through_soft_links_and_by_name():
+    with h5py.File("in.h5", "w") as file:
+        for name in ("stage/angle", "stage/counts", "stage/shift", "Latitude", "row", "state"):
+            file[name] = wavy((5000,))
+        file["stage/shift"].attrs["transformation_type"] = "translation"
+        file["row"].attrs["units"], file["state"].attrs["flag_values"] = "degrees_N", [0, 1]
+        plot = file.create_group("plot")
+        plot.attrs["axes"], file["twin"], file["near"] = "x", file["stage"], h5py.SoftLink("stage")
+        plot["x"], plot["y"] = h5py.SoftLink("/near/angle"), h5py.SoftLink("/stage/counts")
+        plot["loop"] = h5py.SoftLink("loop")
+    assert lossy(repack("--spec=quant(abs=1)")) == {"/stage/counts"}
+    for path in ("/plot/y", "/twin/counts", "near/counts"):
+        assert not lossy(repack("--force", "--spec=quant(abs=1)", f"--rule={path}=keep"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "attributes", "is_lossy"),
+    [
+        ("quant(abs=0.4)", {"valid_min": 0}, True),
+        ("zfp(abs=0.4)", {"valid_range": [-5, 50]}, True),
+        ("zfp(abs=0.4)", {"valid_min": 0}, False),
+        ("zfp(rate=8)", {"valid_range": [0, 50]}, False),
+        ("quant(abs=0.4)", {"valid_max": 10.1}, False),
+    ],
+)
+def test_no_value_crosses_an_end_of_the_valid_range_unannounced(spec, attributes, is_lossy):
+    write("in.h5", wavy((100, 300)).clip(0), (32, 128))
+    with h5py.File("in.h5", "a") as file:
+        file["data"].attrs.update(attributes)
+    assert repack("--spec", spec)["/data"]["lossy"] == is_lossy
+    run(CLI, "verify", "out.h5", "--against", "in.h5")
+    assert bool(repack("--force", f"--rule=data={spec}")["/data"]["notes"]) != is_lossy
+    verdict = run(CLI, "verify", "out.h5", "--against", "in.h5", status=0 if is_lossy else 3)
+    assert ("valid range" in verdict.stdout) != is_lossy
+
+
+def test_integers_that_are_read_as_unsigned_stay_exact():
+    write("in.h5", wavy((100, 300), "i1"), None)
+    with h5py.File("in.h5", "a") as file:
+        file["data"].attrs["_Unsigned"] = "true"
+    assert "_Unsigned" in refusal("repack", "in.h5", "out.h5", "--rule=data=quant(abs=2)")
+    assert "_Unsigned" in refusal("tune", "in.h5", "data", "--abs=2")
+
+
+def test_a_fill_value_that_only_the_old_spec_knows():
+    data = wavy((100, 300))
+    data[::7] = -99.9
+    write("in.h5", data, (32, 300), **h5zwasm.filter("quant(abs=0.01, fill=-99.9)"))
+    repack("--spec", "quant(abs=0.4)")
+    assert_same(read("out.h5")[::7], data[::7])
+
+
 def test_rubbish_beyond_the_edge_does_not_loosen_a_relative_bound():
     data = wavy((64, 300))
     with h5py.File("in.h5", "w") as file:

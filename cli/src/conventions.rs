@@ -2,15 +2,22 @@
 
 use std::collections::HashSet;
 use std::ffi::CStr;
+use std::ops::RangeInclusive;
 
 use h5zwasm::probe::Number;
 use h5zwasm::{Element, Result, with_number};
+use h5zwasm_hdf5::{FILTER_ID, Params};
 
 use crate::hdf5::{Dataset, File, Object, Tree};
 
 /// These list the names of datasets that place other data in space or time.
 const LISTS_OF_COORDINATES: [&CStr; 6] =
     [c"coordinates", c"bounds", c"climatology", c"formula_terms", c"node_coordinates", c"axes"];
+
+/// These mark the dataset that has them as a coordinate.
+const MARKS_OF_COORDINATES: [&CStr; 3] = [c"axis", c"_CoordinateAxisType", c"transformation_type"];
+/// As a dataset's `standard_name`, or as its own name in any case.
+const NAMES_OF_COORDINATES: [&str; 5] = ["latitude", "longitude", "lat", "lon", "time"];
 
 /// Empty if there is no such attribute.
 fn text(object: &Object, name: &CStr) -> Result<String> {
@@ -27,18 +34,57 @@ pub fn scale(dataset: &Dataset) -> Result<f64> {
 /// The finite values that stand for no data, little-endian. Those of attributes come first.
 pub fn markers(dataset: &Dataset) -> Result<Vec<Vec<u8>>> {
     let Some(element) = dataset.datatype.number() else { return Ok(Vec::new()) };
-    let (datatype, mut found) = (dataset.datatype.little_endian()?, Vec::new());
-    for name in [c"_FillValue", c"missing_value"] {
-        if dataset.object.has_attribute(name)? {
-            let attribute = dataset.object.attribute(name)?;
-            found.extend(attribute.numbers_as(&datatype)?.chunks(element.size()).map(Vec::from));
-            found.extend(parse(element, &attribute.text()?));
-        }
-    }
+    let mut found = [numbers(dataset, c"_FillValue")?, numbers(dataset, c"missing_value")?].concat();
+    let ours = dataset.filters.iter().filter(|filter| filter.id == FILTER_ID);
+    let specs = ours.filter_map(|filter| Some(Params::from_words(&filter.words).ok()?.spec));
+    found.extend(specs.filter_map(|spec| parse(element, spec.option("fill")?)));
     found.extend(dataset.fill()?);
     let mut seen = HashSet::new();
     found.retain(|marker| value(element, marker).is_finite() && seen.insert(marker.clone()));
     Ok(found)
+}
+
+/// The values of an attribute, or the one that its text spells, as the dataset's little-endian type.
+fn numbers(dataset: &Dataset, name: &CStr) -> Result<Vec<Vec<u8>>> {
+    let (Some(element), true) = (dataset.datatype.number(), dataset.object.has_attribute(name)?)
+    else {
+        return Ok(Vec::new());
+    };
+    let attribute = dataset.object.attribute(name)?;
+    let bytes = attribute.numbers_as(&dataset.datatype.little_endian()?)?;
+    let spelt = parse(element, &attribute.text()?);
+    Ok(bytes.chunks(element.size()).map(Vec::from).chain(spelt).collect())
+}
+
+/// The stored values that netCDF's readers don't take for missing data, if it limits them.
+pub fn valid_range(dataset: &Dataset) -> Result<Option<RangeInclusive<f64>>> {
+    let Some(element) = dataset.datatype.number() else { return Ok(None) };
+    let limit = |name, index: usize| -> Result<_> {
+        Ok(numbers(dataset, name)?.get(index).map(|bytes| value(element, bytes)))
+    };
+    let low = limit(c"valid_range", 0)?.or(limit(c"valid_min", 0)?);
+    let high = limit(c"valid_range", 1)?.or(limit(c"valid_max", 0)?);
+    Ok(low.or(high).map(|_| low.unwrap_or(f64::NEG_INFINITY)..=high.unwrap_or(f64::INFINITY)))
+}
+
+/// Whether `_Unsigned` has readers take its integers for the other kind, so that those that are
+/// neighbours in the file may lie far apart.
+pub fn is_reinterpreted(dataset: &Dataset) -> Result<bool> {
+    let contrary = match dataset.datatype.number().and_then(|it| it.name().chars().next()) {
+        Some('i') => "true",
+        Some('u') => "false",
+        _ => return Ok(false),
+    };
+    Ok(text(&dataset.object, c"_Unsigned")?.eq_ignore_ascii_case(contrary))
+}
+
+/// Whether its values are codes, of which a neighbour means something else.
+pub fn has_flags(dataset: &Dataset) -> Result<bool> {
+    has_any(&dataset.object, &[c"flag_values", c"flag_masks", c"flag_meanings"])
+}
+
+fn has_any(object: &Object, names: &[&CStr]) -> Result<bool> {
+    names.iter().try_fold(false, |any, name| Ok(any || object.has_attribute(name)?))
 }
 
 /// The bytes of the number that a user means by this text.
@@ -89,12 +135,14 @@ impl Coordinates {
     pub fn contains(&self, dataset: &Dataset, paths: &[String]) -> Result<bool> {
         let object = &dataset.object;
         let (name, units) = (text(object, c"standard_name")?, text(object, c"units")?);
-        let angles = ["degrees_north", "degrees_east", "degree_north", "degree_east"];
-        Ok(paths.iter().any(|path| self.0.contains(last_name(path)))
+        let is_usual = |name: &str| NAMES_OF_COORDINATES.contains(&&*name.to_ascii_lowercase());
+        let units = units.to_ascii_lowercase();
+        let direction = units.strip_prefix("degree").map(|it| it.trim_start_matches(['s', '_']));
+        Ok(paths.iter().map(|path| last_name(path)).any(|it| self.0.contains(it) || is_usual(it))
             || text(object, c"CLASS")? == "DIMENSION_SCALE"
-            || object.has_attribute(c"axis")?
-            || ["latitude", "longitude", "time"].contains(&&*name)
-            || angles.iter().any(|angle| units.eq_ignore_ascii_case(angle))
+            || has_any(object, &MARKS_OF_COORDINATES)?
+            || is_usual(&name)
+            || matches!(direction, Some("north" | "east" | "n" | "e"))
             || units.contains(" since "))
     }
 }

@@ -1,5 +1,7 @@
 //! How far decoded numbers are from their originals.
 
+use std::ops::RangeInclusive;
+
 use h5zwasm::probe::Number;
 use h5zwasm::{Element, with_number};
 
@@ -13,8 +15,11 @@ pub struct Difference {
     pub spoilt: u64,
     /// Values that are further off than `bound`.
     pub beyond: u64,
+    /// Values that have left the valid range, or entered it.
+    pub crossed: u64,
     pub max_error: f64,
     bound: f64,
+    valid: RangeInclusive<f64>,
     markers: Vec<Vec<u8>>,
     squares: f64,
     count: u64,
@@ -28,7 +33,9 @@ impl Difference {
             changed: 0,
             spoilt: 0,
             beyond: 0,
+            crossed: 0,
             max_error: 0.0,
+            valid: f64::NEG_INFINITY..=f64::INFINITY,
             bound: bound.unwrap_or(f64::INFINITY),
             markers,
             squares: 0.0,
@@ -36,6 +43,10 @@ impl Difference {
             low: f64::INFINITY,
             high: f64::NEG_INFINITY,
         }
+    }
+
+    pub fn with_valid_range(self, range: Option<RangeInclusive<f64>>) -> Self {
+        Self { valid: range.unwrap_or(self.valid), ..self }
     }
 
     /// Both arrays are little-endian.
@@ -62,8 +73,14 @@ impl Difference {
                 self.max_error = self.max_error.max(error);
                 self.squares += error * error;
                 self.beyond += u64::from(!old.is_within(new, self.bound));
+                self.crossed += u64::from(self.valid.contains(&value) != self.valid.contains(&other));
             }
         }
+    }
+
+    /// The least and the greatest of the originals.
+    pub fn extremes(&self) -> [f64; 2] {
+        [self.low, self.high]
     }
 
     /// Of the originals.

@@ -1,9 +1,9 @@
 //! What a dataset's filters are, what they promise, and which of them are missing.
 
-use h5zwasm::{ErrorKind, Registered, Result, Runtime, Spec};
-use h5zwasm_hdf5::{FILTER_ID, Params};
+use h5zwasm::{Error, ErrorKind, Registered, Result, Runtime, Spec};
+use h5zwasm_hdf5::{FILTER_ID, Params, embedded};
 
-use crate::hdf5::Filter;
+use crate::hdf5::{Dataset, Filter};
 
 /// How far a value that is read may be from the one that was written, in stored units.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +24,16 @@ impl Loss {
         number("abs").map(Self::Abs).or(number("rel").map(Self::Rel))
     }
 
+    /// How far a value can move, among others that span `range`.
+    pub fn reach(self, range: f64) -> f64 {
+        match self {
+            Self::None => 0.0,
+            Self::Abs(abs) => abs,
+            Self::Rel(rel) => rel * range,
+            Self::Unbounded | Self::Unknown => f64::INFINITY,
+        }
+    }
+
     pub fn is_lossy(self) -> bool {
         !matches!(self, Self::None | Self::Unknown)
     }
@@ -36,13 +46,15 @@ pub struct Filtering {
     pub loss: Loss,
     /// The files to install, or else what stands in the way of reading.
     pub missing: Vec<String>,
+    /// Those of them that the dataset's own file carries.
+    pub carried: Vec<String>,
 }
 
 impl Filtering {
-    pub fn of(runtime: &Runtime, filters: &[Filter]) -> Self {
-        let mut this =
-            Self { names: Vec::new(), spec: None, loss: Loss::None, missing: Vec::new() };
-        for filter in filters {
+    pub fn of(runtime: &Runtime, dataset: &Dataset) -> Self {
+        let [names, missing, carried] = Default::default();
+        let mut this = Self { names, spec: None, loss: Loss::None, missing, carried };
+        for filter in &dataset.filters {
             let loss = match filter.id {
                 FILTER_ID => this.add_ours(runtime, filter),
                 _ => this.add_other(runtime, filter),
@@ -52,6 +64,11 @@ impl Filtering {
                 (Loss::Unknown, Loss::Unknown) => Loss::Unknown,
                 _ => Loss::Unbounded,
             };
+        }
+        if !this.missing.is_empty() {
+            let carried = dataset.object.file().map(|file| file.carried()).unwrap_or_default();
+            let files = carried.iter().map(|identity| format!("{}.wasm", identity.name));
+            this.carried = files.filter(|file| this.missing.contains(file)).collect();
         }
         this
     }
@@ -97,6 +114,8 @@ impl Filtering {
             Filter::FLETCHER32 => ("fletcher32".into(), Loss::None),
             Filter::SZIP => ("szip".into(), Loss::None),
             Filter::NBIT => ("nbit".into(), Loss::None),
+            // For integers, with as many bits as they need.
+            Filter::SCALEOFFSET if words.starts_with(&[2, 0]) => ("scaleoffset".into(), Loss::None),
             Filter::SCALEOFFSET => ("scaleoffset".into(), Loss::Unbounded),
             _ => (
                 if short.is_empty() {
@@ -112,7 +131,10 @@ impl Filtering {
             ),
         };
         if !filter.is_available() {
-            self.missing.push(format!("filter-{id}.wasm or the plugin for {name}"));
+            self.missing.push(match *id {
+                Filter::SZIP => "an HDF5 with szip, whose `h5repack -f NONE` takes that off".into(),
+                _ => format!("filter-{id}.wasm or the plugin for {name}"),
+            });
         }
         self.names.push(name);
         loss
@@ -120,13 +142,20 @@ impl Filtering {
 
     /// Fails if the values can't be read here.
     pub fn check(&self) -> Result<()> {
-        if self.missing.is_empty() {
-            return Ok(());
+        let can_run = |what: &&String| self.carried.contains(what) && embedded::is_allowed();
+        let lacking = self.missing.iter().filter(|what| !can_run(what));
+        match lacking.map(|what| self.describe(what)).collect::<Vec<_>>().join(" and ") {
+            all if all.is_empty() => Ok(()),
+            all => Err(Error::new(ErrorKind::Unavailable, format_args!("it needs {all}"))),
         }
-        Err(h5zwasm::Error::new(
-            ErrorKind::Unavailable,
-            format_args!("it needs {}", self.missing.join(" and ")),
-        ))
+    }
+
+    /// One of the things that are missing, with the way to use the file's own.
+    pub fn describe(&self, missing: &String) -> String {
+        match self.carried.contains(missing) {
+            true => format!("{missing} (the file carries it, and H5ZWASM_EMBEDDED=allow runs that)"),
+            false => missing.clone(),
+        }
     }
 
     pub fn text(&self) -> String {

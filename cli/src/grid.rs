@@ -1,6 +1,7 @@
 //! Boxes within an array, and grids that cut an array into boxes.
 
 use std::iter;
+use std::ops::Range;
 
 /// A box of elements, with the slowest axis first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,16 +35,28 @@ impl Block {
 
     /// The elements of `part`, out of `data`, which holds this block's of `size` bytes each.
     pub fn extract(&self, data: &[u8], size: usize, part: &Self) -> Vec<u8> {
-        let mut row = vec![1; part.count.len()];
-        row.last_mut().into_iter().for_each(|last| *last = part.count[part.count.len() - 1]);
         let mut out = Vec::with_capacity(part.len() as usize * size);
-        for row in Grid::new(&part.count, &row).blocks() {
-            let offset = (0..row.start.len()).fold(0, |offset, axis| {
-                offset * self.count[axis] + part.start[axis] + row.start[axis] - self.start[axis]
-            });
-            out.extend_from_slice(&data[offset as usize * size..][..row.len() as usize * size]);
-        }
+        self.rows(size, part).for_each(|row| out.extend_from_slice(&data[row]));
         out
+    }
+
+    /// Puts back what [`Self::extract`] takes out.
+    pub fn insert(&self, data: &mut [u8], size: usize, part: &Self, mut values: &[u8]) {
+        for row in self.rows(size, part) {
+            let own = values.split_off(..row.len()).expect("there are values for the whole part");
+            data[row].copy_from_slice(own);
+        }
+    }
+
+    /// Where the rows of `part` lie among this block's bytes.
+    fn rows(&self, size: usize, part: &Self) -> impl Iterator<Item = Range<usize>> {
+        let len = part.count.last().copied().unwrap_or(1).max(1);
+        (0..part.len() / len).map(move |index| {
+            let start = part.piece(index * len, 1).start;
+            let offset = (0..start.len())
+                .fold(0, |offset, axis| offset * self.count[axis] + start[axis] - self.start[axis]);
+            offset as usize * size..(offset + len) as usize * size
+        })
     }
 }
 

@@ -1,11 +1,13 @@
 //! `h5zwasm inspect`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::path::PathBuf;
 
 use clap::Args;
 use h5zwasm::{Result, Runtime};
 use h5zwasm_hdf5::FILTER_ID;
+use h5zwasm_hdf5::embedded::Identity;
 use serde_json::{Value, json};
 
 use crate::conventions;
@@ -39,6 +41,7 @@ struct Summary {
     bytes: u64,
     stored_bytes: u64,
     chunks: Chunks,
+    other_files: Vec<CString>,
 }
 
 #[derive(Default)]
@@ -51,50 +54,94 @@ struct Chunks {
     unfiltered: u64,
 }
 
+struct Report {
+    /// By path. An object that can't be opened may have been a group.
+    datasets: Vec<(String, Result<Summary>)>,
+    carried: Vec<Identity>,
+    other_files: Vec<String>,
+}
+
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (file, name) = (File::open(&arguments.file)?, shown(&arguments.file));
-    let tree = Tree::of(&file).map_err(|error| error.within(format_args!("can't read {name}")))?;
-    let nodes = tree.datasets();
-    let progress = Progress::of_steps(nodes.len());
-    let summarize =
-        |node: &&Node| progress.part(node.path(), 1, || summarize(runtime, &file, node));
-    let results: Vec<_> = nodes.iter().map(summarize).collect();
-    drop(progress);
-
-    let summaries = || results.iter().flatten();
-    let missing: BTreeSet<_> = summaries().flat_map(|it| &it.filtering.missing).collect();
-    let total = |of: fn(&Summary) -> u64| summaries().map(of).fold(0, u64::saturating_add);
-    let (bytes, stored) = (total(|it| it.bytes), total(|it| it.stored_bytes));
-    let entries = || nodes.iter().map(|node| node.path()).zip(&results);
-    if arguments.json {
-        let entry = |(path, result): (&str, &Result<Summary>)| match result {
-            Ok(summary) => summary.to_json(path),
-            Err(error) => json!({ "path": path, "error": error.to_string() }),
-        };
-        let datasets: Vec<_> = entries().map(entry).collect();
-        print_json(
-            &json!({ "datasets": datasets, "bytes": bytes, "stored_bytes": stored, "missing": missing }),
-        )?;
-    } else {
-        let head =
-            ["dataset", "type", "shape", "chunks", "filters", "bound", "stored", "ratio", ""];
-        let row = |(path, result): (&str, &Result<Summary>)| match result {
-            Ok(summary) => summary.to_row(path),
-            Err(error) => [path, "", "", "", "", "", "", "", &error.to_string()].map(String::from),
-        };
-        let rows = [head.map(String::from)].into_iter().chain(entries().map(row));
-        print(table_with_notes(&rows.map(Vec::from).collect::<Vec<_>>(), 6..8))?;
-        let [bytes_text, stored_text] = [bytes, stored].map(output::size);
-        let ratio = output::ratio(bytes, stored);
-        print([format!("\nIn all: {bytes_text} stored in {stored_text}, ratio {ratio}")])?;
-        print(missing.iter().map(|it| format!("Missing here: {}", output::printable(it))))?;
-    }
-    match results.len() - summaries().count() {
+    let report =
+        Report::of(runtime, &file).map_err(|it| it.within(format_args!("can't read {name}")))?;
+    if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }?;
+    match report.datasets.len() - report.summaries().count() {
         0 => Ok(()),
         count => Err(problem(format_args!(
             "{name} has {} that can't be read",
-            output::count(count as u64, "dataset")
+            output::count(count as u64, "object")
         ))),
+    }
+}
+
+impl Report {
+    fn of(runtime: &Runtime, file: &File) -> Result<Self> {
+        let tree = Tree::salvaged(file)?;
+        let progress = Progress::of_steps(tree.data().count());
+        let entry = |node: &Node| {
+            (node.path().into(), progress.part(node.path(), 1, || summarize(runtime, file, node)))
+        };
+        let damaged = tree.damaged.iter().map(|(path, error)| (path.clone(), Err(error.clone())));
+        let datasets: Vec<_> = tree.data().map(entry).chain(damaged).collect();
+        let mut names = tree.linked_files();
+        names.extend(datasets.iter().flat_map(|it| &it.1).flat_map(|it| it.other_files.clone()));
+        let other_files = names.iter().map(|name| name.to_string_lossy().into()).collect();
+        Ok(Self { datasets, carried: file.carried(), other_files })
+    }
+
+    fn summaries(&self) -> impl Iterator<Item = &Summary> {
+        self.datasets.iter().flat_map(|(_, result)| result)
+    }
+
+    /// The bytes of all values, and those that they are stored in.
+    fn totals(&self) -> [u64; 2] {
+        let total = |of: fn(&Summary) -> u64| self.summaries().map(of).fold(0, u64::saturating_add);
+        [total(|it| it.bytes), total(|it| it.stored_bytes)]
+    }
+
+    /// What is missing, each with its description.
+    fn missing(&self) -> BTreeMap<&String, String> {
+        let all = self.summaries().map(|summary| &summary.filtering);
+        all.flat_map(|it| it.missing.iter().map(|what| (what, it.describe(what)))).collect()
+    }
+
+    fn to_json(&self) -> Value {
+        let entry = |(path, result): &(String, Result<Summary>)| match result {
+            Ok(summary) => summary.to_json(path),
+            Err(error) => json!({ "path": path, "error": error.to_string() }),
+        };
+        let carried = |it: &Identity| json!({ "name": it.name, "sha256": it.hash });
+        let [bytes, stored] = self.totals();
+        json!({
+            "datasets": self.datasets.iter().map(entry).collect::<Value>(),
+            "bytes": bytes,
+            "stored_bytes": stored,
+            "missing": self.missing().into_keys().collect::<Vec<_>>(),
+            "embedded": self.carried.iter().map(carried).collect::<Value>(),
+            "other_files": self.other_files,
+        })
+    }
+
+    fn to_text(&self) -> Vec<String> {
+        let head =
+            ["dataset", "type", "shape", "chunks", "filters", "bound", "stored", "ratio", ""];
+        let row = |(path, result): &(String, Result<Summary>)| match result {
+            Ok(summary) => summary.to_row(path),
+            Err(error) => [path, "", "", "", "", "", "", "", &error.to_string()].map(String::from),
+        };
+        let rows = [head.map(String::from)].into_iter().chain(self.datasets.iter().map(row));
+        let mut lines = table_with_notes(&rows.map(Vec::from).collect::<Vec<_>>(), 6..8);
+        let [bytes, stored] = self.totals();
+        let ([all, kept], ratio) = ([bytes, stored].map(output::size), output::ratio(bytes, stored));
+        lines.push(format!("\nIn all: {all} stored in {kept}, ratio {ratio}"));
+        if !self.other_files.is_empty() {
+            lines.push(format!("Other files, not counted: {}", output::some_of(&self.other_files)));
+        }
+        let carried = self.carried.iter().map(|it| format!("Carries: {} {}", it.name, it.hash));
+        let missing = self.missing().into_values().map(|it| format!("Missing here: {it}"));
+        lines.extend(carried.chain(missing).map(|line| output::printable(&line)));
+        lines
     }
 }
 
@@ -114,7 +161,7 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
     }
     Ok(Summary {
         datatype: dataset.datatype.name(),
-        filtering: Filtering::of(runtime, &dataset.filters),
+        filtering: Filtering::of(runtime, &dataset),
         scale: conventions::scale(&dataset)?,
         shape: dataset.shape.clone(),
         chunk: dataset.chunk.clone(),
@@ -122,12 +169,13 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
         bytes: dataset.written_len()?,
         stored_bytes,
         chunks,
+        other_files: dataset.list.other_files()?,
     })
 }
 
 impl Summary {
     fn to_json(&self, path: &str) -> Value {
-        let Filtering { names, spec, loss, missing } = &self.filtering;
+        let Filtering { names, spec, loss, missing, .. } = &self.filtering;
         let bound = match loss {
             Loss::Abs(abs) => json!({ "abs": abs * self.scale }),
             Loss::Rel(rel) => json!({ "rel": rel }),

@@ -81,6 +81,12 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The start of a list, and how long the rest is.
+pub fn some_of(items: &[String]) -> String {
+    let first = printable(&items[..items.len().min(3)].join(", "));
+    if items.len() > 3 { format!("{first} and {} more", items.len() - 3) } else { first }
+}
+
 pub fn size(bytes: u64) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
     match units.into_iter().find(|(unit, _)| bytes as f64 >= *unit) {

@@ -36,7 +36,7 @@ fn all(file: &File) -> Result<Vec<Sample>> {
     };
     let tree = Tree::of(file)?;
     let sized = |node| Some((node, size(node).map_err(|error| skip(node, error)).ok()??));
-    let nodes: Vec<_> = tree.datasets().into_iter().filter_map(sized).collect();
+    let nodes: Vec<_> = tree.data().filter_map(sized).collect();
     let stride = stride(nodes.iter().map(|node| node.1).fold(0, usize::saturating_add));
     let read = |(node, size): (&Node, usize)| {
         let budget = if stride == 1 { usize::MAX } else { size / stride };
@@ -64,7 +64,7 @@ pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
     if !has_numbers(dataset)? {
         return Err(problem("it holds no numbers"));
     }
-    Filtering::of(h5zwasm_hdf5::runtime(), &dataset.filters).check()?;
+    Filtering::of(h5zwasm_hdf5::runtime(), dataset).check()?;
     let (datatype, stored) = (dataset.datatype.little_endian()?, dataset.stored()?);
     let grid = match dataset.chunk {
         Some(_) => dataset.grid(),

@@ -9,10 +9,10 @@ use hdf5_metno_sys::h5d;
 use super::filters::register_stand_in;
 use super::space::Space;
 use super::{
-    Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Values,
-    check,
+    Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Stored,
+    Values, check,
 };
-use crate::grid::Block;
+use crate::grid::{Block, Grid};
 use crate::output::problem;
 
 const PIECE_BYTES: u64 = 16 << 20;
@@ -77,6 +77,14 @@ impl Dataset {
         let space = space_of(&self.object)?;
         call!(h5d::H5Dcreate_anon, &file.0, &datatype.id, &space.0, &list.0, DEFAULT)
             .map(Object::own)
+    }
+
+    /// The cells of a grid for reading it all, which are made of cells of the shape `cell`.
+    pub fn slabs(&self, stored: &Stored, cell: &[u64], [least, most]: [u64; 2]) -> Grid {
+        let size = self.datatype.size as u64;
+        let least = if matches!(stored, Stored::All) { least } else { 0 };
+        let own = self.chunk.as_deref().unwrap_or(cell);
+        Grid::new(&self.shape, cell).coarser(own, least / size, most / size)
     }
 
     pub fn byte_len(&self) -> u64 {

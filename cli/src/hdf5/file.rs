@@ -7,7 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use h5zwasm::{Error, Result};
-use h5zwasm_hdf5::embedded::Carrier;
+use h5zwasm_hdf5::embedded::{Carrier, Identity};
 use hdf5_metno_sys::h5f::{self, H5F_libver_t as Version};
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
@@ -42,6 +42,11 @@ impl File {
     pub fn with_carrier<T>(&self, work: impl FnOnce(&Carrier) -> Result<T>) -> Result<T> {
         // SAFETY: no other thread calls HDF5.
         work(&unsafe { Carrier::new(h5f::H5Fopen as _, self.0.0) }?)
+    }
+
+    /// The compressors that it carries. If their group can't be read, there are none.
+    pub fn carried(&self) -> Vec<Identity> {
+        self.with_carrier(Carrier::list).unwrap_or_default()
     }
 
     fn open_with(path: &Path, flags: u32, verb: &str) -> Result<Self> {
@@ -145,9 +150,13 @@ fn diagnose(head: &[u8], error: &Error) -> Error {
     };
     let cause = match head {
         [] => "it is empty",
-        _ if text.contains("unable to lock file") => {
+        _ if text.contains("unable to lock file: Resource temporarily unavailable") => {
             "it is locked, as another program has it open; close it there"
         }
+        _ if text.contains("unable to lock file") => {
+            "its file system can't lock it; set HDF5_USE_FILE_LOCKING=FALSE"
+        }
+        _ if text.contains("Permission denied") => "permission is denied",
         _ if text.contains("already open for write") => {
             "it is marked as open for writing. If its writer has ended, `h5clear -s` removes the mark"
         }

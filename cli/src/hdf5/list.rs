@@ -1,6 +1,6 @@
 //! The settings with which objects are created.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use h5zwasm::{Layout, Result};
@@ -8,7 +8,7 @@ use h5zwasm_hdf5::Params;
 use hdf5_metno_sys::h5d::{self, H5D_layout_t};
 use hdf5_metno_sys::h5p;
 
-use super::{Datatype, Filter, Id, check, text};
+use super::{Datatype, Filter, Id, check};
 
 /// Where a dataset's values lie.
 #[derive(Clone, Copy, PartialEq)]
@@ -95,31 +95,6 @@ impl CreationList {
         let mut status = h5d::H5D_FILL_VALUE_UNDEFINED;
         call!(h5p::H5Pfill_value_defined, &self.0, &mut status)?;
         Ok(status == h5d::H5D_FILL_VALUE_USER_DEFINED)
-    }
-
-    /// The names of the files that hold a virtual or external dataset's values.
-    pub fn other_files(&self) -> Result<Vec<CString>> {
-        let external = |index: i32| {
-            let mut name = vec![0_u8; 4097];
-            let (start, room) = (name.as_mut_ptr().cast(), name.len() - 1);
-            // SAFETY: the buffer comes with its size, and the null pointers are optional results.
-            check(unsafe {
-                h5p::H5Pget_external(self.0.0, index as u32, room, start, null_mut(), null_mut())
-            })?;
-            Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().into())
-        };
-        if self.storage()? != Storage::Virtual {
-            return (0..call!(h5p::H5Pget_external_count, &self.0)?).map(external).collect();
-        }
-        let mut count = 0;
-        call!(h5p::H5Pget_virtual_count, &self.0, &mut count)?;
-        let source = |index| {
-            // SAFETY: `text` passes a buffer with its size.
-            text(|start, room| unsafe {
-                h5p::H5Pget_virtual_filename(self.0.0, index, start, room)
-            })
-        };
-        (0..count).map(source).filter(|name| !name.as_ref().is_ok_and(|it| **it == *c".")).collect()
     }
 
     /// A copy for a dataset that is to get this one's stored chunks as they are.

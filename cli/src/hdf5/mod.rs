@@ -20,6 +20,7 @@ mod link;
 mod list;
 mod object;
 mod reference;
+mod sources;
 mod space;
 mod tree;
 mod values;

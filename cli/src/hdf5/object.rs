@@ -5,7 +5,7 @@ use std::mem::{MaybeUninit, transmute};
 
 use h5zwasm::Result;
 use hdf5_metno_sys::h5o::{self, H5O_token_t, H5O_type_t};
-use hdf5_metno_sys::{h5d, h5g, h5p, h5t};
+use hdf5_metno_sys::{h5d, h5g, h5i, h5p, h5t};
 
 use super::list::{copy_group_settings, copy_object_settings};
 use super::{DEFAULT, Datatype, File, Id, check, text};
@@ -65,6 +65,10 @@ impl Object {
 
     pub fn address(&self) -> Result<Address> {
         Ok(Address::of(info(&self.0)?.token))
+    }
+
+    pub fn file(&self) -> Result<File> {
+        Ok(File(Id::own(call!(h5i::H5Iget_file_id, &self.0)?)))
     }
 
     /// A number that all objects of one file share.

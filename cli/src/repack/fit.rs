@@ -42,6 +42,7 @@ pub fn why_protected(
     coordinates: &Coordinates,
 ) -> Result<Option<&'static str>> {
     Ok(match dataset.datatype.number() {
+        Some(_) if conventions::has_flags(dataset)? => Some("it holds flags"),
         Some(Element::F16 | Element::F32 | Element::F64) => {
             coordinates.contains(dataset, paths)?.then_some("it is a coordinate")
         }
@@ -49,12 +50,13 @@ pub fn why_protected(
     })
 }
 
-pub fn has_valid_range(dataset: &Dataset) -> Result<bool> {
-    let names = [c"valid_range", c"valid_min", c"valid_max"];
-    names.into_iter().try_fold(false, |any, name| Ok(any || dataset.object.has_attribute(name)?))
+/// Why a dataset stays exact even then.
+pub fn why_unbounded(dataset: &Dataset) -> Result<Option<&'static str>> {
+    let reason = "no bound can be kept on values that `_Unsigned` gives another type";
+    Ok(conventions::is_reinterpreted(dataset)?.then_some(reason))
 }
 
-/// `protection` is asked only if the spec may be lossy.
+/// `protection` is asked only if the spec is lossy.
 pub fn fit(
     runtime: &Runtime,
     dataset: &Dataset,
@@ -73,11 +75,11 @@ pub fn fit(
     }
     let refusal = match pipeline(&spec).is_lossy() {
         Ok(false) => return Ok(Fit::Lossless),
-        Ok(true) => None,
+        Ok(true) => protection()?.or(why_unbounded(dataset)?).map(String::from),
         Err(error) if error.kind() == ErrorKind::Invalid => Some(error.to_string()),
         Err(error) => return Err(error),
     };
-    if let Some(reason) = protection()?.map(String::from).or(refusal) {
+    if let Some(reason) = refusal {
         return Ok(Fit::Unfit(reason));
     }
 
@@ -179,11 +181,7 @@ fn in_play(
             }
         }, else ());
     }
-    let reach = match Loss::bound_of(spec) {
-        Some(Loss::Abs(abs)) => abs,
-        Some(Loss::Rel(rel)) => rel * (high - low),
-        _ => 0.0,
-    };
+    let reach = Loss::bound_of(spec).map_or(0.0, |bound| bound.reach(high - low));
     // HDF5's own fill value also pads chunks at the edge, and those that are partly unwritten.
     let is_padded = dataset.shape.iter().zip(chunk).any(|(all, one)| all % one != 0)
         || !matches!(stored, Stored::All);

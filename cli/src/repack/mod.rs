@@ -1,5 +1,6 @@
 //! `h5zwasm repack`.
 
+mod carrying;
 pub mod fit;
 mod places;
 mod plan;
@@ -9,6 +10,7 @@ mod rules;
 mod staging;
 mod survey;
 mod transfer;
+mod validity;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -45,6 +47,7 @@ Examples:
   h5zwasm repack in.h5 out.h5 --spec 'shuffle|zstd'
   h5zwasm repack in.nc out.nc --rule 'temp=quant(abs=0.01)' --rule 'wind_*=quant(abs=0.1)'
   h5zwasm repack in.nxs out.nxs --spec keep --rule '/entry/data/**=auto' --chunks 'frames=1,512,512'
+  h5zwasm repack in.h5 archive.h5 --spec mine --embed
   h5zwasm repack out.h5 for-colleague.h5 --to gzip";
 
 #[derive(Args)]
@@ -67,6 +70,9 @@ pub struct Arguments {
     /// New chunks: a shape such as 10,200,200, or a size such as 4MiB. It may be repeated.
     #[arg(long, value_name = "[GLOB=]CHUNKS")]
     chunks: Vec<String>,
+    /// Store the compressors that OUT needs inside it
+    #[arg(long)]
+    embed: bool,
     /// Replace OUT if it exists
     #[arg(long)]
     force: bool,
@@ -117,6 +123,12 @@ impl Request {
         Ok(this)
     }
 
+    /// One may spell out a path that leads through further links to a group.
+    fn globs(&self) -> Vec<&str> {
+        let chunkings = self.chunkings.iter().filter_map(Rule::path);
+        self.rules.iter().filter_map(Rule::path).chain(chunkings).collect()
+    }
+
     /// A plan for each dataset.
     fn plans(
         &self,
@@ -148,7 +160,7 @@ impl Request {
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
-    let Arguments { input, output, force, .. } = arguments;
+    let Arguments { input, output, embed, force, .. } = arguments;
     let request = Request::new(runtime, arguments)?;
     let (stamp, from) = (Stamp::of(input), File::open(input)?);
     places::check_output(input, output, *force)?;
@@ -158,45 +170,49 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         Staged::beside(output, metadata.mode() & 0o666 | 0o600).map_err(failed("write", output))?;
 
     let repack = || {
-        let survey = Survey::of(runtime, &from)?;
+        let mut survey = Survey::of(runtime, &from)?;
+        survey.tree.add_aliases(&request.globs());
         places::check_other_files(input, output, &survey.other_files)?;
         let plans = request.plans(runtime, &from, &survey)?;
         let to = File::create_like(staged.path(), &from)?;
-        let entries = copy(runtime, &from, &to, &survey, &plans)?;
+        let replica = Replica::new(&from, &to, &survey, &plans)?;
+        let (carried, data): (Vec<_>, _) =
+            survey.tree.datasets().into_iter().partition(|node| node.is_compressor());
+        // What can't be embedded is refused before the long part.
+        copy(runtime, &from, &replica, &carried, &plans)?;
+        let embedded = carrying::settle(runtime, [&from, &to], &plans, *embed)?;
+        let entries = copy(runtime, &from, &replica, &data, &plans)?;
         to.close()?;
         copy_user_block(input, from.user_block_len()?, staged.file()).map_err(problem)?;
         if Stamp::of(input) != stamp {
             return Err(problem("another program has changed it meanwhile"));
         }
-        Ok(entries)
+        Ok((entries, embedded))
     };
-    let entries = (staged.while_syncing(repack).map_err(failed("write", output))?)
+    let (entries, embedded) = (staged.while_syncing(repack).map_err(failed("write", output))?)
         .map_err(|error| error.within(format_args!("can't repack {}", shown(input))))?;
     let len = staged.file().metadata().map_err(failed("write", output))?.len();
     staged.publish(*force).map_err(failed("write", output))?;
 
-    let report = Report { entries, sizes: [metadata.len(), len] };
+    let report = Report { entries, embedded, sizes: [metadata.len(), len] };
     if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }
 }
 
 fn copy(
     runtime: &Runtime,
     from: &File,
-    to: &File,
-    survey: &Survey,
+    replica: &Replica,
+    nodes: &[&Node],
     plans: &HashMap<Address, Plan>,
 ) -> Result<Vec<Entry>> {
-    let replica = Replica::outline(from, to, survey, plans)?;
-    survey.tree.nodes.iter().try_for_each(|node| replica.annotate(node).map_err(within(node)))?;
-
-    let progress =
-        Progress::of_bytes(plans.values().map(|it| it.bytes).fold(0, u64::saturating_add));
+    let sizes = nodes.iter().map(|node| plans[&node.address].bytes);
+    let progress = Progress::of_bytes(sizes.fold(0, u64::saturating_add));
     let copy = |node: &Node, plan: &Plan| {
         let (old, new) =
             (from.dataset_at(node.address)?, Dataset::new(replica.twin(node.address)?)?);
         let transfer = Transfer { from: &old, to: &new, progress: &progress };
         transfer.run(plan.change.is_none(), |values| replica.redirect(values, node))?;
-        let Filtering { names, spec, .. } = Filtering::of(runtime, &new.filters);
+        let Filtering { names, spec, .. } = Filtering::of(runtime, &new);
         Ok(Entry {
             path: node.path().into(),
             filters: names,
@@ -212,7 +228,7 @@ fn copy(
         let plan = &plans[&node.address];
         progress.part(node.path(), plan.bytes, || copy(node, plan)).map_err(within(node))
     };
-    survey.tree.datasets().into_iter().map(entry).collect()
+    nodes.iter().copied().map(entry).collect()
 }
 
 fn copy_user_block(input: &Path, len: u64, mut output: &fs::File) -> io::Result<()> {

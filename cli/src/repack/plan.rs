@@ -7,11 +7,12 @@ use h5zwasm_hdf5::{FILTER_ID, Params};
 
 use super::fit::{self, Fit};
 use super::rules::{self, Choice, Chunking, Rule};
+use super::validity;
 use crate::conventions::Coordinates;
 use crate::filtering::Filtering;
 use crate::grid::{Block, Grid};
 use crate::hdf5::{Dataset, File, Filter, Node, Storage, Tree};
-use crate::output::{self, problem};
+use crate::output::{self, problem, quoted};
 
 /// For datasets that have no chunks yet.
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -22,6 +23,7 @@ const MIN_DATASET_BYTES: u64 = 8 << 10;
 /// Below this, so does a chunk's header.
 const MIN_CHUNK_BYTES: u64 = 128;
 const GZIP_LEVEL: u32 = 4;
+const CROSSING: &str = "values cross an end of its valid range";
 
 #[derive(Default)]
 pub struct Plan {
@@ -56,16 +58,20 @@ impl Planner<'_> {
     }
 
     fn choose(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
+        // A decoder that went through a compressor could need itself.
+        if node.is_compressor() {
+            return Ok(Plan::keep(None));
+        }
         let rule = rules::find(self.rules, &node.paths, |_| true);
         let choice = rule.map_or(self.default, |rule| &rule.value);
         let is_named = rule.is_some_and(|rule| rule.names(&node.paths));
         let (old, has_values) =
-            (Filtering::of(self.runtime, &dataset.filters), dataset.stored_len()? > 0);
+            (Filtering::of(self.runtime, dataset), dataset.stored_len()? > 0);
         let is_plain = dataset.datatype.is_self_contained();
         if has_values && (*choice != Choice::Keep || !is_plain) {
-            let way_out = format!(", or keep it as it is with --rule '{}=keep'", node.path());
+            let way_out = format!("; --rule {} copies it", quoted(format!("{}=keep", node.path())));
             let way_out = if is_plain { &way_out } else { "" };
-            old.check().map_err(|error| problem(format_args!("{error}. Install that{way_out}")))?;
+            old.check().map_err(|error| problem(format_args!("{error}{way_out}")))?;
         }
         if *choice == Choice::Keep {
             return Ok(Plan::keep(None));
@@ -98,7 +104,7 @@ impl Planner<'_> {
                 shuffle.into_iter().chain([Filter::new(Filter::DEFLATE, [GZIP_LEVEL])]).collect()
             }
             Choice::Spec(spec) => {
-                let spec = match self.fit(node, dataset, spec, &chunk, is_named)? {
+                let mut spec = match self.fit(node, dataset, spec, &chunk, is_named)? {
                     Fit::Lossless => spec.clone(),
                     Fit::Lossy(spec) => {
                         is_lossy = true;
@@ -110,19 +116,24 @@ impl Planner<'_> {
                         Spec::default()
                     }
                 };
-                let is_same =
-                    old.spec.as_ref() == Some(&spec) && dataset.chunk.as_ref() == Some(&chunk);
+                let is_same = old.spec == Some(self.runtime.complete(&spec)?)
+                    && dataset.chunk.as_ref() == Some(&chunk);
                 if is_lossy && is_same && !has_unfiltered_chunks(dataset)? {
                     return Ok(Plan::keep(Some("copied, as it has this spec already")));
+                }
+                if is_lossy && validity::is_crossed(self.runtime, dataset, &spec, &chunk)? {
+                    if is_named {
+                        notes.push(CROSSING.into());
+                    } else {
+                        notes.push(format!("lossless, as {CROSSING} under \"{spec}\""));
+                        (spec, is_lossy) = (Spec::default(), false);
+                    }
                 }
                 vec![Filter::new(FILTER_ID, Params::new(spec).to_words()?)]
             }
         };
         if is_lossy && old.loss.is_lossy() {
             notes.push(format!("the error adds to that of {}", old.text()));
-        }
-        if is_lossy && fit::has_valid_range(dataset)? {
-            notes.push("values at the ends of its valid range may leave it".into());
         }
         Ok(Plan { change: Some((chunk, filters)), notes, is_lossy, bytes: 0 })
     }

@@ -16,8 +16,20 @@ pub struct Replica<'a> {
 }
 
 impl<'a> Replica<'a> {
+    /// Makes everything but the values of datasets.
+    pub fn new(
+        from: &'a File,
+        to: &'a File,
+        survey: &Survey,
+        plans: &HashMap<Address, Plan>,
+    ) -> Result<Self> {
+        let this = Self::outline(from, to, survey, plans)?;
+        let annotate = |node| this.annotate(node).map_err(within(node));
+        survey.tree.nodes.iter().try_for_each(annotate).map(|()| this)
+    }
+
     /// Makes all objects and links, so that references have something to lead to.
-    pub fn outline(
+    fn outline(
         from: &'a File,
         to: &'a File,
         survey: &Survey,
@@ -91,7 +103,7 @@ impl<'a> Replica<'a> {
     }
 
     /// Copies an object's attributes and its comment.
-    pub fn annotate(&self, node: &Node) -> Result<()> {
+    fn annotate(&self, node: &Node) -> Result<()> {
         let (old, new) = (self.from.object_at(node.address)?, self.twin(node.address)?);
         for name in old.attribute_names()? {
             let copy = || {

@@ -18,6 +18,8 @@ pub struct Entry {
 
 pub struct Report {
     pub entries: Vec<Entry>,
+    /// The compressors that `--embed` has seen to.
+    pub embedded: Vec<String>,
     /// Those of the whole files.
     pub sizes: [u64; 2],
 }
@@ -38,7 +40,7 @@ impl Report {
             })
         };
         let datasets: Vec<_> = self.entries.iter().map(entry).collect();
-        json!({ "datasets": datasets, "input_bytes": self.sizes[0], "output_bytes": self.sizes[1] })
+        json!({ "datasets": datasets, "embedded": self.embedded, "input_bytes": self.sizes[0], "output_bytes": self.sizes[1] })
     }
 
     pub fn to_text(&self) -> Vec<String> {
@@ -70,6 +72,9 @@ impl Report {
             count(|it| it.is_changed),
             count(|it| it.is_lossy)
         ));
+        if !self.embedded.is_empty() {
+            lines.push(format!("It carries {}.", self.embedded.join(", ")));
+        }
         lines
     }
 }

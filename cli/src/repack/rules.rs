@@ -100,6 +100,11 @@ impl<T> Rule<T> {
         Self { text: text.into(), glob, value, is_used: Cell::new(false) }
     }
 
+    /// Its glob, if that is for whole paths.
+    pub fn path(&self) -> Option<&str> {
+        self.glob.as_ref().map(|glob| &*glob.text).filter(|text| text.contains('/'))
+    }
+
     /// Whether it spells out one of these paths, or its last name, with no help from wildcards.
     pub fn names(&self, paths: &[String]) -> bool {
         self.glob.as_ref().is_some_and(|glob| paths.iter().any(|path| glob.names(path)))
@@ -123,8 +128,9 @@ pub fn find<'a, T>(
 pub fn check_used<T>(rules: &[Rule<T>], option: &str) -> Result<()> {
     let Some(index) = rules.iter().position(|rule| !rule.is_used.get()) else { return Ok(()) };
     let earlier = if index > 0 { ", or only to those that an earlier one has taken" } else { "" };
+    let kept = if option == "--chunks" { " of its rank that gets new filters" } else { "" };
     Err(problem(format_args!(
-        "{option} '{}' applies to no dataset{earlier}; `h5zwasm inspect` lists them",
+        "{option} '{}' applies to no dataset{kept}{earlier}; `h5zwasm inspect` lists them",
         rules[index].text
     )))
 }

@@ -30,7 +30,6 @@ impl Survey {
         let (mut next, mut gone) = (0, HashSet::new());
         while let Some(node) = this.tree.nodes.get(next) {
             let (path, mut leads) = (node.path().to_owned(), Leads::default());
-            leads.files.extend(node.links.iter().filter_map(|it| it.target.file()).map(Into::into));
             leads.add_object(runtime, file, node.address).map_err(|error| error.within(&path))?;
             this.other_files.append(&mut leads.files);
             for address in leads.addresses.into_iter().map(Address) {
@@ -47,6 +46,7 @@ impl Survey {
             }
             next += 1;
         }
+        this.other_files.extend(this.tree.linked_files());
         Ok(this)
     }
 }
@@ -97,7 +97,7 @@ impl Leads {
         if !dataset.datatype.has_references() || dataset.storage.is_elsewhere() {
             return Ok(());
         }
-        Filtering::of(runtime, &dataset.filters).check()?;
+        Filtering::of(runtime, dataset).check()?;
         let grid = dataset.grid();
         dataset.visit_values(dataset.stored()?.within(&grid), |_, values| {
             self.add_values(file, values)

@@ -12,7 +12,7 @@ use crate::output::problem;
 use crate::progress::Progress;
 
 /// A slab gives all threads work, and grows beyond that only to spare old chunks a second reading.
-const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
+pub const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
 
 pub struct Transfer<'a> {
     pub from: &'a Dataset,
@@ -75,7 +75,7 @@ impl Transfer<'_> {
             let (block, bytes) = result?;
             self.to.write_chunk(&block.start, &bytes, 0).map(|()| self.count(&block))
         };
-        encoder.crew().with_queue(recode, |queue| {
+        encoder.crew(true).with_queue(recode, |queue| {
             let window = encoder.window(queue.width());
             for block in stored.within(&self.from.grid()) {
                 let chunk = self.from.read_chunk(&block.start).map_err(at(&block))?;
@@ -90,15 +90,10 @@ impl Transfer<'_> {
     fn slabs(&self, stored: &Stored) -> Result<()> {
         let Self { from, to, .. } = self;
         let (datatype, chunks) = (from.datatype.copy()?, to.grid());
-        let [least, most] = SLAB_BYTES.map(|bytes| bytes / datatype.size as u64);
         let is_sparse = !matches!(stored, Stored::All);
         let slabs = match &to.chunk {
-            Some(own) => chunks.coarser(
-                from.chunk.as_ref().unwrap_or(own),
-                if is_sparse { 0 } else { least },
-                most,
-            ),
-            None => Grid::with_cells_of(&from.shape, least),
+            Some(chunk) => from.slabs(stored, chunk, SLAB_BYTES),
+            None => Grid::with_cells_of(&from.shape, SLAB_BYTES[0] / datatype.size as u64),
         };
         let needed =
             is_sparse.then(|| stored.within(&chunks).map(|it| it.start).collect::<BTreeSet<_>>());

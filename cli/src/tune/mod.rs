@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::conventions::{self, Coordinates};
 use crate::hdf5::{Dataset, File, Tree};
 use crate::output::{self, print, print_json, printable, problem, quoted, shown, table};
-use crate::repack::fit::why_protected;
+use crate::repack::fit::{why_protected, why_unbounded};
 use crate::{data, files};
 use search::{Goal, Trial};
 
@@ -115,13 +115,14 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 }
 
 fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning>> {
-    let tree = Tree::of(file)?;
+    let mut tree = Tree::of(file)?;
+    tree.add_aliases(&[]);
     let size = |address| {
         let dataset = file.dataset_at(address).ok().filter(|it| !it.storage.is_elsewhere())?;
         data::has_numbers(&dataset).ok()?.then(|| dataset.written_len().ok())?
     };
     let mut nodes: Vec<_> =
-        tree.datasets().into_iter().filter_map(|it| Some((it, size(it.address)?))).collect();
+        tree.data().filter_map(|it| Some((it, size(it.address)?))).collect();
     nodes.sort_by_key(|(_, size)| Reverse(*size));
     // Those that are tiny beside the largest don't matter.
     let least = nodes.first().map_or(0, |(_, size)| size / 100);
@@ -149,6 +150,9 @@ fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning
 }
 
 fn tune(runtime: &Runtime, dataset: &Dataset, path: &str, goal: Goal) -> Result<Tuning> {
+    if let Some(reason) = why_unbounded(dataset)?.filter(|_| goal != Goal::Exact) {
+        return Err(problem(reason));
+    }
     let sample = data::sample(dataset, path, SAMPLE_BYTES)?;
     Ok(Tuning {
         path: path.into(),

@@ -3,6 +3,7 @@
 use std::iter;
 
 use h5zwasm::{Buffer, Result};
+use h5zwasm_hdf5::embedded::{GROUP, Identity};
 
 use super::report::{Fault, Finding};
 use crate::grid::Block;
@@ -15,6 +16,16 @@ pub fn attributes(file: &File, node: &Node) -> Result<()> {
         let values = object.attribute(name).and_then(|attribute| attribute.values());
         values.map(drop).map_err(|error| error.within(format_args!("the attribute {name:?}")))
     })
+}
+
+/// Those that the file carries, and that don't have their hashes.
+pub fn compressors(file: &File) -> Vec<Finding> {
+    let check = |identity: Identity| {
+        let error = file.with_carrier(|carrier| carrier.read(&identity)).err()?;
+        let path = format!("/{}/{identity}", GROUP.to_string_lossy());
+        Some(Finding::new(&path, Fault::Damaged, error))
+    };
+    file.carried().into_iter().filter_map(check).collect()
 }
 
 /// The damaged chunks. An error means that they couldn't be gone through.
@@ -46,7 +57,7 @@ pub fn chunks(dataset: &Dataset, path: &str, progress: &Progress) -> Result<Vec<
     let decode = |(block, chunk): (Block, Result<(Buffer, u32)>)| {
         (block, chunk.and_then(|(bytes, mask)| coder.decode(bytes, mask)).map(drop))
     };
-    coder.crew().with_queue(decode, |queue| {
+    coder.crew(false).with_queue(decode, |queue| {
         let window = coder.window(queue.width());
         for block in stored.within(&grid) {
             let chunk = dataset.read_chunk(&block.start);

@@ -50,7 +50,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
         Ok::<_, Error>((file, tree))
     });
     let (original, mut report) = (original.transpose()?, Report::default());
-    match Tree::of(&file) {
+    match Tree::salvaged(&file) {
         Err(error) => report.findings.push(Finding::new("/", Fault::Damaged, error)),
         Ok(tree) => {
             let pair = |(other, other_tree)| {
@@ -88,6 +88,9 @@ fn check(
     pairing: Option<&Pairing>,
     report: &mut Report,
 ) {
+    let damaged = tree.damaged.iter().map(|(path, error)| Finding::new(path, Fault::Damaged, error));
+    report.findings.extend(damaged.chain(damage::compressors(file)));
+    report.other_files = tree.linked_files();
     for node in &tree.nodes {
         match damage::attributes(file, node) {
             Ok(()) => {
@@ -103,6 +106,8 @@ fn check(
     let progress = Progress::of_bytes(sizes.iter().copied().fold(0, u64::saturating_add));
     for (node, size) in nodes.into_iter().zip(sizes) {
         let mut entry = Entry::new(node.path());
+        let others = file.dataset_at(node.address).and_then(|it| it.list.other_files());
+        report.other_files.extend(others.unwrap_or_default());
         let work = || check_dataset(runtime, file, node, pairing, &progress, &mut entry);
         match progress.part(node.path(), size, work) {
             Ok(findings) => report.findings.extend(findings),
@@ -121,7 +126,7 @@ fn check_dataset(
     entry: &mut Entry,
 ) -> Result<Vec<Finding>> {
     let (dataset, path) = (file.dataset_at(node.address)?, node.path());
-    let filtering = Filtering::of(runtime, &dataset.filters);
+    let filtering = Filtering::of(runtime, &dataset);
     if dataset.stored_len()? > 0 {
         filtering.check()?;
     }

@@ -1,6 +1,7 @@
 //! What a verification has found.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::CString;
 use std::fmt::Display;
 
 use h5zwasm::{Error, ErrorKind};
@@ -73,9 +74,15 @@ impl Entry {
 pub struct Report {
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
+    /// Those that its links and datasets lead into, which are not checked.
+    pub other_files: BTreeSet<CString>,
 }
 
 impl Report {
+    fn other_files(&self) -> Vec<String> {
+        self.other_files.iter().map(|name| name.to_string_lossy().into()).collect()
+    }
+
     pub fn to_json(&self) -> Value {
         let entry = |it: &Entry| {
             json!({
@@ -90,6 +97,7 @@ impl Report {
             "ok": self.findings.is_empty(),
             "datasets": self.entries.iter().map(entry).collect::<Vec<_>>(),
             "findings": self.findings.iter().map(finding).collect::<Vec<_>>(),
+            "other_files": self.other_files(),
         })
     }
 
@@ -131,6 +139,10 @@ impl Report {
             "{}, with {chunks}.{verdict}",
             count(self.entries.len() as u64, "dataset")
         ));
+        if !self.other_files.is_empty() {
+            let names = output::some_of(&self.other_files());
+            lines.push(format!("The other files that it refers to are not checked: {names}"));
+        }
         lines
     }
 }

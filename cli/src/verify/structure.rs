@@ -50,22 +50,18 @@ impl<'a> Pairing<'a> {
                 new.links.iter().map(|link| (&link.name, &link.target)).collect();
             for link in &old.links {
                 let cause = match (&link.target, links.get(&link.name)) {
+                    // Another build of a compressor may have taken its place.
+                    (Target::Hard(a), None) if original_tree.get(*a).is_some_and(Node::is_compressor) => continue,
                     (_, None) => "it is missing",
                     (Target::Hard(a), Some(Target::Hard(b))) => {
-                        let Some(pair) = original_tree
-                            .get(*a)
-                            .zip(tree.get(*b))
-                            .filter(|(a, b)| a.kind == b.kind)
-                        else {
-                            findings.push(Finding::new(
-                                &old.path_of(link),
-                                Fault::Differs,
-                                "it is another kind of object",
-                            ));
-                            continue;
-                        };
-                        pairs.push_back(pair);
-                        continue;
+                        match original_tree.get(*a).zip(tree.get(*b)) {
+                            Some((a, b)) if a.kind != b.kind => "it is another kind of object",
+                            // One that is damaged is not in the tree, and is reported as such.
+                            pair => {
+                                pairs.extend(pair);
+                                continue;
+                            }
+                        }
                     }
                     (a, Some(b)) if a == *b => continue,
                     _ => "the link leads elsewhere",

@@ -46,9 +46,9 @@ pub fn compare(
         return fault("it has another type".into());
     }
     if old.storage.is_elsewhere() && old.storage == new.storage {
-        return match old.list.other_files()? == new.list.other_files()? {
+        return match old.list.sources()? == new.list.sources()? {
             true => Ok(Comparison::default()),
-            false => fault("its values lie in other files".into()),
+            false => fault("its values are taken from other places".into()),
         };
     }
 
@@ -105,7 +105,8 @@ fn numbers(
 ) -> Result<Comparison> {
     let bound = if let Loss::Abs(abs) = loss { Some(abs) } else { None };
     let (datatype, scale) = (old.datatype.little_endian()?, conventions::scale(old)?);
-    let mut difference = Difference::new(conventions::markers(old)?, bound);
+    let mut difference = Difference::new(conventions::markers(old)?, bound)
+        .with_valid_range(conventions::valid_range(old)?);
     let mut buffers = [Vec::new(), Vec::new()];
     for block in blocks {
         let len = block.len() as usize * element.size();
@@ -120,7 +121,7 @@ fn numbers(
         difference.add(element, &buffers[0][..len], &buffers[1][..len]);
     }
 
-    let Difference { changed, spoilt, beyond, max_error, .. } = difference;
+    let Difference { changed, spoilt, beyond, crossed, max_error, .. } = difference;
     let values = |number| count(number, "value");
     let miss = match loss {
         Loss::None if changed > 0 => {
@@ -139,8 +140,10 @@ fn numbers(
     };
     let special = (spoilt > 0)
         .then(|| format!("{} changed to or from NaN, an infinity or a fill value", values(spoilt)));
+    let invalid =
+        (crossed > 0).then(|| format!("{} crossed an end of its valid range", values(crossed)));
     Ok(Comparison {
-        faults: miss.into_iter().chain(special).collect(),
+        faults: [miss, special, invalid].into_iter().flatten().collect(),
         accuracy: Some(Accuracy { max_error: max_error * scale, psnr: difference.psnr() }),
         is_complete: true,
     })

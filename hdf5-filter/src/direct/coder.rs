@@ -20,8 +20,8 @@ impl Dataset {
 
 impl Coder {
     /// Its share of the threads.
-    pub fn crew(&self) -> Crew {
-        self.0.filters.crew(false)
+    pub fn crew(&self, writing: bool) -> Crew {
+        self.0.filters.crew(writing)
     }
 
     /// How many chunks to have under way.

@@ -1,0 +1,67 @@
+//! Where the values of a virtual or external dataset lie.
+
+use std::ffi::{CStr, CString};
+
+use h5zwasm::Result;
+use hdf5_metno_sys::h5p;
+
+use super::space::Space;
+use super::{CreationList, Storage, check, text};
+
+#[derive(PartialEq)]
+pub struct Source {
+    file: CString,
+    /// Bytes that stand for the part of that file, and its place in the dataset.
+    part: Vec<u8>,
+}
+
+impl CreationList {
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        if self.storage()? != Storage::Virtual {
+            let count = call!(h5p::H5Pget_external_count, &self.0)?;
+            return (0..count as u32).map(|index| self.external_source(index)).collect();
+        }
+        (0..self.virtual_count()?).map(|index| self.virtual_source(index)).collect()
+    }
+
+    /// The names of their files, other than the dataset's own.
+    pub fn other_files(&self) -> Result<Vec<CString>> {
+        if self.storage()? != Storage::Virtual {
+            return Ok(self.sources()?.into_iter().map(|source| source.file).collect());
+        }
+        let names = (0..self.virtual_count()?).map(|index| self.virtual_file(index));
+        names.filter(|name| !name.as_ref().is_ok_and(|it| **it == *c".")).collect()
+    }
+
+    fn external_source(&self, index: u32) -> Result<Source> {
+        let (mut name, mut offset, mut len) = (vec![0_u8; 4097], 0, 0);
+        let (start, room) = (name.as_mut_ptr().cast(), name.len() - 1);
+        // SAFETY: the buffer comes with its size, and the other pointers are to one number each.
+        check(unsafe {
+            h5p::H5Pget_external(self.0.0, index, room, start, &raw mut offset, &raw mut len)
+        })?;
+        let file = CStr::from_bytes_until_nul(&name).unwrap_or_default().into();
+        Ok(Source { file, part: [offset.to_le_bytes(), len.to_le_bytes()].concat() })
+    }
+
+    fn virtual_count(&self) -> Result<usize> {
+        let mut count = 0;
+        call!(h5p::H5Pget_virtual_count, &self.0, &mut count).map(|_| count)
+    }
+
+    fn virtual_file(&self, index: usize) -> Result<CString> {
+        // SAFETY: `text` passes a buffer with its size.
+        text(|start, room| unsafe { h5p::H5Pget_virtual_filename(self.0.0, index, start, room) })
+    }
+
+    fn virtual_source(&self, index: usize) -> Result<Source> {
+        // SAFETY: `text` passes a buffer with its size.
+        let path = text(|start, room| unsafe {
+            h5p::H5Pget_virtual_dsetname(self.0.0, index, start, room)
+        })?;
+        let from = Space::own(call!(h5p::H5Pget_virtual_srcspace, &self.0, index)?).encode()?;
+        let to = Space::own(call!(h5p::H5Pget_virtual_vspace, &self.0, index)?).encode()?;
+        let part = [path.into_bytes_with_nul(), from, to].concat();
+        Ok(Source { file: self.virtual_file(index)?, part })
+    }
+}
