@@ -119,7 +119,7 @@ def test_verify_measures_the_error():
         ("f['lossy'][7] += 1", "1 value missed its bound of 0.1"),
         ("f['lossy'][7] = np.nan", "to or from NaN"),
         ("f['sparse'][-1] = 1", "1 value changed"),
-        ("f['sparse'].resize((5,))", "its shape is 5"),
+        ("f['sparse'].resize((2**41,))", f"its shape is {2**41}"),
         ("f['words'][1] = 'c'", "other values"),
         ("del f['exact']", "/exact: it is missing"),
         ("del f['link']; f['link'] = h5py.SoftLink('lossy')", "leads elsewhere"),

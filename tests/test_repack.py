@@ -26,6 +26,14 @@ from whole_files import (
 )
 
 
+def settings(path):
+    """What the superblock says."""
+    with h5py.File(path) as file:
+        plist = file.id.get_create_plist()
+        space = plist.get_file_space_strategy(), plist.get_file_space_page_size()
+        return plist.get_version(), plist.get_sizes(), plist.get_userblock(), space
+
+
 def written(dataset):
     """Which elements lie in chunks that exist."""
     mask = np.zeros(dataset.shape, bool)
@@ -53,7 +61,8 @@ def test_everything_is_kept(options, arguments):
     datasets = repack(*arguments)
     assert any(entry["changed"] for entry in datasets.values()) == ("keep" not in arguments)
     assert untouched == {name: Path(name).read_bytes() for name in untouched}
-    assert dump("out.h5", "--superblock") == dump("in.h5", "--superblock")
+    assert dump("out.h5") == dump("in.h5")
+    assert settings("out.h5") == settings("in.h5")
     assert Path("out.h5").read_bytes()[:1024] == untouched["in.h5"][:1024]
     with h5py.File("in.h5") as old, h5py.File("out.h5") as new:
         assert list(new) == list(old)
@@ -90,7 +99,7 @@ def test_a_large_attribute_in_a_file_that_began_old():
     with h5py.File("in.h5", "a", libver="latest") as file:
         file.create_group("group").attrs["large"] = np.arange(20000)
     repack()
-    assert dump("out.h5", "--superblock") == dump("in.h5", "--superblock")
+    assert (dump("out.h5"), settings("out.h5")) == (dump("in.h5"), settings("in.h5"))
 
 
 def test_references_of_the_new_kind(c_program):
@@ -283,14 +292,15 @@ def test_the_build_that_wrote_the_chunks_is_the_one_that_is_carried(guests):
 def test_a_failing_compressor_costs_only_space(guests):
     data = np.repeat(np.uint8([1, 2, POISON, 3]), 2048)
     write("in.h5", data, (4096,), compression="gzip")
-    assert "Nothing is lost" in run(CLI, "repack", "in.h5", "out.h5", "--spec", "faulty").stderr
+    spec = "faulty(fault=trap)"
+    assert "Nothing is lost" in run(CLI, "repack", "in.h5", "out.h5", "--spec", spec).stderr
     assert_same(read("out.h5"), data)
 
 
 def test_a_full_disk_leaves_nothing():
     write("in.h5", np.random.default_rng(1).random((500, 500)), (50, 500))
     script = f"trap '' XFSZ; ulimit -f 1000; exec {CLI} repack in.h5 out.h5"
-    assert "File too large" in run("sh", "-c", script, status=1).stderr
+    assert "no space is left" in run("sh", "-c", script, status=1).stderr
     assert os.listdir() == ["in.h5"]
 
 

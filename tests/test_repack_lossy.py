@@ -20,7 +20,7 @@ def test_netcdf_keeps_its_coordinates_integers_and_fill_values():
     assert lossy(datasets) == {"/temp", "/marked", "/unwritten", "/stations/deeper/inner"}
     assert datasets["/north"]["notes"] == ["lossless, as it is a coordinate"]
     datasets = report("repack", *arguments, "--force", "--rule=packed=quant(abs=0.05)")["datasets"]
-    assert datasets["/packed"]["spec"] == "quant(abs=25)"
+    assert datasets["/packed"]["spec"] == "quant(abs=25,fill=-32767)"
     with h5py.File("in.nc") as old, h5py.File("out.nc") as new:
         for name in ("time", "time_ends", "north", "land"):
             assert_same(new[name][...], old[name][...])
@@ -51,6 +51,7 @@ def test_only_a_rule_without_wildcards_names_a_dataset():
         ("bitround(bits=10)|auto", {"missing_value": -99.9}, [-99.9], False),
         ("bitround(bits=10)|auto", {"missing_value": -99.9}, [], True),
         ("zfp(rate=16)", {"_FillValue": -1e34}, [-1e34], False),
+        ("zfp(rate=16)", {"_FillValue": 2.0**100}, [2.0**100], False),
     ],
 )
 def test_fill_values_stay_or_nothing_is_lost(spec, attributes, present, is_lossy):
@@ -66,6 +67,14 @@ def test_fill_values_stay_or_nothing_is_lost(spec, attributes, present, is_lossy
     assert np.abs(back - data).max() <= 0.04 * is_lossy
     if not is_lossy:
         assert "fill value" in refusal("repack", "in.h5", "new.h5", f"--rule=data={spec}")
+
+
+@pytest.mark.parametrize(("rows", "is_lossy"), [(96, True), (98, False)])
+def test_padding_with_a_huge_fill_value_spoils_no_neighbours(rows, is_lossy):
+    data = wavy((rows, 300))
+    write("in.h5", data, (32, 300), fillvalue=9.96921e36)
+    assert repack("--spec", "zfp(rate=16)")["/data"]["lossy"] == is_lossy
+    assert np.abs(read("out.h5") - data).max() < 0.04
 
 
 def test_coordinates_are_known_through_soft_links_and_by_name():

@@ -34,7 +34,8 @@ pub fn scale(dataset: &Dataset) -> Result<f64> {
 /// The finite values that stand for no data, little-endian. Those of attributes come first.
 pub fn markers(dataset: &Dataset) -> Result<Vec<Vec<u8>>> {
     let Some(element) = dataset.datatype.number() else { return Ok(Vec::new()) };
-    let mut found = [numbers(dataset, c"_FillValue")?, numbers(dataset, c"missing_value")?].concat();
+    let mut found =
+        [numbers(dataset, c"_FillValue")?, numbers(dataset, c"missing_value")?].concat();
     let ours = dataset.filters.iter().filter(|filter| filter.id == FILTER_ID);
     let specs = ours.filter_map(|filter| Some(Params::from_words(&filter.words).ok()?.spec));
     found.extend(specs.filter_map(|spec| parse(element, spec.option("fill")?)));

@@ -73,7 +73,8 @@ impl Difference {
                 self.max_error = self.max_error.max(error);
                 self.squares += error * error;
                 self.beyond += u64::from(!old.is_within(new, self.bound));
-                self.crossed += u64::from(self.valid.contains(&value) != self.valid.contains(&other));
+                self.crossed +=
+                    u64::from(self.valid.contains(&value) != self.valid.contains(&other));
             }
         }
     }

@@ -153,7 +153,9 @@ impl Filtering {
     /// One of the things that are missing, with the way to use the file's own.
     pub fn describe(&self, missing: &String) -> String {
         match self.carried.contains(missing) {
-            true => format!("{missing} (the file carries it, and H5ZWASM_EMBEDDED=allow runs that)"),
+            true => {
+                format!("{missing} (the file carries it, and H5ZWASM_EMBEDDED=allow runs that)")
+            }
             false => missing.clone(),
         }
     }

@@ -133,7 +133,8 @@ impl Report {
         let rows = [head.map(String::from)].into_iter().chain(self.datasets.iter().map(row));
         let mut lines = table_with_notes(&rows.map(Vec::from).collect::<Vec<_>>(), 6..8);
         let [bytes, stored] = self.totals();
-        let ([all, kept], ratio) = ([bytes, stored].map(output::size), output::ratio(bytes, stored));
+        let ([all, kept], ratio) =
+            ([bytes, stored].map(output::size), output::ratio(bytes, stored));
         lines.push(format!("\nIn all: {all} stored in {kept}, ratio {ratio}"));
         if !self.other_files.is_empty() {
             lines.push(format!("Other files, not counted: {}", output::some_of(&self.other_files)));

@@ -52,12 +52,14 @@ impl Space {
 
     /// Bytes that stand for its extent and selection.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let mut len = 0;
+        // Its own bytes would also depend on the format of the file that it is from.
+        let (fresh, mut len) = (Self::of_shape(&self.extents()?[0])?, 0);
+        call!(h5s::H5Sselect_copy, &fresh.0, &self.0)?;
         // SAFETY: with no buffer HDF5 reports the length, and then it is given that much room.
         unsafe {
-            check(h5s::H5Sencode2(self.0.0, null_mut(), &raw mut len, DEFAULT))?;
+            check(h5s::H5Sencode2(fresh.0.0, null_mut(), &raw mut len, DEFAULT))?;
             let mut bytes = zeros(len)?;
-            check(h5s::H5Sencode2(self.0.0, bytes.as_mut_ptr().cast(), &raw mut len, DEFAULT))?;
+            check(h5s::H5Sencode2(fresh.0.0, bytes.as_mut_ptr().cast(), &raw mut len, DEFAULT))?;
             Ok(bytes)
         }
     }

@@ -1,9 +1,10 @@
 //! Fitting a spec to one dataset, so that a lossy one does no harm.
 
 use h5zwasm::probe::Number;
-use h5zwasm::{Array, Element, ErrorKind, Layout, Pipeline, Result, Runtime, Spec, with_number};
+use h5zwasm::{Array, Element, ErrorKind, Layout, Result, Runtime, Spec, with_number};
 
 use crate::conventions::{self, Coordinates, spell};
+use crate::difference::Difference;
 use crate::filtering::Loss;
 use crate::grid::Grid;
 use crate::hdf5::{Dataset, Stored, zeros};
@@ -12,6 +13,8 @@ use crate::output::rounded_down;
 const SCAN_BYTES: u64 = 32 << 20;
 /// A fill value this large is out of reach of any data, and no bound takes it for data.
 const HUGE: f64 = 1e30;
+/// By this factor a fill value may raise the error of its neighbours.
+const MAX_HARM: f64 = 4.0;
 
 pub enum Fit {
     Lossless,
@@ -88,7 +91,8 @@ pub fn fit(
     let mut markers = conventions::markers(dataset)?;
     markers.retain(|marker| Some(marker) != given.as_ref());
     markers.splice(..0, given.clone());
-    let declared = given.or(array.fill.clone());
+    // A spec that names the value keeps it in a copy too, where nccopy drops HDF5's fill value.
+    let declared = given.or(array.fill.clone().filter(|it| is_huge(element, it)));
     let with_fill = |marker: &[u8]| match declared.as_deref() == Some(marker) {
         true => spec.clone(),
         false => spec.with_option("fill", &spell(element, marker)),
@@ -98,10 +102,11 @@ pub fn fit(
         markers.iter().map(|it| spell(element, it)).collect::<Vec<_>>().join(" and ")
     };
 
-    // Only a compressor with a bound can be told which value to keep, and only one.
-    if pipeline(&spec.with_option("fill", &spell(element, first))).check().is_err() {
-        let keeps =
-            |markers: &[Vec<u8>]| markers.is_empty() || keeps(runtime, &spec, &array, markers);
+    // A spec can be told to keep one value. Some have no such option, and some ignore it.
+    let told = spec.with_option("fill", &spell(element, first));
+    let obeys = || Loss::bound_of(&spec).is_some() || keeps(runtime, &told, &array, &markers[..1]);
+    if pipeline(&told).check().is_err() || !obeys() {
+        let keeps = |markers: &[Vec<u8>]| keeps(runtime, &spec, &array, markers);
         if keeps(&markers) || keeps(&in_play(dataset, &spec, chunk, &markers)?) {
             return Ok(Fit::Lossy(spec));
         }
@@ -122,28 +127,36 @@ pub fn fit(
     })
 }
 
-/// Whether these values come back exactly from among others.
+fn is_huge(element: Element, marker: &[u8]) -> bool {
+    conventions::value(element, marker).abs() >= HUGE
+}
+
+/// Whether these values come back exactly from among others, and do those no harm.
 fn keeps(runtime: &Runtime, spec: &Spec, array: &Array, markers: &[Vec<u8>]) -> bool {
-    let element = array.layout.element();
-    let ordinary = |index: usize| with_number!(element, T => T::from_f64(50.0 + 40.0 * (index as f64).sin()).bytes().as_ref().to_vec(), else Vec::new());
-    let marker =
-        |index: usize| index.is_multiple_of(7).then(|| &markers[index / 7 % markers.len()]);
-    let round_trip =
-        |pipeline: Pipeline, data: &[u8]| pipeline.open(&pipeline.encode(data)?.to_vec())?.decode();
-    let mut array = array.clone();
+    let (element, mut array) = (array.layout.element(), array.clone());
     let shape: Vec<_> = array.layout.shape().iter().map(|extent| *extent as u64).collect();
     let shape: Vec<_> =
         Grid::with_cells_of(&shape, 1 << 16).cell.into_iter().map(|it| it as usize).collect();
     array.layout = Layout::new(element, shape).expect("it is a part of a valid layout");
-    let len = array.layout.byte_len() / element.size();
-    let data: Vec<u8> = (0..len)
-        .flat_map(|index| marker(index).cloned().unwrap_or_else(|| ordinary(index)))
-        .collect();
-    round_trip(runtime.pipeline(spec.clone(), array.into()), &data).is_ok_and(|back| {
-        back.chunks(element.size())
-            .enumerate()
-            .all(|(index, value)| marker(index).is_none_or(|it| it == value))
-    })
+    let ordinary = |index: usize| {
+        let value = 50.0 + 40.0 * (index as f64).sin();
+        with_number!(element, T => T::from_f64(value).bytes().as_ref().to_vec(), else Vec::new())
+    };
+    let round_trip = |among: &[Vec<u8>]| -> Result<Difference> {
+        let value = |index: usize| match among.is_empty() || !index.is_multiple_of(7) {
+            true => ordinary(index),
+            false => among[index / 7 % among.len()].clone(),
+        };
+        let data: Vec<u8> = (0..array.layout.byte_len() / element.size()).flat_map(value).collect();
+        let pipeline = runtime.pipeline(spec.clone(), array.clone().into());
+        let back = pipeline.open(&pipeline.encode(&data)?.to_vec())?.decode()?;
+        let mut difference = Difference::new(among.into(), None);
+        difference.add(element, &data, &back);
+        Ok(difference)
+    };
+    markers.is_empty()
+        || matches!((round_trip(markers), round_trip(&[])), (Ok(with), Ok(without))
+            if with.spoilt == 0 && with.max_error <= MAX_HARM * without.max_error)
 }
 
 /// The markers that the compressor will meet, or that one of the other values could turn into.
@@ -181,7 +194,8 @@ fn in_play(
             }
         }, else ());
     }
-    let reach = Loss::bound_of(spec).map_or(0.0, |bound| bound.reach(high - low));
+    let bound = Loss::bound_of(spec);
+    let reach = bound.map_or(0.0, |bound| bound.reach(high - low));
     // HDF5's own fill value also pads chunks at the edge, and those that are partly unwritten.
     let is_padded = dataset.shape.iter().zip(chunk).any(|(all, one)| all % one != 0)
         || !matches!(stored, Stored::All);
@@ -190,7 +204,7 @@ fn in_play(
         let value = conventions::value(element, marker);
         *occurs
             || (low - reach..=high + reach).contains(&value)
-            || padding.as_ref() == Some(marker) && value.abs() < HUGE
+            || padding.as_ref() == Some(marker) && !(bound.is_some() && is_huge(element, marker))
     };
     Ok(markers.iter().zip(occurs).filter(matters).map(|(marker, _)| marker.clone()).collect())
 }

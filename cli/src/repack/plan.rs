@@ -65,8 +65,7 @@ impl Planner<'_> {
         let rule = rules::find(self.rules, &node.paths, |_| true);
         let choice = rule.map_or(self.default, |rule| &rule.value);
         let is_named = rule.is_some_and(|rule| rule.names(&node.paths));
-        let (old, has_values) =
-            (Filtering::of(self.runtime, dataset), dataset.stored_len()? > 0);
+        let (old, has_values) = (Filtering::of(self.runtime, dataset), dataset.stored_len()? > 0);
         let is_plain = dataset.datatype.is_self_contained();
         if has_values && (*choice != Choice::Keep || !is_plain) {
             let way_out = format!("; --rule {} copies it", quoted(format!("{}=keep", node.path())));
@@ -116,7 +115,9 @@ impl Planner<'_> {
                         Spec::default()
                     }
                 };
-                let is_same = old.spec == Some(self.runtime.complete(&spec)?)
+                let plain = |spec: &Spec| spec.with_option("fill", "0");
+                let is_same = old.spec.as_ref().map(plain)
+                    == Some(plain(&self.runtime.complete(&spec)?))
                     && dataset.chunk.as_ref() == Some(&chunk);
                 if is_lossy && is_same && !has_unfiltered_chunks(dataset)? {
                     return Ok(Plan::keep(Some("copied, as it has this spec already")));

@@ -11,8 +11,14 @@ use crate::grid::{Block, Grid};
 use crate::hdf5::{Dataset, zeros};
 
 /// It tries the spec on each new chunk that has values near an end of the range.
-pub fn is_crossed(runtime: &Runtime, dataset: &Dataset, spec: &Spec, chunk: &[u64]) -> Result<bool> {
-    let (Some(valid), Some(element)) = (conventions::valid_range(dataset)?, dataset.datatype.number())
+pub fn is_crossed(
+    runtime: &Runtime,
+    dataset: &Dataset,
+    spec: &Spec,
+    chunk: &[u64],
+) -> Result<bool> {
+    let (Some(valid), Some(element)) =
+        (conventions::valid_range(dataset)?, dataset.datatype.number())
     else {
         return Ok(false);
     };
@@ -31,7 +37,10 @@ pub fn is_crossed(runtime: &Runtime, dataset: &Dataset, spec: &Spec, chunk: &[u6
     let is_crossed = |part: &Block, values: &[u8]| -> Result<bool> {
         let [low, high] = compare(values, values).extremes();
         let reach = Loss::bound_of(spec).map_or(f64::INFINITY, |it| it.reach(high - low));
-        if ![valid.start(), valid.end()].iter().any(|end| (low - reach..=high + reach).contains(*end)) {
+        if ![valid.start(), valid.end()]
+            .iter()
+            .any(|end| (low - reach..=high + reach).contains(*end))
+        {
             return Ok(false);
         }
         let whole = Block { start: part.start.clone(), count: chunk.into() };

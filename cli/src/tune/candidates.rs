@@ -19,7 +19,8 @@ pub fn specs(runtime: &Runtime, bounded: bool) -> Vec<Spec> {
         if needs_more || bounded && !takes_bound || SHUFFLES.contains(&name) {
             continue;
         }
-        let fronts: &[_] = if info.elements.is_empty() { &SHUFFLES } else { &[] };
+        let takes_bytes = info.elements.iter().all(|element| element == "u8");
+        let fronts: &[_] = if takes_bytes { &SHUFFLES } else { &[] };
         for stage in levels(info).map(|it| format!("{name}(level={it})")).chain([name.into()]) {
             texts.extend(fronts.iter().map(|front| format!("{front}|{stage}")));
             texts.push(stage);

@@ -121,8 +121,7 @@ fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning
         let dataset = file.dataset_at(address).ok().filter(|it| !it.storage.is_elsewhere())?;
         data::has_numbers(&dataset).ok()?.then(|| dataset.written_len().ok())?
     };
-    let mut nodes: Vec<_> =
-        tree.data().filter_map(|it| Some((it, size(it.address)?))).collect();
+    let mut nodes: Vec<_> = tree.data().filter_map(|it| Some((it, size(it.address)?))).collect();
     nodes.sort_by_key(|(_, size)| Reverse(*size));
     // Those that are tiny beside the largest don't matter.
     let least = nodes.first().map_or(0, |(_, size)| size / 100);

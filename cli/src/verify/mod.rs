@@ -88,7 +88,8 @@ fn check(
     pairing: Option<&Pairing>,
     report: &mut Report,
 ) {
-    let damaged = tree.damaged.iter().map(|(path, error)| Finding::new(path, Fault::Damaged, error));
+    let damaged =
+        tree.damaged.iter().map(|(path, error)| Finding::new(path, Fault::Damaged, error));
     report.findings.extend(damaged.chain(damage::compressors(file)));
     report.other_files = tree.linked_files();
     for node in &tree.nodes {

@@ -51,7 +51,11 @@ impl<'a> Pairing<'a> {
             for link in &old.links {
                 let cause = match (&link.target, links.get(&link.name)) {
                     // Another build of a compressor may have taken its place.
-                    (Target::Hard(a), None) if original_tree.get(*a).is_some_and(Node::is_compressor) => continue,
+                    (Target::Hard(a), None)
+                        if original_tree.get(*a).is_some_and(Node::is_compressor) =>
+                    {
+                        continue;
+                    }
                     (_, None) => "it is missing",
                     (Target::Hard(a), Some(Target::Hard(b))) => {
                         match original_tree.get(*a).zip(tree.get(*b)) {
