@@ -90,7 +90,11 @@ def compare(repeats: int) -> None:
         ours: list[str | Path] = ["h5zwasm", "repack", source, result, "--spec", SPEC]
         ways = {
             "h5zwasm repack": (ours, {}, h5zwasm.FILTER_ID),
-            "h5repack": ([*PEER, source, result], {"HDF5_PLUGIN_PATH": hdf5plugin.PLUGIN_PATH}, 32015),
+            "h5repack": (
+                [*PEER, source, result],
+                {"HDF5_PLUGIN_PATH": hdf5plugin.PLUGIN_PATH},
+                32015,
+            ),
         }
         write_gzip_file(source, 1e9)
         print(f"\nRepacking {describe(source)} to {SPEC}", flush=True)

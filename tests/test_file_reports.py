@@ -109,7 +109,9 @@ def test_verify_measures_the_error():
     entry = report("verify", "new.h5", "--against", "old.h5")["datasets"]["/data"]
     old, new = (it[data > -999].astype("f8") for it in (data, read("new.h5")))
     assert entry["max_error"] == np.abs(new - old).max()
-    assert entry["psnr"] == pytest.approx(20 * np.log10(np.ptp(old) / np.sqrt(np.mean((new - old) ** 2))))
+    assert entry["psnr"] == pytest.approx(
+        20 * np.log10(np.ptp(old) / np.sqrt(np.mean((new - old) ** 2)))
+    )
 
 
 @pytest.mark.parametrize(
@@ -229,7 +231,9 @@ def test_every_command_has_examples():
     commands = re.findall(r"^  ([a-z-]+)  ", run(CLI, "--help").stdout, re.MULTILINE)
     assert len(commands) > 10
     for command in set(commands) - {"help"}:
-        assert re.search(f"Examples?:\n.*h5zwasm {command}", run(CLI, command, "--help").stdout, re.S)
+        assert re.search(
+            f"Examples?:\n.*h5zwasm {command}", run(CLI, command, "--help").stdout, re.S
+        )
 
 
 def test_json_of_the_other_commands():

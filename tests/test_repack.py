@@ -13,7 +13,19 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from support import CLI, HDF5, POISON, WHEELS_PYTHON, assert_same, field, plain_python, python, read, run, write
+from support import (
+    CLI,
+    HDF5,
+    POISON,
+    WHEELS_PYTHON,
+    assert_same,
+    field,
+    plain_python,
+    python,
+    read,
+    run,
+    write,
+)
 from whole_files import (
     dump,
     refusal,

@@ -75,6 +75,7 @@ def test_padding_with_a_huge_fill_value_spoils_no_neighbours(rows, is_lossy):
     write("in.h5", data, (32, 300), fillvalue=9.96921e36)
     assert repack("--spec", "zfp(rate=16)")["/data"]["lossy"] == is_lossy
     assert np.abs(read("out.h5") - data).max() < 0.04
+    assert ("no bound" in run(CLI, "verify", "out.h5", "--against=in.h5").stdout) == is_lossy
 
 
 def test_coordinates_are_known_through_soft_links_and_by_name():

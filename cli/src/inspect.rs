@@ -215,7 +215,7 @@ impl Summary {
             Loss::None => "exact".into(),
             Loss::Abs(abs) => output::number(abs * self.scale),
             Loss::Rel(rel) => format!("{} of the range", output::number(rel)),
-            Loss::Unbounded => "none".into(),
+            Loss::Unbounded => "unstated".into(),
             Loss::Unknown => "unknown".into(),
         };
         [

@@ -75,7 +75,7 @@ fn needs(runtime: &Runtime, file: &File) -> Result<Vec<Finding>> {
     for node in Tree::of(file)?.datasets() {
         let dataset = file.dataset_at(node.address).map_err(|it| it.within(node.path()))?;
         ours += u64::from(dataset.filters.iter().any(|it| it.id == FILTER_ID));
-        for what in Filtering::of(runtime, &dataset.filters).missing {
+        for what in Filtering::of(runtime, &dataset).missing {
             missing.entry(what).or_insert_with(|| node.path().to_owned());
         }
     }

@@ -24,7 +24,7 @@ with 1 if something couldn't be checked.
 
 Examples:
   h5zwasm verify run.h5
-  h5zwasm verify small.nc --against original.nc && rm original.nc";
+  h5zwasm verify small.nc --against original.nc";
 
 const FOUND_FAULTS: u8 = 3;
 

@@ -7,10 +7,11 @@ use std::fmt::Display;
 use h5zwasm::{Error, ErrorKind};
 use serde_json::{Value, json};
 
-use crate::output::{self, count, printable, table};
+use crate::output::{self, count, printable, table_with_notes};
 
 /// A table shows so many faults of one object. JSON has all.
 const MAX_LINES: usize = 20;
+const UNBOUNDED: &str = "its filters state no bound";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -56,6 +57,8 @@ impl Finding {
 pub struct Accuracy {
     pub max_error: f64,
     pub psnr: Option<f64>,
+    /// Whether the error was held against a bound.
+    pub is_bounded: bool,
 }
 
 pub struct Entry {
@@ -89,6 +92,7 @@ impl Report {
                 "path": it.path,
                 "stored_chunks": it.chunks,
                 "max_error": it.accuracy.map(|it| it.max_error),
+                "bounded": it.accuracy.map(|it| it.is_bounded),
                 "psnr": it.accuracy.and_then(|it| it.psnr),
             })
         };
@@ -103,13 +107,15 @@ impl Report {
 
     pub fn to_text(&self, is_comparison: bool) -> Vec<String> {
         let inexact = |entry: &Entry| {
-            let Accuracy { max_error, psnr } = entry.accuracy.filter(|it| it.max_error > 0.0)?;
+            let Accuracy { max_error, psnr, is_bounded } =
+                entry.accuracy.filter(|it| it.max_error > 0.0)?;
             let psnr = psnr.map_or("-".into(), |psnr| format!("{psnr:.1}"));
-            Some(vec![entry.path.clone(), output::number(max_error), psnr])
+            let note = if is_bounded { "" } else { UNBOUNDED };
+            Some(vec![entry.path.clone(), output::number(max_error), psnr, note.into()])
         };
-        let mut rows = vec![["dataset", "max error", "PSNR (dB)"].map(String::from).into()];
+        let mut rows = vec![["dataset", "max error", "PSNR (dB)", ""].map(String::from).into()];
         rows.extend(self.entries.iter().filter_map(inexact));
-        let mut lines = if rows.len() > 1 { table(&rows, 1) } else { Vec::new() };
+        let mut lines = if rows.len() > 1 { table_with_notes(&rows, 1..3) } else { Vec::new() };
 
         let mut seen = HashMap::new();
         for Finding { path, chunk, fault, cause } in &self.findings {
@@ -131,9 +137,10 @@ impl Report {
             (false, ..) => "",
             (true, false, _) => " All can be read.",
             (true, true, 0) => " All values are exact.",
-            (true, true, _) => {
-                " Those above have lost no more than their filters allow, and any others are exact."
+            (true, true, _) if rows.iter().any(|row| row[3] == UNBOUNDED) => {
+                " Judge the errors that have no bound yourself. All else is in order."
             }
+            (true, true, _) => " Those above keep their bounds, and any others are exact.",
         };
         lines.push(format!(
             "{}, with {chunks}.{verdict}",

@@ -78,7 +78,7 @@ pub fn compare(
     })?;
     Ok(Comparison {
         faults: (!is_same).then(|| "it has other values".into()).into_iter().collect(),
-        accuracy: is_same.then_some(Accuracy { max_error: 0.0, psnr: None }),
+        accuracy: is_same.then_some(Accuracy { max_error: 0.0, psnr: None, is_bounded: true }),
         is_complete: true,
     })
 }
@@ -144,7 +144,11 @@ fn numbers(
         (crossed > 0).then(|| format!("{} crossed an end of its valid range", values(crossed)));
     Ok(Comparison {
         faults: [miss, special, invalid].into_iter().flatten().collect(),
-        accuracy: Some(Accuracy { max_error: max_error * scale, psnr: difference.psnr() }),
+        accuracy: Some(Accuracy {
+            max_error: max_error * scale,
+            psnr: difference.psnr(),
+            is_bounded: loss != Loss::Unbounded,
+        }),
         is_complete: true,
     })
 }
