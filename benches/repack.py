@@ -88,7 +88,7 @@ def compare(repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder) / "gzip.h5", Path(folder) / "result.h5"
         ours: list[str | Path] = ["h5zwasm", "repack", source, result, "--spec", SPEC]
-        ways = {
+        ways: dict[str, tuple[list[str | Path], dict[str, str], int]] = {
             "h5zwasm repack": (ours, {}, h5zwasm.FILTER_ID),
             "h5repack": (
                 [*PEER, source, result],

@@ -29,7 +29,7 @@ def test_netcdf_keeps_its_coordinates_integers_and_fill_values():
             assert ((before == fill) == (after == fill)).all()
             assert 0.04 < np.abs(before.astype("f8") - after).max() * unit <= 0.05
     assert report("inspect", "out.nc")["datasets"]["/packed"]["bound"] == {"abs": 0.05}
-    assert 0.04 < report("verify", "out.nc", "--against=in.nc")["datasets"]["/packed"]["max_error"]
+    assert report("verify", "out.nc", "--against=in.nc")["datasets"]["/packed"]["max_error"] > 0.04
 
 
 def test_only_a_rule_without_wildcards_names_a_dataset():

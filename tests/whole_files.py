@@ -189,16 +189,19 @@ NETCDF = """
 import netCDF4, numpy as np
 data = np.load("ocean.npy")
 with netCDF4.Dataset("in.nc", "w", format=FORMAT) as file:
-    file.setncatts({"title": "ocean", "Conventions": "CF-1.8", **{f"n{9 - i}": i for i in range(9)}})
+    file.setncatts({"title": "ocean", "Conventions": "CF-1.8"})
+    file.setncatts({f"n{9 - i}": i for i in range(9)})
     for name, length in {"time": None, "y": data.shape[1], "x": data.shape[2], "ends": 2}.items():
         file.createDimension(name, length)
     def add(name, values, dims, where=file, dtype=None, fill_value=None, **attributes):
         options = {"zlib": True, "complevel": 1} if values.ndim == 3 else {}
-        variable = where.createVariable(name, dtype or values.dtype, dims, fill_value=fill_value, **options)
+        dtype = dtype or values.dtype
+        variable = where.createVariable(name, dtype, dims, fill_value=fill_value, **options)
         variable.set_auto_maskandscale(False)
         variable.setncatts(attributes)
         variable[:] = values
-    cube, land, plane = ("time", "y", "x"), data < -1e30, np.sin(np.arange(data[0].size) / 99).reshape(data[0].shape)
+    cube, land = ("time", "y", "x"), data < -1e30
+    plane = np.sin(np.arange(data[0].size) / 99).reshape(data[0].shape)
     add("time", np.arange(len(data)) / 3, "time", units="days since 2000-01-01", bounds="time_ends")
     add("time_ends", np.arange(2.0 * len(data)).reshape(-1, 2) / 7, ("time", "ends"))
     add("temp", data, cube, fill_value=-1e34, coordinates="north", units="degC")
