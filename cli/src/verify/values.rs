@@ -107,7 +107,7 @@ fn numbers(
     let (datatype, scale) = (old.datatype.little_endian()?, conventions::scale(old)?);
     let mut difference = Difference::new(conventions::markers(old)?, bound)
         .with_valid_range(conventions::valid_range(old)?);
-    let mut buffers = [Vec::new(), Vec::new()];
+    let (mut buffers, mut has_range) = ([Vec::new(), Vec::new()], true);
     for block in blocks {
         let len = block.len() as usize * element.size();
         for (dataset, buffer) in [old, new].into_iter().zip(&mut buffers) {
@@ -118,7 +118,12 @@ fn numbers(
             buffer[..len].fill(0);
             dataset.read(&datatype, &block, &mut buffer[..len])?;
         }
-        difference.add(element, &buffers[0][..len], &buffers[1][..len]);
+        // Going through the values one by one would take longer than decoding them.
+        if loss == Loss::None && buffers[0][..len] == buffers[1][..len] {
+            has_range = false;
+        } else {
+            difference.add(element, &buffers[0][..len], &buffers[1][..len]);
+        }
     }
 
     let Difference { changed, spoilt, beyond, crossed, max_error, .. } = difference;
@@ -146,7 +151,7 @@ fn numbers(
         faults: [miss, special, invalid].into_iter().flatten().collect(),
         accuracy: Some(Accuracy {
             max_error: max_error * scale,
-            psnr: difference.psnr(),
+            psnr: difference.psnr().filter(|_| has_range),
             is_bounded: loss != Loss::Unbounded,
         }),
         is_complete: true,
