@@ -58,6 +58,8 @@ def native(options: Options) -> Side:
 
 def race(data: Array, chunks: Shape, ours: Side, theirs: Side, repeats: int) -> list[Result]:
     """Both sides write in turn, and read the native filter's file."""
+    # On one thread CPU time says the same, and other programs disturb it less.
+    clock = time.perf_counter if ours[0].engine_threads else time.process_time
     seconds: list[list[tuple[float, float]]] = [[], []]
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / name for name in ("ours.h5", "theirs.h5")]
@@ -66,11 +68,11 @@ def race(data: Array, chunks: Shape, ours: Side, theirs: Side, repeats: int) -> 
             for index, (way, register) in ((1, theirs), (0, ours)):
                 register()
                 paths[index].unlink(missing_ok=True)
-                start = time.perf_counter()
+                start = clock()
                 way.write(paths[index], data, chunks)
-                written = time.perf_counter()
+                written = clock()
                 back = way.read(paths[1])
-                seconds[index].append((written - start, time.perf_counter() - written))
+                seconds[index].append((written - start, clock() - written))
                 if round_number == 0 and way is ours[0]:
                     theirs[1]()
                     if not all(way.is_right(back, theirs[0].read(path)) for path in paths):
