@@ -1,4 +1,4 @@
-"""MPI: a search on one rank and on two, a collective write beside hdf5plugin's, and a search's messages."""
+"""MPI: a search on one rank and on two, its messages, and collective writes beside hdf5plugin."""
 
 from __future__ import annotations
 

@@ -183,7 +183,8 @@ def test_a_communicator_for_one_node():
 
 def test_opt_writes_the_same_chunks_on_any_ranks_and_threads():
     code = """
-        for size, threads, groups in [(1, 1, 1), (1, 2, 1), (2, 1, 2), (4, 1, 4), (4, 2, 4), (4, 2, 3)]:
+        cases = [(1, 1, 1), (1, 2, 1), (2, 1, 2), (4, 1, 4), (4, 2, 4), (4, 2, 3)]
+        for size, threads, groups in cases:
             team = world.Split(rank // size)
             with h5zwasm.mpi.group(team, nthreads=threads, n_worker_groups=groups):
                 if rank == 0:

@@ -22,8 +22,8 @@ static inline int h5zwasm_group_begin(MPI_Comm comm, int *is_leader) {
     return h5zwasm_group_begin_f((int)MPI_Comm_c2f(comm), is_leader);
 }
 
-/* Ends that scope. The leader flushes its datasets, and dismisses the others. They serve until then,
- * unless they have done so in h5zwasm_serve(). */
+/* Ends that scope. The leader flushes its datasets, and dismisses the others. They serve until
+ * then, unless they have done so in h5zwasm_serve(). */
 static inline int h5zwasm_group_end(void) { return h5zwasm_group_end_in("here"); }
 
 /* Like h5zwasm_set_resource, for "distributed:mpi_comm" or "/opt/a:distributed:mpi_comm". All ranks

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CHECK(condition)                                                                           \
-    if (!(condition)) {                                                                            \
-        fprintf(stderr, "line %d: %s\n", __LINE__, h5zwasm_last_error());                          \
-        exit(1);                                                                                   \
+#define CHECK(condition)                                                  \
+    if (!(condition)) {                                                   \
+        fprintf(stderr, "line %d: %s\n", __LINE__, h5zwasm_last_error()); \
+        exit(1);                                                          \
     }
 
 static size_t encode(void **packet) {
