@@ -30,6 +30,9 @@ static inline __attribute__((always_inline)) void *h5zwasm_memcpy(void *to, cons
 #define ZSTD_memmove __builtin_memmove
 #define ZSTD_memset __builtin_memset
 
+/* This takes the emmintrin.h beside this file. */
+#define ZSTD_ARCH_X86_SSE2
+
 #define XXH_NO_STDLIB
 #define ZSTD_LEGACY_SUPPORT 0
 #define ZSTD_TRACE 0
