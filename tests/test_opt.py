@@ -104,6 +104,14 @@ def test_missing_values_stay_and_do_not_count(children, declared):
     assert check_chunks(data, (96, 64), {"psnr": 50}, children, fillvalue=declared) > 1
 
 
+def test_a_named_fill_value_does_not_set_the_range():
+    data = waves(dtype="u4") * 1000
+    data[5, 7:11] = dead = 2**32 - 1
+    back = h5zwasm.decode(h5zwasm.encode(f"opt(psnr=50, fill={dead})", data))
+    assert (back[5, 7:11] == dead).all()
+    assert 50 <= psnr(data[data != dead], back[data != dead]) < 55
+
+
 @pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e200])
 def test_extreme_magnitudes(scale):
     data = waves(dtype="f8") * scale

@@ -53,6 +53,7 @@ def cases():
         np.random.default_rng(1).choice([3, 90, 200], 4000, p=[0.8, 0.15, 0.05]).astype("u1"),
     ):
         yield "auto", data
+    yield from ((f"opt(psnr={it},a=[zfp],fallback=[shuffle|lz4])", gaps[0]) for it in (30, 400))
 
 
 def main():
