@@ -218,6 +218,7 @@ def test_pip_builds_it_from_a_git_url(tmp_path):
     hook.parent.mkdir()
     hook.write_text(
         f"#!/bin/sh\n[ -d target ] || cp -a --reflink=auto '{ROOT}/target' .\n"
+        "find target -name CMakeCache.txt -delete\n"
         f"git ls-tree -rtz --name-only HEAD | xargs -0 -I @ touch -r '{ROOT}/@' @\n"
     )
     hook.chmod(0o755)
