@@ -29,7 +29,7 @@ def launch(repeats: int) -> None:
     tools = HERE.parent / ".dev" / "env" / "bin"
     peer = str(Path(hdf5plugin.__file__).parent.parent)
     for size in (2, 4, 8, 16):
-        program = [tools / "python", "-m", "mpi4py", __file__, peer, str(repeats)]
+        program = [str(tools / "python"), "-m", "mpi4py", __file__, peer, str(repeats)]
         environment = {**os.environ, "H5ZWASM_NTHREADS": "1"}
         subprocess.run([tools / "mpiexec", "-n", str(size), *program], env=environment, check=True)
 
