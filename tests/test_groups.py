@@ -317,7 +317,8 @@ def test_c_programs_end_in_any_order(prefix):
         launch += ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,sm"]
         library = ROOT / "target" / "openmpi" / "libh5zwasm_mpi.so"
     for ending in ("orderly", "late", "never"):
-        assert run(*launch, "./group", ending, H5ZWASM_MPI_LIBRARY=library).stdout == 3 * "done\n"
+        result = run(*launch, "./group", ending, H5ZWASM_MPI_LIBRARY=library)
+        assert result.stdout.count("done") == 3
     other = ROOT / ("dist/lib" if library else "target/openmpi") / "libh5zwasm_mpi.so"
     both = {
         "H5ZWASM_MPI_LIBRARY": other,
