@@ -54,14 +54,18 @@ def on(devices: str, work: Callable[..., object], *arguments: object) -> dict[st
 
 def differs(data: NDArray[Any], chunks: tuple[int, ...], spec: str = SPEC) -> str | None:
     """What is wrong with the device's work on this array."""
+    is_small = data.nbytes < 4 << 20
     ours, theirs = create(data, chunks, spec), create(data, chunks, spec)
     on("none", h5zwasm.write, theirs, data)
-    written = on("all,require", h5zwasm.write, ours, cupy.asarray(data))
+    # A small array is in Fortran's order, and on its way in a stream. A large one is on the host.
+    with cupy.cuda.Stream(non_blocking=True):
+        array = cupy.asarray(np.ascontiguousarray(data.T)).transpose() if is_small else data
+        written = on("all,require", h5zwasm.write, ours, array)
     for place in theirs.iter_chunks():
         origin = tuple(axis.start for axis in place)
         if ours.id.read_direct_chunk(origin) != theirs.id.read_direct_chunk(origin):
             return f"the chunk at {origin} has other bytes"
-    out, wanted = cupy.empty(data.shape, data.dtype), np.empty_like(data)
+    out, wanted = cupy.empty(data.shape, data.dtype)[::-1], np.empty_like(data)
     on("none", h5zwasm.read, theirs, (), wanted)
     read = on("all,require", h5zwasm.read, theirs, (), out)
     if out.get().tobytes() != wanted.tobytes():

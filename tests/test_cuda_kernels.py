@@ -156,7 +156,7 @@ def test_forged_streams_decode_as_on_the_cpu_or_fail(cuda):
 def test_the_template_is_valid_and_runs_on_both(template, cuda, plugin_copy):
     run(CLI, "validate", template / "mine.wasm", timeout=400)
     code = """
-        for data in [waves((50, 300), "i4", 1000), waves((700, 100), "u8"), waves((9, 9), "f8")]:
+        for data in [waves((9, 9), "f8"), waves((50, 300), "i4", 1000), waves((700, 100), "u8")]:
             data[:7] = 3
             for chunks in [(7, data.shape[1]), data.shape]:
                 writing, reading = compare(data, chunks, "mine")
@@ -165,7 +165,7 @@ def test_the_template_is_valid_and_runs_on_both(template, cuda, plugin_copy):
         print(writing["stage.mine.encode.calls"], file=sys.stderr)
     """
     # Until it is trusted, the CPU checks each frame.
-    assert cuda.python(code, H5ZWASM_PATH=template) == "1\n"
+    assert cuda.python(code, H5ZWASM_PATH=template) == "4\n"
     run(CLI, "trust", template / "mine.wasm")
     assert cuda.python(code, H5ZWASM_PATH=template) == "0\n"
 
@@ -185,7 +185,7 @@ def test_kernels_that_differ_from_the_cpu_cost_no_data(template, cuda, tmp_path)
         assert np.array_equal(out.get(), data) and np.array_equal(reopened(dset)[...], data)
     """
     log = cuda.python(code, [cuda.compile("wrong", wrong)], H5ZWASM_PATH=tmp_path)
-    assert "the kernels of `mine` write other bytes than its code for the CPU" in log
+    assert "the kernels of `mine` give other bytes than its code for the CPU" in log
 
 
 def test_build_names_a_fault_in_the_kernels_and_a_missing_nvrtc(tmp_path):

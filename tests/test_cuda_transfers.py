@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cuda_rig import ILLEGAL_ADDRESS, OUT_OF_MEMORY, SOURCES
+from cuda_rig import ILLEGAL_ADDRESS, KERNELS, OUT_OF_MEMORY, SOURCES
 from support import HDF5, ROOT, WHEELS_PYTHON, code_blocks, run
 
 # Constant blocks are quick on the stand-in, and fill batches as well as any.
@@ -17,6 +17,10 @@ LARGE = """
 def test_only_compressed_bytes_cross_and_small_chunks_share_launches(cuda):
     cuda.python("""
         data = waves((512, 512))
+        # The CPU repeats a process's first batch.
+        writing, reading = compare(data, (64, 64))
+        assert writing["stage.quant.encode.calls"] == reading["stage.quant.decode.calls"] == 64
+
         writing, reading = compare(data, (64, 64))
         size = writing["encode.bytes_out"]
         assert writing["cuda.chunks_encoded"] == reading["cuda.chunks_decoded"] == 64
@@ -28,8 +32,7 @@ def test_only_compressed_bytes_cross_and_small_chunks_share_launches(cuda):
         assert writing["cuStreamSynchronize"] == reading["cuStreamSynchronize"] == 2
         assert (writing["cuMemcpyDtoHAsync_v2"], reading["cuMemcpyDtoHAsync_v2"]) == (3, 1)
         assert writing["stage.quant.encode.calls"] == reading["stage.quant.decode.calls"] == 0
-
-        for again in compare(data, (64, 64)):
+        for again in writing, reading:
             assert again["cuMemAlloc_v2"] == again["cuMemHostAlloc"] == 0
             assert again["cuModuleLoadDataEx"] == 0
     """)
@@ -72,6 +75,7 @@ def test_views_regions_edges_and_unwritten_chunks(cuda):
 @pytest.mark.parametrize("threads", [1, 4])
 def test_host_arrays_overlap_on_two_devices(cuda, threads):
     code = """
+        compare(data[:32], chunks, place=np.array)
         writing, reading = compare(data, chunks, place=np.array)
         assert writing["cuda.chunks_encoded"] == reading["cuda.chunks_decoded"] == 64
         # Four batches, with two waits each.
@@ -130,6 +134,14 @@ def test_device_arrays_serve_any_dataset_through_the_host(cuda):
             h5zwasm.write(dset, source)
         with granted("0,require"):
             fails("is on CUDA device 1, which is not granted", h5zwasm.write, dset, source)
+        with granted("1,require"):
+            fails("has another type", h5zwasm.write, file["5"], source)
+            checked = create(data, data.shape, fletcher32=True)
+            fails("only HDF5's own calls", h5zwasm.read, checked, out=source)
+            # The array is on one device, and its stream on another.
+            source.get()
+            source.stream = cupy.asarray(data).stream
+            h5zwasm.write(dset, source)
         h5zwasm.write(dset, source[:0])
         fails("only h5py can do this", h5zwasm.read, dset, [1, 2], source[:2])
         fails("has shape", h5zwasm.read, dset, 1, source)
@@ -172,6 +184,56 @@ def test_after_a_device_error_the_cpu_goes_on(cuda, function, result):
     """
     line = cuda.python(LARGE + code, H5ZWASM_NTHREADS=1).splitlines()[0]
     assert re.search(f"can't use CUDA.*{function} says", line)
+
+
+def test_unusable_devices_are_passed_over(cuda):
+    code = """
+        cupy.fail("cuDevicePrimaryCtxRetain", 46, after=1)
+        writing, reading = compare(data, chunks, place=np.array)
+        assert writing["cuda.chunks_encoded"] == reading["cuda.chunks_decoded"] == 64
+        with granted("0,require"):
+            fails("older than Turing", create, data, chunks)
+        assert cupy.count("launches on the first device") == 0
+    """
+    log = cuda.python(LARGE + code, STANDIN_DEVICES=3, STANDIN_OLD=0, H5ZWASM_NTHREADS=1)
+    assert "warning" not in log
+
+
+def test_after_a_reset_the_cpu_goes_on(cuda):
+    code = """
+        data = data[:16]
+        compare(data, chunks, place=np.array)
+        cupy.driver.cuDevicePrimaryCtxReset_v2(0)
+        dset = create(data, chunks)
+        with granted():
+            h5zwasm.write(dset, data)
+        assert stored(dset) == on_cpu(data, chunks)[0]
+    """
+    assert "the program has reset it" in cuda.python(LARGE + code)
+
+
+def test_a_device_that_computes_wrongly_is_found_out(cuda):
+    """These stand for faults of a driver's compiler."""
+    quant = KERNELS["quant"].read_text().replace("word >> 1 ^", "word >> 2 ^")
+    quant = quant.replace("word >> bit & 1", "~word >> bit & 1")
+    code = """
+        data = waves((64, 64))
+        frames, values = on_cpu(data, (16, 64))
+        dset, out = create(data, (16, 64)), cupy.asarray(data)
+        with granted():
+            h5zwasm.write(dset, out)
+        assert stored(dset) == frames
+        with granted("all,require"):
+            fails("give other bytes", h5zwasm.read, dset, out=out)
+    """
+    assert "give other bytes" in cuda.python(code, [cuda.compile("wrong-quant", quant)])
+
+    host = KERNELS["host"].read_text().replace("total ^= sum;", "total ^= sum + (start > 9999);")
+    code = """
+        compare(waves((16, 64)), (16, 64))
+        fails("damaged", compare, waves((200, 200)), (200, 200))
+    """
+    cuda.python(code, [cuda.compile("wrong-host", host)])
 
 
 def test_memory_is_capped_and_given_back(cuda):
@@ -220,6 +282,7 @@ def test_the_gds_driver_gets_device_pointers_where_that_is_safe(cuda):
         gds, data = ctypes.CDLL("{gds}"), waves((200, 200))
         writes = ctypes.c_long.in_dll(gds, "standin_device_writes")
         frames, _ = on_cpu(data, (50, 200))
+        compare(data, (50, 200))
         for case, wanted in [("gds", 4), ("paged", 0), ("early", 0), ("sec2", 0)]:
             kinds = h5p.FILE_CREATE, h5p.FILE_ACCESS, h5p.DATASET_CREATE
             creation, access, dcpl = map(h5p.create, kinds)

@@ -34,8 +34,8 @@ pub fn remedy() -> String {
     match named() {
         Some(path) => format!("{VARIABLE} names {}, which doesn't load", path.display()),
         None => format!(
-            "NVRTC is not installed. Run `conda install -c conda-forge cuda-nvrtc`, put a CUDA \
-             toolkit's bin folder on the PATH, or set {VARIABLE} to the path of libnvrtc.so"
+            "NVRTC is not installed. Run `conda install -c conda-forge cuda-nvrtc=12.0`, put a \
+             CUDA toolkit's bin folder on the PATH, or set {VARIABLE} to the path of libnvrtc.so"
         ),
     }
 }

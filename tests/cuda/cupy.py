@@ -1,7 +1,7 @@
 """A stand-in for the little of CuPy that the tests use, on the stand-in driver."""
 
 import ctypes
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from ctypes import byref, c_size_t, c_void_p
 from types import SimpleNamespace
 
@@ -106,5 +106,6 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         deviceSynchronize=lambda: None, getDeviceProperties=lambda _: {"name": b"Stand-in"}
     ),
+    Stream=lambda non_blocking: nullcontext(),
     alloc_pinned_memory=bytearray,
 )

@@ -23,6 +23,7 @@ enum { MAX_DEVICES = 4, MAX_STREAMS = 512, MAX_REGIONS = 4096, MAX_COUNTERS = 64
 struct CUctx_st {
     char *arena;
     size_t used;
+    unsigned long long resets;
     CUresult sticky;
     CUstream default_stream;
 };
@@ -75,6 +76,7 @@ static int devices, stream_count;
 static pid_t process;
 static __thread CUcontext stack[16];
 static __thread int depth;
+static __thread CUstreamCaptureMode capture_mode;
 
 static struct {
     char name[48];
@@ -214,6 +216,44 @@ CUresult cuInit(unsigned flags) {
                      : CUDA_ERROR_NO_DEVICE;
 }
 
+CUresult cuDriverGetVersion(int *version) {
+    *version = CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+/* The device that STANDIN_OLD names is a Volta. */
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    ENTER(false);
+    const bool is_old = getenv("STANDIN_OLD") && atoi(getenv("STANDIN_OLD")) == device;
+    *value = attribute != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 0 : is_old ? 7 : 9;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    const CUstreamCaptureMode before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+    ENTER(false);
+    *id = context->resets * MAX_DEVICES + (context - contexts);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    ENTER(true);
+    *device = current() - contexts;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+    ENTER(true);
+    *context = (size_t)stream <= (size_t)CU_STREAM_PER_THREAD ? current() : stream->context;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetCount(int *count) {
     ENTER(false);
     *count = devices;
@@ -279,6 +319,15 @@ static void remove_region(void *start, CUcontext context) {
     region->start = NULL;
 }
 
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+    ENTER(false);
+    for (Region *it = regions; it < regions + MAX_REGIONS; it++)
+        if (it->start && (!it->context || it->context == contexts + device))
+            remove_region(it->start, it->context);
+    contexts[device].resets++;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *address, size_t len) {
     ENTER(true);
     const size_t room = (len + 8191) / 4096 * 4096;
@@ -295,6 +344,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t len) {
 
 CUresult cuMemFree(CUdeviceptr address) {
     ENTER(true);
+    REQUIRE(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
     remove_region((void *)address, current());
     return CUDA_SUCCESS;
 }
@@ -322,6 +372,7 @@ CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute attribute, CUde
             *(int *)answer = region->context - contexts;
             break;
         case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(char **)answer = region->start; break;
+        case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)answer = region->context; break;
         case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)answer = region->len; break;
         default: REQUIRE(!"a known attribute");
     }

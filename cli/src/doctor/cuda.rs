@@ -23,7 +23,7 @@ pub fn check(situation: &Situation) -> Vec<Finding> {
     }
     match Device::all() {
         Ok(devices) => {
-            findings.extend(devices.iter().map(|it| Level::Ok.says(format!("{it} is {}", it.name()))));
+            findings.extend(devices.iter().map(describe));
             findings.push(match granted.is_empty() {
                 false => Level::Ok.says(format!("these get the devices: {}", granted.join(", "))),
                 true => Note
@@ -37,4 +37,11 @@ pub fn check(situation: &Situation) -> Vec<Finding> {
         )),
     }
     findings
+}
+
+fn describe(device: &Device) -> Finding {
+    match device.check_for_kernels() {
+        Ok(()) => Level::Ok.says(format!("{device} is {}", device.name())),
+        Err(cause) => Note.says(cause.to_string()),
+    }
 }

@@ -11,7 +11,7 @@ use super::memory::{Input, Output};
 use super::region::{Region, Tile};
 use super::watch::Watch;
 use super::write::Sink;
-use crate::hdf5::Dataset;
+use crate::hdf5::{Dataset, Handover};
 
 /// The origins of the chunks that need no more work.
 pub type Done = HashSet<Vec<u64>>;
@@ -47,7 +47,7 @@ fn split<'a, T>(parts: impl Iterator<Item = (&'a Tile, Array<T>)>) -> (Vec<T>, V
 impl Batches<'_> {
     pub fn write(&self, array: &Array<&Input>, sink: &mut Sink, watch: &mut Watch) -> Result<Done> {
         let Self { dataset, chunks, offload, region } = self;
-        let stay = dataset.takes_device_memory();
+        let handover = dataset.handover();
         let fill = chunks.filling.clone().unwrap_or_else(|| vec![0; chunks.element_size]);
         let work = |job: Vec<(Tile, Array<Input>)>| {
             let (tiles, parts): (Vec<_>, Vec<_>) = job.into_iter().unzip();
@@ -58,7 +58,7 @@ impl Batches<'_> {
                 true => Source::Host(inputs.len(), &compose),
                 false => Source::Device(&pieces, &fill),
             };
-            let frames = offload.encode(&source, stay).unwrap_or_default();
+            let frames = offload.encode(&source, handover == Handover::Device).unwrap_or_default();
             (tiles, frames)
         };
 
@@ -81,7 +81,8 @@ impl Batches<'_> {
                 for (place, tile) in frames.places().into_iter().zip(tiles.by_ref()) {
                     let Some(place) = place else { continue };
                     watch.check()?;
-                    sink.put_from(dataset, &tile, &mut frames, place, stay).map_err(at(&tile))?;
+                    sink.put_from(dataset, &tile, &mut frames, place, handover)
+                        .map_err(at(&tile))?;
                     done.insert(tile.origin);
                 }
             }

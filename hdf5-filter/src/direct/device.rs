@@ -12,6 +12,8 @@ use super::route::slab_cell;
 use super::watch::Watch;
 use super::write::Sink;
 use super::{sources, write};
+use crate::FILTER_ID;
+use crate::embedded::codec_in;
 use crate::hdf5::{Dataset, Datatype};
 
 /// The region must lie within the dataset, and the array have its shape.
@@ -88,7 +90,21 @@ impl Transfer<'_> {
         work: impl FnOnce(&Batches) -> Result<Done>,
     ) -> Result<Done> {
         let Self { dataset, datatype, region, array } = *self;
-        let chunks = Chunks::of(dataset)?.filter(|_| datatype.equals(&dataset.datatype));
+        let chunks = Chunks::of(dataset)?;
+        let obstacle = match &chunks {
+            None => Some("only HDF5's own calls can reach this dataset's chunks"),
+            Some(_) if !datatype.equals(&dataset.datatype) => {
+                Some("the array has another type than the dataset")
+            }
+            Some(_) => None,
+        };
+        if let Some(obstacle) = obstacle
+            && let Some(filter) = dataset.filters()?.iter().find(|filter| filter.id == FILTER_ID)
+            && let Ok(pipeline) = codec_in(&dataset.file, filter.words()?).pipeline()
+        {
+            pipeline.forgo_devices(obstacle)?;
+        }
+        let chunks = chunks.filter(|_| obstacle.is_none());
         if let Some(chunks) = &chunks
             && let Some(offload) =
                 chunks.filters.offload(writing, array.array.byte_len(), Some(array))?

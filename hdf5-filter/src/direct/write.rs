@@ -15,7 +15,7 @@ use super::region::{Region, Tile};
 use super::room::Room;
 use super::route::{Route, slab_cell};
 use super::watch::Watch;
-use crate::hdf5::{Dataset, Datatype};
+use crate::hdf5::{Dataset, Datatype, Handover};
 
 /// The region must lie within the dataset, and `data` have its shape.
 pub fn write(
@@ -84,17 +84,17 @@ impl Sink {
         Ok(())
     }
 
-    /// Claims room for one of a device's frames, and writes it from where it is to `stay`.
+    /// Claims room for one of a device's frames, and writes it.
     pub fn put_from(
         &mut self,
         dataset: &Dataset,
         tile: &Tile,
         frames: &mut Frames,
         place: Range<usize>,
-        stay: bool,
+        handover: Handover,
     ) -> Result<()> {
         self.room.claim(&dataset.file, 1, place.len())?;
-        if stay {
+        if handover == Handover::Device {
             let (device, address) = frames.on_device()?;
             dataset.write_chunk_from(
                 &tile.origin,
@@ -102,6 +102,8 @@ impl Sink {
                 address + place.start as u64,
                 place.len(),
             )?;
+        } else if handover == Handover::Copy {
+            dataset.write_chunk(&tile.origin, &Buffer::copy_of(&frames.on_host()?[place])?)?;
         } else {
             dataset.write_chunk(&tile.origin, &frames.on_host()?[place])?;
         }

@@ -11,22 +11,31 @@ use super::Dataset;
 const DRIVER: &CStr = c"gds";
 const H5D_ALLOC_TIME_INCR: c_int = 3;
 
+/// From where `H5Dwrite_chunk` takes the frames that a device has made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handover {
+    Device,
+    Pinned,
+    /// That driver would take pinned memory for a device's.
+    Copy,
+}
+
 impl Dataset {
-    /// Whether `H5Dwrite_chunk` would hand its pointer to that driver, and never read from it.
-    pub fn takes_device_memory(&self) -> bool {
+    /// A device's pointer is safe only if HDF5 hands it to that driver, and never reads from it.
+    pub fn handover(&self) -> Handover {
         if self.uses_gds() != Some(true) {
-            return false;
+            return Handover::Pinned;
         }
         let mut time = 0;
         // SAFETY: the pointer is to one number.
         unsafe { (self.io().call.H5Pget_alloc_time)(self.creation_list.id, &raw mut time) };
         let obstacle = match (self.file.buffers_pages(), time) {
-            (false, H5D_ALLOC_TIME_INCR) => return true,
+            (false, H5D_ALLOC_TIME_INCR) => return Handover::Device,
             (true, _) => "the file has a page buffer",
             _ => "the dataset's allocation is not incremental",
         };
         log::info(format_args!("frames reach the gds driver through host memory, as {obstacle}"));
-        false
+        Handover::Copy
     }
 
     /// The driver's id can only be had by setting it on a list.
@@ -41,7 +50,7 @@ impl Dataset {
         Some(is_set && driver >= 0 && (call.H5Pget_driver)(list.id) == driver)
     }
 
-    /// The dataset must take device memory, and the device have `len` bytes at `address`.
+    /// The handover must be from the device, and that have `len` bytes at `address`.
     pub fn write_chunk_from(
         &self,
         origin: &[u64],

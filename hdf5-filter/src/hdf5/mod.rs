@@ -26,6 +26,7 @@ use h5zwasm_platform::library::{Library, base_of};
 pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
 pub use dataset::{Dataset, Datatype, Filling, Place, Stored};
 pub use file::File;
+pub use gds::Handover;
 pub use group::Group;
 pub use io::Io;
 pub use mappings::Mapping;

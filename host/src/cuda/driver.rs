@@ -6,10 +6,13 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult, CUstreamCaptureMode};
 
 use super::memory::Store;
 use crate::{Error, ErrorKind, Result};
+
+const MIN_VERSION: c_int = 12_000;
+const MIN_CAPABILITY: c_int = 75;
 
 /// The process that has started the driver. Its forked children can neither use it nor start anew.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -30,6 +33,10 @@ pub(super) fn check(function: &str, result: CUresult) -> Result<()> {
     let kind = match result {
         CUresult::CUDA_SUCCESS => return Ok(()),
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Memory,
+        CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            let cause = "libcuda.so is a toolkit's stub; take its folder off LD_LIBRARY_PATH";
+            return Err(Error::unavailable(cause));
+        }
         _ => ErrorKind::Unavailable,
     };
     Err(Error::new(kind, format_args!("{function} says {result:?}")))
@@ -46,10 +53,14 @@ unsafe impl<T> Sync for Handle<T> {}
 /// A GPU. It is used through its primary context, as CuPy and PyTorch use it.
 pub struct Device {
     ordinal: usize,
-    handle: sys::CUdevice,
+    pub(super) handle: sys::CUdevice,
     name: String,
+    /// Its compute capability, such as 90.
+    capability: c_int,
     /// Taken at first use, as it costs device memory, and never released.
     context: OnceLock<Handle<sys::CUctx_st>>,
+    /// The context keeps its handle through `cudaDeviceReset`, and gets another id.
+    context_id: OnceLock<u64>,
     /// An error in queued work spoils a context for good.
     broken: OnceLock<Error>,
     pub(super) store: Arc<Store>,
@@ -80,6 +91,17 @@ impl Device {
         self.broken.get().cloned().map_or(Ok(()), Err)
     }
 
+    /// The same, and also if it is too old for the PTX that h5zwasm makes.
+    pub fn check_for_kernels(&self) -> Result<()> {
+        if self.capability < MIN_CAPABILITY {
+            return Err(Error::unavailable(format_args!(
+                "{self}, {}, is older than Turing",
+                self.name
+            )));
+        }
+        self.check()
+    }
+
     /// Gives it up, and returns the error to report.
     pub(super) fn break_down(&self, cause: Error) -> Error {
         self.broken.get_or_init(|| cause.within(format_args!("{self} has failed"))).clone()
@@ -100,18 +122,46 @@ impl Device {
 
     /// Runs `work` with its context current, and then gives the thread its own back.
     pub fn within<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        struct Pop;
-        impl Drop for Pop {
-            fn drop(&mut self) {
-                // SAFETY: the pointer is to one handle.
-                _ = unsafe { cu!(cuCtxPopCurrent_v2(&mut null_mut())) };
-            }
+        let (context, mut id) = (self.context()?, 0);
+        // SAFETY: the context is never released, and the pointer is to one number.
+        let entered = unsafe {
+            Entered::new(context).and_then(|it| cu!(cuCtxGetId(context, &raw mut id)).map(|()| it))
+        };
+        let _entered = entered.map_err(|error| self.break_down(error))?;
+        if id != *self.context_id.get_or_init(|| id) {
+            // All that the pools hold is gone, and its addresses may be the program's by now.
+            return Err(self.break_down(Error::unavailable("the program has reset it")));
         }
-        let context = self.context()?;
-        // SAFETY: the context is never released.
-        unsafe { cu!(cuCtxPushCurrent_v2(context)) }?;
-        let _pop = Pop;
         Ok(work())
+    }
+}
+
+/// A thread's stay in a context. It holds the mode that the thread had for capturing graphs.
+pub(super) struct Entered(CUstreamCaptureMode);
+
+impl Entered {
+    /// # Safety
+    ///
+    /// The context must be one of the driver's.
+    pub unsafe fn new(context: sys::CUcontext) -> Result<Self> {
+        // In the usual mode, allocating or freeing would spoil a graph that another thread is capturing.
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the caller promises this, and the pointer is to one mode.
+        unsafe {
+            cu!(cuCtxPushCurrent_v2(context))?;
+            _ = cu!(cuThreadExchangeStreamCaptureMode(&raw mut mode));
+        }
+        Ok(Self(mode))
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: the pointers are to one mode and one handle.
+        unsafe {
+            _ = cu!(cuThreadExchangeStreamCaptureMode(&raw mut self.0));
+            _ = cu!(cuCtxPopCurrent_v2(&mut null_mut()));
+        }
     }
 }
 
@@ -142,10 +192,20 @@ fn start() -> Result<Vec<Device>> {
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::unavailable("there is no CUDA driver: libcuda.so.1 doesn't load"));
     }
-    let mut count = 0;
-    // SAFETY: the pointer is to one number.
-    unsafe { cu!(cuInit(0)).and_then(|()| cu!(cuDeviceGetCount(&raw mut count))) }
-        .map_err(|error| error.within("the CUDA driver doesn't start"))?;
+    let (mut count, mut version) = (0, 0);
+    // SAFETY: each pointer is to one number.
+    let started = unsafe {
+        cu!(cuInit(0))
+            .and_then(|()| cu!(cuDriverGetVersion(&raw mut version)))
+            .and_then(|()| cu!(cuDeviceGetCount(&raw mut count)))
+    };
+    started.map_err(|error| error.within("the CUDA driver doesn't start"))?;
+    if version < MIN_VERSION {
+        let major = version / 1000;
+        return Err(Error::unavailable(format_args!(
+            "the driver is for CUDA {major}, and 12 is the least"
+        )));
+    }
     if count == 0 {
         return Err(Error::unavailable("the CUDA driver shows no device"));
     }
@@ -153,18 +213,23 @@ fn start() -> Result<Vec<Device>> {
 }
 
 fn describe(ordinal: c_int) -> Result<Device> {
-    let (mut handle, mut bytes, mut name) = (0, 0, [0_u8; 256]);
+    let (mut handle, mut bytes, mut name, mut major, mut minor) = (0, 0, [0_u8; 256], 0, 0);
     // SAFETY: each pointer is to one number, or to more bytes than it is said to have.
     unsafe {
         cu!(cuDeviceGet(&raw mut handle, ordinal))?;
         cu!(cuDeviceTotalMem_v2(&raw mut bytes, handle))?;
         cu!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))?;
+        let ask = |answer, attribute| cu!(cuDeviceGetAttribute(answer, attribute, handle));
+        ask(&raw mut major, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        ask(&raw mut minor, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     }
     Ok(Device {
         ordinal: ordinal as usize,
         handle,
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        capability: 10 * major + minor,
         context: OnceLock::new(),
+        context_id: OnceLock::new(),
         broken: OnceLock::new(),
         store: Store::new(ordinal as usize, bytes),
         streams: Mutex::default(),

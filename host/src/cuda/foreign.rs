@@ -2,11 +2,12 @@
 #![allow(unsafe_code, reason = "C describes it by a pointer and a stream")]
 
 use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUevent_flags, CUpointer_attribute as Attribute};
+use cudarc::driver::sys::{CUcontext, CUevent_flags, CUpointer_attribute as Attribute, CUstream};
 
-use super::driver::{Device, cu};
+use super::driver::{Device, Entered, cu};
 use super::queue::{Event, Queue};
 use super::{Copies, Data, Owner, Strided};
 use crate::{Error, Result};
@@ -44,7 +45,16 @@ impl Foreign {
         if low < start.into() || high > i128::from(start) + len as i128 {
             return Err(Error::invalid("the array reaches beyond its allocation on the device"));
         }
-        let ready = Event::at(device, stream.cast(), CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        // Memory from a pool or a mapping has no context.
+        let mut context: CUcontext = null_mut();
+        _ = ask((&raw mut context).cast(), Attribute::CU_POINTER_ATTRIBUTE_CONTEXT);
+        if !context.is_null() && context != device.context()? {
+            return Err(Error::invalid("the array is not in its device's primary context"));
+        }
+        // SAFETY: the caller promises this.
+        let streams_device = unsafe { device_of(stream.cast(), device) }?;
+        let ready =
+            Event::at(streams_device, stream.cast(), CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
         Ok(Self { array, device, ready })
     }
 
@@ -96,4 +106,21 @@ impl Foreign {
         }
         queue.wait()
     }
+}
+
+/// CuPy names the current stream, which needn't be on the array's device. A default stream is.
+///
+/// # Safety
+///
+/// The stream must be open.
+unsafe fn device_of(stream: CUstream, home: &'static Device) -> Result<&'static Device> {
+    let (mut context, mut handle) = (null_mut(), 0);
+    // SAFETY: the caller promises this, and each pointer is to one handle.
+    unsafe {
+        cu!(home, cuStreamGetCtx(stream, &raw mut context))?;
+        let _entered = Entered::new(context)?;
+        cu!(cuCtxGetDevice(&raw mut handle))?;
+    }
+    let device = Device::all()?.iter().find(|device| device.handle == handle);
+    device.ok_or_else(|| Error::invalid("the array's stream is on no visible device"))
 }

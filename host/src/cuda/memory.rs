@@ -3,11 +3,12 @@
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys;
 
 use super::driver::{Device, cu};
+use super::queue::Event;
 use crate::janitor::{Janitor, Keeper};
 use crate::runtime::lock;
 use crate::{Error, ErrorKind, Result};
@@ -152,6 +153,8 @@ impl Keeper for Store {
 pub struct Memory {
     pub device: &'static Device,
     pub len: usize,
+    /// If it had to be zeroed: the stream that does that, and the point after it.
+    pub(super) zeroed: OnceLock<(usize, Event)>,
     block: Block,
 }
 
@@ -163,7 +166,8 @@ impl Memory {
         owner: Owner,
         zero: impl FnOnce(u64, usize) -> Result<()>,
     ) -> Result<Self> {
-        let mut memory = Self { device, len, block: device.store.take(Kind::Device, len, owner)? };
+        let block = device.store.take(Kind::Device, len, owner)?;
+        let mut memory = Self { device, len, zeroed: OnceLock::new(), block };
         if owner != Owner::Host && owner != memory.block.owner {
             zero(memory.block.address, memory.block.capacity)?;
         }

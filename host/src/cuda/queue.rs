@@ -57,7 +57,8 @@ pub struct Rows<'a> {
 
 impl Queue {
     pub fn open(device: &'static Device) -> Result<Arc<Self>> {
-        device.check()?;
+        // This notices a reset before anything is taken from the pools.
+        device.within(|| ())?;
         let mut stream = lock(&device.streams).pop().unwrap_or(Handle(null_mut()));
         if stream.0.is_null() {
             // The program's default stream must not hold ours up, nor ours that.
@@ -78,13 +79,26 @@ impl Queue {
         if memory.device != self.device {
             return Err(Error::invalid("the buffer is on another device than the queue"));
         }
-        self.hold(memory);
+        self.take_up(memory)?;
         memory.address(offset, len)
     }
 
+    /// Holds memory, and puts later work behind its zeroing.
+    fn take_up(&self, memory: &Arc<Memory>) -> Result<()> {
+        self.hold(memory);
+        let elsewhere = memory.zeroed.get().filter(|(stream, _)| *stream != self.stream.0.addr());
+        elsewhere.map_or(Ok(()), |(_, event)| self.wait_for(event))
+    }
+
     pub fn allocate(&self, len: usize, owner: Owner) -> Result<Arc<Memory>> {
-        let zero = |address, len| self.zero(address, len);
-        Memory::new(self.device, len, owner, zero).map(Arc::new).inspect(|it| self.hold(it))
+        let mut is_zeroed = false;
+        let zero = |address, len| self.zero(address, len).map(|()| is_zeroed = true);
+        let memory = Arc::new(Memory::new(self.device, len, owner, zero)?);
+        self.hold(&memory);
+        if is_zeroed {
+            _ = memory.zeroed.set((self.stream.0.addr(), self.mark()?));
+        }
+        Ok(memory)
     }
 
     /// The caller sees to it that the memory is held.
@@ -144,7 +158,7 @@ impl Queue {
             return Ok(());
         }
         self.relieve()?;
-        [to, from].iter().for_each(|side| self.hold(side.memory));
+        [to, from].iter().try_for_each(|side| self.take_up(side.memory))?;
         if to.memory.device == from.memory.device {
             // Within a device, the driver's 2D copy may refuse a pitch that it hasn't chosen.
             let mut copies = Copies::default();

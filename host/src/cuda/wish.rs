@@ -46,8 +46,8 @@ impl Wish {
             Some(ordinals) => ordinals.iter().map(find).collect::<Result<_>>()?,
             None => all.iter().collect(),
         };
-        let first = devices.first().map_or(Ok(()), |device| device.check());
-        devices.retain(|device| device.check().is_ok());
+        let first = devices.first().map_or(Ok(()), |device| device.check_for_kernels());
+        devices.retain(|device| device.check_for_kernels().is_ok());
         first.err().filter(|_| devices.is_empty()).map_or(Ok(devices), Err)
     }
 }

@@ -77,6 +77,11 @@ pub(crate) struct Step {
 }
 
 impl Frame<'_> {
+    /// Whether decoding it takes a compressor.
+    pub fn has_streams(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block.coding, Coding::Encoded(_)))
+    }
+
     pub fn decoded_len(&self) -> usize {
         self.layout.byte_len() + self.trailer.len()
     }

@@ -75,17 +75,29 @@ impl<'a> Opened<'a> {
     /// The chunk, in memory that is reused.
     #[doc(hidden)]
     pub fn to_buffer(&self) -> Result<Buffer> {
+        self.buffer_from(Self::decode_into)
+    }
+
+    /// The same, with no device.
+    pub(super) fn on_cpu(&self) -> Result<Buffer> {
+        self.buffer_from(Self::decode_blocks)
+    }
+
+    fn buffer_from(
+        &self,
+        decode: fn(&Self, &mut [MaybeUninit<u8>]) -> Result<()>,
+    ) -> Result<Buffer> {
         let mut chunk = Buffer::stale(self.decoded_len())?;
         #[expect(unsafe_code, reason = "std has no safe way to lend bytes for overwriting")]
-        // SAFETY: both types have one layout, and `decode_into` writes only initialised bytes.
-        self.decode_into(unsafe { &mut *(&raw mut *chunk as *mut [MaybeUninit<u8>]) })?;
+        // SAFETY: both types have one layout, and both decoders write only initialised bytes.
+        decode(self, unsafe { &mut *(&raw mut *chunk as *mut [MaybeUninit<u8>]) })?;
         Ok(chunk)
     }
 
     fn decode_blocks(&self, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
         let Self { pipeline, frame, .. } = self;
         let share = pipeline.share();
-        let encoded = frame.blocks.iter().any(|block| matches!(block.coding, Coding::Encoded(_)));
+        let encoded = frame.has_streams();
         let decoders = if encoded { share.apply(|| pipeline.decoders())? } else { Arc::default() };
 
         pipeline.has_decoded.store(true, Relaxed);

@@ -9,6 +9,7 @@ use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
 use crate::pool::Share;
 use crate::runtime::lock;
+use crate::sandbox::Compressor;
 use crate::{Array, Contents, Error, Layout, Pipeline, Result, log};
 
 /// A batch has at least one chunk, and needs several times its size.
@@ -99,6 +100,19 @@ impl Pipeline {
         wishes.try_for_each(|wish| wish.devices().map(drop).map_err(required))
     }
 
+    /// Fails with why a transfer can't reach the kernels, if the user requires them.
+    #[doc(hidden)]
+    pub fn forgo_devices(&self, cause: &str) -> Result<()> {
+        let share = self.share();
+        let has_kernels = |all: Arc<[Arc<Compressor>]>| all[0].takes_batches();
+        if share.grant.required_wishes(&share.root, &self.spec).is_empty()
+            || !share.apply(|| self.decoders()).is_ok_and(has_kernels)
+        {
+            return Ok(());
+        }
+        Err(required(Error::unavailable(cause)))
+    }
+
     /// The chunks' layout and the plan for writing, or else why a device can't do this.
     fn fit(&self, writing: bool, share: &Arc<Share>) -> Result<(&Layout, Option<Arc<Plan>>)> {
         let refuse = |cause: &str| Err(Error::unavailable(cause));
@@ -151,7 +165,7 @@ fn devices(wish: &Wish, array: Option<&Foreign>) -> Result<Vec<&'static Device>>
         None => Ok(granted),
         Some(home) if granted.contains(&home) => Ok(vec![home]),
         Some(home) => {
-            home.check()?;
+            home.check_for_kernels()?;
             Err(Error::unavailable(format_args!("the array is on {home}, which is not granted")))
         }
     }

@@ -50,7 +50,7 @@ impl Offload<'_> {
                 self.expand(batch)?;
                 self.send_on(batch, &target)?;
             }
-            let done = loaded.into_iter().map(|batch| self.deliver(batch, &mut target));
+            let done = loaded.into_iter().map(|batch| self.deliver(batch, chunks, &mut target));
             Ok(done.collect::<Result<Vec<_>>>()?.concat())
         });
         let Some(done) = done else { return vec![false; chunks.len()] };
@@ -149,13 +149,33 @@ impl Offload<'_> {
         copies.run(&batch.queue)
     }
 
-    fn deliver(&self, mut batch: Loaded, target: &mut Target) -> Result<Vec<bool>> {
+    fn deliver(&self, mut batch: Loaded, all: &[Opened], target: &mut Target) -> Result<Vec<bool>> {
         batch.queue.wait()?;
         if let Some(sums) = &mut batch.sums {
             let mut sums = sums.words()?.into_iter();
             for (frame, is_done) in batch.frames.iter().zip(&mut batch.is_done) {
                 let found = checksum_of_blocks(sums.by_ref().take(frame.blocks.len()));
                 *is_done &= frame.decoded_checksum.is_none_or(|stored| stored == found);
+            }
+        }
+        if self.needs_proof(batch.queue.device) {
+            let values = batch.values.on_host()?.chunks(self.layout.byte_len());
+            for ((chunk, values), is_done) in
+                all[batch.chunks.clone()].iter().zip(values).zip(&mut batch.is_done)
+            {
+                let expected = is_done.then(|| chunk.on_cpu().ok()).flatten();
+                *is_done = expected.is_some();
+                if expected.is_some_and(|expected| *expected != *values) {
+                    return Err(self.disproof());
+                }
+            }
+            if batch
+                .frames
+                .iter()
+                .zip(&batch.is_done)
+                .any(|(it, is_done)| *is_done && it.has_streams())
+            {
+                self.note_proof(batch.queue.device);
             }
         }
         if let Target::Host(take) = target {

@@ -13,6 +13,7 @@ use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
 use crate::sandbox::Batch;
 use crate::sandbox::wit::device;
+use crate::wire::crc32c;
 use crate::{Counter, Error, Layout, Result};
 
 /// Frames start at multiples of this, so that their checksums can be read by words.
@@ -31,6 +32,8 @@ pub struct Frames {
     data: Data,
     /// For each chunk. None leaves it to the CPU.
     places: Vec<Option<Range<usize>>>,
+    /// Whether any of them holds a stream of the compressor's.
+    has_streams: bool,
 }
 
 impl Frames {
@@ -42,6 +45,19 @@ impl Frames {
     /// The bytes, which are brought to the host unless they are there.
     pub fn on_host(&mut self) -> Result<&[u8]> {
         self.data.on_host()
+    }
+
+    /// A frame that its own checksum doesn't fit could never be read.
+    fn check_sums(&mut self) -> Result<()> {
+        let bytes = self.data.on_host()?;
+        let is_sound = |place: &Range<usize>| {
+            let (body, sum) = bytes[place.clone()].split_at(place.len() - CHECKSUM_LEN);
+            crc32c(&[body]).to_le_bytes() == sum
+        };
+        let are_sound = self.places.iter().flatten().all(is_sound);
+        are_sound
+            .then_some(())
+            .ok_or_else(|| Error::failed("a frame has come from the device damaged"))
     }
 
     /// Their device, and their address on it. That holds as long as they live.
@@ -90,7 +106,8 @@ impl Offload<'_> {
             let started = loaded.into_iter().map(start).collect::<Result<Vec<_>>>()?;
             let finish = |(queue, mut frames, expected): (Arc<Queue>, Frames, Vec<_>)| {
                 queue.wait()?;
-                self.compare(&mut frames, &expected).map(|()| frames)
+                self.compare(&mut frames, &expected, queue.device)?;
+                if stay { Ok(frames) } else { frames.check_sums().map(|()| frames) }
             };
             started.into_iter().map(finish).collect::<Result<Vec<_>>>()
         })?;
@@ -205,12 +222,13 @@ impl Offload<'_> {
         let decoded_checksum = (plan.fidelity == Fidelity::Exact).then(|| checksum_of_blocks(sums));
         let (layout, cut) = (self.layout.clone(), plan.cut);
         let frame = Frame { layout, cut, blocks, trailer: &[], grid: None, decoded_checksum };
-        Some(Parts { head: frame.head(&spans.iter().map(|it| it.1).collect::<Vec<_>>()), spans })
+        let head = frame.head(&spans.iter().map(|span| span.1).collect::<Vec<_>>());
+        Some(Parts { head, spans, has_streams: frame.has_streams() })
     }
 
-    /// The CPU's frames, if the compressor isn't trusted. They take the place of reading back.
+    /// The CPU's frames, if the device's must be compared with them.
     fn expected(&self, plan: &Plan, batch: &mut Loaded) -> Result<Vec<Vec<u8>>> {
-        if self.compressor.is_trusted() {
+        if !self.needs_proof(batch.queue.device) {
             return Ok(Vec::new());
         }
         let encode = |chunk| {
@@ -223,16 +241,16 @@ impl Offload<'_> {
         batch.values.on_host()?.chunks(self.layout.byte_len()).map(encode).collect()
     }
 
-    fn compare(&self, frames: &mut Frames, expected: &[Vec<u8>]) -> Result<()> {
+    fn compare(&self, frames: &mut Frames, expected: &[Vec<u8>], device: &Device) -> Result<()> {
         for (place, expected) in frames.places().into_iter().zip(expected) {
             if let Some(place) = place
                 && frames.on_host()?[place] != expected[..]
             {
-                let name = self.compressor.name();
-                return Err(Error::failed(format_args!(
-                    "the kernels of `{name}` write other bytes than its code for the CPU"
-                )));
+                return Err(self.disproof());
             }
+        }
+        if frames.has_streams && !expected.is_empty() {
+            self.note_proof(device);
         }
         Ok(())
     }
@@ -251,13 +269,14 @@ impl Offload<'_> {
 struct Parts {
     head: Vec<u8>,
     spans: Vec<(u64, usize)>,
+    has_streams: bool,
 }
 
 /// Queues the work that joins each frame's parts, and ends it with its checksum.
 fn assemble(queue: &Arc<Queue>, all: &[Option<Parts>]) -> Result<Frames> {
     let mut end = 0_usize;
     let place = |parts: &Option<Parts>| {
-        let (Parts { head, spans }, start) = (parts.as_ref()?, end.next_multiple_of(ALIGNMENT));
+        let (Parts { head, spans, .. }, start) = (parts.as_ref()?, end.next_multiple_of(ALIGNMENT));
         end = start + head.len() + spans.iter().map(|span| span.1).sum::<usize>() + CHECKSUM_LEN;
         Some(start..end)
     };
@@ -281,5 +300,5 @@ fn assemble(queue: &Arc<Queue>, all: &[Option<Parts>]) -> Result<Frames> {
         ends.bytes(start + len as u64, sum, CHECKSUM_LEN);
     }
     ends.run(queue)?;
-    Ok(Frames { data, places })
+    Ok(Frames { data, places, has_streams: all.iter().flatten().any(|parts| parts.has_streams) })
 }

@@ -5,6 +5,7 @@
 mod choice;
 mod decode;
 mod encode;
+mod proof;
 mod single;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -80,10 +81,15 @@ impl Offload<'_> {
         failure.map_or(Ok(()), |cause| Err(choice::required(cause.clone())))
     }
 
-    /// A queue on the device whose turn it is.
+    /// A queue on the device whose turn it is. One that can't be opened, as when another process has it
+    /// to itself, is passed over.
     fn queue(&self) -> Result<Arc<Queue>> {
-        let next = || self.devices[self.turn.fetch_add(1, Relaxed) % self.devices.len()];
-        self.array.map_or_else(|| Queue::open(next()), Foreign::queue)
+        if let Some(array) = self.array {
+            return array.queue();
+        }
+        let next =
+            || Queue::open(self.devices[self.turn.fetch_add(1, Relaxed) % self.devices.len()]);
+        next().or_else(|error| self.devices.iter().find_map(|it| Queue::open(it).ok()).ok_or(error))
     }
 
     /// Runs a job, unless an earlier one has failed. None leaves all its chunks to the CPU.

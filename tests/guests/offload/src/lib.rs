@@ -45,8 +45,8 @@ impl Compressor for Offload {
             Act::Relay => relay(block.bytes())?,
             Act::Misuse => misuse()?,
             Act::Peek => {
-                let queue = Queue::open(0)?;
-                let buffer = queue.allocate(4096)?;
+                let [first, queue] = [Queue::open(0)?, Queue::open(0)?];
+                let buffer = first.allocate(4096)?;
                 log(format_args!("it holds {:?}", queue.download(&buffer.at(4094), 2)?));
                 queue.upload(&buffer.at(4094), &[7, 7])?;
             }
