@@ -184,7 +184,7 @@ mod tests {
     use std::sync::Barrier;
 
     use super::*;
-    use crate::resources::tests::share_of;
+    use crate::resources::grant::tests::share_of;
 
     #[test]
     fn many_callers_each_get_their_own_results_in_order() {

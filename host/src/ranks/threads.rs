@@ -34,9 +34,11 @@ pub fn on_ranks<T>(
 
 struct Room {
     barrier: Barrier,
-    /// What each rank has brought, and the room that it has opened for a split.
-    board: Mutex<Vec<(Vec<u8>, Option<Arc<Room>>)>>,
+    board: Mutex<Vec<Post>>,
 }
+
+/// What a rank has brought, and the room that it has opened for a split.
+type Post = (Vec<u8>, Option<Arc<Room>>);
 
 impl Room {
     fn new(size: usize) -> Arc<Self> {
