@@ -1,5 +1,8 @@
 """Stored data keeps its meaning, and docs/format.md says what that is."""
 
+import hashlib
+import re
+
 import h5py
 import lz4.block
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 import h5zwasm
 from golden.make import values
 from second_reader import crc, read_chunk, read_packet
-from support import GOLDEN, SPECS, assert_same, field, number, real_array
+from support import GOLDEN, ROOT, SPECS, assert_same, field, number, real_array
 
 
 @pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.h5")), ids=lambda path: path.name)
@@ -88,3 +91,12 @@ def test_a_one_block_frame_adds_at_most_32_bytes():
         )
         frame = out.id.read_direct_chunk((0,) * 32)[1]
     assert frame.index(b"\x28\xb5\x2f\xfd") + 4 <= 32
+
+
+def test_no_wit_package_changes_without_a_new_version():
+    """A package's hash is that of its words, without the comments."""
+    frozen = "".join(path.read_text() for path in GOLDEN.glob("wit-*/packages.sha256"))
+    for path in (ROOT / "wit").rglob("*.wit"):
+        words = re.sub(r"//.*", "", path.read_text()).split()
+        digest = hashlib.sha256(" ".join(words).encode()).hexdigest()
+        assert f"{digest}  {words[1].rstrip(';')}" in frozen.splitlines()

@@ -302,16 +302,17 @@ def test_writing_under_dask_s_processes_and_over_the_source(engine):
 
 
 @pytest.mark.parametrize("spec", ["quant(abs=0.3)", "zfp(rel=0.01)", "bitround(bits=6)|zstd"])
-def test_missing_data_stays_missing(spec):
+@pytest.mark.parametrize("fill", [-999.9, 1e36])
+def test_missing_data_stays_missing(spec, fill):
     code = f"""
         ds["t"] = ds.t.where(ds.t < 299).astype("f4")
-        ds.t.encoding["_FillValue"] = -999.9
+        ds.t.encoding["_FillValue"] = {fill}
         h5zwasm.to_netcdf(ds, "a.nc", "{spec}")
     """
     wheels(code, XARRAY)
-    # A copy has no fill value of HDF5's, which only a spec with a bound can do without.
+    # A copy has no fill value of HDF5's, so the spec must name it.
     run(HDF5["2.2"] / "bin" / "nccopy", "a.nc", "b.nc")
-    for path in ["a.nc"] if "bits" in spec else ["a.nc", "b.nc"]:
+    for path in ["a.nc", "b.nc"]:
         assert specs(path)["t"].startswith(spec[:3])
         wheels(f'assert (xr.load_dataset("{path}").t.isnull() == (wave >= 299)).all()', XARRAY)
 

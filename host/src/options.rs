@@ -6,7 +6,8 @@ use crate::sandbox::wit::{Options, Value};
 use crate::spec::{Argument, Stage};
 use crate::{Error, Info, Result};
 
-/// The options that the host takes on behalf of a compressor that declares `abs`.
+/// The options that the host takes on behalf of a compressor that declares `abs`. Any that is lossy
+/// may have a `fill`.
 const HOST_OPTIONS: [&str; 3] = ["rel", "fill", "stable"];
 
 /// A stage's options, sorted by who reads them.
@@ -23,18 +24,17 @@ pub(crate) struct Bound {
 pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
     let declared = |name: &str| info.options.iter().find(|option| option.name == name);
     let mut stage = stage.clone();
-    let Some(&Domain::Real(min, max)) = declared("abs").map(|abs| &abs.domain) else {
-        return Ok(Bound {
-            guest: bind_declared(&stage, info, &[])?,
-            rel: None,
-            fill: None,
-            stable: false,
-        });
-    };
-    let [rel, fill, stable] = HOST_OPTIONS.map(|name| {
+    let mut take = |name: &str| {
         let at = stage.options.iter().position(|given| given.0 == name && declared(name).is_none());
         at.map(|at| stage.options.remove(at).1.to_string())
-    });
+    };
+    let Some(&Domain::Real(min, max)) = declared("abs").map(|abs| &abs.domain) else {
+        // Only one that knows numbers can be lossy. Its plan will tell whether it is.
+        let fill = if info.elements.is_empty() { None } else { take("fill") };
+        let guest = bind_declared(&stage, info, &[])?;
+        return Ok(Bound { guest, rel: None, fill, stable: false });
+    };
+    let [rel, fill, stable] = HOST_OPTIONS.map(take);
     let name = stage.name.clone();
     let positive = |text: String| {
         text.parse().ok().filter(|rel: &f64| *rel > 0.0 && rel.is_finite()).ok_or_else(|| {

@@ -58,9 +58,10 @@ def fitted(
     # A spec that names the value keeps it in a copy too, where nccopy drops HDF5's fill value.
     text = str(dtype.type(mark))
     named = _with_option(spec, f"fill={text}")
-    for candidate in [spec, named] if fill and abs(mark) >= _HUGE else [named, spec]:
+    unaided = [(spec, False)] if fill and abs(mark) >= _HUGE else []
+    for candidate, is_fill in [*unaided, (named, bool(fill)), (spec, bool(fill))]:
         with suppress(Error):
-            if not is_lossy(candidate, dtype, chunk, mark, bool(fill)):
+            if not is_lossy(candidate, dtype, chunk, mark, is_fill):
                 return canonical(candidate)
     is_lossy(spec, dtype, chunk)
     raise Error(f'"{spec}" would not keep {text}, which marks missing data')

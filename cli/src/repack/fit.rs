@@ -1,10 +1,9 @@
 //! Fitting a spec to one dataset, so that a lossy one does no harm.
 
-use h5zwasm::probe::Number;
+use h5zwasm::probe::{Number, keeps};
 use h5zwasm::{Array, Element, ErrorKind, Layout, Result, Runtime, Spec, with_number};
 
 use crate::conventions::{self, Coordinates, spell};
-use crate::difference::Difference;
 use crate::filtering::Loss;
 use crate::grid::Grid;
 use crate::hdf5::{Dataset, Stored, zeros};
@@ -13,8 +12,6 @@ use crate::output::rounded_down;
 const SCAN_BYTES: u64 = 32 << 20;
 /// A fill value this large is out of reach of any data, and no bound takes it for data.
 const HUGE: f64 = 1e30;
-/// By this factor a fill value may raise the error of its neighbours.
-const MAX_HARM: f64 = 4.0;
 
 pub enum Fit {
     Lossless,
@@ -92,7 +89,8 @@ pub fn fit(
     markers.retain(|marker| Some(marker) != given.as_ref());
     markers.splice(..0, given.clone());
     // A spec that names the value keeps it in a copy too, where nccopy drops HDF5's fill value.
-    let declared = given.or(array.fill.clone().filter(|it| is_huge(element, it)));
+    let is_safe = |fill: &Vec<u8>| is_huge(element, fill) && Loss::bound_of(&spec).is_some();
+    let declared = given.or(array.fill.clone().filter(is_safe));
     let with_fill = |marker: &[u8]| match declared.as_deref() == Some(marker) {
         true => spec.clone(),
         false => spec.with_option("fill", &spell(element, marker)),
@@ -129,34 +127,6 @@ pub fn fit(
 
 fn is_huge(element: Element, marker: &[u8]) -> bool {
     conventions::value(element, marker).abs() >= HUGE
-}
-
-/// Whether these values come back exactly from among others, and do those no harm.
-fn keeps(runtime: &Runtime, spec: &Spec, array: &Array, markers: &[Vec<u8>]) -> bool {
-    let (element, mut array) = (array.layout.element(), array.clone());
-    let shape: Vec<_> = array.layout.shape().iter().map(|extent| *extent as u64).collect();
-    let shape: Vec<_> =
-        Grid::with_cells_of(&shape, 1 << 16).cell.into_iter().map(|it| it as usize).collect();
-    array.layout = Layout::new(element, shape).expect("it is a part of a valid layout");
-    let ordinary = |index: usize| {
-        let value = 50.0 + 40.0 * (index as f64).sin();
-        with_number!(element, T => T::from_f64(value).bytes().as_ref().to_vec(), else Vec::new())
-    };
-    let round_trip = |among: &[Vec<u8>]| -> Result<Difference> {
-        let value = |index: usize| match among.is_empty() || !index.is_multiple_of(7) {
-            true => ordinary(index),
-            false => among[index / 7 % among.len()].clone(),
-        };
-        let data: Vec<u8> = (0..array.layout.byte_len() / element.size()).flat_map(value).collect();
-        let pipeline = runtime.pipeline(spec.clone(), array.clone().into());
-        let back = pipeline.open(&pipeline.encode(&data)?.to_vec())?.decode()?;
-        let mut difference = Difference::new(among.into(), None);
-        difference.add(element, &data, &back);
-        Ok(difference)
-    };
-    markers.is_empty()
-        || matches!((round_trip(markers), round_trip(&[])), (Ok(with), Ok(without))
-            if with.spoilt == 0 && with.max_error <= MAX_HARM * without.max_error)
 }
 
 /// The markers that the compressor will meet, or that one of the other values could turn into.
