@@ -8,7 +8,8 @@ use std::sync::Arc;
 use cudarc::driver::sys::{CUcontext, CUevent_flags, CUpointer_attribute as Attribute, CUstream};
 
 use super::driver::{Device, Entered, cu};
-use super::queue::{Event, Queue};
+use super::event::Event;
+use super::queue::Queue;
 use super::{Copies, Data, Owner, Strided};
 use crate::{Error, Result};
 

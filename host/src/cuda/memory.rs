@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use cudarc::driver::sys;
 
 use super::driver::{Device, cu};
-use super::queue::Event;
+use super::event::Event;
 use crate::janitor::{Janitor, Keeper};
 use crate::runtime::lock;
 use crate::{Error, ErrorKind, Result};

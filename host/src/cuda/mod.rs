@@ -2,6 +2,7 @@
 
 mod data;
 mod driver;
+mod event;
 mod foreign;
 mod kernels;
 mod memory;
@@ -13,10 +14,11 @@ mod wish;
 
 pub(crate) use data::Data;
 pub use driver::Device;
+pub(crate) use event::Event;
 pub use foreign::Foreign;
 pub(crate) use kernels::{Copies, checksums, find_constant};
 pub(crate) use memory::{Memory, Owner};
 pub(crate) use module::Module;
-pub(crate) use queue::{Argument, Event, Geometry, Queue, Rows};
+pub(crate) use queue::{Argument, Geometry, Queue, Rows};
 pub use strided::Strided;
 pub(crate) use wish::{Named, Wish};

@@ -1,4 +1,4 @@
-//! Streams and events. A queue keeps alive what its work uses, and nothing waits for a whole device.
+//! Streams. A queue keeps alive what its work uses, and nothing waits for a whole device.
 #![allow(unsafe_code, reason = "the driver is a C library")]
 
 use std::any::Any;
@@ -6,9 +6,10 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype, CUresult};
+use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype};
 
-use super::driver::{Device, Handle, check, cu};
+use super::driver::{Device, Handle, cu};
+use super::event::Event;
 use super::kernels::Copies;
 use super::memory::{Memory, Owner, Pinned};
 use super::module::Module;
@@ -321,46 +322,5 @@ impl Geometry {
                  shared bytes"
             ))
         })
-    }
-}
-
-pub struct Event {
-    device: &'static Device,
-    handle: Handle<sys::CUevent_st>,
-}
-
-impl Event {
-    /// The point after all that is in a stream now. That must be open, and of this device.
-    pub(super) fn at(
-        device: &'static Device,
-        stream: sys::CUstream,
-        flags: CUevent_flags,
-    ) -> Result<Self> {
-        let mut handle = null_mut();
-        // SAFETY: the pointer is to one handle.
-        unsafe { cu!(device, cuEventCreate(&raw mut handle, flags as u32)) }?;
-        let event = Self { device, handle: Handle(handle) };
-        // SAFETY: both handles are open.
-        unsafe { cu!(device, cuEventRecord(handle, stream)) }.map(|()| event)
-    }
-
-    fn nanoseconds_since(&self, before: &Self) -> Result<usize> {
-        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
-        // cudarc binds only the newer form, which drivers before 12.8 lack.
-        const NAME: &str = "cuEventElapsedTime";
-        let mut milliseconds = 0.0;
-        // SAFETY: cuda.h gives the function this type, and both events are open.
-        self.device.within(|| unsafe {
-            let elapsed = sys::culib().get::<Elapsed>(NAME).map_err(Error::unavailable)?;
-            check(NAME, elapsed(&raw mut milliseconds, before.handle.0, self.handle.0))
-        })??;
-        Ok((f64::from(milliseconds) * 1e6) as usize)
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: the handle is open. The driver keeps an event that is pending until it is reached.
-        _ = unsafe { cu!(self.device, cuEventDestroy_v2(self.handle.0)) };
     }
 }

@@ -5,6 +5,7 @@
 mod choice;
 mod decode;
 mod encode;
+mod frames;
 mod proof;
 mod single;
 
@@ -13,7 +14,8 @@ use std::sync::{Arc, OnceLock};
 
 pub(super) use choice::Rest;
 pub use decode::Target;
-pub use encode::{Frames, Source};
+pub use encode::Source;
+pub use frames::Frames;
 
 use super::Pipeline;
 use super::plan::Plan;
