@@ -184,7 +184,8 @@ def test_groups_need_no_build_for_either_family_of_mpi(unpacked, family):
             -lm -Wl,--allow-shlib-undefined,-rpath,{ROOT}/.dev/{family}/lib
         mpiexec -n 2 {options} ./a.out orderly
     """
-    assert shell(unpacked, script).stdout == "1\ndone\ndone\n"
+    # mpiexec may interleave the ranks' lines.
+    assert shell(unpacked, script).stdout.replace("\n", "") == "1donedone"
 
 
 def test_it_runs_on_glibc_2_28(unpacked):
