@@ -34,7 +34,7 @@ PARTS = {
     "shims": 5,
     "auto": 5,
     "quant": 5,
-    "ranks": 3,
+    "ranks": 7,
     "repack": 3,
 }
 NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant", "ranks", "repack")
