@@ -14,8 +14,9 @@ pub fn keeps(runtime: &Runtime, spec: &Spec, array: &Array, markers: &[Vec<u8>])
     let first = Cut::aiming_for(&array.layout, SAMPLE_BYTES).blocks(&array.layout).next();
     (sample.layout, sample.big_endian) = (first.unwrap_or(sample.layout), false);
     let count = sample.layout.byte_len() / element.size();
-    let pipeline = runtime.pipeline(spec.clone(), sample.into());
     let error_among = |markers: &[Vec<u8>]| {
+        // One that had decoded before would warn of a rewrite.
+        let pipeline = runtime.pipeline(spec.clone(), sample.clone().into());
         let round_trip = |data: &[u8]| pipeline.open(&pipeline.encode(data)?.to_vec())?.decode();
         with_number!(element, T => greatest_error::<T>(count, markers, round_trip), else None)
     };
