@@ -1,5 +1,6 @@
 """The wheel and the tarball, as a user on another machine gets them. `./dev test` makes them."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -72,7 +73,7 @@ def test_both_hold_the_same_files_of_this_build(unpacked):
             assert wheel.read(f"h5zwasm/dist/{path.relative_to(unpacked)}") == path.read_bytes()
         assert sum(name.startswith("h5zwasm/dist/") for name in wheel.namelist()) == len(files)
     for name in "bin/h5zwasm", "plugin/libh5zwasm.so", "plugin/auto.wasm", "include/h5zwasm.f90":
-        assert (unpacked / name).read_bytes() == (ROOT / "dist" / name).read_bytes()
+        assert filecmp.cmp(unpacked / name, ROOT / "dist" / name, shallow=False)
     notices = (unpacked / "THIRD-PARTY-NOTICES").read_text()
     for text in "wasmtime", "The HDF Group", "Zstandard", "Jean-loup Gailly", "pco", "\nmpi-sys":
         assert text in notices
