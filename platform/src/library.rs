@@ -26,6 +26,13 @@ pub fn base_of(address: *const c_void) -> Option<usize> {
     Some(describe(address)?.dli_fbase.addr())
 }
 
+/// Whether `address` lies in the program itself, and not in a shared library.
+pub(crate) fn is_in_program(address: *const c_void) -> bool {
+    // SAFETY: this call takes no pointer. It returns the address of the program's headers.
+    let headers = unsafe { libc::getauxval(libc::AT_PHDR) };
+    base_of(address) == base_of(ptr::without_provenance(headers as usize))
+}
+
 /// A library or program that is loaded, and from now on stays so.
 pub struct Library {
     handle: NonNull<c_void>,

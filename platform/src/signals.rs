@@ -1,15 +1,16 @@
-//! Getting a guest's traps to wasmtime, whatever the application does with signals.
+//! Getting a guest's traps to wasmtime, and all other signals to the application.
 //!
-//! wasmtime installs its handlers once. Python's `faulthandler`, MPI libraries and Fortran
-//! runtimes replace them later, and the next trap would then end the process. So while guests run,
-//! a dispatcher goes in front of any foreign handler. It is taken out again afterwards: a handler
-//! that saved the dispatcher as its predecessor would pass a real crash round in a circle.
+//! wasmtime installs its handlers once and leaves them in, where they would swallow a signal that is
+//! sent, and be replaced by Python's `faulthandler`, MPI libraries and Fortran runtimes. So the
+//! application gets its own actions back at once, and a dispatcher goes in front of them only while
+//! guests run. That passes on whatever is no trap, in the way that the kernel would have.
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
+use crate::library::is_in_program;
 use crate::without_fork;
 
 type InfoHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -19,11 +20,18 @@ struct Trap {
     signal: c_int,
     /// The address of wasmtime's handler, or 0 before there is an engine.
     engine: AtomicUsize,
-    /// The action that the dispatcher displaced.
+    /// The application's action, which a handler of ours has displaced.
     displaced: UnsafeCell<libc::sigaction>,
-    /// The handler in `displaced` and its kind, in a form that the dispatcher can read.
-    next: AtomicUsize,
-    next_takes_info: AtomicBool,
+    /// The parts of `displaced`, in a form that a handler can read. A one-shot handler is replaced
+    /// here once it has run.
+    handler: AtomicUsize,
+    flags: AtomicI32,
+    /// Bit `n - 1` stands for signal `n`.
+    mask: AtomicU64,
+    /// The handler that we have left installed, or 0.
+    installed: AtomicUsize,
+    /// Whether the application has ever replaced that handler, and so may call it as a predecessor.
+    was_replaced: AtomicBool,
 }
 
 // SAFETY: `displaced` is only touched while the fork gate is closed.
@@ -44,9 +52,16 @@ impl Trap {
             signal,
             engine: AtomicUsize::new(0),
             displaced: UnsafeCell::new(DEFAULT_ACTION),
-            next: AtomicUsize::new(libc::SIG_DFL),
-            next_takes_info: AtomicBool::new(false),
+            handler: AtomicUsize::new(libc::SIG_DFL),
+            flags: AtomicI32::new(0),
+            mask: AtomicU64::new(0),
+            installed: AtomicUsize::new(0),
+            was_replaced: AtomicBool::new(false),
         }
+    }
+
+    fn of(signal: c_int) -> Option<&'static Self> {
+        TRAPS.iter().find(|trap| trap.signal == signal)
     }
 
     fn action(&self) -> libc::sigaction {
@@ -57,63 +72,115 @@ impl Trap {
     }
 
     fn set_action(&self, action: &libc::sigaction) {
-        // SAFETY: the action is the default, the dispatcher, or one that was installed before.
+        // SAFETY: the action is the default, one of ours, or one that was installed before.
         unsafe { libc::sigaction(self.signal, action, ptr::null_mut()) };
     }
 
-    fn reaches_engine(&self) -> bool {
-        let engine = self.engine.load(SeqCst);
-        engine == 0 || self.action().sa_sigaction == engine
-    }
-
-    /// The fork gate must be closed.
-    fn install_dispatcher(&self) {
-        let current = self.action();
-        if [dispatcher(), self.engine.load(SeqCst)].contains(&current.sa_sigaction)
-            && current.sa_sigaction != libc::SIG_DFL
-        {
-            return;
+    /// Puts a handler of ours in front of the application's action. The fork gate must be closed.
+    fn install(&self, ours: InfoHandler) {
+        let (current, engine) = (self.action(), self.engine.load(SeqCst));
+        if current.sa_sigaction == address(ours) || engine != 0 && current.sa_sigaction == engine {
+            return self.installed.store(current.sa_sigaction, SeqCst);
         }
+        self.was_replaced.fetch_or(self.installed.swap(address(ours), SeqCst) != 0, SeqCst);
+        // SAFETY: the set is initialised.
+        let is_masked =
+            |signal: &c_int| unsafe { libc::sigismember(&current.sa_mask, *signal) == 1 };
+        let mask = (1..=64).filter(is_masked).fold(0, |mask, signal| mask | 1 << (signal - 1));
         // SAFETY: the caller has closed the gate.
         unsafe { *self.displaced.get() = current };
-        self.next_takes_info.store(current.sa_flags & libc::SA_SIGINFO != 0, SeqCst);
-        self.next.store(current.sa_sigaction, SeqCst);
-        let mut ours = DEFAULT_ACTION;
-        ours.sa_sigaction = dispatcher();
-        ours.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER | libc::SA_ONSTACK;
-        self.set_action(&ours);
+        self.mask.store(mask, SeqCst);
+        self.flags.store(current.sa_flags, SeqCst);
+        self.handler.store(current.sa_sigaction, SeqCst);
+        let mut action = DEFAULT_ACTION;
+        action.sa_sigaction = address(ours);
+        let restarts =
+            current.sa_flags & libc::SA_RESTART != 0 || current.sa_sigaction == libc::SIG_IGN;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER | libc::SA_ONSTACK;
+        action.sa_flags |= if restarts { libc::SA_RESTART } else { 0 };
+        self.set_action(&action);
     }
 
-    /// The fork gate must be closed.
-    fn remove_dispatcher(&self) {
-        if self.action().sa_sigaction == dispatcher() {
-            // SAFETY: the caller has closed the gate.
-            self.set_action(unsafe { &*self.displaced.get() });
+    /// Gives the application its action back, unless it has set another since `ours` went in. The
+    /// fork gate must be closed.
+    fn remove(&self, ours: usize) {
+        if self.installed.compare_exchange(ours, 0, SeqCst, SeqCst).is_err() {
+            return;
+        }
+        if self.action().sa_sigaction != ours {
+            return self.was_replaced.store(true, SeqCst);
+        }
+        // SAFETY: the caller has closed the gate.
+        let displaced = unsafe { *self.displaced.get() };
+        self.set_action(&libc::sigaction { sa_sigaction: self.handler.load(SeqCst), ..displaced });
+    }
+
+    /// Ends the process by this signal.
+    fn take_default_action(&self, is_sent: bool) {
+        self.set_action(&DEFAULT_ACTION);
+        // A faulting instruction runs again, so that a core dump shows where it is.
+        if is_sent {
+            // SAFETY: `raise` may be called from a handler.
+            unsafe { libc::raise(self.signal) };
         }
     }
 }
 
-fn dispatcher() -> usize {
-    (dispatch as InfoHandler as *const ()).addr()
+fn address(handler: InfoHandler) -> usize {
+    (handler as *const ()).addr()
 }
 
+/// Whether a process has sent the signal. Otherwise an instruction has caused it.
+///
+/// # Safety
+///
+/// `info` must be null, or what the kernel has passed to a handler.
+unsafe fn is_sent(info: *const libc::siginfo_t) -> bool {
+    // SAFETY: the caller promises this.
+    unsafe { info.as_ref() }.is_none_or(|info| info.si_code <= 0)
+}
+
+/// Shows wasmtime the faults of threads that run guests. It calls [`pass_on`] for any that is no trap.
 unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let Some(trap) = TRAPS.iter().find(|trap| trap.signal == signal) else { return };
-    let (handler, takes_info) = if crate::SHELTERED.get() {
-        (trap.engine.load(SeqCst), true)
-    } else if ROUTES.load(SeqCst) > 0 {
-        (trap.next.load(SeqCst), trap.next_takes_info.load(SeqCst))
-    } else {
-        // Someone saved the dispatcher while it was in, and now passes a crash on to it.
-        (libc::SIG_DFL, false)
-    };
-    // SAFETY: `handler` was installed for this signal, with the signature that its flag states.
-    // `raise` may be called from a handler.
+    let Some(trap) = Trap::of(signal) else { return };
+    let engine = trap.engine.load(SeqCst);
+    // SAFETY: the arguments are the kernel's, and wasmtime's handler has this signature.
     unsafe {
-        if handler == libc::SIG_DFL || handler == libc::SIG_IGN {
-            trap.set_action(&DEFAULT_ACTION);
-            libc::raise(signal);
-        } else if takes_info {
+        if crate::SHELTERED.get() && engine != 0 && !is_sent(info) {
+            mem::transmute::<usize, InfoHandler>(engine)(signal, info, context);
+        } else {
+            pass_on(signal, info, context);
+        }
+    }
+}
+
+/// Does what the kernel would have done under the application's own action.
+unsafe extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    let Some(trap) = Trap::of(signal) else { return };
+    // SAFETY: the arguments are the kernel's.
+    let (flags, is_sent) = (trap.flags.load(SeqCst), unsafe { is_sent(info) });
+    let handler = match trap.handler.load(SeqCst) {
+        libc::SIG_IGN if is_sent => return,
+        libc::SIG_DFL | libc::SIG_IGN => libc::SIG_DFL,
+        // The application's handler is calling its predecessor. Calling it in turn would pass a
+        // crash round in a circle.
+        _ if trap.was_replaced.load(SeqCst) && ROUTES.load(SeqCst) == 0 => libc::SIG_DFL,
+        _ if flags & libc::SA_RESETHAND != 0 => trap.handler.swap(libc::SIG_DFL, SeqCst),
+        handler => handler,
+    };
+    if handler == libc::SIG_DFL {
+        return trap.take_default_action(is_sent);
+    }
+    let own = if flags & libc::SA_NODEFER == 0 { 1 << (signal - 1) } else { 0 };
+    let (mask, mut blocked) = (trap.mask.load(SeqCst) | own, DEFAULT_ACTION.sa_mask);
+    // SAFETY: `handler` was installed for this signal, with the signature that its flag states. The
+    // other calls are allowed in a handler, and the kernel restores the mask when that returns.
+    unsafe {
+        for signal in (1..=64).filter(|signal| mask >> (signal - 1) & 1 != 0) {
+            libc::sigaddset(&raw mut blocked, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, ptr::null_mut());
+        if flags & libc::SA_SIGINFO != 0 {
             mem::transmute::<usize, InfoHandler>(handler)(signal, info, context);
         } else {
             mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal);
@@ -121,33 +188,49 @@ unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context
     }
 }
 
-/// Runs `start_engine`, and takes the handlers that its first success installs as wasmtime's.
+/// Runs `start_engine`, and takes the handlers that its first success installs as wasmtime's. Only a
+/// thread within [`crate::shelter`] may call this.
 pub fn adopt_trap_handlers<T, E>(start_engine: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     without_fork(|| {
-        let engine = start_engine()?;
-        for trap in TRAPS.iter().filter(|trap| trap.engine.load(SeqCst) == 0) {
-            trap.engine.store(trap.action().sa_sigaction, SeqCst);
+        if TRAPS.iter().all(|trap| trap.engine.load(SeqCst) != 0) {
+            return start_engine();
         }
-        Ok(engine)
+        // wasmtime passes what is no trap to the handler that it finds.
+        for trap in &TRAPS {
+            trap.remove(address(dispatch));
+            trap.install(pass_on);
+        }
+        let engine = start_engine();
+        for trap in &TRAPS {
+            let found = trap.action().sa_sigaction;
+            trap.installed.store(found, SeqCst);
+            // A Rust program may use this same wasmtime itself, and then needs its handlers to stay.
+            // If it has started an engine before us, they are the ones that we have displaced.
+            let is_new = found != address(pass_on);
+            if !is_new || !is_in_program((&raw const ROUTES).cast()) {
+                trap.remove(found);
+            }
+            if is_new || engine.is_ok() {
+                trap.engine.store(if is_new { found } else { trap.handler.load(SeqCst) }, SeqCst);
+            }
+            trap.install(dispatch);
+        }
+        engine
     })
 }
 
 /// While one exists, this thread's traps reach wasmtime.
 pub(crate) struct TrapRoute {
-    dispatching: bool,
     /// The thread's signal mask, if it blocked a trap, which would make that trap fatal.
     blocking_mask: Option<libc::sigset_t>,
 }
 
 impl TrapRoute {
     pub(crate) fn open() -> Self {
-        let dispatching = !TRAPS.iter().all(Trap::reaches_engine);
-        if dispatching {
-            without_fork(|| {
-                ROUTES.fetch_add(1, SeqCst);
-                TRAPS.iter().for_each(Trap::install_dispatcher);
-            });
-        }
+        without_fork(|| {
+            ROUTES.fetch_add(1, SeqCst);
+            TRAPS.iter().for_each(|trap| trap.install(dispatch));
+        });
         let (mut traps, mut before) = (DEFAULT_ACTION.sa_mask, DEFAULT_ACTION.sa_mask);
         // SAFETY: both sets are initialised, and only this thread's mask changes.
         let blocked = unsafe {
@@ -157,7 +240,7 @@ impl TrapRoute {
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const traps, &raw mut before);
             TRAPS.iter().any(|trap| libc::sigismember(&raw const before, trap.signal) == 1)
         };
-        Self { dispatching, blocking_mask: blocked.then_some(before) }
+        Self { blocking_mask: blocked.then_some(before) }
     }
 }
 
@@ -167,20 +250,18 @@ impl Drop for TrapRoute {
             // SAFETY: this is the mask that the thread came with.
             unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
         }
-        if self.dispatching {
-            without_fork(|| {
-                if ROUTES.fetch_sub(1, SeqCst) == 1 {
-                    TRAPS.iter().for_each(Trap::remove_dispatcher);
-                }
-            });
-        }
+        without_fork(|| {
+            if ROUTES.fetch_sub(1, SeqCst) == 1 {
+                TRAPS.iter().for_each(|trap| trap.remove(address(dispatch)));
+            }
+        });
     }
 }
 
 /// Closes the routes of threads that a forked child doesn't have. The fork gate must be closed.
 pub(crate) fn forget_routes() {
     if ROUTES.swap(0, SeqCst) > 0 {
-        TRAPS.iter().for_each(Trap::remove_dispatcher);
+        TRAPS.iter().for_each(|trap| trap.remove(address(dispatch)));
     }
 }
 
