@@ -16,10 +16,17 @@
 
 #include "h5zwasm.h"
 
+/* MPI's standard ABI has no MPI_Comm_c2f. Such a program links, and its calls return an error. */
+#if defined(MPI_ABI_VERSION) && MPI_ABI_VERSION > 0
+#define H5ZWASM_COMM_HANDLE(comm) MPI_Comm_toint(comm)
+#else
+#define H5ZWASM_COMM_HANDLE(comm) ((int)MPI_Comm_c2f(comm))
+#endif
+
 /* Starts a scope of resources for this thread, in which "distributed:mpi_comm" is a duplicate of
  * `comm`. All its ranks must call this. */
 static inline int h5zwasm_group_begin(MPI_Comm comm, int *is_leader) {
-    return h5zwasm_group_begin_f((int)MPI_Comm_c2f(comm), is_leader);
+    return h5zwasm_group_begin_f(H5ZWASM_COMM_HANDLE(comm), is_leader);
 }
 
 /* Ends that scope. The leader flushes its datasets, and dismisses the others. They serve until
@@ -30,7 +37,7 @@ static inline int h5zwasm_group_end(void) { return h5zwasm_group_end_in("here");
  * of `comm` must call this. They leave the group when the setting or its scope ends. */
 static inline int h5zwasm_set_communicator(const char *spec, const char *key, MPI_Comm comm) {
     char handle[16];
-    snprintf(handle, sizeof handle, "%d", (int)MPI_Comm_c2f(comm));
+    snprintf(handle, sizeof handle, "%d", H5ZWASM_COMM_HANDLE(comm));
     return h5zwasm_set_resource(spec, key, handle);
 }
 

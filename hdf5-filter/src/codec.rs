@@ -6,8 +6,10 @@
 use h5zwasm::wire::crc32c;
 use h5zwasm::{Error, ErrorKind, Pipeline, Result, Runtime, log};
 
+use crate::FILTER_ID;
 use crate::boundary::{Buffer, without_panic};
 use crate::params::{Params, bytes_of, corrupt};
+use crate::unknown_dataset::UnknownDataset;
 
 const VERBATIM: u8 = 0;
 
@@ -33,9 +35,13 @@ impl Codec {
     }
 
     /// Fails only for lack of memory, since HDF5 can lose a chunk whose filter fails.
-    pub fn encode(&self, chunk: &[u8]) -> Result<Buffer> {
+    pub fn encode(&self, chunk: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
         let framed = without_panic(|| {
-            let frame = self.pipeline()?.encode(chunk)?;
+            let pipeline = self.pipeline()?;
+            if pipeline.may_be_lossy() {
+                dataset.check_for_lossy_write(pipeline.contents())?;
+            }
+            let frame = pipeline.encode(chunk)?;
             Buffer::filled(frame.byte_len(), |out| {
                 frame.write_to(out);
                 Ok(())
@@ -50,13 +56,17 @@ impl Codec {
         })
     }
 
-    pub fn decode(&self, stored: &[u8]) -> Result<Buffer> {
+    pub fn decode(&self, stored: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
         if let Some(chunk) = self.verbatim(stored)? {
-            // Before 2.2 HDF5 reads a whole chunk, however little it is given.
             let described = self.pipeline.as_ref().map_or(0, |it| it.contents().max_len());
-            return Buffer::padded(chunk, described);
+            return Buffer::padded(chunk, dataset.readable_len(FILTER_ID).max(described));
         }
-        let frame = self.pipeline()?.open(stored)?;
+        let pipeline = self.pipeline()?;
+        let frame = pipeline.open(stored)?;
+        let readable = dataset.check_for_read(pipeline.contents(), frame.has_decoded_checksum())?;
+        if readable > frame.decoded_len() {
+            return Buffer::padded(&frame.to_buffer()?, readable);
+        }
         Buffer::filled(frame.decoded_len(), |out| frame.decode_into(out))
     }
 

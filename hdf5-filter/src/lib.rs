@@ -27,6 +27,7 @@ mod plugin;
 mod resources;
 mod stand_ins;
 mod state;
+mod unknown_dataset;
 
 #[doc(hidden)]
 pub use mpi::{SYMBOL as MPI_SYMBOL, library_path as mpi_library};

@@ -4,13 +4,14 @@
 #[path = "../../mpi/src/table.rs"]
 mod table;
 
-use std::cell::RefCell;
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use h5zwasm::{Communicator, Error, ErrorKind, Group, Result, log};
+use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::Library;
 use h5zwasm_platform::process::thread_id;
 
@@ -24,9 +25,23 @@ const LIBRARY: &str = "libh5zwasm_mpi.so";
 /// Its name since version 3.
 const OPEN_MPI: &CStr = c"libmpi.so.40";
 
-thread_local! {
-    /// The groups that this thread is in, the latest last.
-    static JOINED: RefCell<Vec<Arc<Group>>> = const { RefCell::new(Vec::new()) };
+/// The names of the library of MPI 5's standard ABI, before and since its release.
+const STANDARD_ABI: [&CStr; 2] = [c"libmpi_abi.so.0", c"libmpi_abi.so.1"];
+
+/// The thread that is in `MPI_Finalize`. By MPI's rules all others have made their last call then, so
+/// this one may use their communicators.
+static FINALIZING_THREAD: AtomicU32 = AtomicU32::new(0);
+
+/// Each group that this process is in, with the thread that has joined it, the latest last. A group
+/// outlives its thread, since the other ranks wait until it is left.
+fn memberships() -> MutexGuard<'static, Vec<(u32, Arc<Group>)>> {
+    static JOINED: PerProcess<Mutex<Vec<(u32, Arc<Group>)>>> = PerProcess::empty();
+    JOINED.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether the calling thread may use what the thread `owner` has joined.
+fn may_act_for(owner: u32) -> bool {
+    [owner, FINALIZING_THREAD.load(Relaxed)].contains(&thread_id())
 }
 
 /// Where the library is expected: as named, or else in `lib` beside the plugin folder. The packages
@@ -43,6 +58,11 @@ fn table() -> Result<&'static Table> {
     static TABLE: OnceLock<&Table> = OnceLock::new();
     if let Some(table) = TABLE.get() {
         return Ok(table);
+    }
+    if STANDARD_ABI.into_iter().any(Library::is_loaded) {
+        let message = "this program runs on MPI's standard ABI (libmpi_abi), which groups don't \
+                       support. Build it with mpicc instead of mpicc_abi";
+        return Err(Error::new(ErrorKind::Unavailable, message));
     }
     let path = library_path(library_folder().as_deref(), Library::is_loaded(OPEN_MPI));
     let found = Library::load(&path)
@@ -70,24 +90,30 @@ pub fn join(handle: &str) -> Result<Arc<Group>> {
     // SAFETY: `out` has room for a link.
     let group =
         Group::new(Mpi::from(table, |out| unsafe { (table.open)(handle, finalizing, out) })?);
-    JOINED.with_borrow_mut(|joined| joined.push(Arc::clone(&group)));
+    memberships().push((thread_id(), Arc::clone(&group)));
     Ok(group)
 }
 
+/// The groups that this thread is in, the latest last.
 pub fn joined() -> Vec<Arc<Group>> {
-    JOINED.try_with(|joined| joined.borrow().clone()).unwrap_or_default()
+    let all = memberships();
+    all.iter()
+        .filter(|(owner, _)| may_act_for(*owner))
+        .map(|(_, group)| Arc::clone(group))
+        .collect()
 }
 
 /// Leaves the groups, the last first, and all of them even if one fails.
 pub fn leave(groups: &[Arc<Group>]) -> Result<()> {
     let leave = |group: &Arc<Group>| with_grant(|| group.leave(&State::get().runtime));
     let results: Vec<_> = groups.iter().rev().map(leave).collect();
-    _ = JOINED.try_with(|joined| joined.borrow_mut().retain(|group| group.is_usable()));
+    memberships().retain(|(owner, group)| !may_act_for(*owner) || group.is_usable());
     results.into_iter().collect()
 }
 
 /// A rank that ends without leaving its groups must not keep the others waiting.
 extern "C" fn finalizing() {
+    FINALIZING_THREAD.store(thread_id(), Relaxed);
     if let Err(error) = without_panic(|| leave(&joined())) {
         log::error(error);
     }
@@ -100,7 +126,7 @@ struct Mpi {
     thread: u32,
 }
 
-// SAFETY: the handle is used only on the thread that has opened it.
+// SAFETY: the handle is used only on the thread that has opened it, or in `MPI_Finalize`.
 unsafe impl Send for Mpi {}
 // SAFETY: likewise.
 unsafe impl Sync for Mpi {}
@@ -137,7 +163,7 @@ impl Communicator for Mpi {
     }
 
     fn is_usable(&self) -> bool {
-        self.thread == thread_id() && (self.table.is_running)()
+        may_act_for(self.thread) && (self.table.is_running)()
     }
 
     fn meet(&self, patience: Option<Duration>) -> Result<bool> {

@@ -11,6 +11,7 @@ use crate::embedded::decode_for_caller;
 use crate::hdf5::{Hdf5, Id};
 use crate::resources::with_grant;
 use crate::state::{State, library_folder};
+use crate::unknown_dataset::UnknownDataset;
 use crate::{FILTER_ID, Params};
 
 const H5PL_TYPE_FILTER: c_int = 0;
@@ -160,10 +161,11 @@ unsafe extern "C" fn filter(
         {
             log::warn_once(&error.to_string(), format_args!("ignoring a resource: {error}"));
         }
+        let dataset = UnknownDataset { caller, words };
         if encoding {
-            codec.encode(input)
+            codec.encode(input, dataset)
         } else {
-            decode_for_caller(caller, (&codec, words), input)
+            decode_for_caller(&codec, input, dataset)
         }
     };
     // SAFETY: the caller promises this.
@@ -198,9 +200,7 @@ pub unsafe fn transform(
         },
         Err(error) => {
             // h5dump and netCDF hide HDF5's error stack.
-            if log::is_new(&error.to_string()) {
-                log::error(&error);
-            }
+            log::error_once(&error);
             Hdf5::report(caller, &error);
             0
         }

@@ -5,17 +5,18 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_int, c_uint, c_void};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use h5zwasm::{Error, ErrorKind, Registered, Result, log};
 use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
 
 use crate::FILTER_ID;
 use crate::boundary::Buffer;
-use crate::hdf5::{Hdf5, Id, Io};
+use crate::hdf5::{Dataset, Hdf5, Id, Io, lock};
 use crate::params::{check_count, corrupt};
 use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
 use crate::state::{State, library_folder};
+use crate::unknown_dataset::UnknownDataset;
 
 /// HDF5 keeps the ids below this for itself.
 pub const FIRST_ID: u16 = 256;
@@ -78,14 +79,22 @@ pub fn register(io: Io, replace: bool) -> Vec<u16> {
     ids
 }
 
+/// Gives HDF5 the stand-ins for those of a dataset's filters that it lacks.
+pub fn register_for(dataset: &Dataset) -> Result<()> {
+    let (io, runtime) = (dataset.io(), &State::get().runtime);
+    let ids = dataset.filters()?.into_iter().map(|filter| filter.id);
+    ids.filter(|id| {
+        *id >= FIRST_ID && !io.has_filter(*id) && Registered::new(runtime, *id).is_installed()
+    })
+    .try_for_each(|id| io.register(class(id, None)?))
+}
+
 /// A stand-in, and what it has learnt about the datasets that it serves.
 struct Served {
     id: u16,
     stand_in: Registered,
     /// By `cd_values`: the bytes of a chunk, if they tell.
     sizes: Mutex<HashMap<Vec<u32>, Option<usize>>>,
-    /// By `cd_values` and decoded length: the most that HDF5 may read of such a result.
-    readable: Mutex<HashMap<(Vec<u32>, usize), usize>>,
 }
 
 fn served(slot: usize) -> &'static Served {
@@ -93,27 +102,23 @@ fn served(slot: usize) -> &'static Served {
     SERVED.get_or_init(Default::default)[slot].get_or_init(|| {
         let id = CLASSES[slot].get().expect("HDF5 has got its functions from there").id();
         let stand_in = Registered::new(&State::get().runtime, id);
-        Served { id, stand_in, sizes: Mutex::default(), readable: Mutex::default() }
+        Served { id, stand_in, sizes: Mutex::default() }
     })
 }
 
-fn remembered<K: std::hash::Hash + Eq, V: Copy>(
-    known: &Mutex<HashMap<K, V>>,
-    key: K,
-    find: impl FnOnce() -> Result<V>,
-) -> Result<V> {
-    let known = || known.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(value) = known().get(&key) {
-        return Ok(*value);
-    }
-    let (value, mut known) = (find()?, known());
-    if known.len() >= MAX_KNOWN {
-        known.clear();
-    }
-    Ok(*known.entry(key).or_insert(value))
-}
-
 impl Served {
+    /// The bytes of a chunk, if the `cd_values` tell.
+    fn chunk_size(&self, words: &[u32]) -> Result<Option<usize>> {
+        if let Some(size) = lock(&self.sizes).get(words) {
+            return Ok(*size);
+        }
+        let (size, mut known) = (self.stand_in.chunk_size(words)?, lock(&self.sizes));
+        if known.len() >= MAX_KNOWN {
+            known.clear();
+        }
+        Ok(*known.entry(words.into()).or_insert(size))
+    }
+
     fn prepare(&self, hdf5: &'static Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
         let list = hdf5.creation_list(creation_list);
         let (filter, (chunk, big_endian)) = (list.filter(self.id)?, list.chunk(datatype)?);
@@ -136,15 +141,13 @@ impl Served {
     }
 
     fn decode(&self, words: &[u32], stored: &[u8], caller: *const c_void) -> Result<Buffer> {
-        let size = remembered(&self.sizes, words.into(), || self.stand_in.chunk_size(words))?;
+        let size = self.chunk_size(words)?;
         self.stand_in.decode(words, stored, size, |chunk| {
             if chunk.is_empty() {
                 let error = corrupt("the chunk is damaged: it decodes to nothing");
                 return Err(error.within(format_args!("`filter-{}`", self.id)));
             }
-            // Before 2.2 HDF5 reads a whole chunk, however little it is given.
-            let largest = || Ok(Hdf5::largest_open_chunk(caller, self.id, words));
-            let readable = remembered(&self.readable, (words.into(), chunk.len()), largest)?;
+            let readable = UnknownDataset { caller, words }.readable_len(self.id);
             Buffer::padded(chunk, readable.max(size.unwrap_or(0)))
         })?
     }

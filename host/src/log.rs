@@ -1,7 +1,8 @@
 //! Messages on standard error, for callers that can't return them.
 
-use std::collections::BTreeSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,7 +11,7 @@ use h5zwasm_platform::process::write_stderr;
 
 use crate::error::excerpt;
 
-/// How many topics a process speaks about, so that a damaged file can't flood a job's log.
+/// How many topics each kind of message gets, so that a damaged file can't flood a job's log.
 const MAX_TOPICS: usize = 1000;
 /// How many of its own lines a compressor gets to show, unless the level is `info` or higher.
 const MAX_GUEST_LINES: usize = 20;
@@ -58,11 +59,22 @@ pub fn error(message: impl Display) {
     say(Level::Error, "error", message);
 }
 
-/// Prints a warning, unless this process has already spoken on `topic`.
+/// Prints an error, unless this process has printed the same one before.
+#[track_caller]
+pub fn error_once(message: impl Display) {
+    say_once(Level::Error, "error", &message.to_string(), message);
+}
+
+/// Prints a warning, unless this process has already given this kind of warning on `topic`.
+#[track_caller]
 pub fn warn_once(topic: &str, message: impl Display) {
-    if is_new(topic) {
-        say(Level::Warning, "warning", message);
-    }
+    say_once(Level::Warning, "warning", topic, message);
+}
+
+/// Notes something, unless this process has noted the same before.
+#[track_caller]
+pub fn info_once(message: impl Display) {
+    say_once(Level::Info, "info", &message.to_string(), message);
 }
 
 /// Notes something that happens about once for each compressor or dataset.
@@ -75,12 +87,34 @@ pub fn debug(message: impl Display) {
     say(Level::Debug, "debug", message);
 }
 
-/// Whether this is the process's first mention of `topic`.
-pub fn is_new(topic: &str) -> bool {
-    static TOPICS: PerProcess<Mutex<BTreeSet<String>>> = PerProcess::empty();
-    let mut topics =
-        TOPICS.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
-    topics.len() < MAX_TOPICS && !topics.contains(topic) && topics.insert(topic.into())
+/// Each place in the code that calls this is one kind of message, and has topics of its own. So a
+/// flood of one kind silences no other.
+#[track_caller]
+fn say_once(at: Level, label: &str, topic: &str, message: impl Display) {
+    static KINDS: PerProcess<Mutex<HashMap<&Location, HashSet<String>>>> = PerProcess::empty();
+    if at > level() {
+        return;
+    }
+    let mut kinds =
+        KINDS.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+    let topics = kinds.entry(Location::caller()).or_default();
+    if topics.len() >= MAX_TOPICS && level() >= Level::Info {
+        topics.clear();
+    }
+    if topics.len() > MAX_TOPICS || topics.contains(topic) {
+        return;
+    }
+    topics.insert(topic.into());
+    let is_last = topics.len() > MAX_TOPICS;
+    drop(kinds);
+    say(at, label, message);
+    if is_last {
+        let notice = format_args!(
+            "there have been over {MAX_TOPICS} messages like the last, and no more of that kind are \
+             shown. H5ZWASM_LOG=info shows all"
+        );
+        say(at, label, notice);
+    }
 }
 
 /// What one compressor prints.

@@ -99,6 +99,8 @@ impl Communicator {
         if all.is_empty() {
             return Ok(());
         }
+        // That address is 1, which is also Open MPI's `MPI_IN_PLACE`.
+        let own = if own.is_empty() { &[0][..0] } else { own };
         // SAFETY: the communicator is open, the counts fit the slices, and all outlive the request.
         let mut request = start("MPI_Iallgatherv", |out| unsafe {
             let (byte, own_len) = (ffi::RSMPI_UINT8_T, own.len() as c_int);

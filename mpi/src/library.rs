@@ -1,7 +1,7 @@
 //! The state of the application's MPI.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::ptr::null_mut;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::OnceLock;
 
 use mpi::ffi;
@@ -39,11 +39,11 @@ fn first_line(text: &[u8]) -> String {
 /// Checks that this MPI can be used, and has it call `finalizing` before it ends.
 pub fn prepare(finalizing: extern "C" fn()) -> Result {
     if !is_running() {
-        return Err(
-            "MPI is not running: set a communicator between MPI_Init and MPI_Finalize. If \
-                    you have, libh5zwasm_mpi.so was built for another MPI than this program's"
-                .into(),
-        );
+        return Err("MPI is not running: set a communicator between MPI_Init and MPI_Finalize. \
+                    MPI_Session_init is not enough, as groups don't work with sessions alone. If \
+                    you have called MPI_Init, libh5zwasm_mpi.so was built for another MPI than \
+                    this program's"
+            .into());
     }
     static PREPARED: OnceLock<Result> = OnceLock::new();
     PREPARED.get_or_init(|| check_family().and_then(|()| at_finalize(finalizing))).clone()
@@ -56,17 +56,32 @@ fn check_family() -> Result {
     // SAFETY: there is room for the text.
     unsafe { ffi::MPI_Get_library_version(text.as_mut_ptr().cast(), &raw mut len) };
     let found = first_line(&text);
-    match (found.contains("Open MPI"), BUILT_FOR_OPEN_MPI) {
-        (true, false) => Err("MPICH"),
-        (false, true) if found.contains("MPICH") || found.contains("Intel") => Err("Open MPI"),
-        _ => Ok(()),
+    let family: &[&str] = if BUILT_FOR_OPEN_MPI {
+        &["Open MPI"]
+    } else {
+        &["MPICH", "MVAPICH", "Intel", "ParaStation"]
+    };
+    if is_the_linked_one() || family.iter().any(|name| found.contains(name)) {
+        return Ok(());
     }
-    .map_err(|ours| {
-        format!(
-            "libh5zwasm_mpi.so was built for {ours}, and this program runs on \"{found}\". Build it \
-             again as docs/mpi.md says"
-        )
-    })
+    Err(format!(
+        "libh5zwasm_mpi.so was built for {}, and this program runs on \"{found}\". Build it again as \
+         docs/mpi.md says",
+        family[0]
+    ))
+}
+
+/// Whether the program's MPI is the very library that this one was linked with.
+fn is_the_linked_one() -> bool {
+    unsafe extern "C" {
+        fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    }
+    // `RTLD_DEFAULT` searches as the loader does, and `RTLD_NEXT` only in what this library links.
+    let [bound, linked] = [null_mut(), without_provenance_mut(usize::MAX)].map(|handle| {
+        // SAFETY: the handle is one of those two, and the name is a C string.
+        unsafe { dlsym(handle, c"PMPI_Get_library_version".as_ptr()) }
+    });
+    bound == linked
 }
 
 /// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while all of MPI still works.

@@ -20,7 +20,7 @@ pub struct Link {
 }
 
 /// Unless it says otherwise, a function takes the handle of a [`Link`], and may be called only on the
-/// thread that has opened that.
+/// thread that has opened that, or from `finalizing`.
 #[repr(C)]
 pub struct Table {
     /// Duplicates the communicator with this Fortran handle. `finalizing` will run at the start of

@@ -1,8 +1,9 @@
 //! Ownership and identity of files, and the room that they have.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, TryLockError};
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -33,20 +34,53 @@ pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     Ok((file, metadata))
 }
 
-/// By how many bytes a file can grow, as far as its file system and `ulimit -f` tell.
-pub fn room_to_grow(file: &File) -> u64 {
+/// The bytes that this user may still write to the file system of `file`, as far as that tells.
+pub fn free_space(file: &File) -> u64 {
     let mut disk = MaybeUninit::uninit();
     // SAFETY: the descriptor is open, and `disk` is read only once it is filled.
     let disk = unsafe {
         (libc::fstatvfs(file.as_raw_fd(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
     };
     // Some file systems report no size at all.
-    let free = disk.filter(|disk| disk.f_blocks > 0).map_or(u64::MAX, |disk| {
+    disk.filter(|disk| disk.f_blocks > 0).map_or(u64::MAX, |disk| {
         let blocks = if user_id() == 0 { disk.f_bfree } else { disk.f_bavail };
         blocks.saturating_mul(disk.f_frsize)
-    });
-    let len = file.metadata().map_or(0, |metadata| metadata.len());
-    free.min(crate::process::max_file_len().saturating_sub(len))
+    })
+}
+
+/// Gives a range of the file its disk blocks now, and changes neither its length nor its contents.
+///
+/// It fails only if the disk or a quota is full. Where the file system has no such service, it does
+/// nothing.
+pub fn preallocate(file: &File, range: Range<u64>) -> io::Result<()> {
+    let (start, len) = (range.start as i64, (range.end - range.start) as i64);
+    // SAFETY: the descriptor is open, and the call takes no pointer.
+    while unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, start, len) } != 0 {
+        let error = io::Error::last_os_error();
+        match error.kind() {
+            io::ErrorKind::Interrupted => {}
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => return Err(error),
+            _ => break,
+        }
+    }
+    Ok(())
+}
+
+/// Whether an exclusive `flock` keeps other programs from locking this file.
+pub fn is_locked(file: &File) -> bool {
+    // A duplicate of the descriptor would share its lock.
+    let again = File::open(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    again.is_ok_and(|again| matches!(again.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Tells a file from all others that exist at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId([u64; 2]);
+
+impl From<&Metadata> for FileId {
+    fn from(file: &Metadata) -> Self {
+        Self([file.dev(), file.ino()])
+    }
 }
 
 /// Changes whenever a file is rewritten or replaced.

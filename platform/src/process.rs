@@ -13,10 +13,19 @@ pub fn thread_cpu_time() -> Duration {
 
 /// Whether `bytes` of address space are free, which `ulimit -v` can prevent.
 pub fn can_reserve(bytes: usize) -> bool {
+    can_map(bytes, libc::PROT_NONE)
+}
+
+/// Whether the process may allocate `bytes` more, which `ulimit -d` can prevent too.
+pub fn can_allocate(bytes: usize) -> bool {
+    can_map(bytes, libc::PROT_READ | libc::PROT_WRITE)
+}
+
+fn can_map(bytes: usize, protection: libc::c_int) -> bool {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: the mapping is new, inaccessible, and removed at once.
+    // SAFETY: the mapping is new, never touched, and removed at once.
     unsafe {
-        let start = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0);
+        let start = libc::mmap(std::ptr::null_mut(), bytes, protection, flags, -1, 0);
         start != libc::MAP_FAILED && libc::munmap(start, bytes) == 0
     }
 }
@@ -48,7 +57,8 @@ pub fn may_write_file_of(len: usize) -> bool {
     len as u64 <= max_file_len()
 }
 
-pub(crate) fn max_file_len() -> u64 {
+/// The greatest length of a file under `ulimit -f`.
+pub fn max_file_len() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: this writes to `limit` and nothing else.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._device import DeviceArray, describe
 from ._h5py import check_dataset, libhdf5
 from ._library import Error, Region, lib
-from ._transfer import as_array, memory_type, transfer
+from ._transfer import as_array, memory_type, through_h5py, transfer
 
 if TYPE_CHECKING:
     import h5py
@@ -47,7 +48,9 @@ def write(
         if datatype is None:
             if device:
                 raise _unfit(dset, data)
-            dset[tuple(slice(axis.start, axis.stop) for axis in axes)] = data
+            index = tuple(slice(axis.start, axis.stop) for axis in axes)
+            assign = partial(dset.__setitem__, index, data)
+            through_h5py(dset, assign, _region(axes), _heap_bytes(dset.dtype, data))
             return
         arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
         if device:
@@ -75,10 +78,11 @@ def read(
         picks = None if datatype is None else _picks(selection, dset.shape)
         if datatype is None or picks is None:
             if target is None:
-                return dset[selection]
+                return through_h5py(dset, lambda: dset[selection])
             if device:
                 raise _unfit(dset, target)
-            values = (dset if dtype == dset.dtype.base else dset.astype(dtype))[selection]
+            source = dset if dtype == dset.dtype.base else dset.astype(dtype)
+            values = through_h5py(dset, lambda: source[selection])
             _check_out(target, np.shape(values))[...] = values
             return out
 
@@ -94,6 +98,21 @@ def read(
         if out is not None:
             return out
         return result if shape else result[()]
+
+
+def _heap_bytes(dtype: np.dtype[Any], data: NDArray[Any]) -> int:
+    """At most how much the strings and sequences among `data` take in a dataset of `dtype`."""
+    from h5py import check_vlen_dtype
+
+    if dtype.names:
+        shared = set(dtype.names) & set(data.dtype.names or ())
+        return sum(_heap_bytes(dtype[name], data[name]) for name in shared)
+    item = check_vlen_dtype(dtype.base)
+    if item is None:
+        return 0
+    # A character takes up to 4 bytes of UTF-8, and HDF5 gives each value a header.
+    size = item.itemsize if isinstance(item, np.dtype) else 4
+    return sum(32 + size * operator.length_hint(value, 1) for value in data.flat)
 
 
 def _unfit(dset: h5py.Dataset, array: NDArray[Any]) -> Error:

@@ -76,6 +76,7 @@ lib.h5zwasm_write_strided.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region
 lib.h5zwasm_read_strided.argtypes = lib.h5zwasm_write_strided.argtypes
 for _function in (lib.h5zwasm_write_device_strided, lib.h5zwasm_read_device_strided):
     _function.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region), c_void_p, *_array]
+lib.h5zwasm_private_guard.argtypes = [c_void_p, c_int64, POINTER(Region), c_uint64, c_void_p]
 lib.h5zwasm_writer_open_in.argtypes = [c_void_p, c_int64, POINTER(c_void_p)]
 lib.h5zwasm_writer_append_strided.argtypes = [c_void_p, c_int64, c_uint64, *_array]
 

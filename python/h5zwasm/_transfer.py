@@ -5,18 +5,20 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 import numpy as np
 from numpy.ma import MaskedArray
 from numpy.typing import NDArray
 
-from ._library import FileError, check
+from ._h5py import libhdf5
+from ._library import FileError, Region, check, lib
 
 if TYPE_CHECKING:
     import h5py
 
-_KeepGoing = ctypes.CFUNCTYPE(ctypes.c_int)
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int)
+_T = TypeVar("_T")
 
 
 def as_array(dset: h5py.Dataset, values: object) -> NDArray[Any]:
@@ -28,12 +30,18 @@ def as_array(dset: h5py.Dataset, values: object) -> NDArray[Any]:
     return np.asarray(values, None if isinstance(values, np.ndarray) else dset.dtype.base)
 
 
+def _is_parallel(dset: h5py.Dataset) -> bool:
+    from h5py import get_config
+
+    return bool(get_config().mpi and dset.file.driver == "mpio")
+
+
 def memory_type(dset: h5py.Dataset, dtype: np.dtype[Any]) -> h5py.h5t.TypeID | None:
     """HDF5's type for arrays of `dtype`, or None if they must go through h5py."""
-    from h5py import get_config, h5t
+    from h5py import h5t
 
     # h5py alone knows whether the program wants a collective transfer.
-    if get_config().mpi and dset.file.driver == "mpio":
+    if _is_parallel(dset):
         return None
     if dtype == dset.dtype:
         if dtype.hasobject:
@@ -76,9 +84,41 @@ def transfer(function: Callable[..., int], *arguments: object, array: NDArray[An
     if threading.current_thread() is threading.main_thread():
         generator = answers()
         next(generator)
-        keep_going = _KeepGoing(generator.__next__)
+        keep_going = _Callback(generator.__next__)
     strides = (ctypes.c_ssize_t * array.ndim)(*array.strides)
     status = 0 if caught else call(function, *arguments, array.ctypes.data, strides, keep_going)
     if caught:
         raise caught.pop()
     check(status, FileError)
+
+
+def through_h5py(
+    dset: h5py.Dataset, work: Callable[[], _T], written: Region | None = None, heap_bytes: int = 0
+) -> _T:
+    """Run a transfer of h5py's as the library runs its own: with the stand-ins that it needs, and
+    only if the disk has room for the region `written`, and for `heap_bytes` of strings and sequences.
+    """
+    if _is_parallel(dset):
+        return work()
+    results: list[_T] = []
+    caught: list[BaseException] = []
+
+    def attempt() -> int:
+        caught.clear()
+        try:
+            results.append(work())
+        except BaseException as error:
+            caught.append(error)
+            return isinstance(error, OSError)
+        return 0
+
+    with libhdf5() as hdf5:
+        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, written, heap_bytes, _Callback(attempt))
+        status = call(lib.h5zwasm_private_guard, *arguments)
+    if caught:
+        raise caught.pop()
+    check(status, FileError)
+    # ctypes drops an exception that comes before the `try`, as only an interrupt can.
+    if not results:
+        raise KeyboardInterrupt
+    return results.pop()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_uint64, c_void_p
 from typing import TYPE_CHECKING
 
@@ -30,14 +32,15 @@ class Writer:
             check_dataset(dset)
             if dset.dtype.ndim:
                 raise Error("a writer can't take a dataset whose elements are arrays")
-            self._dset = dset = _reopened(dset)
+            self._dset, self._frame_shape = _reopened(dset), (dset.shape or ())[1:]
+            own = None if self._dset is dset else self._dset.id
             status = lib.h5zwasm_writer_open_in(
-                hdf5.H5Dwrite_chunk, dset.id.id, byref(self._handle)
+                hdf5.H5Dwrite_chunk, self._dset.id.id, byref(self._handle)
             )
-            check(status, FileError)
-            self._frame_shape = dset.shape[1:]
+            with _released(own if status else None):
+                check(status, FileError)
         # A writer that is forgotten still gets closed, at the latest when Python ends.
-        self._finalizer = weakref.finalize(self, _close, self._handle, dset, os.getpid())
+        self._finalizer = weakref.finalize(self, _close, self._handle, self._dset, own, os.getpid())
 
     def append(self, frames: ArrayLike) -> None:
         """Copy one frame, or a stack of them. This waits while too many chunks are under way.
@@ -75,7 +78,7 @@ class Writer:
             return count.value
 
     def flush(self) -> None:
-        """Write all chunks that are complete, and show them to SWMR readers."""
+        """Write all chunks that are complete, so that they survive a kill and SWMR readers see them."""
         with libhdf5():
             check(call(lib.h5zwasm_writer_flush, self._open_handle()), FileError)
 
@@ -112,7 +115,19 @@ def _reopened(dset: h5py.Dataset) -> h5py.Dataset:
     return h5py.Dataset(h5py.h5r.dereference(dset.ref, file.id.reopen()))
 
 
-def _close(handle: c_void_p, _keeps_open: h5py.Dataset, process: int) -> None:
+@contextmanager
+def _released(own: h5py.h5d.DatasetID | None) -> Iterator[None]:
+    """Close the writer's own id afterwards. A traceback would hold on to it, and so to the file."""
+    try:
+        yield
+    finally:
+        if own is not None:
+            own.close()
+
+
+def _close(
+    handle: c_void_p, _keeps_open: h5py.Dataset, own: h5py.h5d.DatasetID | None, process: int
+) -> None:
     if os.getpid() == process:
-        with libhdf5():
+        with libhdf5(), _released(own):
             check(call(lib.h5zwasm_writer_close, handle), FileError)

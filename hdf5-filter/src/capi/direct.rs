@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, TryLockError};
 
-use h5zwasm::{Layout, Result};
+use h5zwasm::{Error, ErrorKind, Layout, Result};
 
 use super::{input, invalid, output, status};
 use crate::direct::{Axis, Dataset, Input, Output, Region, Writer};
@@ -111,6 +111,27 @@ unsafe extern "C" fn h5zwasm_read_strided(
         };
         dataset.read_with(datatype, &region_of(region, &dataset)?, view, &|| {
             keep_going.is_none_or(|ask| ask() != 0)
+        })
+    })
+}
+
+/// For the Python package, where only h5py can do a transfer. `transfer` returns 0 unless HDF5 fails,
+/// and may be called again then. `written` is null for a read.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_private_guard(
+    hdf5: *const c_void,
+    dataset: i64,
+    written: Option<&CRegion>,
+    heap_bytes: u64,
+    transfer: extern "C" fn() -> c_int,
+) -> c_int {
+    status(|| {
+        // SAFETY: the package holds h5py's lock.
+        let dataset = unsafe { Dataset::new(hdf5, dataset)? };
+        let region = written.map(|_| region_of(written, &dataset)).transpose()?;
+        dataset.guard(region.as_ref(), heap_bytes, || match transfer() {
+            0 => Ok(()),
+            _ => Err(Error::new(ErrorKind::Io, "the transfer has failed")),
         })
     })
 }

@@ -5,8 +5,8 @@ use std::ffi::{c_int, c_void};
 use h5zwasm::Result;
 
 use super::{invalid, output, status};
-use crate::hdf5::Io;
-use crate::{FILTER_ID, mpi, resources};
+use crate::hdf5::{File, Io};
+use crate::{mpi, resources};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_group_begin_f(comm: c_int, is_leader: *mut c_int) -> c_int {
@@ -45,8 +45,5 @@ extern "C" fn h5zwasm_flush_in(hdf5: *const c_void) -> c_int {
 /// A program that has no HDF5 has nothing to flush.
 fn flush(hdf5: *const c_void) -> Result<()> {
     let Ok(io) = Io::linked_to(hdf5) else { return Ok(()) };
-    io.quietly(|| {
-        let ours = io.open_datasets(|filter| filter.id == FILTER_ID);
-        ours.filter(|dataset| dataset.file.is_writable()).try_for_each(|dataset| dataset.flush())
-    })
+    io.quietly(|| io.files_being_written().iter().try_for_each(File::flush))
 }

@@ -1,16 +1,17 @@
 //! Handing chunks to CUDA devices, many at a time. Those that aren't done here take the usual way.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use h5zwasm::device::{Frames, Offload, Piece, Source, Strided, Target};
 use h5zwasm::{Counter, Queue, Result};
 
 use super::chunks::{Chunks, at};
-use super::index::{Fetch, Found, Index};
+use super::index::{Fetch, Found, Index, Old};
 use super::memory::{Input, Output};
 use super::region::{Region, Tile};
+use super::sink::Sink;
 use super::watch::Watch;
-use super::write::Sink;
 use crate::hdf5::{Dataset, Handover};
 
 /// The origins of the chunks that need no more work.
@@ -62,12 +63,14 @@ impl Batches<'_> {
             (tiles, frames)
         };
 
-        let ([shape, _], mut index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
-        // What must be merged with an old chunk is left out.
+        let ([shape, _], index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
+        // What must be merged with an old chunk is left out, and what replaces an unfiltered one.
+        let replaces = Cell::new(false);
         let admit = |tile: Tile| {
-            let is_new = index.may_replace(&tile.origin, &chunks.filters)
-                && (tile.covers(&chunks.shape, &shape)
-                    || matches!(index.find(&tile.origin), Ok(Found::Nothing)));
+            let old = index.old(&tile.origin, &chunks.filters);
+            replaces.set(replaces.get() || old == Some(Old::Filtered));
+            let is_new = old == Some(Old::Nothing)
+                || old == Some(Old::Filtered) && tile.covers(&chunks.shape, &shape);
             let part = match array {
                 Array::Host(values) => Array::Host(values.part(&tile.indices)),
                 Array::Device(values) => Array::Device(values.part(&tile.indices.picks())),
@@ -89,14 +92,16 @@ impl Batches<'_> {
             Ok(())
         };
         let tiles = region.tiles(&chunks.shape).filter_map(admit);
-        chunks.filters.crew(true).with_queue(work, |queue| self.run(queue, tiles, &mut put))?;
-        Ok(done)
+        let result =
+            chunks.filters.crew(true).with_queue(work, |queue| self.run(queue, tiles, &mut put));
+        sink.has_replaced |= replaces.get();
+        result.map(|()| done)
     }
 
     /// `parts` has each tile of the region.
     pub fn read<'b>(
         &self,
-        index: &mut Index,
+        index: &Index,
         parts: impl Iterator<Item = (Tile, Array<Output<'b>>)>,
         watch: &mut Watch,
     ) -> Result<Done> {

@@ -9,8 +9,8 @@ use super::index::{Found, Index};
 use super::memory::{Input, Output};
 use super::region::{Region, Tile};
 use super::route::slab_cell;
+use super::sink::Sink;
 use super::watch::Watch;
-use super::write::Sink;
 use super::{sources, write};
 use crate::FILTER_ID;
 use crate::embedded::codec_in;
@@ -28,7 +28,9 @@ impl Transfer<'_> {
     pub fn write(&self, watch: &mut Watch) -> Result<()> {
         let Self { dataset, datatype, array, .. } = *self;
         let done = self.on_device(true, |batches| {
-            batches.write(&Array::Device(array.array.clone()), &mut Sink::default(), watch)
+            Sink::with(dataset, |sink| {
+                batches.write(&Array::Device(array.array.clone()), sink, watch)
+            })
         })?;
         let mut outcome = Ok(());
         for tile in self.rest(&self.cell(&done), &done) {
@@ -51,13 +53,13 @@ impl Transfer<'_> {
         let done = self.on_device(false, |batches| {
             let (chunks, file) =
                 (batches.chunks, Index::file_for(dataset, region, &batches.chunks.shape));
-            let mut index = Index::scanned(dataset, chunks.byte_len(), file.as_ref());
+            let index = Index::scanned(dataset, chunks.byte_len(), file.as_ref());
             let with_part = |tile: Tile| {
                 let part = Array::Device(part_of(&tile));
                 (tile, part)
             };
             let mut done =
-                batches.read(&mut index, region.tiles(&chunks.shape).map(with_part), watch)?;
+                batches.read(&index, region.tiles(&chunks.shape).map(with_part), watch)?;
             if let Some(fill) = &chunks.filling {
                 let is_unwritten =
                     |tile: &Tile| matches!(index.find(&tile.origin), Ok(Found::Nothing));

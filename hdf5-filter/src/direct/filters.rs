@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use h5zwasm::device::{Foreign, Offload};
-use h5zwasm::{Buffer, Contents, Crew, Error, Opened, Pipeline, Registered, Result, log};
+use h5zwasm::{Buffer, Crew, Error, Opened, Pipeline, Registered, Result, log};
 
 use super::memory::Output;
 use crate::FILTER_ID;
 use crate::codec::Codec;
-use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
+use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter};
 use crate::params::corrupt;
 use crate::state::State;
 
@@ -45,9 +45,9 @@ impl Filters {
         }
         if let [only @ Filter { id: FILTER_ID, .. }] = &filters[..] {
             let codec = crate::embedded::codec_in(&dataset.file, only.words()?);
-            let is_described = |pipeline: &&Pipeline| matches!(pipeline.contents(), Contents::Array(array) if array.trailer == 0 && array.layout.byte_len() == len);
-            let Some(pipeline) = codec.pipeline().ok().filter(is_described) else {
-                return Ok(Err("the filter lacks the dataset's type".into()));
+            let actual = dataset.contents()?;
+            let Some(pipeline) = codec.pipeline().ok().filter(|it| *it.contents() == actual) else {
+                return Ok(Err("the filter's parameters don't describe the dataset".into()));
             };
             state.runtime.grant_in_force().check(pipeline.spec())?;
             return Ok(Ok(Self::Ours(codec)));
@@ -100,11 +100,8 @@ impl Filters {
 
     /// Whether a stored chunk of `stored_len` bytes, for `len`, may have skipped a filter.
     pub fn may_have_skipped(&self, stored_len: usize, len: usize) -> bool {
-        // No frame has the length of its chunk.
-        let Self::StandIns(chain) = self else { return stored_len == len };
-        let count = |id: u16| chain.iter().filter(|(filter, _)| filter.id == id).count();
-        let compressors = chain.len() - count(SHUFFLE) - count(FLETCHER32);
-        compressors > 1 || (len..=len + FLETCHER32_LEN * count(FLETCHER32)).contains(&stored_len)
+        // Of several filters any may have been skipped, whatever the length.
+        matches!(self, Self::StandIns(chain) if chain.len() > 1) || stored_len == len
     }
 
     /// Fills `out`, which has the shape of a chunk and lies in one piece.
@@ -133,9 +130,7 @@ impl Filters {
                 None => take(&pipeline(codec).open(&stored.bytes)?.to_buffer()?),
             },
             Self::StandIns(chain) => {
-                let applied =
-                    (0..).zip(chain).filter(|(at, _)| stored.skipped_filters >> at & 1 == 0);
-                undo(&applied.map(|(_, it)| it).collect::<Vec<_>>(), &stored.bytes, len, &mut take)
+                undo(&without(chain, stored.skipped_filters), &stored.bytes, len, &mut take)
             }
         }
     }
@@ -147,7 +142,7 @@ impl Filters {
                 let failure = frame.failure().cloned();
                 Ok(Frame { bytes: frame.to_buffer()?, failure, is_plain: false })
             }
-            Self::StandIns(chain) => Ok(match apply(chain, chunk) {
+            Self::StandIns(chain) => Ok(match apply(&without(chain, 0), chunk) {
                 Ok(bytes) => Frame { bytes, failure: None, is_plain: false },
                 Err(error) => {
                     Frame { bytes: Buffer::copy_of(chunk)?, failure: Some(error), is_plain: true }
@@ -155,6 +150,20 @@ impl Filters {
             }),
         }
     }
+
+    /// The stored form of a chunk that skips the filters of a mask.
+    pub fn encode_skipping(&self, skipped: u32, chunk: &[u8]) -> Result<Buffer> {
+        match self {
+            Self::Ours(_) if skipped & 1 == 0 => Ok(self.encode(chunk)?.bytes),
+            Self::Ours(_) => Buffer::copy_of(chunk),
+            Self::StandIns(chain) => apply(&without(chain, skipped), chunk),
+        }
+    }
+}
+
+/// The filters whose bits are clear in the mask `skipped`.
+fn without(chain: &[(Filter, Registered)], skipped: u32) -> Vec<&(Filter, Registered)> {
+    (0..).zip(chain).filter(|(at, _)| skipped >> at & 1 == 0).map(|(_, it)| it).collect()
 }
 
 fn pipeline(codec: &Codec) -> &Pipeline {
@@ -171,7 +180,7 @@ fn unframed<'a>(codec: &Codec, stored: &'a StoredChunk) -> Result<Option<&'a [u8
 }
 
 /// Each filter's output goes straight from its memory into that of the next.
-fn apply(chain: &[(Filter, Registered)], data: &[u8]) -> Result<Buffer> {
+fn apply(chain: &[&(Filter, Registered)], data: &[u8]) -> Result<Buffer> {
     let Some(((filter, stand_in), later)) = chain.split_first() else {
         return Buffer::copy_of(data);
     };

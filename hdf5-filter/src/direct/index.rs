@@ -16,7 +16,6 @@ const WORTH_A_SCAN: u64 = 16;
 pub struct Index<'a> {
     dataset: &'a Dataset,
     chunk_len: usize,
-    is_flushed: bool,
     /// Of the chunks that workers can read for themselves.
     places: HashMap<Vec<u64>, Place>,
     file: Option<&'a fs::File>,
@@ -29,6 +28,19 @@ pub enum Found<'a> {
     Unknown,
 }
 
+/// What the file has in the place of a chunk that is about to be written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Old {
+    Nothing,
+    /// A chunk that has gone through all filters.
+    Filtered,
+    /// One of `len` bytes that has skipped the filters of `mask`.
+    Skipped {
+        len: usize,
+        mask: u32,
+    },
+}
+
 /// A chunk's bytes, or how any thread can get them.
 pub enum Fetch<'a> {
     Done(StoredChunk),
@@ -37,13 +49,7 @@ pub enum Fetch<'a> {
 
 impl<'a> Index<'a> {
     pub fn new(dataset: &'a Dataset, chunk_len: usize) -> Self {
-        Self {
-            dataset,
-            chunk_len,
-            is_flushed: !dataset.file.is_writable(),
-            places: HashMap::new(),
-            file: None,
-        }
+        Self { dataset, chunk_len, places: HashMap::new(), file: None }
     }
 
     /// The file, if reading a region's chunks from it behind HDF5's back is safe and pays.
@@ -68,36 +74,37 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// Whether a direct write may replace this chunk. Over one that has skipped a filter, HDF5
-    /// goes on believing so until it looks up another, and reads the frame as values.
-    pub fn may_replace(&self, origin: &[u64], filters: &Filters) -> bool {
+    /// What a direct write of this chunk would replace, unless only an ordinary call can tell.
+    pub fn old(&self, origin: &[u64], filters: &Filters) -> Option<Old> {
+        self.old_by(origin, |len| filters.may_have_skipped(len, self.chunk_len))
+    }
+
+    /// The same. HDF5 gives the mask only with the chunk, so that is read if `may_have_skipped` says so
+    /// of its length.
+    pub fn old_by(&self, origin: &[u64], may_have_skipped: impl Fn(usize) -> bool) -> Option<Old> {
         match self.dataset.stored(origin) {
-            Stored::Bytes(len) => {
-                // Only a stand-in's output can have the length of a chunk that has skipped it.
-                !filters.may_have_skipped(len, self.chunk_len)
-                    || matches!(filters, Filters::StandIns(_))
-                        && self.dataset.read_chunk(origin, len).is_ok_and(|(_, mask)| mask == 0)
+            Stored::Nothing => Some(Old::Nothing),
+            Stored::Bytes(len) if !may_have_skipped(len) => Some(Old::Filtered),
+            Stored::Bytes(len) if self.is_plausible(len) => {
+                match self.dataset.read_chunk(origin, len).ok()? {
+                    (_, 0) => Some(Old::Filtered),
+                    (_, mask) => Some(Old::Skipped { len, mask }),
+                }
             }
-            Stored::Nothing => true,
-            Stored::Unknown => false,
+            _ => None,
         }
     }
 
-    pub fn find(&mut self, origin: &[u64]) -> Result<Found<'a>> {
+    /// No filter makes a longer chunk, so memory is not committed on the word of a damaged index.
+    fn is_plausible(&self, stored_len: usize) -> bool {
+        stored_len / 2 <= self.chunk_len + (64 << 10)
+    }
+
+    pub fn find(&self, origin: &[u64]) -> Result<Found<'a>> {
         let len = match self.dataset.stored(origin) {
-            // No frame is that long, so don't commit memory on the word of a damaged index.
-            Stored::Bytes(len) if len / 2 > self.chunk_len + (64 << 10) => {
-                return Ok(Found::Unknown);
-            }
-            Stored::Bytes(len) => len,
-            // A chunk may exist in HDF5's cache alone.
-            Stored::Nothing if !self.is_flushed => {
-                self.dataset.flush()?;
-                self.is_flushed = true;
-                return self.find(origin);
-            }
+            Stored::Bytes(len) if self.is_plausible(len) => len,
             Stored::Nothing => return Ok(Found::Nothing),
-            Stored::Unknown => return Ok(Found::Unknown),
+            _ => return Ok(Found::Unknown),
         };
         // The scan is believed only where it agrees with the look-up that HDF5 itself goes by.
         if let Some((file, place)) =

@@ -16,17 +16,21 @@
 //! ```
 
 mod batches;
+mod checkpoint;
 mod chunks;
 mod coder;
 mod device;
 mod filters;
 mod index;
 mod memory;
+mod ordinary;
 mod plain;
 mod read;
 mod region;
+mod region_index;
 mod room;
 mod route;
+mod sink;
 mod sources;
 mod stream;
 mod watch;
@@ -43,6 +47,8 @@ use crate::resources::with_grant;
 pub use coder::Coder;
 pub(crate) use memory::{Input, Output};
 pub use region::{Axis, Region};
+pub(crate) use region_index::RegionIndex;
+use room::Room;
 use stream::Stream;
 use watch::Watch;
 
@@ -121,7 +127,10 @@ impl Dataset {
     ) -> Result<()> {
         self.transfer(datatype, region, |datatype| {
             let mut out = view(&region.shape(), datatype.size())?;
-            sources::read(&self.0, datatype, region, &mut out, &mut Watch::new(keep_going), 0)
+            let watch = &mut Watch::new(keep_going);
+            checkpoint::around(&self.0, || {
+                sources::read(&self.0, datatype, region, &mut out, watch, 0)
+            })
         })
     }
 
@@ -156,7 +165,38 @@ impl Dataset {
             let (array, watch) =
                 (&view(&region.shape(), datatype.size())?, &mut Watch::new(keep_going));
             let transfer = device::Transfer { dataset: &self.0, datatype, region, array };
-            if writing { transfer.write(watch) } else { transfer.read(watch) }
+            if writing {
+                transfer.write(watch)
+            } else {
+                checkpoint::around(&self.0, || transfer.read(watch))
+            }
+        })
+    }
+
+    /// Runs the program's own `H5Dread`, or with a region its `H5Dwrite`, under the guards that ours
+    /// have. `heap_bytes` are those of variable-length values.
+    pub(crate) fn guard(
+        &self,
+        written: Option<&Region>,
+        heap_bytes: u64,
+        mut transfer: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let dataset = &self.0;
+        let mut transfer = || ordinary::with_filters(dataset, &mut transfer);
+        call(dataset.io(), || {
+            checkpoint::around(dataset, || match written.filter(|_| dataset.file.is_writable()) {
+                Some(region) => {
+                    region.check(&dataset.extents()?[0], dataset.datatype.size())?;
+                    ordinary::within_room(
+                        dataset,
+                        region,
+                        heap_bytes,
+                        &mut Room::default(),
+                        transfer,
+                    )
+                }
+                None => transfer(),
+            })
         })
     }
 
@@ -168,6 +208,8 @@ impl Dataset {
     ) -> Result<()> {
         call(self.0.io(), || {
             let datatype = Datatype::borrow(self.0.io(), datatype)?;
+            // From then on its extents and mappings are known without asking.
+            self.0.as_virtual()?;
             region.check(&self.0.extents()?[0], datatype.size().max(self.0.datatype.size()))?;
             if region.len() == 0 { Ok(()) } else { work(&datatype) }
         })
@@ -215,7 +257,7 @@ impl Writer {
         })
     }
 
-    /// Writes all chunks that are complete, and flushes the dataset.
+    /// Writes all chunks that are complete, and flushes the file, so that they survive a kill.
     pub fn flush(&mut self) -> Result<()> {
         self.with_stream(Stream::flush)
     }

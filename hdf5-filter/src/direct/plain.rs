@@ -4,11 +4,13 @@ use h5zwasm::Result;
 
 use super::filters::Frame;
 use super::memory::Input;
+use super::ordinary;
 use super::region::{Axis, Region};
+use super::room::Room;
 use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Stored};
 
 /// HDF5 applies the filters that it has, and marks the chunk as having skipped the others.
-pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame) -> Result<()> {
+pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame, room: &mut Room) -> Result<()> {
     // Over a chunk of the same length HDF5 would lose that mark, and later decode plain values.
     let checksums = dataset.filters()?.iter().filter(|filter| filter.id == FLETCHER32).count();
     if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &frame.failure)
@@ -22,5 +24,8 @@ pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame) -> Result<()> {
     let region =
         Region(origin.iter().zip(&counts).map(|(at, len)| Axis::range(*at, *len)).collect());
     let values = Input::packed(&frame.bytes, chunk, dataset.datatype.size());
-    dataset.write(&dataset.datatype, &region, &values.part(&Region::whole(&counts)))
+    let values = values.part(&Region::whole(&counts));
+    ordinary::within_room(dataset, &region, 0, room, || {
+        dataset.write(&dataset.datatype, &region, &values)
+    })
 }

@@ -6,6 +6,7 @@ use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
 use super::index::{Fetch, Found, Index};
 use super::memory::{Input, Output};
+use super::ordinary;
 use super::region::{Region, Tile};
 use super::route::{Route, slab_cell};
 use super::watch::Watch;
@@ -21,40 +22,38 @@ pub fn read(
 ) -> Result<()> {
     let (chunks, converting) = match Route::choose(dataset, datatype, region)? {
         Route::Direct(chunks) => (chunks, false),
-        // With no fill value, HDF5 leaves the places of unwritten chunks as they are.
-        Route::Converting(chunks) if chunks.filling.is_some() => (chunks, true),
-        _ => return ordinary(dataset, datatype, region, out, watch),
+        Route::Converting(chunks) => (chunks, true),
+        Route::Ordinary => return ordinary::read(dataset, datatype, region, out, watch),
     };
     let file = Index::file_for(dataset, region, &chunks.shape);
-    let mut reader = Reader {
+    let reader = Reader {
         dataset,
         chunks: &chunks,
         index: Index::scanned(dataset, chunks.byte_len(), file.as_ref()),
     };
     if !converting {
-        return reader.read(region, out, watch);
+        return reader.read(region, out, watch).map(drop);
     }
     for (slab, mut out) in out.tiles(region, &slab_cell(dataset, datatype, region)) {
         let (shape, size) = (slab.region.shape(), chunks.element_size);
         let mut values = Buffer::stale(slab.region.len() * size)?;
-        reader.read(&slab.region, &mut Output::packed(&mut values, &shape, size), watch)?;
-        dataset.datatype.convert(&Input::packed(&values, &shape, size), datatype, &mut out)?;
+        if chunks.filling.is_none() {
+            values.fill(0);
+        }
+        let untouched =
+            reader.read(&slab.region, &mut Output::packed(&mut values, &shape, size), watch)?;
+        let values = Input::packed(&values, &shape, size);
+        if untouched.is_empty() {
+            dataset.datatype.convert(&values, datatype, &mut out)?;
+            continue;
+        }
+        for (tile, mut out) in out.tiles(&slab.region, &chunks.shape) {
+            if !untouched.contains(&tile.origin) {
+                dataset.datatype.convert(&values.part(&tile.indices), datatype, &mut out)?;
+            }
+        }
     }
     Ok(())
-}
-
-/// Through `H5Dread`.
-pub fn ordinary(
-    dataset: &Dataset,
-    datatype: &Datatype,
-    region: &Region,
-    out: &mut Output,
-    watch: &mut Watch,
-) -> Result<()> {
-    out.tiles(region, &slab_cell(dataset, datatype, region)).try_for_each(|(slab, mut out)| {
-        watch.check()?;
-        dataset.read(datatype, &slab.region, &mut out)
-    })
 }
 
 struct Reader<'a> {
@@ -69,13 +68,15 @@ enum Source<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&mut self, region: &Region, out: &mut Output, watch: &mut Watch) -> Result<()> {
+    /// Returns the chunks whose places stay as they are, as HDF5 leaves those of unwritten chunks if
+    /// there is no fill value.
+    fn read(&self, region: &Region, out: &mut Output, watch: &mut Watch) -> Result<Done> {
         let (dataset, chunks) = (self.dataset, self.chunks);
         let done = match chunks.filters.offload(false, region.len() * chunks.element_size, None)? {
             Some(offload) => {
                 let parts =
                     out.tiles(region, &chunks.shape).map(|(tile, out)| (tile, Array::Host(out)));
-                Batches { dataset, chunks, offload, region }.read(&mut self.index, parts, watch)?
+                Batches { dataset, chunks, offload, region }.read(&self.index, parts, watch)?
             }
             None => Done::new(),
         };
@@ -95,6 +96,7 @@ impl Reader<'_> {
         };
         let tiles =
             out.tiles(region, &chunks.shape).filter(|(tile, _)| !done.contains(&tile.origin));
+        let mut untouched = Done::new();
         chunks.filters.crew(false).with_queue(work, |queue| {
             let window = chunks.window(queue.width());
             for (tile, mut out) in tiles {
@@ -104,7 +106,10 @@ impl Reader<'_> {
                     (Found::Nothing, Some(value)) => {
                         queue.push((tile, Source::Filling(value), out))
                     }
-                    _ => dataset.read(&dataset.datatype, &tile.region, &mut out)?,
+                    (Found::Nothing, None) => _ = untouched.insert(tile.origin),
+                    (Found::Unknown, _) => {
+                        dataset.read(&dataset.datatype, &tile.region, &mut out)?
+                    }
                 }
                 while let Some(result) = queue.pop_beyond(window - 1) {
                     result?;
@@ -112,6 +117,7 @@ impl Reader<'_> {
             }
             std::iter::from_fn(|| queue.pop())
                 .try_for_each(|result| result.and_then(|()| watch.check()))
-        })
+        })?;
+        Ok(untouched)
     }
 }

@@ -56,6 +56,7 @@ impl Axis {
 pub struct Region(pub Vec<Axis>);
 
 /// What a region has of one cell of a grid.
+#[derive(Clone)]
 pub(crate) struct Tile {
     /// The cell's first element.
     pub origin: Vec<u64>,

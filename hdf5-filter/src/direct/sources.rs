@@ -2,6 +2,7 @@
 //!
 //! Wherever there is doubt about what HDF5 would do, it is left to do it.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -10,10 +11,10 @@ use h5zwasm::{Result, log};
 use h5zwasm_platform::files::Stamp;
 
 use super::memory::{Input, Output};
-use super::read;
 use super::region::{Axis, Region};
 use super::watch::Watch;
-use crate::hdf5::{Dataset, Datatype, File, Mapping};
+use super::{ordinary, read};
+use crate::hdf5::{Dataset, Datatype, File, Mapping, Source};
 
 /// Virtual datasets can lead in a circle.
 const MAX_DEPTH: usize = 8;
@@ -27,12 +28,11 @@ pub fn read(
     watch: &mut Watch,
     depth: usize,
 ) -> Result<()> {
-    let mappings = dataset.mappings().filter(|all| {
-        depth < MAX_DEPTH
-            && datatype.is_self_contained()
-            && all.iter().all(|it| it.region.0.len() == region.0.len())
-    });
-    let Some(mappings) = mappings else { return read::read(dataset, datatype, region, out, watch) };
+    let mappings = dataset.as_virtual()?.and_then(|it| it.mappings.as_ref());
+    let is_plain = || datatype.is_self_contained() && dataset.datatype.is_self_contained();
+    let Some((mappings, index)) = mappings.filter(|_| depth < MAX_DEPTH && is_plain()) else {
+        return read::read(dataset, datatype, region, out, watch);
+    };
 
     // What each mapping has of the region, as indices into the region and into the mapping.
     let overlap = |mapping: &Mapping| {
@@ -42,30 +42,32 @@ pub fn read(
             axes.map(|pair| pair.map(<(_, _)>::from)).collect::<Option<_>>()?;
         Some([Region(ours), Region(theirs)])
     };
-    let parts: Vec<_> =
-        mappings.iter().filter_map(|mapping| Some((mapping, overlap(mapping)?))).collect();
+    let near = index.near(region).into_iter().map(|at| &mappings[at]);
+    let parts: Vec<_> = near.filter_map(|mapping| Some((mapping, overlap(mapping)?))).collect();
     if parts.iter().map(|(_, [ours, _])| ours.len()).fold(0, usize::saturating_add) != region.len()
         && let Some(value) = dataset.filling(datatype)?
     {
         out.copy_from(&Input::repeating(&value, &region.shape()));
     }
 
-    let (folder, mut last) = (folder_of(&dataset.file), None);
+    let (folder, mut last) = (LazyCell::new(|| folder_of(&dataset.file)), None);
     for (mapping, [ours, theirs]) in parts {
         watch.check()?;
-        let source = dataset.source_of(mapping).and_then(|(names, selected)| {
+        let source = mapping.source.as_ref().and_then(|Source { names, region: selected }| {
             if last.as_ref().is_none_or(|(known, _)| *known != names) {
-                last = Some((names.clone(), open(&dataset.file, folder.as_deref(), &names)));
+                last = Some((names, open(&dataset.file, || folder.as_deref(), names)));
             }
             let source = last.as_ref()?.1.as_ref()?;
-            Some((source, region_in(source, selected, &mapping.region, &theirs)?))
+            Some((source, region_in(source, selected.clone(), &mapping.region, &theirs)?))
         });
         // Each of HDF5's reads walks all mappings, so one for each mapping would take quadratic time.
         let Some((source, there)) = source else {
             log::info(
                 "using ordinary HDF5 calls, as a source of the virtual dataset is missing or reshaped",
             );
-            return read::ordinary(dataset, datatype, region, out, watch);
+            // HDF5 opens the sources in the mode of this file, and refuses one that we hold for reading.
+            drop(last);
+            return ordinary::read(dataset, datatype, region, out, watch);
         };
         read(
             source,
@@ -87,12 +89,16 @@ fn folder_of(file: &File) -> Option<PathBuf> {
         .then(|| path.parent().map(Into::into))?
 }
 
-fn open(file: &File, folder: Option<&Path>, [file_name, name]: &[Vec<u8>; 2]) -> Option<Dataset> {
+fn open<'a>(
+    file: &File,
+    folder: impl Fn() -> Option<&'a Path>,
+    [file_name, name]: &[Vec<u8>; 2],
+) -> Option<Dataset> {
     if file_name == b"." {
         return file.dataset(name).ok();
     }
     // An absolute name replaces the folder.
-    let path = Some(folder?.join(OsStr::from_bytes(file_name))).filter(|path| path.is_file())?;
+    let path = Some(folder()?.join(OsStr::from_bytes(file_name))).filter(|path| path.is_file())?;
     file.open_beside(&path).and_then(|file| file.dataset(name)).ok()
 }
 

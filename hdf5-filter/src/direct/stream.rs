@@ -9,13 +9,18 @@ use std::sync::Arc;
 
 use h5zwasm::{Buffer, Error, ErrorKind, Queue, Result};
 
-use super::chunks::Chunks;
+use super::chunks::{Chunks, at};
 use super::filters::Frame;
+use super::index::{Index, Old};
 use super::memory::{Input, Output};
 use super::region::{Axis, Region, Tile};
+use super::room::Need;
+use super::route::slab_cell;
+use super::sink::Sink;
 use super::watch::Watch;
-use super::write::Sink;
-use crate::hdf5::{Dataset, Datatype};
+use super::{checkpoint, ordinary, write};
+use crate::hdf5::{Allocation, Dataset, Datatype};
+use crate::stand_ins;
 
 /// Frames in the dataset's type, in C order.
 struct Row {
@@ -31,9 +36,9 @@ impl Row {
 }
 
 enum Piece {
-    Encoded(Tile, Frame),
-    /// For `H5Dwrite`, with its indices into the row.
-    Plain(Arc<Row>, Region),
+    Encoded(Tile, Old, Frame),
+    /// The calling thread has to see to it, or else `H5Dwrite`.
+    Plain(Arc<Row>, Tile),
 }
 
 /// A row on its way to the file.
@@ -45,6 +50,7 @@ struct Pending {
 }
 
 struct Workers {
+    chunks: Arc<Chunks>,
     queue: Queue<'static, (Arc<Row>, Tile), Piece>,
     window: usize,
 }
@@ -86,20 +92,11 @@ impl Stream {
             let encoder = Arc::clone(&chunks);
             let queue =
                 chunks.filters.crew(true).queue(move |(row, tile)| encode(&encoder, row, tile));
-            Workers { window: chunks.window(queue.width()), queue }
+            Workers { window: chunks.window(queue.width()), queue, chunks }
         });
+        let sink = Sink::new(&dataset)?;
         let (max_len, len, pending) = (greatest[0], shape[0], VecDeque::new());
-        Ok(Self {
-            dataset,
-            chunk,
-            shape,
-            max_len,
-            len,
-            open: None,
-            workers,
-            pending,
-            sink: Sink::default(),
-        })
+        Ok(Self { dataset, chunk, shape, max_len, len, open: None, workers, pending, sink })
     }
 
     pub fn dataset(&self) -> &Dataset {
@@ -164,12 +161,13 @@ impl Stream {
         Ok(())
     }
 
-    /// Writes all complete rows, and flushes the dataset.
+    /// Writes all complete rows, and flushes the file. It flushes even if a row can't be written.
     pub fn flush(&mut self) -> Result<()> {
         self.collect(0);
-        self.commit()?;
-        shape_in_file(&self.dataset)?;
-        self.dataset.flush()
+        let committed = self.commit();
+        let flushed =
+            shape_in_file(&self.dataset).and_then(|_| checkpoint::flush(&self.dataset.file));
+        flushed.and(committed)
     }
 
     /// Writes all frames. Nothing may be appended afterwards.
@@ -186,30 +184,21 @@ impl Stream {
     /// Sends the open row on its way, as far as it is filled.
     fn submit(&mut self) {
         let Some(mut row) = self.open.take() else { return };
-        let start = row.region.0[0].start;
-        row.region.0[0].count = self.len - start;
+        row.region.0[0].count = self.len - row.region.0[0].start;
         let (region, row) = (row.region.clone(), Arc::new(row));
-        // A row whose first frames are in the file already is for HDF5 to merge.
-        let window = self
-            .workers
-            .as_ref()
-            .map(|it| it.window)
-            .filter(|_| start.is_multiple_of(self.chunk[0] as u64));
-        let Some(window) = window else {
-            let all = Region(region.0.iter().map(|axis| Axis::range(0, axis.count)).collect());
-            return self.pending.push_back(Pending {
-                end: self.len,
-                pieces: vec![Piece::Plain(row, all)],
-                missing: 0,
-            });
+        let Some(Workers { window, .. }) = self.workers else {
+            let pieces = region
+                .tiles(&slab_cell(&self.dataset, &self.dataset.datatype, &region))
+                .map(|tile| Piece::Plain(Arc::clone(&row), tile))
+                .collect();
+            return self.pending.push_back(Pending { end: self.len, pieces, missing: 0 });
         };
         let missing = region.tile_count(&self.chunk) as usize;
         self.pending.push_back(Pending { end: self.len, pieces: Vec::new(), missing });
         for tile in region.tiles(&self.chunk.clone()) {
-            self.workers
-                .iter_mut()
-                .zip([tile])
-                .for_each(|(workers, tile)| workers.queue.push((Arc::clone(&row), tile)));
+            if let Some(workers) = &mut self.workers {
+                workers.queue.push((Arc::clone(&row), tile));
+            }
             self.collect(window - 1);
         }
     }
@@ -228,44 +217,90 @@ impl Stream {
     fn commit(&mut self) -> Result<()> {
         self.collect(usize::MAX);
         let before = self.shape[0];
-        while let Some(row) = self.pending.pop_front_if(|row| row.missing == 0) {
-            if let Err(error) = self.write(&row) {
-                self.pending.push_front(row);
-                return Err(error);
+        while let Some(mut row) = self.pending.pop_front_if(|row| row.missing == 0) {
+            let written = self.write(&mut row).inspect_err(|_| self.pending.push_front(row));
+            if let Some(need) = self.sink.settle(&self.dataset).and(written)? {
+                self.sink.room.after_cached_write(&self.dataset.file, need)?;
             }
         }
         if self.shape[0] > before && self.dataset.file.is_swmr() {
-            self.dataset.flush()
+            self.dataset.publish()
         } else {
             Ok(())
         }
     }
 
-    fn write(&mut self, row: &Pending) -> Result<()> {
-        let Self { dataset, sink, shape, .. } = self;
+    /// All that can fail for a foreseeable cause comes before the dataset grows. Returns what the row
+    /// takes, if HDF5 may have kept it in its cache.
+    fn write(&mut self, row: &mut Pending) -> Result<Option<Need>> {
+        let Self { dataset, sink, shape, workers, chunk, .. } = self;
         let found = shape_in_file(dataset)?;
         if found != *shape {
             return Err(invalid(format_args!(
                 "something else has resized the dataset, from {shape:?} to {found:?}"
             )));
         }
-        let len = |piece: &Piece| match piece {
-            Piece::Encoded(_, frame) => frame.bytes.len(),
-            Piece::Plain(row, indices) => indices.len() * row.element_size,
+        let grown = [&[row.end], &shape[1..]].concat();
+        let chunks = workers.as_ref().map(|workers| &*workers.chunks);
+        let mut need = Need::default();
+        for piece in &mut row.pieces {
+            if let (Piece::Plain(row, tile), Some(chunks)) = (&*piece, chunks)
+                && let Some(merged) = merge(dataset, chunks, row, tile, &grown)?
+            {
+                *piece = merged;
+            }
+            need += match piece {
+                Piece::Encoded(.., frame) => Need::of_frames(1, frame.bytes.len()),
+                Piece::Plain(_, tile) => ordinary::need(dataset, &tile.region)?,
+            };
+        }
+        if sink.allocation != Allocation::Incremental {
+            // Growing writes a chunk of fill values first, which may skip the filters.
+            let count = Region::whole(&shape[1..]).tile_count(&chunk[1..]);
+            need += Need::of_unfiltered(count, dataset.chunk_len().unwrap_or(0));
+        }
+        let is_cached = row.pieces.iter().any(|piece| matches!(piece, Piece::Plain(..)));
+        if is_cached {
+            stand_ins::register_for(dataset)?;
+        }
+        sink.room.claim(dataset, need)?;
+        sink.has_replaced |= !shape[0].is_multiple_of(chunk[0] as u64);
+
+        let mut put = |piece: &Piece| match (piece, chunks) {
+            (Piece::Encoded(tile, old, frame), Some(chunks)) => {
+                sink.put(dataset, chunks, tile, *old, frame)
+            }
+            (Piece::Encoded(..), None) => unreachable!("only workers encode"),
+            (Piece::Plain(row, tile), _) => {
+                dataset.write(&dataset.datatype, &tile.region, &row.values().part(&tile.indices))
+            }
         };
-        sink.room.claim(&dataset.file, row.pieces.len(), row.pieces.iter().map(len).sum())?;
-        dataset.resize(&[&[row.end], &shape[1..]].concat())?;
-        let written = row.pieces.iter().try_for_each(|piece| match piece {
-            Piece::Encoded(tile, frame) => sink.put(dataset, tile, frame),
-            Piece::Plain(row, indices) => dataset.write(
-                &dataset.datatype,
-                &row.region.pick(indices),
-                &row.values().part(indices),
-            ),
-        });
+        let written =
+            dataset.resize(&grown).and_then(|()| row.pieces.iter().try_for_each(&mut put));
         // If even shrinking fails, the first error is the one to report.
-        written.inspect(|()| shape[0] = row.end).inspect_err(|_| _ = dataset.resize(&found))
+        written.inspect_err(|_| _ = dataset.resize(&found))?;
+        *shape = grown;
+        Ok(is_cached.then_some(need))
     }
+}
+
+/// Encodes a piece on this thread, over the frames that its chunk has already. The dataset will have
+/// `shape`.
+fn merge(
+    dataset: &Dataset,
+    chunks: &Chunks,
+    row: &Row,
+    tile: &Tile,
+    shape: &[u64],
+) -> Result<Option<Piece>> {
+    // HDF5 can't look up a chunk beyond the dataset's end.
+    let old = match row.region.0[0].start == tile.origin[0] {
+        true => Some((Old::Nothing, None)),
+        false => write::prepare(&Index::new(dataset, chunks.byte_len()), chunks, tile, shape)?,
+    };
+    let Some((old, stored)) = old else { return Ok(None) };
+    let frame = chunks.encode(stored, tile, &row.values().part(&tile.indices)).map_err(at(tile))?;
+    Ok(Some(Piece::Encoded(tile.clone(), old, frame)))
 }
 
 fn shape_in_file(dataset: &Dataset) -> Result<Vec<u64>> {
@@ -275,6 +310,10 @@ fn shape_in_file(dataset: &Dataset) -> Result<Vec<u64>> {
 }
 
 fn encode(chunks: &Chunks, row: Arc<Row>, tile: Tile) -> Piece {
+    // Only the calling thread can fetch the frames that the chunk has already.
+    if row.region.0[0].start != tile.origin[0] {
+        return Piece::Plain(row, tile);
+    }
     let values = row.values().part(&tile.indices);
     // Nobody else can change the row, so a whole chunk of it needs no copy.
     let frame = match values.as_packed().filter(|_| values.shape() == chunks.shape) {
@@ -282,8 +321,8 @@ fn encode(chunks: &Chunks, row: Arc<Row>, tile: Tile) -> Piece {
         None => chunks.encode(None, &tile, &values),
     };
     match frame {
-        Ok(frame) => Piece::Encoded(tile, frame),
-        // Memory has run out, which HDF5 may yet get around.
-        Err(_) => Piece::Plain(row, tile.indices),
+        Ok(frame) => Piece::Encoded(tile, Old::Nothing, frame),
+        // Memory has run out, and the calling thread tries again.
+        Err(_) => Piece::Plain(row, tile),
     }
 }

@@ -1,6 +1,5 @@
 //! Decoding with a file's own compressors, where they are not installed.
 
-use std::ffi::c_void;
 use std::slice;
 use std::sync::Arc;
 
@@ -8,11 +7,11 @@ use h5zwasm::embedded::{Decoders, missing};
 use h5zwasm::{Error, ErrorKind, Result, log};
 
 use super::store::Store;
-use crate::FILTER_ID;
 use crate::boundary::Buffer;
 use crate::codec::Codec;
 use crate::hdf5::{File, Hdf5};
 use crate::state::State;
+use crate::unknown_dataset::UnknownDataset;
 
 /// Whether files' own compressors may run. The variable is read each time, so that a program can set
 /// it once it has seen the error.
@@ -43,25 +42,21 @@ pub fn codec_in(file: &File, words: &[u32]) -> Arc<Codec> {
 
 /// Decodes a chunk for HDF5, which doesn't say what file it is from. It is from one that has a
 /// dataset with these `cd_values` open.
-pub fn decode_for_caller(
-    caller: *const c_void,
-    (usual, words): (&Codec, &[u32]),
-    stored: &[u8],
-) -> Result<Buffer> {
-    usual.decode(stored).or_else(|error| {
+pub fn decode_for_caller(usual: &Codec, stored: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
+    let UnknownDataset { caller, words } = dataset;
+    usual.decode(stored, dataset).or_else(|error| {
         let names = lacking(usual);
         if names.is_empty() {
             return Err(error);
         }
         let find = |io: crate::hdf5::Io| {
             io.quietly(|| {
-                let datasets = io.open_datasets(|it| it.id == FILTER_ID && it.words() == Ok(words));
-                let files: Vec<_> = datasets.map(|dataset| dataset.file).collect();
+                let files = Hdf5::files_using(io, words);
                 (!files.is_empty()).then(|| codec_for(&files, words, &names))
             })
         };
         match Hdf5::calling_from(caller).and_then(Hdf5::io).and_then(find) {
-            Some(Some(codec)) => codec.decode(stored),
+            Some(Some(codec)) => codec.decode(stored, dataset),
             Some(None) => Err(error),
             // The file is a virtual dataset's source, or open under MPI.
             None => Err(Error::new(

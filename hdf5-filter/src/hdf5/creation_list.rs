@@ -10,7 +10,7 @@ use super::{Hdf5, Id, checked};
 use crate::params::check_count;
 use crate::{FILTER_ID, Params};
 
-pub const SHUFFLE: u16 = 2;
+const SHUFFLE: u16 = 2;
 pub const FLETCHER32: u16 = 3;
 pub const FLETCHER32_LEN: usize = 4;
 const H5Z_FLAG_OPTIONAL: c_uint = 1;
@@ -34,6 +34,10 @@ pub struct Filter {
 impl Filter {
     pub fn words(&self) -> Result<&[u32]> {
         check_count(self.count).map(|()| &self.words[..])
+    }
+
+    pub fn is_optional(&self) -> bool {
+        self.flags & H5Z_FLAG_OPTIONAL != 0
     }
 
     /// The same, but a chunk that it fails on is stored without it.

@@ -1,24 +1,35 @@
-//! An open dataset: its description, its stored chunks, and HDF5's ordinary way to its values.
+//! An open dataset: its description, and HDF5's ordinary way to its values.
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::cell::OnceCell;
+use std::ffi::c_int;
 use std::ptr::null;
+use std::sync::Arc;
 
-use h5zwasm::{Buffer, Error, ErrorKind, Layout, Result};
+use h5zwasm::{Contents, Error, ErrorKind, Layout, Result};
 
 pub use super::datatype::Datatype;
 use super::io::{DEFAULT, Handle};
+use super::mappings::Virtual;
 use super::{File, Filter, Id, Io};
 use crate::direct::{Input, Output, Region};
 
 const H5I_DATASET: c_int = 5;
-const H5D_CHUNKED: c_int = 2;
+pub(super) const H5D_CHUNKED: c_int = 2;
+pub(super) const H5D_VIRTUAL: c_int = 3;
+const H5D_ALLOC_TIME_LATE: c_int = 2;
+const H5D_ALLOC_TIME_INCR: c_int = 3;
+const H5D_FILL_TIME_ALLOC: c_int = 0;
 const H5D_FILL_TIME_NEVER: c_int = 1;
 const H5D_FILL_VALUE_UNDEFINED: c_int = 0;
+const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;
 const H5S_SELECT_SET: c_int = 0;
 
 pub struct Dataset {
     pub(super) handle: Handle,
-    pub(super) creation_list: Handle,
+    /// For a virtual dataset this copies all mappings, so it is fetched only on need.
+    creation_list: OnceCell<Handle>,
+    /// Present for a virtual dataset, and filled on first use.
+    mapped: Option<OnceCell<Arc<Virtual>>>,
     pub datatype: Datatype,
     /// The shape of a chunk, if it has chunks.
     pub chunk: Option<Vec<usize>>,
@@ -28,20 +39,15 @@ pub struct Dataset {
 /// The value of elements that were never written. With none, a read leaves their place alone.
 pub type Filling = Option<Vec<u8>>;
 
-/// What HDF5's index says about a chunk.
-pub enum Stored {
-    Bytes(usize),
-    Nothing,
-    /// The question has failed.
-    Unknown,
-}
-
-/// Where a chunk lies in its file.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub address: u64,
-    pub len: usize,
-    pub skipped_filters: u32,
+/// When HDF5 gives a dataset's values their place in the file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allocation {
+    /// When the dataset is created, or grows.
+    Early,
+    /// All at once, with the first write.
+    Late,
+    /// For each chunk as it is written.
+    Incremental,
 }
 
 impl Dataset {
@@ -51,18 +57,50 @@ impl Dataset {
 
     pub(super) fn new(handle: Handle) -> Result<Self> {
         let Handle { io, id, .. } = handle;
-        let creation_list = io.own((io.call.H5Dget_create_plist)(id))?;
-        let is_chunked = io.check((io.call.H5Pget_layout)(creation_list.id))? == H5D_CHUNKED;
-        let chunk = is_chunked
-            .then(|| io.hdf5.creation_list(creation_list.id).chunk_shape())
-            .transpose()?;
-        Ok(Self {
+        let mut this = Self {
             datatype: Datatype::new(io.own((io.call.H5Dget_type)(id))?),
             file: File::new(io.own((io.call.H5Iget_file_id)(id))?),
-            chunk: chunk.filter(|chunk| !chunk.contains(&0)),
-            creation_list,
+            mapped: Virtual::known(io, id).map(OnceCell::from),
+            chunk: None,
+            creation_list: OnceCell::new(),
             handle,
-        })
+        };
+        if this.mapped.is_none() {
+            let list = this.creation_list()?;
+            match io.check((io.call.H5Pget_layout)(list))? {
+                H5D_VIRTUAL => this.mapped = Some(OnceCell::new()),
+                H5D_CHUNKED => {
+                    let chunk = io.hdf5.creation_list(list).chunk_shape()?;
+                    this.chunk = Some(chunk).filter(|chunk| !chunk.contains(&0));
+                }
+                _ => {}
+            }
+        }
+        Ok(this)
+    }
+
+    pub(super) fn creation_list(&self) -> Result<Id> {
+        if let Some(list) = self.creation_list.get() {
+            return Ok(list.id);
+        }
+        let list = self.io().own((self.io().call.H5Dget_create_plist)(self.handle.id))?;
+        Ok(self.creation_list.get_or_init(|| list).id)
+    }
+
+    /// Its description, if it is a virtual dataset.
+    pub fn as_virtual(&self) -> Result<Option<&Virtual>> {
+        let Some(cell) = &self.mapped else { return Ok(None) };
+        let known = cell.get().cloned().map_or_else(|| Virtual::of(self), Ok)?;
+        Ok(Some(cell.get_or_init(|| known)))
+    }
+
+    fn known_virtual(&self) -> Option<&Virtual> {
+        self.mapped.as_ref()?.get().map(Arc::as_ref)
+    }
+
+    /// Tells it from other open datasets. One dataset can have several.
+    pub fn id(&self) -> Id {
+        self.handle.id
     }
 
     pub fn io(&self) -> Io {
@@ -75,12 +113,15 @@ impl Dataset {
         Some(self.chunk.as_ref()?.iter().fold(self.datatype.size(), times))
     }
 
-    fn space(&self) -> Result<Handle> {
+    pub(super) fn space(&self) -> Result<Handle> {
         self.io().own((self.io().call.H5Dget_space)(self.handle.id))
     }
 
     /// Its shape as it is now, and its greatest one.
     pub fn extents(&self) -> Result<[Vec<u64>; 2]> {
+        if let Some(extents) = self.known_virtual().and_then(|it| it.extents.clone()) {
+            return Ok(extents);
+        }
         let (io, space) = (self.io(), self.space()?);
         match extents_of(&space)? {
             [shape, _]
@@ -99,23 +140,64 @@ impl Dataset {
         let mut all = [0; Layout::MAX_RANK];
         all[..shape.len()].copy_from_slice(shape);
         // SAFETY: there is an extent for every rank that HDF5 has.
-        self.io()
-            .check(unsafe { (self.io().call.H5Dset_extent)(self.handle.id, all.as_ptr()) })
-            .map(drop)
+        self.transferred(unsafe { (self.io().call.H5Dset_extent)(self.handle.id, all.as_ptr()) })
     }
 
-    /// Hands its cached chunks and its metadata to the file.
-    pub fn flush(&self) -> Result<()> {
+    /// Shows SWMR readers what has been written. Outside SWMR only [`File::flush`] is safe.
+    pub fn publish(&self) -> Result<()> {
         self.io().check((self.io().call.H5Dflush)(self.handle.id)).map(drop)
     }
 
     pub fn filters(&self) -> Result<Vec<Filter>> {
-        self.io().hdf5.creation_list(self.creation_list.id).filters()
+        if self.chunk.is_none() {
+            return Ok(Vec::new());
+        }
+        self.io().hdf5.creation_list(self.creation_list()?).filters()
+    }
+
+    /// What its chunks are when they reach our filter.
+    pub fn contents(&self) -> Result<Contents> {
+        let list = self.io().hdf5.creation_list(self.creation_list()?);
+        Ok(list.contents(self.datatype.id())?.0)
+    }
+
+    pub fn allocation(&self) -> Result<Allocation> {
+        let (io, list, mut time) = (self.io(), self.creation_list()?, 0);
+        // SAFETY: the pointer is to one number.
+        io.check(unsafe { (io.call.H5Pget_alloc_time)(list, &raw mut time) })?;
+        Ok(match time {
+            H5D_ALLOC_TIME_INCR => Allocation::Incremental,
+            H5D_ALLOC_TIME_LATE => Allocation::Late,
+            _ => Allocation::Early,
+        })
+    }
+
+    /// Whether any of its values have a place in the file. With chunks, this goes through them all.
+    pub fn has_storage(&self) -> bool {
+        (self.io().call.H5Dget_storage_size)(self.handle.id) > 0
+    }
+
+    /// Whether HDF5 writes the fill value to the space that it allocates.
+    pub fn fills_on_allocation(&self) -> Result<bool> {
+        let (time, status) = self.fill_settings()?;
+        Ok(time == H5D_FILL_TIME_ALLOC
+            || time != H5D_FILL_TIME_NEVER && status == H5D_FILL_VALUE_USER_DEFINED)
+    }
+
+    /// When the fill value is written, and who has defined it.
+    fn fill_settings(&self) -> Result<(c_int, c_int)> {
+        let (io, list, mut time, mut status) = (self.io(), self.creation_list()?, 0, 0);
+        // SAFETY: each pointer is to one number.
+        unsafe {
+            io.check((io.call.H5Pget_fill_time)(list, &raw mut time))?;
+            io.check((io.hdf5.call.H5Pfill_value_defined)(list, &raw mut status))?;
+        }
+        Ok((time, status))
     }
 
     /// Whether chunks at the edge go through the filters too.
     pub fn filters_all_chunks(&self) -> Result<bool> {
-        let (io, list, mut options) = (self.io(), self.creation_list.id, 0);
+        let (io, list, mut options) = (self.io(), self.creation_list()?, 0);
         // SAFETY: the pointer is to one number.
         io.check(unsafe { (io.call.H5Pget_chunk_opts)(list, &raw mut options) })?;
         Ok(options == 0)
@@ -126,7 +208,7 @@ impl Dataset {
         self.filters().ok()?.into_iter().find(|filter| !self.io().has_filter(filter.id))
     }
 
-    /// The result of `H5Dread` or `H5Dwrite`, whose own message may not name a filter that it lacks.
+    /// The result of a call that runs the filters, whose own message may not name a filter that it lacks.
     fn transferred(&self, status: c_int) -> Result<()> {
         self.io().check(status).map(drop).map_err(|error| match self.missing_filter() {
             Some(filter) => Error::new(
@@ -143,23 +225,21 @@ impl Dataset {
 
     /// As one element of `datatype`.
     pub fn filling(&self, datatype: &Datatype) -> Result<Filling> {
-        let (io, list) = (self.io(), self.creation_list.id);
-        let (mut time, mut status, mut value) = (0, 0, vec![0_u8; datatype.size()]);
-        // SAFETY: the first two pointers are to one number each, and `value` holds one element.
-        unsafe {
-            io.check((io.call.H5Pget_fill_time)(list, &raw mut time))?;
-            io.check((io.hdf5.call.H5Pfill_value_defined)(list, &raw mut status))?;
-            if self.chunk.is_some() && time == H5D_FILL_TIME_NEVER
-                || status == H5D_FILL_VALUE_UNDEFINED
-            {
-                return Ok(None);
-            }
-            io.check((io.hdf5.call.H5Pget_fill_value)(
-                list,
-                datatype.id(),
-                value.as_mut_ptr().cast(),
-            ))?;
+        let mut value = vec![0_u8; datatype.size()];
+        if let Some(known) = self.known_virtual() {
+            let Some(own) = &known.filling else { return Ok(None) };
+            let mut out = Output::packed(&mut value, &[1], datatype.size());
+            self.datatype.convert(&Input::packed(own, &[1], own.len()), datatype, &mut out)?;
+            return Ok(Some(value));
         }
+        let ((time, status), io, list) = (self.fill_settings()?, self.io(), self.creation_list()?);
+        if self.chunk.is_some() && time == H5D_FILL_TIME_NEVER || status == H5D_FILL_VALUE_UNDEFINED
+        {
+            return Ok(None);
+        }
+        let start = value.as_mut_ptr().cast();
+        // SAFETY: `value` holds one element.
+        io.check(unsafe { (io.hdf5.call.H5Pget_fill_value)(list, datatype.id(), start) })?;
         Ok(Some(value))
     }
 
@@ -224,104 +304,6 @@ impl Dataset {
                 )
             })
         })
-    }
-
-    fn checked(&self, origin: &[u64]) -> *const u64 {
-        assert_eq!(Some(origin.len()), self.chunk.as_ref().map(Vec::len));
-        origin.as_ptr()
-    }
-
-    /// [`Stored::Nothing`] holds only if the dataset has been flushed since it was last written.
-    pub fn stored(&self, origin: &[u64]) -> Stored {
-        let (io, mut len) = (self.io(), 0);
-        // SAFETY: the origin has the dataset's rank, and the other pointer is to one number.
-        match io.check(unsafe {
-            (io.call.H5Dget_chunk_storage_size)(self.handle.id, self.checked(origin), &raw mut len)
-        }) {
-            Ok(_) if len > 0 => Stored::Bytes(len as usize),
-            Ok(_) => Stored::Nothing,
-            // HDF5 has no other way to tell this from a real failure.
-            Err(error) if error.to_string().contains("chunk storage is not allocated") => {
-                Stored::Nothing
-            }
-            Err(_) => Stored::Unknown,
-        }
-    }
-
-    /// The bytes of a chunk, of which [`Self::stored`] has just reported `len`, and its filter mask.
-    pub fn read_chunk(&self, origin: &[u64], mut len: usize) -> Result<(Buffer, u32)> {
-        let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
-        let (mut bytes, mut mask) = (Buffer::stale(len)?, 0);
-        let start = bytes.as_mut_ptr().cast();
-        // SAFETY: the origin has the dataset's rank, and there is room for the chunk. Even under
-        // SWMR, HDF5 answers this call from the entry that it has just looked up.
-        io.check(unsafe {
-            match (io.call.H5Dread_chunk2, io.call.H5Dread_chunk) {
-                (Some(read), _) => read(*id, DEFAULT, origin, &raw mut mask, start, &raw mut len),
-                (None, Some(read)) => read(*id, DEFAULT, origin, &raw mut mask, start),
-                (None, None) => -1,
-            }
-        })?;
-        if len != bytes.len() {
-            return Err(Error::new(ErrorKind::Io, "a chunk has changed while it was being read"));
-        }
-        Ok((bytes, mask))
-    }
-
-    pub fn write_chunk(&self, origin: &[u64], frame: &[u8]) -> Result<()> {
-        // SAFETY: the pointer and length describe `frame`.
-        unsafe { self.write_chunk_at(origin, frame.as_ptr().cast(), frame.len()) }
-    }
-
-    /// # Safety
-    ///
-    /// The file's driver must be able to read `len` bytes from `start`.
-    pub(super) unsafe fn write_chunk_at(
-        &self,
-        origin: &[u64],
-        start: *const c_void,
-        len: usize,
-    ) -> Result<()> {
-        let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
-        // SAFETY: the origin has the dataset's rank, and the caller promises the rest.
-        io.check(unsafe { (io.call.H5Dwrite_chunk)(*id, DEFAULT, 0, origin, len, start) }).map(drop)
-    }
-
-    /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.
-    pub fn visit_chunks(&self, visit: impl FnMut(&[u64], Place)) -> bool {
-        unsafe extern "C" fn pass_on<F: FnMut(&[u64], Place)>(
-            origin: *const u64,
-            mask: c_uint,
-            address: u64,
-            len: u64,
-            context: *mut c_void,
-        ) -> c_int {
-            // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
-            let (origin, visit) = unsafe {
-                let (rank, visit) = &mut *context.cast::<(usize, F)>();
-                (std::slice::from_raw_parts(origin, *rank), visit)
-            };
-            let place = Place { address, len: len as usize, skipped_filters: mask };
-            let visited = crate::boundary::without_panic(|| {
-                visit(origin, place);
-                Ok(())
-            });
-            if visited.is_ok() { 0 } else { -1 }
-        }
-        fn run<F: FnMut(&[u64], Place)>(handle: &Handle, mut context: (usize, F)) -> bool {
-            // SAFETY: `pass_on` takes a pointer to such a pair.
-            handle.io.call.H5Dchunk_iter.is_some_and(|iterate| unsafe {
-                iterate(handle.id, DEFAULT, pass_on::<F>, (&raw mut context).cast()) >= 0
-            })
-        }
-        let Ok([_, greatest]) = self.extents() else { return false };
-        // Earlier versions leave the user block out of addresses. And if one axis is unlimited, the
-        // origins are right only if that is the first.
-        let unlimited: Vec<_> =
-            (0..greatest.len()).filter(|axis| greatest[*axis] == u64::MAX).collect();
-        self.io().hdf5.version >= [1, 14, 4]
-            && !matches!(unlimited[..], [axis] if axis > 0)
-            && run(&self.handle, (greatest.len(), visit))
     }
 }
 

@@ -1,11 +1,10 @@
 //! Getting a message onto HDF5's error stack, from where h5py puts it into its exception.
 
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::sync::PoisonError;
 
 use h5zwasm::Error;
 
-use super::{Hdf5, Id};
+use super::{Hdf5, Id, lock};
 
 const CLASS_NAME: &CStr = c"h5zwasm";
 const H5E_MAJOR: c_int = 0;
@@ -16,6 +15,8 @@ pub struct ErrorIds {
     class: Id,
     major: Id,
     minor: Id,
+    /// How often they have had to be made again.
+    epoch: u64,
 }
 
 impl Hdf5 {
@@ -49,10 +50,17 @@ impl Hdf5 {
         }
     }
 
+    /// A number that changes with `H5close`. What is remembered about an id holds only while it doesn't.
+    pub(super) fn epoch(&self) -> Option<u64> {
+        self.error_ids().map(|ids| ids.epoch)
+    }
+
     fn error_ids(&self) -> Option<ErrorIds> {
-        let mut known = self.error_ids.lock().unwrap_or_else(PoisonError::into_inner);
-        *known = known.filter(|ids| self.is_our_class(ids.class)).or_else(|| self.register());
-        *known
+        let known = *lock(&self.error_ids);
+        known.filter(|ids| self.is_our_class(ids.class)).or_else(|| {
+            let ids = self.register(known.map_or(0, |ids| ids.epoch + 1))?;
+            Some(*lock(&self.error_ids).insert(ids))
+        })
     }
 
     /// `H5close` drops all ids, and the same numbers may then be given to others.
@@ -64,7 +72,7 @@ impl Hdf5 {
             && name.starts_with(CLASS_NAME.to_bytes_with_nul())
     }
 
-    fn register(&self) -> Option<ErrorIds> {
+    fn register(&self, epoch: u64) -> Option<ErrorIds> {
         let valid = |id: Id| (id >= 0).then_some(id);
         let version = concat!(env!("CARGO_PKG_VERSION"), "\0");
         // SAFETY: all pointers are C strings, which HDF5 copies.
@@ -78,7 +86,7 @@ impl Hdf5 {
                 valid((self.call.H5Ecreate_msg)(class, H5E_MAJOR, c"h5zwasm filter".as_ptr()))?;
             let minor =
                 valid((self.call.H5Ecreate_msg)(class, H5E_MINOR, c"Callback failed".as_ptr()))?;
-            Some(ErrorIds { class, major, minor })
+            Some(ErrorIds { class, major, minor, epoch })
         }
     }
 }

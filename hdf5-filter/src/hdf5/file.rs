@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_platform::files::open_regular;
 use h5zwasm_platform::library::Library;
 
 use super::io::{DEFAULT, Handle};
-use super::{Dataset, Id};
+use super::{Dataset, Id, Io, superblock};
 
 const H5F_ACC_RDWR: c_uint = 1;
 const H5F_ACC_SWMR_WRITE: c_uint = 0x20;
 const H5F_ACC_SWMR_READ: c_uint = 0x40;
+const H5F_SCOPE_LOCAL: c_int = 0;
 
 /// Where a copy of HDF5 keeps the id of its plain driver, sec2. `H5close` can change it.
 pub(super) struct Drivers {
@@ -91,6 +93,49 @@ impl File {
         }
     }
 
+    /// The file on disk that has its name, if another driver than sec2 is going to write there.
+    pub fn by_name(&self) -> Option<fs::File> {
+        let (io, list, mut is_kept) = (self.handle.io, self.access_list().ok()?, 0_u64);
+        // SAFETY: there is room for a flag, whichever size HDF5 gives it, and the size is optional.
+        let is_in_memory = unsafe {
+            (io.call.H5Pget_fapl_core)(list.id, null_mut(), (&raw mut is_kept).cast()) >= 0
+        };
+        if is_in_memory && is_kept == 0 || self.is_parallel() {
+            return None;
+        }
+        open_regular(&self.name().ok()?).ok().map(|(file, _)| file)
+    }
+
+    /// The length that it will have once all that HDF5 has allocated is written.
+    pub fn allocated_len(&self) -> Result<u64> {
+        let (Handle { io, id, .. }, mut len) = (&self.handle, 0);
+        // SAFETY: the pointer is to one number.
+        io.check(unsafe { (io.call.H5Fget_filesize)(*id, &raw mut len) }).map(|_| len)
+    }
+
+    /// Numbers that change when HDF5 allocates or frees space in it.
+    pub fn space_in_use(&self) -> (u64, i64) {
+        let (Handle { io, id, .. }, mut end) = (&self.handle, 0);
+        // SAFETY: the pointer is to one number. Drivers that have no answer leave it alone.
+        unsafe { (io.call.H5Fget_eoa)(*id, &raw mut end) };
+        (end, (io.call.H5Fget_freespace)(*id))
+    }
+
+    /// Hands all that HDF5 holds to the operating system, so that it survives the process.
+    ///
+    /// `H5Dflush` is no substitute. It leaves the recorded end of the file stale, so that the index
+    /// which it writes leads beyond that, and then earlier chunks can't be read either.
+    pub fn flush(&self) -> Result<()> {
+        let Handle { io, id, .. } = self.handle;
+        io.check((io.call.H5Fflush)(id, H5F_SCOPE_LOCAL))?;
+        if !self.is_swmr()
+            && let Some(file) = self.on_disk()
+        {
+            superblock::clear_write_mark(io, &file).map_err(|it| Error::new(ErrorKind::Io, it))?;
+        }
+        Ok(())
+    }
+
     /// Whether chunks that HDF5 has written may not have reached the file yet.
     pub fn buffers_pages(&self) -> bool {
         let (io, mut size) = (self.handle.io, 0);
@@ -108,9 +153,7 @@ impl File {
 
     /// The name by which it was opened.
     pub fn name(&self) -> Result<PathBuf> {
-        let Handle { io, id, .. } = self.handle;
-        // SAFETY: `text` passes a buffer with its size.
-        let name = io.text(|start, room| unsafe { (io.call.H5Fget_name)(id, start, room) })?;
+        let name = self.handle.io.file_name(self.handle.id)?;
         Ok(OsStr::from_bytes(&name).into())
     }
 
@@ -129,6 +172,14 @@ impl File {
         let (Handle { io, id, .. }, name) = (&self.handle, c_string(name)?);
         // SAFETY: the name is a C string.
         Dataset::new(io.own(unsafe { (io.call.H5Dopen2)(*id, name.as_ptr(), DEFAULT) })?)
+    }
+}
+
+impl Io {
+    /// The name by which an object's file was opened.
+    pub(super) fn file_name(self, object: Id) -> Result<Vec<u8>> {
+        // SAFETY: `text` passes a buffer with its size.
+        self.text(|start, room| unsafe { (self.call.H5Fget_name)(object, start, room) })
     }
 }
 

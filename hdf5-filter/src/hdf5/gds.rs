@@ -1,15 +1,14 @@
 //! GPUDirect Storage: HDF5's driver `gds` writes from device memory straight to the disk.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 use std::ptr::{null, without_provenance};
 
 use h5zwasm::device::Device;
 use h5zwasm::{Result, log};
 
-use super::Dataset;
+use super::{Allocation, Dataset};
 
 const DRIVER: &CStr = c"gds";
-const H5D_ALLOC_TIME_INCR: c_int = 3;
 
 /// From where `H5Dwrite_chunk` takes the frames that a device has made.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,11 +25,8 @@ impl Dataset {
         if self.uses_gds() != Some(true) {
             return Handover::Pinned;
         }
-        let mut time = 0;
-        // SAFETY: the pointer is to one number.
-        unsafe { (self.io().call.H5Pget_alloc_time)(self.creation_list.id, &raw mut time) };
-        let obstacle = match (self.file.buffers_pages(), time) {
-            (false, H5D_ALLOC_TIME_INCR) => return Handover::Device,
+        let obstacle = match (self.file.buffers_pages(), self.allocation()) {
+            (false, Ok(Allocation::Incremental)) => return Handover::Device,
             (true, _) => "the file has a page buffer",
             _ => "the dataset's allocation is not incremental",
         };
@@ -60,6 +56,6 @@ impl Dataset {
     ) -> Result<()> {
         let start = without_provenance(address as usize);
         // SAFETY: only the driver reads from it, and that asks CUDA where it is.
-        device.within(|| unsafe { self.write_chunk_at(origin, start, len) })?
+        device.within(|| unsafe { self.write_chunk_at(origin, start, len, 0) })?
     }
 }

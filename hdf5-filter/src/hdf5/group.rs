@@ -169,7 +169,7 @@ impl Group {
     ) -> Result<Vec<u8>> {
         let unfit = || Error::new(ErrorKind::Corrupt, "it is not a row of bytes inside the file");
         let (io, dataset) = (self.handle.io, self.dataset(name)?.ok_or_else(unfit)?);
-        let list = dataset.creation_list.id;
+        let list = dataset.creation_list()?;
         if (io.call.H5Pget_layout)(list) == H5D_VIRTUAL
             || (self.call.H5Pget_external_count)(list) != 0
             || !dataset.datatype.is_number()

@@ -4,9 +4,10 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
 use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::Library;
 
-use super::{Hdf5, Id, functions};
+use super::{Hdf5, Id, Known, functions, remembered};
 
 /// `H5P_DEFAULT` and `H5E_DEFAULT`.
 pub(super) const DEFAULT: Id = 0;
@@ -28,6 +29,10 @@ functions! { Functions {
     H5Ewalk2: unsafe extern "C" fn(Id, c_int, Walker, *mut c_void) -> c_int;
 
     H5Fopen: unsafe extern "C" fn(*const c_char, c_uint, Id) -> Id;
+    H5Fflush: extern "C" fn(Id, c_int) -> c_int;
+    H5Fget_filesize: unsafe extern "C" fn(Id, *mut u64) -> c_int;
+    H5Fget_eoa: unsafe extern "C" fn(Id, *mut u64) -> c_int;
+    H5Fget_freespace: extern "C" fn(Id) -> i64;
     H5Fget_obj_count: extern "C" fn(Id, c_uint) -> isize;
     H5Fget_obj_ids: unsafe extern "C" fn(Id, c_uint, usize, *mut Id) -> isize;
     H5Fget_name: unsafe extern "C" fn(Id, *mut c_char, usize) -> isize;
@@ -45,11 +50,13 @@ functions! { Functions {
     H5Dwrite_chunk: unsafe extern "C" fn(Id, Id, u32, *const u64, usize, *const c_void) -> c_int;
     H5Dget_chunk_storage_size: unsafe extern "C" fn(Id, *const u64, *mut u64) -> c_int;
     H5Dset_extent: unsafe extern "C" fn(Id, *const u64) -> c_int;
+    H5Dget_storage_size: extern "C" fn(Id) -> u64;
     H5Dflush: extern "C" fn(Id) -> c_int;
 
     H5Pset_filter: unsafe extern "C" fn(Id, c_int, c_uint, usize, *const c_uint) -> c_int;
     H5Pget_layout: extern "C" fn(Id) -> c_int;
     H5Pget_driver: extern "C" fn(Id) -> Id;
+    H5Pget_fapl_core: unsafe extern "C" fn(Id, *mut usize, *mut c_void) -> c_int;
     H5Pget_chunk_opts: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
     H5Pget_alloc_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
     H5Pget_fill_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
@@ -68,6 +75,8 @@ functions! { Functions {
     H5Sget_select_type: extern "C" fn(Id) -> c_int;
     H5Sget_regular_hyperslab: unsafe extern "C" fn(Id, *mut u64, *mut u64, *mut u64, *mut u64) -> c_int;
 
+    H5Tcreate: extern "C" fn(c_int, usize) -> Id;
+    H5Tget_create_plist: extern "C" fn(Id) -> Id;
     H5Tequal: extern "C" fn(Id, Id) -> c_int;
     H5Tconvert: unsafe extern "C" fn(Id, Id, usize, *mut c_void, *mut c_void, Id) -> c_int;
     H5Tis_variable_str: extern "C" fn(Id) -> c_int;
@@ -77,6 +86,8 @@ functions! { Functions {
 } optional {
     H5Dread_chunk: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void) -> c_int;
     H5Dread_chunk2: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
+    H5Dget_num_chunks: unsafe extern "C" fn(Id, Id, *mut u64) -> c_int;
+    H5_checksum_metadata: unsafe extern "C" fn(*const u8, usize, u32) -> u32;
     H5Dchunk_iter: unsafe extern "C" fn(Id, Id, ChunkVisitor, *mut c_void) -> c_int;
     H5FDis_driver_registered_by_name: unsafe extern "C" fn(*const c_char) -> c_int;
     H5Pset_driver_by_name: unsafe extern "C" fn(Id, *const c_char, *const c_char) -> c_int;
@@ -109,13 +120,15 @@ impl Hdf5 {
 impl Io {
     /// The copy that the module at `address` is, or links.
     pub fn linked_to(address: *const c_void) -> Result<Self> {
+        static LINKED: Known = PerProcess::empty();
         let find = || {
             let inside = Library::containing(address)?.linked_symbol(c"H5Dwrite_chunk")?;
-            Hdf5::calling_from(inside.as_ptr())?.io()
+            Hdf5::calling_from(inside.as_ptr())
         };
         let message = "can't find the functions of the caller's HDF5. It must be 1.10.3 or later, and \
                        a shared library, or else be linked whole and with -rdynamic";
-        find().ok_or_else(|| Error::new(ErrorKind::Unavailable, message))
+        let io = remembered(&LINKED, address.addr(), find).and_then(Hdf5::io);
+        io.ok_or_else(|| Error::new(ErrorKind::Unavailable, message))
     }
 
     /// HDF5 looks for no plugin before it writes, and would store chunks unfiltered.

@@ -4,6 +4,8 @@
 //! thread on which it called us: another would wait for ever for its lock.
 #![allow(unsafe_code, reason = "these are calls into libhdf5")]
 
+mod census;
+mod chunks;
 mod creation_list;
 mod dataset;
 mod datatype;
@@ -14,22 +16,25 @@ mod group;
 mod io;
 mod mappings;
 mod open;
+mod superblock;
 
 use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use h5zwasm::{Error, ErrorKind, Result};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::{Library, base_of};
 
-pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
-pub use dataset::{Dataset, Datatype, Filling, Place, Stored};
+pub use census::Users;
+pub use chunks::{Place, Stored};
+pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter};
+pub use dataset::{Allocation, Dataset, Datatype, Filling};
 pub use file::File;
 pub use gds::Handover;
 pub use group::Group;
 pub use io::Io;
-pub use mappings::Mapping;
+pub use mappings::{Mapping, Source};
 
 /// `hid_t`, since HDF5 1.10.
 pub type Id = i64;
@@ -96,16 +101,25 @@ pub struct Hdf5 {
     groups: Option<group::Functions>,
     drivers: file::Drivers,
     error_ids: Mutex<Option<errors::ErrorIds>>,
+    census: Mutex<census::Census>,
+    virtuals: Mutex<mappings::Cache>,
 }
 
 impl Hdf5 {
+    /// Whether it refuses a decoded chunk that is too short. Earlier versions read past its end.
+    pub fn checks_decoded_len(&self) -> bool {
+        self.version >= [2, 2, 0]
+    }
+
     /// The copy that holds the code at `address`, if it exports its functions.
     pub fn calling_from(address: *const c_void) -> Option<&'static Self> {
-        static COPIES: PerProcess<Mutex<HashMap<usize, Option<&Hdf5>>>> = PerProcess::empty();
-        let base = base_of(address)?;
-        let mut copies =
-            COPIES.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
-        *copies.entry(base).or_insert_with(|| Some(Box::leak(Box::new(Self::find(address)?))))
+        // Finding the library of an address takes as long as coding a small chunk.
+        static CALLERS: Known = PerProcess::empty();
+        static COPIES: Known = PerProcess::empty();
+        remembered(&CALLERS, address.addr(), || {
+            let find = || Some(&*Box::leak(Box::new(Self::find(address)?)));
+            remembered(&COPIES, base_of(address)?, find)
+        })
     }
 
     fn find(address: *const c_void) -> Option<Self> {
@@ -122,8 +136,33 @@ impl Hdf5 {
             groups: group::Functions::find(&library),
             drivers: file::Drivers::find(&library),
             error_ids: Mutex::default(),
+            census: Mutex::default(),
+            virtuals: Mutex::default(),
         })
     }
+}
+
+/// Copies of HDF5, by an address.
+type Known = PerProcess<Mutex<HashMap<usize, Option<&'static Hdf5>>>>;
+
+/// No lock is held during `find`, which calls HDF5. On a thread-safe HDF5 it may wait for another
+/// thread, which is in a callback of ours and needs that lock.
+fn remembered(
+    known: &'static Known,
+    address: usize,
+    find: impl FnOnce() -> Option<&'static Hdf5>,
+) -> Option<&'static Hdf5> {
+    let known = known.get_or_init(Mutex::default);
+    if let Some(copy) = lock(known).get(&address) {
+        return *copy;
+    }
+    let copy = find();
+    *lock(known).entry(address).or_insert(copy)
+}
+
+/// Locks a mutex even after a panic. Ours guard caches, which stay valid.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The result of the HDF5 function `name`, unless it is negative.

@@ -1,40 +1,54 @@
-//! The datasets that the program has open, which is all that a filter can learn about its own.
+//! All the datasets and files that the program has open.
 
-use std::ffi::{c_uint, c_void};
+use std::collections::BTreeMap;
+use std::ffi::c_uint;
 
-use super::{Dataset, File, Filter, Hdf5, Id, Io};
+use super::{File, Id, Io};
 
 /// Stands for all files.
 const H5F_OBJ_ALL: Id = 0x1f;
+const H5F_OBJ_FILE: c_uint = 1;
 const H5F_OBJ_DATASET: c_uint = 2;
 
 impl Io {
-    /// Those that have a filter which is `wanted`. Datasets that MPI ranks share are left out, as a
-    /// question about one can be collective.
-    pub fn open_datasets(self, wanted: impl Fn(&Filter) -> bool) -> impl Iterator<Item = Dataset> {
-        let count = (self.call.H5Fget_obj_count)(H5F_OBJ_ALL, H5F_OBJ_DATASET);
+    fn open_ids(self, kind: c_uint) -> Vec<Id> {
+        let count = (self.call.H5Fget_obj_count)(H5F_OBJ_ALL, kind);
         let mut ids = vec![-1; count.max(0) as usize];
         // SAFETY: the pointer and the count describe `ids`.
-        unsafe {
-            (self.call.H5Fget_obj_ids)(H5F_OBJ_ALL, H5F_OBJ_DATASET, ids.len(), ids.as_mut_ptr())
-        };
-        ids.into_iter().filter_map(move |dataset| {
-            let file = File::new(self.own((self.call.H5Iget_file_id)(dataset)).ok()?);
-            let dataset = (!file.is_parallel()).then(|| Dataset::borrow(self, dataset))?.ok()?;
-            dataset.filters().ok()?.iter().any(&wanted).then_some(dataset)
-        })
+        let count =
+            unsafe { (self.call.H5Fget_obj_ids)(H5F_OBJ_ALL, kind, ids.len(), ids.as_mut_ptr()) };
+        ids.truncate(count.max(0) as usize);
+        ids
     }
-}
 
-impl Hdf5 {
-    /// The bytes in the largest chunk of any open dataset with this filter, or 0.
-    pub fn largest_open_chunk(caller: *const c_void, id: u16, words: &[u32]) -> usize {
-        let Some(io) = Self::calling_from(caller).and_then(Self::io) else { return 0 };
-        io.quietly(|| {
-            io.open_datasets(|it| it.id == id && it.words() == Ok(words))
-                .filter_map(|it| it.chunk_len())
-                .max()
-                .unwrap_or(0)
-        })
+    pub(super) fn open_dataset_ids(self) -> Vec<Id> {
+        self.open_ids(H5F_OBJ_DATASET)
+    }
+
+    /// The names of the open files that MPI ranks share. A question about one of their datasets can be
+    /// collective.
+    pub(super) fn parallel_files(self) -> Vec<Vec<u8>> {
+        let ids =
+            self.call.H5Fget_mpi_atomicity.map_or(Vec::new(), |_| self.open_ids(H5F_OBJ_FILE));
+        let is_parallel = |id: &Id| File::borrow(self, *id).is_ok_and(|file| file.is_parallel());
+        ids.into_iter().filter(is_parallel).filter_map(|id| self.file_name(id).ok()).collect()
+    }
+
+    /// Whether an id stands for anything, be it the program's or HDF5's own.
+    pub(super) fn is_open(self, id: Id) -> bool {
+        (self.call.H5Iget_type)(id) > 0
+    }
+
+    /// The file of an open object.
+    pub(super) fn file_of(self, object: Id) -> Option<File> {
+        self.own((self.call.H5Iget_file_id)(object)).ok().map(File::new)
+    }
+
+    /// The files with an open dataset that this process may write to, and doesn't share under MPI.
+    pub fn files_being_written(self) -> Vec<File> {
+        // HDF5 gives a file the same id for as long as that is held.
+        let files = self.open_dataset_ids().into_iter().filter_map(|dataset| self.file_of(dataset));
+        let files: BTreeMap<_, _> = files.map(|file| (file.handle.id, file)).collect();
+        files.into_values().filter(|file| file.is_writable() && !file.is_parallel()).collect()
     }
 }

@@ -32,6 +32,12 @@ impl<'a> Opened<'a> {
         self.frame.decoded_len()
     }
 
+    /// Whether decoding checks the values against a checksum of those that were written.
+    #[doc(hidden)]
+    pub fn has_decoded_checksum(&self) -> bool {
+        self.frame.decoded_checksum.is_some()
+    }
+
     /// The chunk.
     pub fn decode(&self) -> Result<Vec<u8>> {
         let len = self.decoded_len();

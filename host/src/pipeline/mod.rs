@@ -94,6 +94,13 @@ impl Pipeline {
         Ok(self.full_plan()?.fidelity != Fidelity::Exact)
     }
 
+    /// The same as [`Self::is_lossy`], for each chunk. A pipeline that can't be planned stores chunks
+    /// raw, but it may recover at any time.
+    #[doc(hidden)]
+    pub fn may_be_lossy(&self) -> bool {
+        lock(&self.plan).as_ref().is_none_or(|plan| plan.fidelity != Fidelity::Exact)
+    }
+
     /// Whether chunks may be decoded and encoded any number of times with no further loss.
     pub fn is_rewrite_stable(&self) -> Result<bool> {
         Ok(self.full_plan()?.is_rewrite_stable())

@@ -166,9 +166,7 @@ impl Lender for Node {
         let (share, name) = (self.threads().1, &self.stage.name);
         let Some(wish) = share.grant.wish(&share.root, &self.path).filter(|it| !it.is_empty())
         else {
-            if log::is_new(&format!("no grant {name}")) {
-                log::info(format_args!("`{name}` has no grant, such as H5ZWASM_CUDA={name}"));
-            }
+            log::info_once(format_args!("`{name}` has no grant, such as H5ZWASM_CUDA={name}"));
             return Vec::new();
         };
         let warn = |cause: &Error| {

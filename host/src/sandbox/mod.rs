@@ -26,7 +26,7 @@ use wasmtime::{Config, Engine, ProfilingStrategy};
 use crate::error::excerpt;
 use crate::pool::Share;
 use crate::runtime::lock;
-use crate::{Error, Info, Result, Settings};
+use crate::{Error, ErrorKind, Info, Result, Settings};
 pub(crate) use batches::Batch;
 use cache::Cache;
 pub use compressor::Planned;
@@ -37,6 +37,12 @@ pub use stand_in::StandIn;
 
 /// Compiling gains little from more threads, and each takes memory.
 const MAX_COMPILE_THREADS: usize = 8;
+
+/// The address space that each compiling thread may take, whatever it compiles: its stack, and a
+/// `malloc` arena, for which glibc maps 128 MiB at first.
+const COMPILE_THREAD_BYTES: usize = 2 * THREAD_STACK + (128 << 20);
+/// What each may take besides, for each byte of the component. The stock compressors need under half.
+const COMPILE_BYTES_PER_BYTE: usize = 128;
 
 /// An engine, with a clock if it is the one for untrusted code.
 type ClockedEngine = (Engine, Option<Arc<Clock>>);
@@ -133,11 +139,10 @@ impl Sandbox {
     }
 
     fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
+        let wanted = Share::current().map_or(self.threads, |share| share.width);
         // Rayon's global pool belongs to the application, and is dead after a fork.
         let threads = rayon::ThreadPoolBuilder::new()
-            .num_threads(
-                Share::current().map_or(self.threads, |share| share.width).min(MAX_COMPILE_THREADS),
-            )
+            .num_threads(compile_threads(wanted, wasm.len())?)
             .thread_name(|_| "h5zwasm-compile".into())
             .stack_size(2 * THREAD_STACK)
             .start_handler(|_| ignore_process_signals())
@@ -158,6 +163,22 @@ impl Sandbox {
             },
         )
     }
+}
+
+/// As many of the `wanted` threads as there is memory for, to compile a component of `len` bytes.
+///
+/// The compiler aborts the process when an allocation fails, so it starts only with room to spare.
+fn compile_threads(wanted: usize, len: usize) -> Result<usize> {
+    let each = COMPILE_THREAD_BYTES + COMPILE_BYTES_PER_BYTE * len;
+    let mut counts = (1..=wanted.clamp(1, MAX_COMPILE_THREADS)).rev();
+    counts.find(|count| process::can_allocate(count * each)).ok_or_else(|| {
+        let message = format_args!(
+            "there is no memory to compile it, which may take {} MiB. Raise `ulimit -v` or \
+             `ulimit -d`, or run `h5zwasm list` once under the same `ulimit -v` to fill the cache",
+            each >> 20
+        );
+        Error::new(ErrorKind::Memory, message)
+    })
 }
 
 fn config(trusted: bool, perf_map: bool) -> Config {

@@ -146,10 +146,7 @@ impl Pipeline {
     }
 
     fn note(&self, cause: impl std::fmt::Display) {
-        let message = format!("\"{}\" runs on the CPU: {cause}", self.place.label);
-        if log::is_new(&message) {
-            log::info(message);
-        }
+        log::info_once(format_args!("\"{}\" runs on the CPU: {cause}", self.place.label));
     }
 
     pub(in crate::pipeline) fn warn_of_cpu(&self, cause: &Error) {

@@ -1,0 +1,145 @@
+//! A dataset's chunks as the file has them.
+
+use std::ffi::{c_int, c_uint, c_void};
+
+use h5zwasm::{Buffer, Error, ErrorKind, Result};
+
+use super::Dataset;
+use super::io::{DEFAULT, Handle};
+
+/// What HDF5's index says about a chunk.
+pub enum Stored {
+    Bytes(usize),
+    Nothing,
+    /// The question has failed.
+    Unknown,
+}
+
+/// Where a chunk lies in its file.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub address: u64,
+    pub len: usize,
+    pub skipped_filters: u32,
+}
+
+impl Dataset {
+    fn checked(&self, origin: &[u64]) -> *const u64 {
+        assert_eq!(Some(origin.len()), self.chunk.as_ref().map(Vec::len));
+        origin.as_ptr()
+    }
+
+    /// A chunk that HDF5 has changed in its cache goes to the file for this.
+    pub fn stored(&self, origin: &[u64]) -> Stored {
+        // Until a dataset has an index, HDF5 answers zero without a look at its cache.
+        let len = self.stored_len(origin).and_then(|len| match len {
+            0 if self.file.is_writable() => {
+                self.flush_chunks().and_then(|()| self.stored_len(origin))
+            }
+            len => Ok(len),
+        });
+        match len {
+            Ok(0) => Stored::Nothing,
+            Ok(len) => Stored::Bytes(len as usize),
+            // HDF5 has no other way to tell this from a real failure.
+            Err(error) if error.to_string().contains("chunk storage is not allocated") => {
+                Stored::Nothing
+            }
+            Err(_) => Stored::Unknown,
+        }
+    }
+
+    fn stored_len(&self, origin: &[u64]) -> Result<u64> {
+        let (Handle { io, id, .. }, origin, mut len) = (&self.handle, self.checked(origin), 0);
+        // SAFETY: the origin has the dataset's rank, and the other pointer is to one number.
+        io.check(unsafe { (io.call.H5Dget_chunk_storage_size)(*id, origin, &raw mut len) })
+            .map(|_| len)
+    }
+
+    /// Writes the chunks that HDF5 has cached. Counting the chunks does that, and writes no metadata.
+    fn flush_chunks(&self) -> Result<()> {
+        let (Handle { io, id, .. }, space, mut count) = (&self.handle, self.space()?, 0);
+        let Some(count_chunks) = io.call.H5Dget_num_chunks else { return self.file.flush() };
+        // SAFETY: the pointer is to one number.
+        io.check(unsafe { count_chunks(*id, space.id, &raw mut count) }).map(drop)
+    }
+
+    /// The bytes of a chunk, of which [`Self::stored`] has just reported `len`, and its filter mask.
+    pub fn read_chunk(&self, origin: &[u64], mut len: usize) -> Result<(Buffer, u32)> {
+        let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
+        let (mut bytes, mut mask) = (Buffer::stale(len)?, 0);
+        let start = bytes.as_mut_ptr().cast();
+        // SAFETY: the origin has the dataset's rank, and there is room for the chunk. Even under
+        // SWMR, HDF5 answers this call from the entry that it has just looked up.
+        io.check(unsafe {
+            match (io.call.H5Dread_chunk2, io.call.H5Dread_chunk) {
+                (Some(read), _) => read(*id, DEFAULT, origin, &raw mut mask, start, &raw mut len),
+                (None, Some(read)) => read(*id, DEFAULT, origin, &raw mut mask, start),
+                (None, None) => -1,
+            }
+        })?;
+        if len != bytes.len() {
+            return Err(Error::new(ErrorKind::Io, "a chunk has changed while it was being read"));
+        }
+        Ok((bytes, mask))
+    }
+
+    /// Bit `i` of `skipped` says that the bytes haven't gone through filter `i`.
+    pub fn write_chunk(&self, origin: &[u64], frame: &[u8], skipped: u32) -> Result<()> {
+        // SAFETY: the pointer and length describe `frame`.
+        unsafe { self.write_chunk_at(origin, frame.as_ptr().cast(), frame.len(), skipped) }
+    }
+
+    /// # Safety
+    ///
+    /// The file's driver must be able to read `len` bytes from `start`.
+    pub(super) unsafe fn write_chunk_at(
+        &self,
+        origin: &[u64],
+        start: *const c_void,
+        len: usize,
+        skipped: u32,
+    ) -> Result<()> {
+        let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
+        // SAFETY: the origin has the dataset's rank, and the caller promises the rest.
+        io.check(unsafe { (io.call.H5Dwrite_chunk)(*id, DEFAULT, skipped, origin, len, start) })
+            .map(drop)
+    }
+
+    /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.
+    pub fn visit_chunks(&self, visit: impl FnMut(&[u64], Place)) -> bool {
+        unsafe extern "C" fn pass_on<F: FnMut(&[u64], Place)>(
+            origin: *const u64,
+            mask: c_uint,
+            address: u64,
+            len: u64,
+            context: *mut c_void,
+        ) -> c_int {
+            // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
+            let (origin, visit) = unsafe {
+                let (rank, visit) = &mut *context.cast::<(usize, F)>();
+                (std::slice::from_raw_parts(origin, *rank), visit)
+            };
+            let place = Place { address, len: len as usize, skipped_filters: mask };
+            let visited = crate::boundary::without_panic(|| {
+                visit(origin, place);
+                Ok(())
+            });
+            if visited.is_ok() { 0 } else { -1 }
+        }
+        fn run<F: FnMut(&[u64], Place)>(handle: &Handle, mut context: (usize, F)) -> bool {
+            // SAFETY: `pass_on` takes a pointer to such a pair.
+            handle.io.call.H5Dchunk_iter.is_some_and(|iterate| unsafe {
+                iterate(handle.id, DEFAULT, pass_on::<F>, (&raw mut context).cast()) >= 0
+            })
+        }
+        let Ok([_, greatest]) = self.extents() else { return false };
+        // Earlier versions leave the user block out of addresses. And if one axis is unlimited, the
+        // origins are right only if that is the first.
+        let unlimited: Vec<_> =
+            (0..greatest.len()).filter(|axis| greatest[*axis] == u64::MAX).collect();
+        self.io().hdf5.version >= [1, 14, 4]
+            && !matches!(unlimited[..], [axis] if axis > 0)
+            && run(&self.handle, (greatest.len(), visit))
+    }
+}

@@ -1,0 +1,83 @@
+//! The dataset that a filter call is for. HDF5 doesn't name it, so all open datasets with these
+//! `cd_values` have to pass for it.
+//!
+//! `cd_values` can be wrong for their dataset. They have no checksum in HDF5's older format. And a
+//! creation list that is copied from another dataset keeps them wherever HDF5 skips the filter's set-up:
+//! for variable-length types before HDF5 2.1, and in a program that lacks the filter.
+
+use std::ffi::c_void;
+
+use h5zwasm::{Array, Contents, Error, ErrorKind, Result};
+
+use crate::FILTER_ID;
+use crate::hdf5::{Hdf5, Users};
+use crate::params::corrupt;
+
+#[derive(Clone, Copy)]
+pub struct UnknownDataset<'a> {
+    /// An address in the copy of HDF5 that calls.
+    pub caller: *const c_void,
+    pub words: &'a [u32],
+}
+
+impl UnknownDataset<'_> {
+    fn with_users<T>(self, filter: u16, look: impl FnOnce(&Users) -> T) -> Option<T> {
+        Hdf5::with_users(self.caller, (filter, self.words), look)
+    }
+
+    fn is_len_checked(self) -> bool {
+        Hdf5::calling_from(self.caller).is_some_and(Hdf5::checks_decoded_len)
+    }
+
+    /// How many bytes HDF5 may read from a chunk that `filter` has decoded, however few that has.
+    pub fn readable_len(self, filter: u16) -> usize {
+        if self.is_len_checked() {
+            return 0;
+        }
+        self.with_users(filter, |users| users.longest_chunk).unwrap_or(0)
+    }
+
+    /// Refuses unless the data is sure to be as `described`.
+    pub fn check_for_lossy_write(self, described: &Contents) -> Result<()> {
+        let has_shape = |shape: &Vec<usize>| matches!(described, Contents::Array(array) if array.layout.shape() == shape);
+        let fits = |users: &Users| {
+            users.contents.iter().all(|it| it.as_ref() == Some(described))
+                && users.shapes.iter().all(has_shape)
+        };
+        let cause = match self.with_users(FILTER_ID, fits) {
+            Some(true) => return Ok(()),
+            Some(false) => {
+                "a dataset has lossy parameters that were made for another type, chunk shape or fill \
+                 value. Give it a creation property list of its own"
+            }
+            None => {
+                "the spec is lossy, and HDF5 can't tell the filter the dataset's type. A program that \
+                 links HDF5 statically needs -rdynamic"
+            }
+        };
+        Err(Error::new(ErrorKind::Invalid, cause))
+    }
+
+    /// Refuses a frame if the dataset is sure not to be as `described`, and otherwise returns
+    /// [`Self::readable_len`]. With a checksum of the decoded values, only the length is in question.
+    pub fn check_for_read(self, described: &Contents, has_checksum: bool) -> Result<usize> {
+        let Contents::Array(array) = described else { return Ok(self.readable_len(FILTER_ID)) };
+        if has_checksum && self.is_len_checked() {
+            return Ok(0);
+        }
+        let may_fit = |actual: &Option<Contents>| match actual {
+            Some(actual) if has_checksum => actual.max_len() == described.max_len(),
+            Some(Contents::Array(Array { layout, big_endian, .. })) => {
+                (layout, *big_endian) == (&array.layout, array.big_endian)
+            }
+            _ => has_checksum,
+        };
+        let look = |users: &Users| {
+            (users.has_unexamined || users.contents.iter().any(may_fit))
+                .then_some(users.longest_chunk)
+        };
+        self.with_users(FILTER_ID, look).unwrap_or(Some(0)).ok_or_else(|| {
+            corrupt("the dataset's description is damaged: the filter's parameters don't fit its type or the shape of its chunks")
+        })
+    }
+}
