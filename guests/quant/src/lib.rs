@@ -28,6 +28,13 @@ struct Settings {
     fill: Option<Vec<u8>>,
 }
 
+impl Settings {
+    /// Where `rel` gives a bound below the least normal number, the host passes that number.
+    fn bound(&self) -> f64 {
+        if self.abs == f64::MIN_POSITIVE { f64::from_bits(1) } else { self.abs }
+    }
+}
+
 const LEVEL: u8 = 3;
 /// The indices have a second, higher word.
 const WIDE: u8 = 4;
@@ -85,7 +92,7 @@ impl DeviceCompressor for Quant {
 }
 
 fn encode_batch<T: Value>(options: &Settings, batch: &Batch) -> Result<Vec<Option<u64>>> {
-    cuda::encode(batch, T::step(options.abs), options.abs, options.fill.as_deref())
+    cuda::encode(batch, T::step(options.abs), options.bound(), options.fill.as_deref())
 }
 
 fn unfit() -> Error {
@@ -96,7 +103,7 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
     let values: &[T] = bytemuck::cast_slice(block.bytes());
     let fill = options.fill.as_deref().and_then(|fill| bytemuck::try_pod_read_unaligned(fill).ok());
     let step = T::step(options.abs);
-    let Indices { low, high, exact } = grid::snap(values, step, options.abs, fill);
+    let Indices { low, high, exact } = grid::snap(values, step, options.bound(), fill);
 
     let mut stream = Vec::with_capacity(block.bytes().len() / 2);
     stream.push(options.level + u8::from(!high.is_empty()) * WIDE);

@@ -28,7 +28,8 @@ impl Guard<'_> {
         with_number!(self.element, T => {
             let fill = self.fill.map(T::read);
             let valid = values::<T>(block).filter(|value| !is_special(*value, fill));
-            Extremes::of(valid.map(T::to_f64).filter(|value| *value != 0.0))
+            let extremes = Extremes::of(valid.map(T::to_f64).filter(|value| *value != 0.0));
+            Extremes { is_rounded: matches!(self.element, Element::U64 | Element::I64), ..extremes }
         }, else Extremes::of(std::iter::empty()))
     }
 

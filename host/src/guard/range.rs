@@ -2,12 +2,16 @@
 
 /// An extreme that lies so many times further out than all the other values spread is no data.
 const OUTLYING: f64 = 1e6;
+/// An f64 holds all integers below this.
+const EXACT_INTEGERS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// The two least and the two greatest distinct values, each pair with the outermost first.
 #[derive(Clone, Copy)]
 pub(crate) struct Extremes {
-    low: [f64; 2],
-    high: [f64; 2],
+    pub(super) low: [f64; 2],
+    pub(super) high: [f64; 2],
+    /// Whether they were 64-bit integers, of which an f64 holds only the smaller ones exactly.
+    pub(super) is_rounded: bool,
 }
 
 impl Extremes {
@@ -21,15 +25,23 @@ impl Extremes {
                 high = [value.max(high[0]), value.min(high[0])];
             }
         }
-        Self { low, high }
+        Self { low, high, is_rounded: false }
     }
 
     /// The range of all the parts. It leaves out what can only be an undeclared fill value, such
     /// as -1e34, which would otherwise wipe out the data. That only ever tightens the bound.
     pub fn range(parts: impl Iterator<Item = Self>) -> f64 {
+        let mut is_rounded = false;
+        let parts = parts.inspect(|part| is_rounded |= part.is_rounded);
         let values = parts.flat_map(|part| part.low.into_iter().chain(part.high));
-        let Self { low, high } = Self::of(values.filter(|value| value.is_finite()));
-        let span = |low: f64, high: f64| (high - low).clamp(0.0, f64::MAX);
+        let Self { low, high, .. } = Self::of(values.filter(|value| value.is_finite()));
+        // Rounding may have moved an end outwards, which would loosen the bound.
+        let inward = |end: f64, step: fn(f64) -> f64| {
+            if is_rounded && end.abs() >= EXACT_INTEGERS { step(end) } else { end }
+        };
+        let span = |low: f64, high: f64| {
+            (inward(high, f64::next_down) - inward(low, f64::next_up)).clamp(0.0, f64::MAX)
+        };
         let full = span(low[0], high[0]);
         let inner = [span(low[1], high[0]), span(low[0], high[1]), span(low[1], high[1])];
         inner.into_iter().find(|inner| *inner > 0.0 && inner * OUTLYING < full).unwrap_or(full)
