@@ -22,3 +22,10 @@ def test_rel_holds_where_an_f64_cannot_express_it(data, rel):
     write("a.h5", data, data.shape, **h5zwasm.filter(f"quant(rel={rel})"))
     old, new = data.astype(np.longdouble), read("a.h5").astype(np.longdouble)
     assert np.abs(new - old).max() <= rel * np.ptp(old[old != 0])
+
+
+@pytest.mark.parametrize("fill", [0.0, -0.0])
+def test_bitround_turns_no_value_into_a_fill_value_of_zero(fill):
+    data = np.tile(np.array([1e-44, -1e-44, 1.001, 0.0], "f4"), 500)
+    write("a.h5", data, data.shape, fillvalue=fill, **h5zwasm.filter("bitround(bits=5)|lz4"))
+    assert list(read("a.h5")[:4]) == [data[0], data[1], 1, 0]

@@ -40,7 +40,10 @@ impl Compressor for Bitround {
                 let fill = options.fill.as_deref().and_then(|it| it.try_into().ok());
                 // With no fill value, an infinity stands in, which is kept anyway.
                 let fill = fill.map_or(infinity, <$word>::from_le_bytes);
-                let is_special = |bits: $word| (bits & infinity == infinity) | (bits == fill);
+                // Readers compare numbers, so a fill value of zero has both signs.
+                let compared = <$word>::MAX >> u32::from(fill << 1 == 0);
+                let is_special =
+                    |bits: $word| (bits & infinity == infinity) | ((bits ^ fill) & compared == 0);
                 for bits in block.values_mut::<$word>()?.iter_mut().filter(|_| dropped > 0) {
                     // Ties go to the even neighbour.
                     let half = (1 << dropped >> 1) - 1 + (*bits >> dropped & 1);
