@@ -50,10 +50,8 @@ pub struct ExtractArguments {
 }
 
 pub fn embed(arguments: &EmbedArguments) -> Result<()> {
-    let (file, name) = (File::open_to_change(&arguments.file)?, shown(&arguments.file));
-    let embedded = file.with_carrier(|carrier| carrier.embed(arguments.replace));
-    let closed = file.close();
-    let all = embedded.and_then(|all| closed.map(|()| all)).map_err(|it| it.within(&name))?;
+    let embed = |file: &File| file.with_carrier(|carrier| carrier.embed(arguments.replace));
+    let (all, name) = (File::change(&arguments.file, embed)?, shown(&arguments.file));
     if arguments.json {
         let entry = |Embedded { identity, len, is_new }: &Embedded| json!({ "name": identity.name, "sha256": identity.hash, "bytes": len, "added": is_new });
         let compressors: Value = all.iter().map(entry).collect();

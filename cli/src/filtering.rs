@@ -131,10 +131,7 @@ impl Filtering {
             ),
         };
         if !filter.is_available() {
-            self.missing.push(match *id {
-                Filter::SZIP => "an HDF5 with szip, whose `h5repack -f NONE` takes that off".into(),
-                _ => format!("filter-{id}.wasm or the plugin for {name}"),
-            });
+            self.missing.push(format!("filter-{id}.wasm or the plugin for {name}"));
         }
         self.names.push(name);
         loss

@@ -1,8 +1,7 @@
 //! Which parts of a dataset have been written, and its chunks as the file has them.
 
 use std::collections::BTreeSet;
-use std::ffi::{c_int, c_uint, c_void};
-use std::slice;
+use std::ffi::c_int;
 
 use h5zwasm::{Buffer, Error, ErrorKind, Result};
 use hdf5_metno_sys::h5d;
@@ -35,34 +34,10 @@ pub fn at(chunk: &Block) -> impl Fn(Error) -> Error {
     |error| error.within(format_args!("the chunk at {:?}", chunk.start))
 }
 
-type Visit<'a> = &'a mut dyn FnMut(&[u64], u32, u64);
-
 impl Dataset {
     /// Its chunks. One that has none counts as a single chunk.
     pub fn grid(&self) -> Grid {
         Grid::new(&self.shape, self.chunk.as_ref().unwrap_or(&self.shape))
-    }
-
-    /// Shows `visit` each stored chunk's supposed origin, its mask of skipped filters and its length.
-    pub fn visit_chunks(&self, visit: Visit) -> Result<()> {
-        unsafe extern "C" fn pass_on(
-            origin: *const u64,
-            mask: c_uint,
-            _address: u64,
-            len: u64,
-            context: *mut c_void,
-        ) -> c_int {
-            // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
-            unsafe {
-                let (rank, visit) = &mut *context.cast::<(usize, Visit)>();
-                visit(slice::from_raw_parts(origin, *rank), mask, len);
-            }
-            0
-        }
-        let (id, mut context) = (self.object.0.0, (self.shape.len(), visit));
-        // SAFETY: `pass_on` takes a pointer to such a pair.
-        check(unsafe { h5d::H5Dchunk_iter(id, DEFAULT, Some(pass_on), (&raw mut context).cast()) })
-            .map(drop)
     }
 
     /// About how many bytes the values have that lie in its own file.
@@ -92,20 +67,47 @@ impl Dataset {
             return Ok(Stored::All);
         }
         self.visit_chunks(&mut |origin, _, _| _ = origins.insert(origin.to_vec()))?;
-        // Where the one unlimited axis is not the first, HDF5 lists the right number of chunks with
-        // the wrong origins. Its look-ups are right.
         let exists = |origin: &Vec<u64>| {
             grid.block(origin).len() > 0 && matches!(self.stored_chunk_len(origin), Ok(Some(_)))
         };
-        if origins.len() as u64 != count || !origins.iter().all(exists) {
-            origins.clear();
-            for Block { start, .. } in grid.blocks() {
-                if self.stored_chunk_len(&start)?.is_some() {
-                    origins.insert(start);
-                }
+        // HDF5 lists the right number of chunks, but not always their origins. Its look-ups are right.
+        let is_right =
+            |origins: &BTreeSet<_>| origins.len() as u64 == count && origins.iter().all(exists);
+        if !is_right(&origins) {
+            origins = origins.iter().filter_map(|origin| self.unswizzled(origin)).collect();
+            if !is_right(&origins) {
+                origins = self.look_up_all()?;
             }
         }
         Ok(Stored::Some(grid, origins))
+    }
+
+    /// The true origin of a chunk that an extensible array lists at `listed`.
+    ///
+    /// That index counts chunks with the one unlimited axis as the slowest, but lists them as if it
+    /// didn't. The positions along all earlier axes so end up in that along the unlimited one.
+    fn unswizzled(&self, listed: &[u64]) -> Option<Vec<u64>> {
+        let (chunk, mut origin) = (self.chunk.as_ref()?, listed.to_vec());
+        let unlimited = self.greatest_shape.iter().position(|extent| *extent == u64::MAX)?;
+        let mut index = listed[unlimited] / chunk[unlimited];
+        for axis in (0..unlimited).rev() {
+            let count = self.greatest_shape[axis].div_ceil(chunk[axis]);
+            origin[axis] = index.checked_rem(count)? * chunk[axis];
+            index /= count;
+        }
+        origin[unlimited] = index * chunk[unlimited];
+        Some(origin)
+    }
+
+    /// The origins of the stored chunks, at the cost of a look-up for each cell of the grid.
+    fn look_up_all(&self) -> Result<BTreeSet<Vec<u64>>> {
+        let mut origins = BTreeSet::new();
+        for Block { start, .. } in self.grid().blocks() {
+            if self.stored_chunk_len(&start)?.is_some() {
+                origins.insert(start);
+            }
+        }
+        Ok(origins)
     }
 
     fn origin(&self, origin: &[u64]) -> *const u64 {

@@ -1,6 +1,7 @@
 //! A dataset's description and its values.
 
 use std::cell::OnceCell;
+use std::iter;
 
 use h5zwasm::{ErrorKind, Registered, Result};
 use h5zwasm_hdf5::direct::{self, Axis, Coder, Region};
@@ -74,9 +75,18 @@ impl Dataset {
         list: &CreationList,
     ) -> Result<Object> {
         file.follow(&self.object)?;
-        let space = space_of(&self.object)?;
-        call!(h5d::H5Dcreate_anon, &file.0, &datatype.id, &space.0, &list.0, DEFAULT)
-            .map(Object::own)
+        let create = |space: Space| {
+            call!(h5d::H5Dcreate_anon, &file.0, &datatype.id, &space.0, &list.0, DEFAULT)
+                .map(Object::own)
+        };
+        let chunk = if list.storage()? == Storage::Chunked { list.chunk()? } else { Vec::new() };
+        if iter::zip(&chunk, &self.greatest_shape).all(|(one, greatest)| one <= greatest) {
+            return create(space_of(&self.object)?);
+        }
+        // HDF5 allows a chunk that is longer than a fixed axis only if the dataset starts empty.
+        let object = create(Space::empty_up_to(&self.greatest_shape)?)?;
+        // SAFETY: the shape has the rank of the new dataset.
+        check(unsafe { h5d::H5Dset_extent(object.0.0, self.shape.as_ptr()) }).map(|_| object)
     }
 
     /// The cells of a grid for reading it all, which are made of cells of the shape `cell`.
@@ -91,14 +101,6 @@ impl Dataset {
         self.len.saturating_mul(self.datatype.size as u64)
     }
 
-    /// The bytes that its values take in its own file, apart from variable-length ones.
-    pub fn stored_len(&self) -> Result<u64> {
-        if self.storage.is_elsewhere() {
-            return Ok(0);
-        }
-        call!(h5d::H5Dget_storage_size, &self.object.0)
-    }
-
     /// The fill value that the user has set for a dataset of numbers, little-endian.
     pub fn fill(&self) -> Result<Option<Vec<u8>>> {
         match self.datatype.number() {
@@ -107,10 +109,15 @@ impl Dataset {
         }
     }
 
-    /// Whether its fill value may refer to an object.
-    pub fn fills_with_reference(&self) -> Result<bool> {
-        let is_set = |fill: Vec<u8>| fill.iter().any(|byte| *byte != 0);
-        Ok(self.datatype.has_references() && self.list.fill(&self.datatype)?.is_some_and(is_set))
+    /// The fill value that the user has set, if its type has references.
+    pub fn fill_with_references(&self) -> Result<Option<Values>> {
+        let is_set = self.datatype.has_references() && self.list.has_fill()?;
+        is_set.then(|| self.list.fill_value(&self.datatype)).transpose()
+    }
+
+    /// Whether an external file holds its values as addresses, which mean nothing to another file.
+    pub fn has_external_addresses(&self) -> bool {
+        self.storage == Storage::External && !self.datatype.is_self_contained()
     }
 
     /// The direct chunk engine, once HDF5 too has the stand-ins that this dataset may need.

@@ -1,28 +1,33 @@
 //! Opening, creating and closing files.
 
+use std::cell::RefCell;
 use std::io::Read;
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::rc::Rc;
 use std::{fs, io};
 
-use h5zwasm::{Error, Result};
+use h5zwasm::{Error, Result, log};
 use h5zwasm_hdf5::embedded::{Carrier, Identity};
 use hdf5_metno_sys::h5f::{self, H5F_libver_t as Version};
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
 
 use super::list::copy_group_settings;
-use super::{Address, DEFAULT, Id, Object, c_string, start};
+use super::{Address, DEFAULT, Id, Object, c_string, driver, start};
 use crate::files::failed;
+use crate::in_place::{self, Draft};
 use crate::output::{problem, shown};
 
 /// For each open dataset whose chunks go through HDF5's own pipeline.
 const CHUNK_CACHE_BYTES: usize = 32 << 20;
 const CHUNK_CACHE_SLOTS: usize = 8191;
+const H5F_RFIC_UNUSUAL_NUM_UNUSED_NUMERIC_BITS: u64 = 1;
 
 unsafe extern "C" {
     fn H5Fset_libver_bounds(file: hid_t, low: Version, high: Version) -> i32;
+    fn H5Pset_relax_file_integrity_checks(list: hid_t, flags: u64) -> i32;
 }
 
 pub struct File(pub(super) Id);
@@ -30,12 +35,32 @@ pub struct File(pub(super) Id);
 impl File {
     /// Opens a file for reading. An error names the file, and the cause in the user's terms.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::open_with(path, h5f::H5F_ACC_RDONLY, "read")
+        let head = head_of(path).map_err(failed("read", path))?;
+        if in_place::is_pending(path) {
+            let name = shown(path);
+            let message = format_args!(
+                "an `embed` of {name} was cut short; run it again before anything else writes to the file"
+            );
+            log::warn_once(&name, message);
+        }
+        start()?;
+        let (name, access) = (c_string(path.as_os_str().as_bytes())?, access_list()?);
+        let id = call!(h5f::H5Fopen, &*name, h5f::H5F_ACC_RDONLY, &access);
+        id.map(|id| Self(Id::own(id))).map_err(refusal("read", path, &head))
     }
 
-    /// The same, for writing too.
-    pub fn open_to_change(path: &Path) -> Result<Self> {
-        Self::open_with(path, h5f::H5F_ACC_RDWR, "change")
+    /// Lets `work` change a file in place. Nothing is written unless it succeeds.
+    pub fn change<T>(path: &Path, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let head = head_of(path).map_err(failed("change", path))?;
+        let draft = Rc::new(RefCell::new(Draft::of(path).map_err(failed("change", path))?));
+        start()?;
+        let access = access_list()?;
+        let open = || call!(h5f::H5Fopen, driver::NAME, h5f::H5F_ACC_RDWR, &access);
+        let id = driver::with_draft(&access, &draft, open);
+        let file = Self(Id::own(id.map_err(refusal("change", path, &head))?));
+        let result = work(&file).and_then(|result| file.close().map(|()| result));
+        let result = result.map_err(|error| error.within(shown(path)))?;
+        draft.borrow().commit().map(|()| result).map_err(failed("change", path))
     }
 
     /// Lends it out as a keeper of compressors.
@@ -47,15 +72,6 @@ impl File {
     /// The compressors that it carries. If their group can't be read, there are none.
     pub fn carried(&self) -> Vec<Identity> {
         self.with_carrier(Carrier::list).unwrap_or_default()
-    }
-
-    fn open_with(path: &Path, flags: u32, verb: &str) -> Result<Self> {
-        let head = head_of(path).map_err(failed(verb, path))?;
-        start()?;
-        let (name, access) = (c_string(path.as_os_str().as_bytes())?, access_list()?);
-        let refuse =
-            |error| diagnose(&head, &error).within(format_args!("can't {verb} {}", shown(path)));
-        call!(h5f::H5Fopen, &*name, flags, &access).map(|id| Self(Id::own(id))).map_err(refuse)
     }
 
     /// Makes an empty file with the settings and the format version of `model`.
@@ -128,6 +144,8 @@ fn access_list() -> Result<Id> {
     // HDF5_DRIVER could choose one that spreads a file over several.
     call!(h5p::H5Pset_fapl_sec2, &list)?;
     call!(h5p::H5Pset_cache, &list, 0, CHUNK_CACHE_SLOTS, CHUNK_CACHE_BYTES, 1.0)?;
+    // In a header with no checksum, HDF5 would take a 12-bit integer in 32 bits for damage.
+    call!(H5Pset_relax_file_integrity_checks, &list, H5F_RFIC_UNUSUAL_NUM_UNUSED_NUMERIC_BITS)?;
     Ok(list)
 }
 
@@ -141,6 +159,10 @@ fn head_of(path: &Path) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
+fn refusal(verb: &str, path: &Path, head: &[u8]) -> impl Fn(Error) -> Error {
+    move |error| diagnose(head, &error).within(format_args!("can't {verb} {}", shown(path)))
+}
+
 /// Why a file that starts with `head` has given `error`.
 fn diagnose(head: &[u8], error: &Error) -> Error {
     let text = error.to_string();
@@ -151,14 +173,13 @@ fn diagnose(head: &[u8], error: &Error) -> Error {
     let cause = match head {
         [] => "it is empty",
         _ if text.contains("unable to lock file: Resource temporarily unavailable") => {
-            "it is locked, as another program has it open; close it there"
+            in_place::LOCKED
         }
-        _ if text.contains("unable to lock file") => {
-            "its file system can't lock it; set HDF5_USE_FILE_LOCKING=FALSE"
-        }
+        _ if text.contains("unable to lock file") => in_place::UNLOCKABLE,
         _ if text.contains("Permission denied") => "permission is denied",
         _ if text.contains("already open for write") => {
-            "it is marked as open for writing. If its writer has ended, `h5clear -s` removes the mark"
+            "it is marked as open for writing. If its writer has ended, \
+             `h5clear -s --increment` removes the mark"
         }
         [b'C', b'D', b'F', 1 | 2 | 5, ..] => {
             "it is netCDF-3, which can't hold compressed data; convert it with `nccopy -k nc4`"

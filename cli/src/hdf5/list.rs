@@ -8,7 +8,7 @@ use h5zwasm_hdf5::Params;
 use hdf5_metno_sys::h5d::{self, H5D_layout_t};
 use hdf5_metno_sys::h5p;
 
-use super::{Datatype, Filter, Id, check};
+use super::{Datatype, Filter, Id, Values, check};
 
 /// Where a dataset's values lie.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +78,7 @@ impl CreationList {
         (0..call!(h5p::H5Pget_nfilters, &self.0)?).map(filter).collect()
     }
 
-    /// The fill value that the user has set, as an element of a self-contained type or a reference.
+    /// The fill value that the user has set, as an element of a self-contained type.
     pub(super) fn fill(&self, datatype: &Datatype) -> Result<Option<Vec<u8>>> {
         if !self.has_fill()? {
             return Ok(None);
@@ -91,7 +91,22 @@ impl CreationList {
         Ok(Some(fill))
     }
 
-    fn has_fill(&self) -> Result<bool> {
+    /// The fill value as an element of any type.
+    pub(super) fn fill_value(&self, datatype: &Datatype) -> Result<Values> {
+        // SAFETY: there is room for one element.
+        Values::read(datatype, 1, |datatype, start| unsafe {
+            h5p::H5Pget_fill_value(self.0.0, datatype, start)
+        })
+    }
+
+    pub fn set_fill_value(&self, fill: &Values) -> Result<()> {
+        assert_eq!(fill.len, 1);
+        let (datatype, start) = (fill.datatype.id.0, fill.bytes.as_ptr().cast());
+        // SAFETY: there is one valid element.
+        check(unsafe { h5p::H5Pset_fill_value(self.0.0, datatype, start) }).map(drop)
+    }
+
+    pub(super) fn has_fill(&self) -> Result<bool> {
         let mut status = h5d::H5D_FILL_VALUE_UNDEFINED;
         call!(h5p::H5Pfill_value_defined, &self.0, &mut status)?;
         Ok(status == h5d::H5D_FILL_VALUE_USER_DEFINED)
@@ -113,6 +128,21 @@ impl CreationList {
             }
         }
         Ok(copy)
+    }
+
+    /// A copy for a dataset that is to hold its values itself, and not in external files.
+    pub fn without_external_files(&self) -> Result<Self> {
+        let copy = Self(Id::own(call!(h5p::H5Pcopy, &self.0)?));
+        // No call takes an external file off a list, so the whole property is set back.
+        let empty = Id::own(call!(h5p::H5Pcreate, *h5p::H5P_CLS_DATASET_CREATE)?);
+        let (name, mut size) = (c"efl", 0);
+        call!(h5p::H5Pget_size, &empty, name, &mut size)?;
+        let mut value = vec![0_u64; size.div_ceil(8)];
+        // SAFETY: the name is a C string, and there is aligned room for the value.
+        unsafe {
+            check(h5p::H5Pget(empty.0, name.as_ptr(), value.as_mut_ptr().cast()))?;
+            check(h5p::H5Pset(copy.0.0, name.as_ptr(), value.as_mut_ptr().cast())).map(|_| copy)
+        }
     }
 
     /// A copy with these chunks and these optional filters in place of its own.

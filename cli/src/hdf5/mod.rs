@@ -14,14 +14,17 @@ mod attribute;
 mod chunks;
 mod dataset;
 mod datatype;
+mod driver;
 mod file;
 mod filters;
 mod link;
 mod list;
+mod listing;
 mod object;
 mod reference;
 mod sources;
 mod space;
+mod szip;
 mod tree;
 mod values;
 
@@ -112,6 +115,7 @@ fn start() -> Result<()> {
         check(h5::H5open())?;
         h5e::H5Eset_auto2(DEFAULT, None, null_mut());
     }
+    szip::register()?;
     filters::register_ours()
 }
 

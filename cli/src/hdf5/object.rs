@@ -117,6 +117,11 @@ impl Object {
     pub fn pin(&self) -> Result<()> {
         call!(h5o::H5Oincr_refcount, &self.0).map(drop)
     }
+
+    /// Undoes [`Self::pin`].
+    pub fn unpin(&self) -> Result<()> {
+        call!(h5o::H5Odecr_refcount, &self.0).map(drop)
+    }
 }
 
 pub(super) fn info(id: &Id) -> Result<h5o::H5O_info2_t> {

@@ -77,10 +77,15 @@ impl Reference<'_> {
         }
     }
 
+    /// Whether it is a bare address, so that it can lead to an object that is not made yet.
+    pub fn is_address(&self) -> bool {
+        self.0.len() == OLD_OBJECT
+    }
+
     /// Makes it lead to this part of the object at `address` in `file`.
     pub fn point_to(&mut self, file: &File, address: Address, detail: &Detail) -> Result<()> {
         self.clear();
-        if self.0.len() == OLD_OBJECT {
+        if self.is_address() {
             self.0.copy_from_slice(&address.0.to_le_bytes());
             return Ok(());
         }

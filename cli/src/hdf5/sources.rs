@@ -59,9 +59,11 @@ impl CreationList {
         let path = text(|start, room| unsafe {
             h5p::H5Pget_virtual_dsetname(self.0.0, index, start, room)
         })?;
-        let from = Space::own(call!(h5p::H5Pget_virtual_srcspace, &self.0, index)?).encode()?;
-        let to = Space::own(call!(h5p::H5Pget_virtual_vspace, &self.0, index)?).encode()?;
-        let part = [path.into_bytes_with_nul(), from, to].concat();
+        let from = Space::own(call!(h5p::H5Pget_virtual_srcspace, &self.0, index)?);
+        let to = Space::own(call!(h5p::H5Pget_virtual_vspace, &self.0, index)?);
+        // With an unlimited mapping, the extents are only those that the sources once had.
+        let part =
+            [path.into_bytes_with_nul(), from.encode_selection()?, to.encode_selection()?].concat();
         Ok(Source { file: self.virtual_file(index)?, part })
     }
 }

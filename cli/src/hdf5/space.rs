@@ -21,6 +21,14 @@ impl Space {
             .map(Self::own)
     }
 
+    /// A space with no elements, which may grow to this shape.
+    pub(super) fn empty_up_to(greatest: &[u64]) -> Result<Self> {
+        let (rank, shape) = (greatest.len() as i32, vec![0; greatest.len()]);
+        // SAFETY: the rank is the length of both arrays.
+        check(unsafe { h5s::H5Screate_simple(rank, shape.as_ptr(), greatest.as_ptr()) })
+            .map(Self::own)
+    }
+
     /// Its shape, and the greatest that it may grow to.
     pub(super) fn extents(&self) -> Result<[Vec<u64>; 2]> {
         let [mut shape, mut greatest] = [[0; Layout::MAX_RANK]; 2];
@@ -52,8 +60,21 @@ impl Space {
 
     /// Bytes that stand for its extent and selection.
     pub fn encode(&self) -> Result<Vec<u8>> {
+        self.encode_within(&self.extents()?[0])
+    }
+
+    /// The same, without the extent if the selection doesn't depend on it.
+    pub(super) fn encode_selection(&self) -> Result<Vec<u8>> {
+        // SAFETY: the call takes no pointer.
+        match unsafe { h5s::H5Sget_select_type(self.0.0) } {
+            h5s::H5S_SEL_HYPERSLABS => self.encode_within(&vec![1; self.extents()?[0].len()]),
+            _ => self.encode(),
+        }
+    }
+
+    fn encode_within(&self, shape: &[u64]) -> Result<Vec<u8>> {
         // Its own bytes would also depend on the format of the file that it is from.
-        let (fresh, mut len) = (Self::of_shape(&self.extents()?[0])?, 0);
+        let (fresh, mut len) = (Self::of_shape(shape)?, 0);
         call!(h5s::H5Sselect_copy, &fresh.0, &self.0)?;
         // SAFETY: with no buffer HDF5 reports the length, and then it is given that much room.
         unsafe {

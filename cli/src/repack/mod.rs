@@ -25,7 +25,7 @@ use h5zwasm_platform::files::Stamp;
 
 use crate::files::failed;
 use crate::filtering::Filtering;
-use crate::hdf5::{Address, Dataset, File, Node};
+use crate::hdf5::{Address, Dataset, File, Node, Storage};
 use crate::output::{print, print_json, problem, shown};
 use crate::progress::Progress;
 use plan::{Plan, Planner};
@@ -174,15 +174,14 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         survey.tree.add_aliases(&request.globs());
         places::check_other_files(input, output, &survey.other_files)?;
         let plans = request.plans(runtime, &from, &survey)?;
-        let to = File::create_like(staged.path(), &from)?;
-        let replica = Replica::new(&from, &to, &survey, &plans)?;
+        let replica = Replica::new(&from, staged.path(), &survey, &plans)?;
         let (carried, data): (Vec<_>, _) =
             survey.tree.datasets().into_iter().partition(|node| node.is_compressor());
         // What can't be embedded is refused before the long part.
         copy(runtime, &from, &replica, &carried, &plans)?;
-        let embedded = carrying::settle(runtime, [&from, &to], &plans, *embed)?;
+        let embedded = carrying::settle(runtime, [&from, &replica.to], &plans, *embed)?;
         let entries = copy(runtime, &from, &replica, &data, &plans)?;
-        to.close()?;
+        replica.to.close()?;
         copy_user_block(input, from.user_block_len()?, staged.file()).map_err(problem)?;
         if Stamp::of(input) != stamp {
             return Err(problem("another program has changed it meanwhile"));
@@ -208,11 +207,14 @@ fn copy(
     let sizes = nodes.iter().map(|node| plans[&node.address].bytes);
     let progress = Progress::of_bytes(sizes.fold(0, u64::saturating_add));
     let copy = |node: &Node, plan: &Plan| {
-        let (old, new) =
-            (from.dataset_at(node.address)?, Dataset::new(replica.twin(node.address)?)?);
-        let transfer = Transfer { from: &old, to: &new, progress: &progress };
+        let old = from.dataset_at(node.address)?;
+        // Asked for a virtual twin's extent, HDF5 would open its sources for writing.
+        let is_virtual = old.storage == Storage::Virtual;
+        let twin = (!is_virtual).then(|| Dataset::new(replica.twin(node.address)?)).transpose()?;
+        let new = twin.as_ref().unwrap_or(&old);
+        let transfer = Transfer { from: &old, to: new, progress: &progress };
         transfer.run(plan.change.is_none(), |values| replica.redirect(values, node))?;
-        let Filtering { names, spec, .. } = Filtering::of(runtime, &new);
+        let Filtering { names, spec, .. } = Filtering::of(runtime, new);
         Ok(Entry {
             path: node.path().into(),
             filters: names,

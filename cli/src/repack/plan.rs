@@ -72,6 +72,10 @@ impl Planner<'_> {
             let way_out = if is_plain { &way_out } else { "" };
             old.check().map_err(|error| problem(format_args!("{error}{way_out}")))?;
         }
+        if dataset.has_external_addresses() {
+            let note = "moved into the file, as its external file holds addresses in the old one";
+            return Ok(Plan::keep(Some(note)));
+        }
         if *choice == Choice::Keep {
             return Ok(Plan::keep(None));
         }

@@ -1,84 +1,107 @@
 //! The new file's objects, links and attributes, and which old object each stands for.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::path::Path;
 
 use h5zwasm::{Result, log};
 
 use super::plan::Plan;
 use super::survey::Survey;
-use crate::hdf5::{Address, Datatype, File, Kind, Muted, Node, Object, Part, Referent, Values};
+use crate::hdf5::{
+    Address, CreationList, Datatype, File, Kind, Muted, Node, Object, Part, Referent, Values,
+};
 use crate::output::{printable, problem};
+
+/// The second outline is right, unless its fill values change what the file can share.
+const MAX_OUTLINES: usize = 4;
+/// Where the first outline takes an object to lie that it has not made yet.
+const NOWHERE: Address = Address(0);
 
 pub struct Replica<'a> {
     from: &'a File,
-    to: &'a File,
+    pub to: File,
+    survey: &'a Survey,
+    plans: &'a HashMap<Address, Plan>,
     addresses: HashMap<Address, Address>,
+    /// The addresses of the outline before this one.
+    guesses: HashMap<Address, Address>,
+    /// The objects that a fill value was pointed to before they were made.
+    guessed: RefCell<Vec<Address>>,
 }
 
 impl<'a> Replica<'a> {
-    /// Makes everything but the values of datasets.
+    /// Makes a file at `path`, with everything but the values of datasets.
     pub fn new(
         from: &'a File,
-        to: &'a File,
-        survey: &Survey,
-        plans: &HashMap<Address, Plan>,
+        path: &Path,
+        survey: &'a Survey,
+        plans: &'a HashMap<Address, Plan>,
     ) -> Result<Self> {
-        let this = Self::outline(from, to, survey, plans)?;
-        let annotate = |node| this.annotate(node).map_err(within(node));
-        survey.tree.nodes.iter().try_for_each(annotate).map(|()| this)
+        // A fill value is fixed when its dataset is made, so one in a cycle needs an address ahead
+        // of time. HDF5 puts objects in the same places if it is given the same calls again.
+        let mut guesses = HashMap::new();
+        for _ in 0..MAX_OUTLINES {
+            let to = File::create_like(path, from)?;
+            let addresses = HashMap::from([(survey.tree.nodes[0].address, to.root()?.address()?)]);
+            let guessed = RefCell::default();
+            let mut this = Self { from, to, survey, plans, addresses, guesses, guessed };
+            this.outline()?;
+            if this.guessed.take().iter().all(|it| this.guesses.get(it) == this.addresses.get(it)) {
+                let annotate = |node| this.annotate(node).map_err(within(node));
+                return survey.tree.nodes.iter().try_for_each(annotate).map(|()| this);
+            }
+            this.to.close()?;
+            guesses = this.addresses;
+        }
+        Err(problem("its fill values refer to each other in a cycle that can't be made again"))
     }
 
     /// Makes all objects and links, so that references have something to lead to.
-    fn outline(
-        from: &'a File,
-        to: &'a File,
-        survey: &Survey,
-        plans: &HashMap<Address, Plan>,
-    ) -> Result<Self> {
-        let (nodes, mut muted) = (&survey.tree.nodes, Muted::default());
-        let mut this = Self {
-            from,
-            to,
-            addresses: HashMap::from([(nodes[0].address, to.root()?.address()?)]),
-        };
-        let mut open = |this: &mut Self, address| {
-            this.open_or_create(address, plans.get(&address), &mut muted)
-        };
-        // Datasets may need a type before its link is made. Until then, closing it would delete it.
+    fn outline(&mut self) -> Result<()> {
+        let (survey, mut muted) = (self.survey, Muted::default());
+        let nodes = &survey.tree.nodes;
+        // Datasets need their types and the targets of their fill values, which may have no link
+        // yet. Closing an object that has none would delete it.
         let types = nodes.iter().filter(|node| node.kind == Kind::Datatype);
-        let _types = types
-            .map(|node| open(&mut this, node.address).map_err(within(node)))
-            .collect::<Result<Vec<_>>>()?;
-        for node in survey.unlinked.iter().filter_map(|address| survey.tree.get(*address)) {
-            open(&mut this, node.address).and_then(|object| object.pin()).map_err(within(node))?;
+        let early: Vec<_> = types.chain(survey.fill_targets()).collect();
+        let unlinked = survey.unlinked.iter().filter_map(|address| survey.tree.get(*address));
+        for node in early.iter().copied().chain(unlinked) {
+            let object = self.open_or_create(node.address, &mut muted);
+            object.and_then(|object| object.pin()).map_err(within(node))?;
         }
         for node in nodes.iter().filter(|node| !node.links.is_empty()) {
-            let group = this.twin(node.address)?;
+            let group = self.twin(node.address)?;
             for link in &node.links {
-                let added = group.add_link(link, |address| open(&mut this, address));
+                let added = group.add_link(link, |it| self.open_or_create(it, &mut muted));
                 added.map_err(|error| error.within(node.path_of(link)))?;
             }
         }
-        muted.end().map(|()| this)
+        early.iter().try_for_each(|node| self.twin(node.address)?.unpin())?;
+        muted.end()
     }
 
-    fn open_or_create(
-        &mut self,
-        address: Address,
-        plan: Option<&Plan>,
-        muted: &mut Muted,
-    ) -> Result<Object> {
+    fn open_or_create(&mut self, address: Address, muted: &mut Muted) -> Result<Object> {
         if self.addresses.contains_key(&address) {
             return self.twin(address);
         }
-        let object = match plan {
-            None => Object::create_like(self.to, &self.from.object_at(address)?)?,
-            Some(plan) => {
+        let object = match self.plans.get(&address).zip(self.survey.tree.get(address)) {
+            None => Object::create_like(&self.to, &self.from.object_at(address)?)?,
+            Some((plan, node)) => {
                 let old = self.from.dataset_at(address)?;
                 let datatype = self.datatype(&old.datatype)?;
-                let create = |list| old.create_like(self.to, &datatype, &list);
+                let create = |list: CreationList| {
+                    if let Some(mut fill) = old.fill_with_references()? {
+                        self.redirect(&mut fill, node)?;
+                        list.set_fill_value(&fill)?;
+                    }
+                    old.create_like(&self.to, &datatype, &list)
+                };
                 match &plan.change {
                     Some((chunk, filters)) => create(old.list.with_filters(chunk, filters)?)?,
+                    None if old.has_external_addresses() => {
+                        create(old.list.without_external_files()?)?
+                    }
                     None => {
                         muted.during(&old.filters, || create(old.list.for_same_chunks()?))??
                     }
@@ -127,7 +150,18 @@ impl<'a> Replica<'a> {
             match reference.referent(self.from)? {
                 Referent::Null | Referent::Foreign(_) => return Ok(()),
                 Referent::Local(address, detail) if self.addresses.contains_key(&address) => {
-                    return reference.point_to(self.to, self.addresses[&address], &detail);
+                    return reference.point_to(&self.to, self.addresses[&address], &detail);
+                }
+                Referent::Local(address, detail) if self.survey.tree.get(address).is_some() => {
+                    if !reference.is_address() {
+                        return Err(problem(
+                            "its fill value leads back to it by a kind of reference that HDF5 \
+                             makes only to objects that exist already",
+                        ));
+                    }
+                    self.guessed.borrow_mut().push(address);
+                    let guess = self.guesses.get(&address).copied().unwrap_or(NOWHERE);
+                    return reference.point_to(&self.to, guess, &detail);
                 }
                 Referent::Local(..) | Referent::Lost => reference.clear(),
             }

@@ -24,7 +24,7 @@ impl Transfer<'_> {
     /// With `verbatim`, both datasets have the same chunks and filters.
     pub fn run(&self, verbatim: bool, redirect: impl Fn(&mut Values) -> Result<()>) -> Result<()> {
         let Self { from, to, .. } = self;
-        if from.storage.is_elsewhere() {
+        if to.storage.is_elsewhere() {
             return Ok(());
         }
         let stored = from.stored()?;

@@ -50,18 +50,21 @@ impl Store {
         identity.check(&wasm).map(|()| wasm)
     }
 
-    /// Stores a compressor in place of all others of its name.
-    pub fn put(&mut self, identity: &Identity, wasm: &[u8]) -> Result<()> {
-        let group = match &mut self.group {
-            Some(group) => group,
-            none => none.insert(self.root.create_group(GROUP)?),
+    /// Stores each compressor in place of all others of its name.
+    pub fn put(self, compressors: &[(&Identity, &[u8])]) -> Result<()> {
+        let store_all = |group: &Group| {
+            compressors.iter().try_for_each(|(identity, wasm)| {
+                if self.entries.contains(identity) {
+                    group.remove(&link(identity))?;
+                }
+                group.store(&link(identity), wasm)
+            })
         };
-        if self.entries.contains(identity) {
-            group.remove(&link(identity))?;
-        }
-        group.store(&link(identity), wasm)?;
-        let mut others =
-            self.entries.iter().filter(|it| it.name == identity.name && *it != identity);
-        others.try_for_each(|other| group.remove(&link(other)))
+        let Some(group) = &self.group else { return self.root.create_group(GROUP, store_all) };
+        store_all(group)?;
+        // The old builds go last, so that nothing new is written over them.
+        let is_replaced =
+            |old: &&Identity| compressors.iter().any(|(new, _)| new.name == old.name && new != old);
+        self.entries.iter().filter(is_replaced).try_for_each(|old| group.remove(&link(old)))
     }
 }

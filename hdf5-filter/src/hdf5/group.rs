@@ -23,6 +23,11 @@ const H5D_VIRTUAL: c_int = 3;
 const H5S_ALL: Id = 0;
 const H5F_SCOPE_LOCAL: c_int = 0;
 
+/// A new group's header has room for so many links, so that adding one takes a single write.
+const LINKS: c_uint = 32;
+/// This fits the name of a compressor and its hash.
+const NAME_LEN: c_uint = 96;
+
 /// The description of a link starts with its type, in every version.
 type LinkVisitor = unsafe extern "C" fn(Id, *const c_char, *const c_int, *mut c_void) -> c_int;
 
@@ -30,17 +35,21 @@ functions! { Functions {
     H5Aexists: unsafe extern "C" fn(Id, *const c_char) -> c_int;
     H5Dcreate_anon: extern "C" fn(Id, Id, Id, Id, Id) -> Id;
     H5Fflush: extern "C" fn(Id, c_int) -> c_int;
-    H5Gcreate2: unsafe extern "C" fn(Id, *const c_char, Id, Id, Id) -> Id;
+    H5Gcreate_anon: extern "C" fn(Id, Id, Id) -> Id;
     H5Gget_create_plist: extern "C" fn(Id) -> Id;
     H5Ldelete: unsafe extern "C" fn(Id, *const c_char, Id) -> c_int;
     H5Lexists: unsafe extern "C" fn(Id, *const c_char, Id) -> c_int;
+    H5Odecr_refcount: extern "C" fn(Id) -> c_int;
+    H5Oincr_refcount: extern "C" fn(Id) -> c_int;
     H5Olink: unsafe extern "C" fn(Id, Id, *const c_char, Id, Id) -> c_int;
     H5Oopen: unsafe extern "C" fn(Id, *const c_char, Id) -> Id;
     H5Pcreate: extern "C" fn(Id) -> Id;
     H5Pget_class: extern "C" fn(Id) -> Id;
     H5Pget_external_count: extern "C" fn(Id) -> c_int;
     H5Pset_attr_creation_order: extern "C" fn(Id, c_uint) -> c_int;
+    H5Pset_est_link_info: extern "C" fn(Id, c_uint, c_uint) -> c_int;
     H5Pset_link_creation_order: extern "C" fn(Id, c_uint) -> c_int;
+    H5Pset_link_phase_change: extern "C" fn(Id, c_uint, c_uint) -> c_int;
     H5Tcopy: extern "C" fn(Id) -> Id;
     H5Tcreate: extern "C" fn(c_int, usize) -> Id;
     H5Tset_sign: extern "C" fn(Id, c_int) -> c_int;
@@ -125,8 +134,9 @@ impl Group {
         unsafe { (self.call.H5Aexists)(self.handle.id, name.as_ptr()) > 0 }
     }
 
-    /// A group that keeps the order of creation, without which netCDF won't write to the file.
-    pub fn create_group(&self, name: &CStr) -> Result<Self> {
+    /// Makes a group, which gets its name only once `fill` is done with it. It keeps the order of
+    /// creation, without which netCDF won't write to the file.
+    pub fn create_group(&self, name: &CStr, fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let (Handle { io, id, .. }, call) = (&self.handle, self.call);
         // HDF5's constants are variables, which a program may have moved. So ask for the class.
         let model = io.own((call.H5Gget_create_plist)(*id))?;
@@ -134,9 +144,11 @@ impl Group {
         let list = io.own((call.H5Pcreate)(class.id))?;
         io.check((call.H5Pset_link_creation_order)(list.id, H5P_CRT_ORDER_TRACKED_AND_INDEXED))?;
         io.check((call.H5Pset_attr_creation_order)(list.id, H5P_CRT_ORDER_TRACKED_AND_INDEXED))?;
-        // SAFETY: the name is a C string.
-        let created = unsafe { (call.H5Gcreate2)(*id, name.as_ptr(), DEFAULT, list.id, DEFAULT) };
-        Ok(Self { handle: io.own(created)?, call })
+        io.check((call.H5Pset_link_phase_change)(list.id, LINKS, LINKS / 2))?;
+        io.check((call.H5Pset_est_link_info)(list.id, LINKS, NAME_LEN))?;
+        let group = Self { handle: io.own((call.H5Gcreate_anon)(*id, list.id, DEFAULT))?, call };
+        fill(&group)?;
+        self.link(name, &group.handle)
     }
 
     /// Stores bytes as a dataset, which gets its name only once it is complete.
@@ -148,17 +160,28 @@ impl Group {
         let byte = io.own((call.H5Tcopy)(base.id))?;
         io.check((call.H5Tset_sign)(byte.id, H5T_SGN_NONE))?;
         let len = bytes.len() as u64;
-        // SAFETY: the space has one extent, `bytes` fill it, and the name is a C string.
+        // SAFETY: the space has one extent, and `bytes` fill it.
         unsafe {
             let space = io.own((io.call.H5Screate_simple)(1, &raw const len, null()))?;
             let dataset =
                 io.own((call.H5Dcreate_anon)(*id, byte.id, space.id, DEFAULT, DEFAULT))?;
             let start = bytes.as_ptr().cast();
             io.check((io.call.H5Dwrite)(dataset.id, byte.id, H5S_ALL, H5S_ALL, DEFAULT, start))?;
-            self.flush()?;
-            io.check((call.H5Olink)(dataset.id, *id, name.as_ptr(), DEFAULT, DEFAULT))?;
+            self.link(name, &dataset)
         }
-        self.flush()
+    }
+
+    /// Names a new object. A flush writes in no safe order, so the object is flushed first.
+    fn link(&self, name: &CStr, object: &Handle) -> Result<()> {
+        let (Handle { io, id, .. }, call) = (&self.handle, self.call);
+        // If its link reached the file before its count of links, it could never be deleted.
+        io.check((call.H5Oincr_refcount)(object.id))?;
+        let linked = self.flush().and_then(|()| {
+            // SAFETY: the name is a C string.
+            io.check(unsafe { (call.H5Olink)(object.id, *id, name.as_ptr(), DEFAULT, DEFAULT) })
+        });
+        io.check((call.H5Odecr_refcount)(object.id))?;
+        linked.and_then(|_| self.flush())
     }
 
     /// The bytes of a dataset, if `admit` accepts it and their count.

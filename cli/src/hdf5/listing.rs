@@ -1,0 +1,104 @@
+//! Going through a dataset's index of chunks.
+//!
+//! HDF5 walks an index that is an array cell by cell, however few chunks it holds. So the chunks of
+//! a large grid that is mostly empty are listed once, and remembered.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::{c_int, c_uint, c_ulong, c_void};
+use std::rc::Rc;
+use std::slice;
+
+use h5zwasm::Result;
+use hdf5_metno_sys::{h5d, h5f};
+
+use super::{Address, DEFAULT, Dataset, check};
+
+/// A walk through fewer cells takes a few milliseconds.
+const LARGE_GRID: u64 = 1 << 14;
+/// A grid is mostly empty if it has so many cells for each stored chunk.
+const CELLS_PER_CHUNK: u64 = 64;
+/// This bounds the memory for one dataset.
+const MAX_REMEMBERED: u64 = 1 << 16;
+
+/// A stored chunk's supposed origin, its mask of skipped filters and its length.
+type Entry = (Vec<u64>, u32, u64);
+type Listing = Option<Rc<[Entry]>>;
+/// It returns whether to go on.
+type Step<'a> = &'a mut dyn FnMut(&[u64], u32, u64) -> bool;
+
+thread_local! {
+    /// By the number of the file and the address of the dataset.
+    static LISTINGS: RefCell<HashMap<(c_ulong, Address), Listing>> = RefCell::default();
+}
+
+impl Dataset {
+    /// Shows `visit` each stored chunk's supposed origin, its mask of skipped filters and its length.
+    pub fn visit_chunks(&self, visit: &mut dyn FnMut(&[u64], u32, u64)) -> Result<()> {
+        let Some(entries) = self.sparse_listing()? else {
+            return self.walk(&mut |origin, mask, len| {
+                visit(origin, mask, len);
+                true
+            });
+        };
+        entries.iter().for_each(|(origin, mask, len)| visit(origin, *mask, *len));
+        Ok(())
+    }
+
+    /// The bytes that its values take in its own file, apart from variable-length ones.
+    pub fn stored_len(&self) -> Result<u64> {
+        if self.storage.is_elsewhere() {
+            return Ok(0);
+        }
+        match self.sparse_listing()? {
+            Some(entries) => Ok(entries.iter().map(|entry| entry.2).fold(0, u64::saturating_add)),
+            None => call!(h5d::H5Dget_storage_size, &self.object.0),
+        }
+    }
+
+    /// Its stored chunks, if they are few in a large grid, and its file is open only for reading.
+    fn sparse_listing(&self) -> Result<Listing> {
+        let (cells, mut intent) = (self.grid().len(), 0);
+        if cells < LARGE_GRID {
+            return Ok(None);
+        }
+        let file = self.object.file()?;
+        call!(h5f::H5Fget_intent, &file.0, &mut intent)?;
+        if intent != h5f::H5F_ACC_RDONLY {
+            return Ok(None);
+        }
+        let key = (self.object.file_number()?, self.object.address()?);
+        if let Some(known) = LISTINGS.with_borrow(|listings| listings.get(&key).cloned()) {
+            return Ok(known);
+        }
+        let (most, mut entries) =
+            (MAX_REMEMBERED.min(cells / CELLS_PER_CHUNK) as usize, Vec::new());
+        self.walk(&mut |origin, mask, len| {
+            entries.push((origin.to_vec(), mask, len));
+            entries.len() <= most
+        })?;
+        let listing: Listing = (entries.len() <= most).then(|| entries.into());
+        LISTINGS.with_borrow_mut(|listings| listings.insert(key, listing.clone()));
+        Ok(listing)
+    }
+
+    fn walk(&self, step: Step) -> Result<()> {
+        unsafe extern "C" fn pass_on(
+            origin: *const u64,
+            mask: c_uint,
+            _address: u64,
+            len: u64,
+            context: *mut c_void,
+        ) -> c_int {
+            // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
+            unsafe {
+                let (rank, step) = &mut *context.cast::<(usize, Step)>();
+                c_int::from(!step(slice::from_raw_parts(origin, *rank), mask, len))
+            }
+        }
+        let (id, mut context) = (self.object.0.0, (self.shape.len(), step));
+        // SAFETY: `pass_on` takes a pointer to such a pair.
+        check(unsafe { h5d::H5Dchunk_iter(id, DEFAULT, Some(pass_on), (&raw mut context).cast()) })
+            .map(drop)
+    }
+}

@@ -1,0 +1,135 @@
+//! Changing a file in place, so that a kill at any point loses nothing.
+//!
+//! HDF5 writes a group's structures in no safe order, and marks a file as open while it works. So
+//! its writes are held in memory until it has closed the file, and then go through a journal.
+
+mod journal;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fs::{self, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::{env, io};
+
+pub use journal::is_pending;
+use journal::{Journal, Patch};
+
+const PAGE: u64 = 4096;
+/// Changes that lie this close go into one write, which leaves no moment between them.
+const MAX_GAP: u64 = 64 << 10;
+
+/// A locked file, as it will be once the changes are committed.
+pub struct Draft {
+    file: fs::File,
+    stored_len: u64,
+    pub len: u64,
+    /// Where the superblock ends, once that has been written.
+    pub superblock_end: u64,
+    /// The pages that have been written to, by their offsets.
+    pages: BTreeMap<u64, Vec<u8>>,
+}
+
+impl Draft {
+    /// Opens a file, and first completes a commit that was cut short.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let file = fs::File::options().read(true).write(true).open(path)?;
+        lock(&file)?;
+        if let Some(journal) = Journal::find(&file)? {
+            journal.apply(&file)?;
+        }
+        let len = file.metadata()?.len();
+        Ok(Self { file, stored_len: len, len, superblock_end: 0, pages: BTreeMap::new() })
+    }
+
+    /// Bytes beyond the end read as zeros.
+    pub fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let stored = self.stored_len.saturating_sub(offset).min(out.len() as u64) as usize;
+        self.file.read_exact_at(&mut out[..stored], offset)?;
+        out[stored..].fill(0);
+        let end = offset + out.len() as u64;
+        for (&at, page) in self.pages.range(offset - offset % PAGE..end) {
+            let (from, to) = (at.max(offset), end.min(at + PAGE));
+            out[(from - offset) as usize..(to - offset) as usize]
+                .copy_from_slice(&page[(from - at) as usize..(to - at) as usize]);
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let (at, skip) = (offset - offset % PAGE, (offset % PAGE) as usize);
+            let mut page = self.bytes(at, at + PAGE)?;
+            let (part, rest) = bytes.split_at(bytes.len().min(page.len() - skip));
+            page[skip..][..part.len()].copy_from_slice(part);
+            self.pages.insert(at, page);
+            (offset, bytes) = (offset + part.len() as u64, rest);
+            self.len = self.len.max(offset);
+        }
+        Ok(())
+    }
+
+    fn bytes(&self, start: u64, end: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; end.saturating_sub(start) as usize];
+        self.read(start, &mut bytes).map(|()| bytes)
+    }
+
+    /// Writes the changes, if there are any. The file never gets shorter.
+    pub fn commit(&self) -> io::Result<()> {
+        let (tail, patches) = (self.bytes(self.stored_len, self.len)?, self.patches()?);
+        if tail.is_empty() && patches.is_empty() {
+            return Ok(());
+        }
+        Journal::append(&self.file, self.stored_len, tail, patches)?.apply(&self.file)
+    }
+
+    /// The changes to bytes that the file has already, in the order in which to write them.
+    fn patches(&self) -> io::Result<Vec<Patch>> {
+        let patch = |start: u64, end: u64| {
+            let mut old = vec![0; (end - start) as usize];
+            self.file.read_exact_at(&mut old, start)?;
+            Ok::<_, io::Error>(Patch { offset: start, old, new: self.bytes(start, end)? })
+        };
+        let is_early = |offset: u64| offset < self.superblock_end;
+        let mut spans = Vec::<(u64, u64)>::new();
+        for (&at, _) in self.pages.range(..self.stored_len) {
+            let Patch { old, new, .. } = patch(at, self.stored_len.min(at + PAGE))?;
+            for changed in (0..old.len()).filter(|it| old[*it] != new[*it]).map(|it| at + it as u64)
+            {
+                match spans.last_mut() {
+                    Some((start, end))
+                        if changed - *end <= MAX_GAP && is_early(*start) == is_early(changed) =>
+                    {
+                        *end = changed + 1
+                    }
+                    _ => spans.push((changed, changed + 1)),
+                }
+            }
+        }
+        // The superblock comes first, since it admits the tail. Of the other structures, those that
+        // lie further back are mostly the ones that are pointed to.
+        spans.sort_by_key(|(start, _)| (!is_early(*start), Reverse(*start)));
+        spans.into_iter().map(|(start, end)| patch(start, end)).collect()
+    }
+}
+
+/// Takes the lock that HDF5 would take, under the same variable.
+fn lock(file: &fs::File) -> io::Result<()> {
+    let setting = env::var("HDF5_USE_FILE_LOCKING").unwrap_or_default();
+    if matches!(&*setting, "FALSE" | "0") {
+        return Ok(());
+    }
+    match file.try_lock() {
+        Ok(()) => Ok(()),
+        Err(TryLockError::WouldBlock) => Err(io::Error::other(LOCKED)),
+        Err(TryLockError::Error(error))
+            if error.kind() == io::ErrorKind::Unsupported && !matches!(&*setting, "TRUE" | "1") =>
+        {
+            Ok(())
+        }
+        Err(TryLockError::Error(_)) => Err(io::Error::other(UNLOCKABLE)),
+    }
+}
+
+pub const LOCKED: &str = "it is locked, as another program has it open; close it there";
+pub const UNLOCKABLE: &str = "its file system can't lock it; set HDF5_USE_FILE_LOCKING=FALSE";
