@@ -260,6 +260,14 @@ def test_a_program_that_links_hdf5_statically(exports, c_program):
     assert (stored_size("a.h5") < data.nbytes / 4) == exports
     assert_all_read(program, "1.12", data)
 
+    # Parameters that describe the dataset already are believed, unless they are lossy.
+    for spec, is_compressed in ("shuffle|zstd", True), ("quant(abs=0.5)", exports):
+        write("model.h5", data, (5000,), **h5zwasm.filter(spec))
+        with h5py.File("model.h5") as file:
+            number, _, words, _ = file["data"].id.get_create_plist().get_filter(0)
+        c_write(program, data, (5000,), ",".join(map(str, (number, *words))))
+        assert (stored_size("a.h5") < data.nbytes / 4) == is_compressed
+
 
 def test_the_c_api(c_program):
     library = ROOT / "dist" / "lib"

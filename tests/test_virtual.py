@@ -92,10 +92,11 @@ def make_master(arrange):
     ],
     ids=lambda arrange: arrange.__name__,
 )
-def test_layouts(arrange):
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_layouts(arrange, mode):
     make_master(arrange)
     pick = random.Random(1)
-    with h5py.File("run/master.h5") as file:
+    with h5py.File("run/master.h5", mode) as file:
         with counting() as counts:
             whole = h5zwasm.read(file["data"])
         assert counts["direct.chunks_read"] >= 24 or arrange in (with_a_missing_source, reshaped)

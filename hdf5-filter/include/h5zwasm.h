@@ -139,7 +139,7 @@ int h5zwasm_writer_append_strided(h5zwasm_writer *writer, int64_t type, uint64_t
                                   h5zwasm_keep_going keep_going);
 /* The length that the dataset will have. After a failed append, this tells what was taken. */
 int h5zwasm_writer_frames(const h5zwasm_writer *writer, uint64_t *frames);
-/* Writes all chunks that are complete, and flushes the dataset. */
+/* Writes all chunks that are complete, and flushes the file, so that they survive a kill. */
 int h5zwasm_writer_flush(h5zwasm_writer *writer);
 /* Writes the rest, and releases the writer even if that fails. */
 int h5zwasm_writer_close(h5zwasm_writer *writer);

@@ -16,6 +16,8 @@ const VERBATIM: u8 = 0;
 pub struct Codec {
     cd_values: Vec<u8>,
     pipeline: Result<Pipeline>,
+    /// Whether this process has made these `cd_values` from the description of new data.
+    pub is_made_here: bool,
 }
 
 impl Codec {
@@ -27,7 +29,7 @@ impl Codec {
             let contents = params.contents.ok_or_else(|| Error::new(ErrorKind::Invalid, cause))?;
             Ok(runtime.pipeline(params.spec, contents))
         });
-        Self { cd_values: bytes_of(words), pipeline }
+        Self { cd_values: bytes_of(words), pipeline, is_made_here: false }
     }
 
     pub fn pipeline(&self) -> Result<&Pipeline> {
@@ -38,8 +40,13 @@ impl Codec {
     pub fn encode(&self, chunk: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
         let framed = without_panic(|| {
             let pipeline = self.pipeline()?;
-            if pipeline.may_be_lossy() {
-                dataset.check_for_lossy_write(pipeline.contents())?;
+            // Only the last question makes a plan, which can take long for a compressor that fails.
+            if !pipeline.is_known_lossless()
+                && let Err(cause) =
+                    dataset.check_for_lossy_write(pipeline.contents(), self.is_made_here)
+                && pipeline.is_lossy().unwrap_or(true)
+            {
+                return Err(cause);
             }
             let frame = pipeline.encode(chunk)?;
             Buffer::filled(frame.byte_len(), |out| {

@@ -32,10 +32,13 @@ const STANDARD_ABI: [&CStr; 2] = [c"libmpi_abi.so.0", c"libmpi_abi.so.1"];
 /// this one may use their communicators.
 static FINALIZING_THREAD: AtomicU32 = AtomicU32::new(0);
 
-/// Each group that this process is in, with the thread that has joined it, the latest last. A group
-/// outlives its thread, since the other ranks wait until it is left.
-fn memberships() -> MutexGuard<'static, Vec<(u32, Arc<Group>)>> {
-    static JOINED: PerProcess<Mutex<Vec<(u32, Arc<Group>)>>> = PerProcess::empty();
+/// The id of the thread that has joined a group, and that group.
+type Membership = (u32, Arc<Group>);
+
+/// Each group that this process is in, the latest last. A group outlives its thread, since the other
+/// ranks wait until it is left.
+fn memberships() -> MutexGuard<'static, Vec<Membership>> {
+    static JOINED: PerProcess<Mutex<Vec<Membership>>> = PerProcess::empty();
     JOINED.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
 }
 

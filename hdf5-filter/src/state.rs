@@ -51,8 +51,9 @@ impl State {
 
     /// A codec for new data, checked against the compressors as they are on disk now.
     pub fn checked_codec(&self, words: &[u32]) -> Result<Arc<Codec>> {
-        let codec = Codec::new(&self.runtime, words);
+        let mut codec = Codec::new(&self.runtime, words);
         codec.pipeline()?.check()?;
+        codec.is_made_here = true;
         Ok(self.keep(words, codec))
     }
 

@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use h5zwasm::{Array, Contents, Error, ErrorKind, Result};
 
 use crate::FILTER_ID;
-use crate::hdf5::{Hdf5, Users};
+use crate::hdf5::{Fronts, Hdf5, Search, Users};
 use crate::params::corrupt;
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub struct UnknownDataset<'a> {
 
 impl UnknownDataset<'_> {
     fn with_users<T>(self, filter: u16, look: impl FnOnce(&Users) -> T) -> Option<T> {
-        Hdf5::with_users(self.caller, (filter, self.words), look)
+        Hdf5::with_users(self.caller, (filter, self.words), Search::Quick, |users, _| look(users))
     }
 
     fn is_len_checked(self) -> bool {
@@ -37,14 +37,19 @@ impl UnknownDataset<'_> {
         self.with_users(filter, |users| users.longest_chunk).unwrap_or(0)
     }
 
-    /// Refuses unless the data is sure to be as `described`.
-    pub fn check_for_lossy_write(self, described: &Contents) -> Result<()> {
-        let has_shape = |shape: &Vec<usize>| matches!(described, Contents::Array(array) if array.layout.shape() == shape);
-        let fits = |users: &Users| {
+    /// Refuses unless the data is sure to be as `described`. A dataset can't be examined while it is
+    /// being created, but its parameters are then `made_here`.
+    pub fn check_for_lossy_write(self, described: &Contents, made_here: bool) -> Result<()> {
+        let fits = |users: &Users, fronts: &Fronts| {
+            let Contents::Array(Array { layout, big_endian, .. }) = described else { return false };
             users.contents.iter().all(|it| it.as_ref() == Some(described))
-                && users.shapes.iter().all(has_shape)
+                && users.shapes.iter().all(|shape| shape == layout.shape())
+                && (made_here
+                    || !users.has_unexamined()
+                    || fronts.admit(layout.element(), *big_endian))
         };
-        let cause = match self.with_users(FILTER_ID, fits) {
+        let key = (FILTER_ID, self.words);
+        let cause = match Hdf5::with_users(self.caller, key, Search::Thorough, fits) {
             Some(true) => return Ok(()),
             Some(false) => {
                 "a dataset has lossy parameters that were made for another type, chunk shape or fill \
@@ -73,7 +78,7 @@ impl UnknownDataset<'_> {
             _ => has_checksum,
         };
         let look = |users: &Users| {
-            (users.has_unexamined || users.contents.iter().any(may_fit))
+            (users.has_unexamined() || users.contents.iter().any(may_fit))
                 .then_some(users.longest_chunk)
         };
         self.with_users(FILTER_ID, look).unwrap_or(Some(0)).ok_or_else(|| {

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._device import DeviceArray, describe
 from ._h5py import check_dataset, libhdf5
-from ._library import Error, Region, lib
+from ._library import Error, FileError, Region, lib
 from ._transfer import as_array, memory_type, through_h5py, transfer
 
 if TYPE_CHECKING:
@@ -48,9 +48,7 @@ def write(
         if datatype is None:
             if device:
                 raise _unfit(dset, data)
-            index = tuple(slice(axis.start, axis.stop) for axis in axes)
-            assign = partial(dset.__setitem__, index, data)
-            through_h5py(dset, assign, _region(axes), _heap_bytes(dset.dtype, data))
+            _write_through_h5py(dset, axes, data)
             return
         arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
         if device:
@@ -98,6 +96,26 @@ def read(
         if out is not None:
             return out
         return result if shape else result[()]
+
+
+def _write_through_h5py(dset: h5py.Dataset, axes: list[range], data: NDArray[Any]) -> None:
+    """Data may fit the disk only once it is compressed, so what is refused is tried in halves."""
+    assign = partial(dset.__setitem__, tuple(slice(axis.start, axis.stop) for axis in axes), data)
+    try:
+        through_h5py(dset, assign, _region(axes), _heap_bytes(dset.dtype, data))
+        return
+    except FileError:
+        edges = [
+            range(axis.start // size * size + size, axis.stop, size)
+            for axis, size in zip(axes, dset.chunks or ())
+        ]
+        at = next((at for at, inner in enumerate(edges) if inner), None)
+        if at is None:
+            raise
+    cut = edges[at][len(edges[at]) // 2] - axes[at].start
+    for half in (slice(cut), slice(cut, None)):
+        part = data[(slice(None),) * at + (half,)]
+        _write_through_h5py(dset, [*axes[:at], axes[at][half], *axes[at + 1 :]], part)
 
 
 def _heap_bytes(dtype: np.dtype[Any], data: NDArray[Any]) -> int:

@@ -95,8 +95,10 @@ def transfer(function: Callable[..., int], *arguments: object, array: NDArray[An
 def through_h5py(
     dset: h5py.Dataset, work: Callable[[], _T], written: Region | None = None, heap_bytes: int = 0
 ) -> _T:
-    """Run a transfer of h5py's as the library runs its own: with the stand-ins that it needs, and
-    only if the disk has room for the region `written`, and for `heap_bytes` of strings and sequences.
+    """Run a transfer of h5py's under the guards that the library's own have.
+
+    It gets the stand-ins that it needs. A write runs only if the disk has room for the region
+    `written`, and for `heap_bytes` of strings and sequences.
     """
     if _is_parallel(dset):
         return work()

@@ -32,11 +32,13 @@ class Writer:
             check_dataset(dset)
             if dset.dtype.ndim:
                 raise Error("a writer can't take a dataset whose elements are arrays")
-            self._dset, self._frame_shape = _reopened(dset), (dset.shape or ())[1:]
+            # Closing the last id of a reopened file flushes it, so hold it until the writer does.
+            (self._dset, _file), self._frame_shape = _reopened(dset), (dset.shape or ())[1:]
             own = None if self._dset is dset else self._dset.id
             status = lib.h5zwasm_writer_open_in(
                 hdf5.H5Dwrite_chunk, self._dset.id.id, byref(self._handle)
             )
+            del _file
             with _released(own if status else None):
                 check(status, FileError)
         # A writer that is forgotten still gets closed, at the latest when Python ends.
@@ -78,7 +80,7 @@ class Writer:
             return count.value
 
     def flush(self) -> None:
-        """Write all chunks that are complete, so that they survive a kill and SWMR readers see them."""
+        """Write all complete chunks, so that they survive a kill and SWMR readers see them."""
         with libhdf5():
             check(call(lib.h5zwasm_writer_flush, self._open_handle()), FileError)
 
@@ -105,14 +107,15 @@ class Writer:
         return self._handle
 
 
-def _reopened(dset: h5py.Dataset) -> h5py.Dataset:
-    """The same dataset through an id of its own, which ``File.close`` leaves open."""
+def _reopened(dset: h5py.Dataset) -> tuple[h5py.Dataset, h5py.h5f.FileID]:
+    """The same dataset and its file through ids of their own, which ``File.close`` leaves open."""
     import h5py
 
     file = dset.file
     if dset.name is None or file.driver == "mpio":
-        return dset
-    return h5py.Dataset(h5py.h5r.dereference(dset.ref, file.id.reopen()))
+        return dset, file.id
+    own = file.id.reopen()
+    return h5py.Dataset(h5py.h5r.dereference(dset.ref, own)), own
 
 
 @contextmanager

@@ -28,7 +28,7 @@ impl Transfer<'_> {
     pub fn write(&self, watch: &mut Watch) -> Result<()> {
         let Self { dataset, datatype, array, .. } = *self;
         let done = self.on_device(true, |batches| {
-            Sink::with(dataset, |sink| {
+            Sink::with(dataset, self.region, |sink| {
                 batches.write(&Array::Device(array.array.clone()), sink, watch)
             })
         })?;

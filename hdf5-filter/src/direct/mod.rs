@@ -31,6 +31,7 @@ mod region_index;
 mod room;
 mod route;
 mod sink;
+mod source_parts;
 mod sources;
 mod stream;
 mod watch;
@@ -48,7 +49,7 @@ pub use coder::Coder;
 pub(crate) use memory::{Input, Output};
 pub use region::{Axis, Region};
 pub(crate) use region_index::RegionIndex;
-use room::Room;
+pub(crate) use room::Room;
 use stream::Stream;
 use watch::Watch;
 
@@ -128,7 +129,7 @@ impl Dataset {
         self.transfer(datatype, region, |datatype| {
             let mut out = view(&region.shape(), datatype.size())?;
             let watch = &mut Watch::new(keep_going);
-            checkpoint::around(&self.0, || {
+            checkpoint::around_read(&self.0, Some(region), || {
                 sources::read(&self.0, datatype, region, &mut out, watch, 0)
             })
         })
@@ -168,7 +169,7 @@ impl Dataset {
             if writing {
                 transfer.write(watch)
             } else {
-                checkpoint::around(&self.0, || transfer.read(watch))
+                checkpoint::around_read(&self.0, Some(region), || transfer.read(watch))
             }
         })
     }
@@ -182,20 +183,15 @@ impl Dataset {
         mut transfer: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         let dataset = &self.0;
-        let mut transfer = || ordinary::with_filters(dataset, &mut transfer);
+        let transfer = || ordinary::with_filters(dataset, &mut transfer);
         call(dataset.io(), || {
-            checkpoint::around(dataset, || match written.filter(|_| dataset.file.is_writable()) {
-                Some(region) => {
-                    region.check(&dataset.extents()?[0], dataset.datatype.size())?;
-                    ordinary::within_room(
-                        dataset,
-                        region,
-                        heap_bytes,
-                        &mut Room::default(),
-                        transfer,
-                    )
-                }
-                None => transfer(),
+            let Some(region) = written.filter(|_| dataset.file.is_writable()) else {
+                return checkpoint::around_read(dataset, None, transfer);
+            };
+            region.check(&dataset.extents()?[0], dataset.datatype.size())?;
+            let room = &mut Room::for_region(dataset, region)?;
+            checkpoint::around_cached_write(dataset, region, || {
+                ordinary::within_room(dataset, region, heap_bytes, room, transfer)
             })
         })
     }

@@ -6,14 +6,17 @@ use super::memory::{Input, Output};
 use super::region::Region;
 use super::room::{Need, Room};
 use super::route::slab_cell;
+use super::source_parts::{Opener, parts};
 use super::watch::Watch;
-use crate::hdf5::{Allocation, Dataset, Datatype};
+use crate::hdf5::{Allocation, Dataset, Datatype, FLETCHER32, SHUFFLE};
 use crate::stand_ins;
 
 /// On a nearly full disk, a write goes in slabs of about this size, so that it can use what is left.
 const SMALL_SLAB_BYTES: usize = 256 << 10;
 /// HDF5 writes this much around a few values of a dataset that has no chunks.
 const SIEVE_BYTES: u64 = 64 << 10;
+/// Even LZ4 and LZF shrink a chunk of fill values by this much.
+const FILL_RATIO: usize = 64;
 
 pub fn read(
     dataset: &Dataset,
@@ -92,28 +95,59 @@ pub fn within_room(
     write().and_then(|()| room.after_cached_write(&dataset.file, need))
 }
 
-/// The most that `H5Dwrite` takes for a region.
+/// The most that `H5Dwrite` takes for a region. The sources of a virtual dataset are taken to lie on
+/// the same disk.
 pub fn need(dataset: &Dataset, region: &Region) -> Result<Need> {
-    // A pointer in memory stands for 16 bytes in the file.
-    let growth = if dataset.datatype.is_self_contained() { 1 } else { 2 };
+    let Some((mappings, index)) = dataset.as_virtual()?.and_then(|it| it.mappings.as_ref()) else {
+        return own_need(dataset, region);
+    };
+    let (mut opener, mut need) = (Opener::new(&dataset.file), Need::default());
+    for part in parts(mappings, index, region) {
+        need += match opener.locate(&part) {
+            Some((source, there)) => own_need(source, &there)?,
+            None => own_need(dataset, &part.in_region)?,
+        };
+    }
+    Ok(need)
+}
+
+/// The same, without a look at any sources.
+fn own_need(dataset: &Dataset, region: &Region) -> Result<Need> {
+    let growth = growth_on_disk(dataset);
     let size = (dataset.datatype.size() * growth) as u64;
     if dataset.as_virtual()?.is_some() {
         return Ok(Need::of_bytes(region.len() as u64 * size, 0));
     }
-    let [shape, _] = dataset.extents()?;
     let mut need = match dataset.chunk.as_ref().zip(dataset.chunk_len()) {
         Some((chunk, len)) => Need::of_unfiltered(region.tile_count(chunk), len * growth),
-        None => Need::of_bytes(touched_bytes(region, &shape, size), 0),
+        None => Need::of_bytes(touched_bytes(region, &dataset.extents()?[0], size), 0),
     };
-    // The first write then allocates all of the dataset. Filtered fill values take next to nothing.
-    if dataset.allocation()? == Allocation::Late
-        && dataset.filters()?.is_empty()
-        && !dataset.has_storage()
-    {
-        let all = shape.iter().copied().fold(size, u64::saturating_mul);
-        need += Need::of_bytes(if dataset.fills_on_allocation()? { all } else { 0 }, all);
-    }
+    need += late_allocation(dataset)?.unwrap_or_default();
     Ok(need)
+}
+
+/// A pointer in memory stands for 16 bytes in the file.
+fn growth_on_disk(dataset: &Dataset) -> usize {
+    if dataset.datatype.is_self_contained() { 1 } else { 2 }
+}
+
+/// What the next write takes if HDF5 then allocates all of the dataset.
+pub fn late_allocation(dataset: &Dataset) -> Result<Option<Need>> {
+    if dataset.allocation()? != Allocation::Late || dataset.has_storage() {
+        return Ok(None);
+    }
+    let ([shape, _], filters) = (dataset.extents()?, dataset.filters()?);
+    let cell = dataset.chunk.clone().unwrap_or(vec![1; shape.len()]);
+    let cells = Region::whole(&shape).tile_count(&cell);
+    let len = dataset.chunk_len().unwrap_or(dataset.datatype.size()) * growth_on_disk(dataset);
+    if filters.is_empty() {
+        let all = cells.saturating_mul(len as u64);
+        return Ok(Some(Need::of_bytes(if dataset.fills_on_allocation()? { all } else { 0 }, all)));
+    }
+    // With filters, HDF5 always writes chunks of fill values.
+    let compresses = |id: u16| id != FLETCHER32 && id != SHUFFLE && dataset.io().has_filter(id);
+    let ratio = if filters.iter().any(|it| compresses(it.id)) { FILL_RATIO } else { 1 };
+    Ok(Some(Need::of_unfiltered(cells, len / ratio)))
 }
 
 /// How much of a dataset that has no chunks a write to `region` can touch.

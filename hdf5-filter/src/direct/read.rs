@@ -20,7 +20,7 @@ pub fn read(
     out: &mut Output,
     watch: &mut Watch,
 ) -> Result<()> {
-    let (chunks, converting) = match Route::choose(dataset, datatype, region)? {
+    let (chunks, converting) = match Route::choose(dataset, datatype, region, false)? {
         Route::Direct(chunks) => (chunks, false),
         Route::Converting(chunks) => (chunks, true),
         Route::Ordinary => return ordinary::read(dataset, datatype, region, out, watch),

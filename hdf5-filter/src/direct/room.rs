@@ -18,6 +18,7 @@ use h5zwasm_platform::files::{FileId, free_space, preallocate};
 use h5zwasm_platform::process::max_file_len;
 
 use super::checkpoint::{self, INDEX_ENTRY};
+use super::region::Region;
 use crate::hdf5::{Dataset, File};
 
 /// Left free for what the program itself writes before it closes the file.
@@ -29,7 +30,7 @@ const INDEX_NODES: u64 = 16 << 10;
 /// Preallocated before the file's end, where metadata may have a place that is not yet written.
 const RECENT: u64 = 256 << 10;
 /// A claim also preallocates this part of what came before it, so that most need no system call.
-/// What is never used stays with the file, as giving it back could truncate another thread's data.
+/// What is never used stays with the file.
 const AHEAD_DIVISOR: u64 = 128;
 const MAX_AHEAD: u64 = 4 << 20;
 /// Others use the disk too, so it is asked again after this time.
@@ -77,14 +78,23 @@ impl AddAssign for Need {
 }
 
 /// The claims of one call, or of one writer.
-#[derive(Default)]
 pub struct Room {
+    /// How much of the index HDF5 handles for each chunk.
+    index_bytes_per_chunk: u64,
     credit: Option<Credit>,
     /// The file, if it is a plain one.
     file: Option<FileId>,
     claimed: u64,
     /// What was left to spare when the open files were last flushed, while the disk is nearly full.
     flushed_at: Option<u64>,
+}
+
+/// For chunks that are added to the end of their index.
+impl Default for Room {
+    fn default() -> Self {
+        let index_bytes_per_chunk = INDEX_ENTRY;
+        Self { index_bytes_per_chunk, credit: None, file: None, claimed: 0, flushed_at: None }
+    }
 }
 
 /// How far the file may grow before the disk is asked again.
@@ -127,10 +137,21 @@ impl Disk {
 }
 
 impl Room {
+    /// For a call that writes this region.
+    pub fn for_region(dataset: &Dataset, region: &Region) -> Result<Self> {
+        let index_bytes_per_chunk = checkpoint::index_bytes_per_chunk(dataset, region)?;
+        Ok(Self { index_bytes_per_chunk, ..Self::default() })
+    }
+
     /// Whether the disk would be nearly full after `need`.
     pub fn would_run_low(file: &File, need: Need) -> Result<bool> {
         let Some(disk) = Disk::of(file) else { return Ok(false) };
         Ok(disk.spare(file.allocated_len()?, need).is_none_or(|spare| spare < NEARLY_FULL))
+    }
+
+    /// Sees that `len` more bytes will fit into a file, outside any chunks.
+    pub fn claim_bytes(file: &File, len: usize) -> Result<()> {
+        Self::default().ask(file, Need::of_frames(0, len))
     }
 
     /// Sees that a write will fit. It may flush files, so the dataset must be whole at this time.
@@ -150,26 +171,27 @@ impl Room {
         });
         if !is_covered {
             self.credit = None;
-            self.ask(dataset, need)?;
+            self.ask(file, need)?;
         }
         self.claimed = self.claimed.saturating_add(need.certain);
-        self.file.map_or(Ok(()), |id| checkpoint::before_writing(dataset, id, need.chunks))
+        let index_bytes = need.chunks.saturating_mul(self.index_bytes_per_chunk);
+        self.file.map_or(Ok(()), |id| checkpoint::before_writing(dataset, id, index_bytes))
     }
 
     /// Accounts for a write that HDF5 may have kept in its cache. On a nearly full disk it may not.
     pub fn after_cached_write(&mut self, file: &File, need: Need) -> Result<()> {
         if self.flushed_at.is_some() {
-            return checkpoint::flush(file);
+            // The estimate has been preallocated, and may be far more than the write took.
+            return checkpoint::flush(file).map(|()| file.release_preallocated());
         }
         // Only a claim that has asked a disk for an estimate leaves no credit.
         if self.credit.is_none() {
             CACHED.fetch_add(need.bytes, Relaxed);
         }
-        Ok(())
+        self.file.map_or(Ok(()), |id| checkpoint::after_writing(file, id))
     }
 
-    fn ask(&mut self, dataset: &Dataset, need: Need) -> Result<()> {
-        let file = &dataset.file;
+    fn ask(&mut self, file: &File, need: Need) -> Result<()> {
         let credit =
             |end| Some(Credit { end, since: Instant::now(), flushes: checkpoint::flush_count() });
         let Some(disk) = Disk::of(file) else {
@@ -183,7 +205,7 @@ impl Room {
         let mut spare = disk.spare(end, need);
         // If another program has taken the reserve too, a flush could fail, and waiting can't harm.
         if self.is_flush_due(spare) && disk.free(end).iter().all(|free| *free >= INDEX_NODES) {
-            let mut files = dataset.io().files_being_written();
+            let mut files = file.io().files_being_written();
             files.retain(|file| Disk::of(file).is_some());
             files.iter().try_for_each(checkpoint::flush)?;
             CACHED.store(0, Relaxed);

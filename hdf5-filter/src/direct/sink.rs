@@ -8,9 +8,9 @@ use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 use super::chunks::{Chunks, at, stored_raw};
 use super::filters::{Frame, StoredChunk};
 use super::index::{Index, Old};
-use super::region::Tile;
+use super::region::{Region, Tile};
 use super::room::{Need, Room};
-use super::{checkpoint, plain};
+use super::{checkpoint, ordinary, plain};
 use crate::hdf5::{Allocation, Dataset, Filter, Handover, Stored};
 use crate::stand_ins;
 
@@ -25,7 +25,7 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn new(dataset: &Dataset) -> Result<Self> {
+    pub fn new(dataset: &Dataset, mut room: Room) -> Result<Self> {
         let allocation = dataset.allocation()?;
         // HDF5 then writes chunks of fill values itself, and can't do without a mandatory filter.
         if allocation != Allocation::Incremental
@@ -33,8 +33,11 @@ impl Sink {
         {
             stand_ins::register_for(dataset)?;
         }
+        if let Some(need) = ordinary::late_allocation(dataset)? {
+            room.claim(dataset, need)?;
+        }
         Ok(Self {
-            room: Room::default(),
+            room,
             allocation,
             has_replaced: false,
             written: Counter::named("direct.chunks_written"),
@@ -42,9 +45,13 @@ impl Sink {
         })
     }
 
-    /// Lends `work` a sink for one call.
-    pub fn with<T>(dataset: &Dataset, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut sink = Self::new(dataset)?;
+    /// Lends `work` a sink for one call, which writes a region.
+    pub fn with<T>(
+        dataset: &Dataset,
+        region: &Region,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut sink = Self::new(dataset, Room::for_region(dataset, region)?)?;
         let (result, settled) = (work(&mut sink), sink.settle(dataset));
         result.and_then(|value| settled.and_then(|()| sink.finish()).map(|()| value))
     }
@@ -102,10 +109,12 @@ impl Sink {
             return overwrite(dataset, origin, len, &skipping, mask);
         };
         overwrite(dataset, origin, len, bytes, 0)?;
-        // Only reading a chunk is sure to look it up, as it may be in HDF5's cache.
+        // Only reading a chunk is sure to look it up, as it may be in HDF5's cache. That goes for one
+        // of fill values too, which is not stored, and so can't be read.
         match dataset.stored(&other) {
             Stored::Bytes(len) => dataset.read_chunk(&other, len).map(drop),
-            _ => Ok(()),
+            Stored::Nothing => dataset.read_chunk(&other, 0).map(drop).or(Ok(())),
+            Stored::Unknown => Err(Error::new(ErrorKind::Io, "HDF5 can't look up its neighbour")),
         }
     }
 

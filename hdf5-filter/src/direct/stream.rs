@@ -14,7 +14,7 @@ use super::filters::Frame;
 use super::index::{Index, Old};
 use super::memory::{Input, Output};
 use super::region::{Axis, Region, Tile};
-use super::room::Need;
+use super::room::{Need, Room};
 use super::route::slab_cell;
 use super::sink::Sink;
 use super::watch::Watch;
@@ -94,7 +94,9 @@ impl Stream {
                 chunks.filters.crew(true).queue(move |(row, tile)| encode(&encoder, row, tile));
             Workers { window: chunks.window(queue.width()), queue, chunks }
         });
-        let sink = Sink::new(&dataset)?;
+        let sink = Sink::new(&dataset, Room::default())?;
+        // Python has just asked for the file's id, and HDF5 may flush when that is closed.
+        drop(dataset.file.keep_unmarked());
         let (max_len, len, pending) = (greatest[0], shape[0], VecDeque::new());
         Ok(Self { dataset, chunk, shape, max_len, len, open: None, workers, pending, sink })
     }

@@ -23,11 +23,11 @@ pub fn write(
     data: &Input,
     watch: &mut Watch,
 ) -> Result<()> {
-    match Route::choose(dataset, datatype, region)? {
+    match Route::choose(dataset, datatype, region, true)? {
         Route::Direct(chunks) => {
-            Sink::with(dataset, |sink| direct(dataset, &chunks, region, data, sink, watch))
+            Sink::with(dataset, region, |sink| direct(dataset, &chunks, region, data, sink, watch))
         }
-        Route::Converting(chunks) => Sink::with(dataset, |sink| {
+        Route::Converting(chunks) => Sink::with(dataset, region, |sink| {
             region.tiles(&slab_cell(dataset, datatype, region)).try_for_each(|slab| {
                 let (shape, size) = (slab.region.shape(), chunks.element_size);
                 let mut values = Buffer::stale(slab.region.len() * size)?;
@@ -37,8 +37,9 @@ pub fn write(
                 direct(dataset, &chunks, &slab.region, &values, sink, watch)
             })
         }),
-        Route::Ordinary => checkpoint::around(dataset, || {
-            ordinary::write(dataset, datatype, region, data, &mut Room::default(), watch)
+        Route::Ordinary => checkpoint::around_cached_write(dataset, region, || {
+            let room = &mut Room::for_region(dataset, region)?;
+            ordinary::write(dataset, datatype, region, data, room, watch)
         }),
     }
 }

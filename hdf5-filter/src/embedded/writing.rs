@@ -6,6 +6,7 @@ use h5zwasm::embedded::{self, Identity};
 use h5zwasm::{Error, ErrorKind, Result};
 
 use super::store::{GROUP, Store};
+use crate::direct::Room;
 use crate::hdf5::{File, Group};
 use crate::state::State;
 use crate::{FILTER_ID, Params};
@@ -31,7 +32,7 @@ pub fn embed(file: &File, replace: bool) -> Result<Vec<Embedded>> {
     if file.is_parallel() || file.is_swmr() {
         return Err(invalid("the file is open under MPI or SWMR; embed once it is closed"));
     }
-    let mut store = Store::of(file)?;
+    let store = Store::of(file)?;
     let names = needed(&store.root)?;
     if !names.is_empty() && store.root.has_attribute(c"_nc3_strict") {
         return Err(invalid(
@@ -44,13 +45,14 @@ pub fn embed(file: &File, replace: bool) -> Result<Vec<Embedded>> {
         choose(&store, name, replace).map_err(|error| error.within(format!("can't embed `{name}`")))
     };
     let chosen: Vec<_> = names.iter().map(choose).collect::<Result<_>>()?;
-    let put = |(embedded, wasm): (Embedded, Vec<u8>)| {
-        if embedded.is_new {
-            store.put(&embedded.identity, &wasm)?;
-        }
-        Ok(embedded)
-    };
-    chosen.into_iter().map(put).collect()
+    let new = chosen.iter().filter(|(embedded, _)| embedded.is_new);
+    let new: Vec<_> = new.map(|(embedded, wasm)| (&embedded.identity, &wasm[..])).collect();
+    if !new.is_empty() {
+        Room::claim_bytes(file, new.iter().map(|(_, wasm)| wasm.len()).sum())?;
+        store.put(&new)?;
+        file.flush()?;
+    }
+    Ok(chosen.into_iter().map(|(embedded, _)| embedded).collect())
 }
 
 fn needed(root: &Group) -> Result<BTreeSet<String>> {

@@ -8,16 +8,19 @@
 //! which have been made since the last look, and only those are examined. That also reveals datasets
 //! for which the program has no id, such as the sources of a virtual one.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ffi::{c_int, c_void};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ffi::c_void;
 
-use h5zwasm::Contents;
+use h5zwasm::{Contents, Element};
 
 use super::dataset::{H5D_CHUNKED, H5D_VIRTUAL};
+use super::open::ObjectKey;
 use super::{Datatype, File, Hdf5, Id, Io, lock};
 use crate::FILTER_ID;
 
-const H5T_OPAQUE: c_int = 5;
+/// An object creation list with no settings, as `H5Pencode` writes it. `H5Pcreate` would need one of
+/// HDF5's variables.
+const EMPTY_LIST: [u8; 3] = [0, 2, 0];
 /// An id has its kind in the bits above these, and a serial number in them.
 const SERIAL_BITS: u32 = 56;
 /// The search for new datasets' ids ends after so many that are closed already, or not yet given out.
@@ -37,12 +40,46 @@ pub struct Users {
     pub longest_chunk: usize,
     /// Each kind of chunk that they hand to our filter. It is `None` if it holds pointers.
     pub contents: Vec<Option<Contents>>,
-    /// Whether some of them couldn't be examined, and so are missing from `contents`.
-    pub has_unexamined: bool,
+    /// The private lists for which no dataset has been found, so that `contents` lacks them.
+    unexamined: Vec<Id>,
+    /// The private list of each dataset that has been examined.
+    lists: HashMap<ObjectKey, Id>,
     /// The shapes of their chunks, for our filter, as far as HDF5 tells them even for those.
     pub shapes: Vec<Vec<usize>>,
     /// The ids of the datasets with our filter, by the names of their files.
     by_file: BTreeMap<Vec<u8>, Vec<Id>>,
+}
+
+impl Users {
+    /// Whether some of them couldn't be examined.
+    pub fn has_unexamined(&self) -> bool {
+        !self.unexamined.is_empty()
+    }
+}
+
+/// The virtual datasets, and those under MPI, that the program has opened. HDF5 doesn't tell which
+/// filters lie behind them, so a user that can't be examined is likely to have the type of one.
+#[derive(Default)]
+pub struct Fronts {
+    largest_element: usize,
+    /// The type of each that may be written, whether it is big-endian, and the ids that have it.
+    writable: Vec<((Element, bool), Vec<Id>)>,
+}
+
+impl Fronts {
+    /// Whether a write through any of them could be of this type, or else there can be none.
+    pub fn admit(&self, element: Element, big_endian: bool) -> bool {
+        self.writable.is_empty() || self.writable.iter().any(|it| it.0 == (element, big_endian))
+    }
+
+    fn add(&mut self, id: Id, datatype: (Element, bool), is_writable: bool) {
+        self.largest_element = self.largest_element.max(datatype.0.size());
+        match self.writable.iter_mut().find(|it| it.0 == datatype) {
+            _ if !is_writable => {}
+            Some((_, ids)) => ids.push(id),
+            None => self.writable.push((datatype, vec![id])),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -51,12 +88,20 @@ pub(super) struct Census {
     /// The ids up to these have been examined.
     last_list: Id,
     last_dataset: Id,
-    /// The largest element of any virtual or parallel dataset. An unexamined dataset is likely to
-    /// have that.
-    unexamined_element: usize,
+    fronts: Fronts,
     users: HashMap<Key, Users>,
     /// When there are more entries than this, those of closed datasets are removed.
     sweep_at: usize,
+}
+
+/// How to look again for users that couldn't be examined before. One that was still being created then
+/// has got its id since.
+#[derive(Clone, Copy)]
+pub enum Search {
+    /// Among the ids that closely follow the last one.
+    Quick,
+    /// Among all open datasets.
+    Thorough,
 }
 
 impl Hdf5 {
@@ -66,17 +111,23 @@ impl Hdf5 {
     pub fn with_users<T>(
         caller: *const c_void,
         (filter, words): (u16, &[u32]),
-        look: impl FnOnce(&Users) -> T,
+        search: Search,
+        look: impl FnOnce(&Users, &Fronts) -> T,
     ) -> Option<T> {
-        let io = Self::calling_from(caller)?.io()?;
-        io.quietly(|| lock(&io.hdf5.census).users(io, &(filter, words.into())).map(|it| look(it)))
+        let (io, key) = (Self::calling_from(caller)?.io()?, (filter, words.into()));
+        io.quietly(|| {
+            let mut census = lock(&io.hdf5.census);
+            census.users(io, &key, search)?;
+            census.fronts.writable.retain_mut(|(_, ids)| any_open(io, ids));
+            Some(look(census.users.get(&key)?, &census.fronts))
+        })
     }
 
     /// The files that have a dataset open with our filter and these `cd_values`. It is for callbacks too.
     pub fn files_using(io: Io, words: &[u32]) -> Vec<File> {
         let (mut census, key) = (lock(&io.hdf5.census), (FILTER_ID, words.into()));
         let is_whole = |users: &mut Users| users.by_file.values_mut().all(|ids| any_open(io, ids));
-        if census.users(io, &key).is_some_and(|users| !is_whole(users)) {
+        if census.users(io, &key, Search::Quick).is_some_and(|users| !is_whole(users)) {
             // Such a dataset may still be open through a newer id.
             census.examine_all(io, &mut HashMap::new());
         }
@@ -98,26 +149,29 @@ fn add_new<T: PartialEq>(all: &mut Vec<T>, item: T) {
     }
 }
 
-/// For each key, how many new private lists have no examined dataset yet, and the most elements that
-/// a chunk of theirs has.
-type Unmatched = HashMap<Key, (usize, usize)>;
+/// For each key, the new private lists that have no examined dataset yet, the oldest first, and the
+/// most elements that a chunk of theirs has.
+type Unmatched = HashMap<Key, (VecDeque<Id>, usize)>;
 
 impl Census {
-    fn users(&mut self, io: Io, key: &Key) -> Option<&mut Users> {
+    fn users(&mut self, io: Io, key: &Key, search: Search) -> Option<&mut Users> {
         self.update(io)?;
-        let is_used = |this: &mut Self| {
-            this.users.get_mut(key).is_some_and(|users| any_open(io, &mut users.witnesses))
-        };
-        // A later HDF5 may do without private lists.
-        if !is_used(self) {
-            self.examine_all(io, &mut HashMap::new());
+        let is_used = |users: &mut Users| any_open(io, &mut users.witnesses);
+        let is_partial = |users: &mut Users| any_open(io, &mut users.unexamined);
+        match (self.users.get_mut(key).map(|it| (is_used(it), is_partial(it))), search) {
+            (Some((true, false)), _) => {}
+            (Some((true, true)), Search::Quick) => self.examine_next(io, &mut HashMap::new()),
+            // A later HDF5 may also do without private lists.
+            _ => self.examine_all(io, &mut HashMap::new()),
         }
-        is_used(self).then(|| self.users.get_mut(key))?
+        let users = self.users.get_mut(key)?;
+        is_partial(users);
+        is_used(users).then_some(users)
     }
 
     fn update(&mut self, io: Io) -> Option<()> {
-        let datatype = io.own((io.call.H5Tcreate)(H5T_OPAQUE, 1)).ok()?;
-        let fresh = io.own((io.call.H5Tget_create_plist)(datatype.id)).ok()?.id;
+        // SAFETY: the bytes are a whole encoded list.
+        let fresh = io.own(unsafe { (io.call.H5Pdecode)(EMPTY_LIST.as_ptr()) }).ok()?.id;
         let epoch = io.hdf5.epoch()?;
         if self.epoch != epoch || self.last_list == 0 {
             *self =
@@ -134,13 +188,14 @@ impl Census {
             return Some(());
         }
         self.examine_next(io, &mut unmatched);
-        if unmatched.values().any(|(count, _)| *count > 0) {
+        if unmatched.values().any(|(lists, _)| !lists.is_empty()) {
             self.examine_all(io, &mut unmatched);
         }
-        for (key, (_, elements)) in unmatched.into_iter().filter(|(_, (count, _))| *count > 0) {
-            let len = elements.saturating_mul(self.unexamined_element);
+        for (key, (lists, elements)) in unmatched.into_iter().filter(|it| !it.1.0.is_empty()) {
             let users = self.users.entry(key).or_default();
-            (users.has_unexamined, users.longest_chunk) = (true, users.longest_chunk.max(len));
+            let len = elements.saturating_mul(self.fronts.largest_element);
+            users.longest_chunk = users.longest_chunk.max(len);
+            users.unexamined.extend(lists);
         }
         if self.users.len() > self.sweep_at {
             self.users.retain(|_, users| any_open(io, &mut users.witnesses));
@@ -163,8 +218,8 @@ impl Census {
         // HDF5 2 copies the shape there only on demand.
         let shape = io.hdf5.creation_list(list).chunk_shape().unwrap_or_default();
         for key in keys_of(io, list) {
-            let (count, elements) = unmatched.entry(key.clone()).or_default();
-            *count += 1;
+            let (lists, elements) = unmatched.entry(key.clone()).or_default();
+            lists.push_back(list);
             *elements = shape.iter().copied().fold(1, usize::saturating_mul).max(*elements);
             let is_ours = key.0 == FILTER_ID;
             let users = self.entry(io, key, list);
@@ -210,18 +265,22 @@ impl Census {
             .ok()?;
         let layout = list.as_ref().map_or(H5D_VIRTUAL, |list| (io.call.H5Pget_layout)(list.id));
         if layout == H5D_VIRTUAL {
-            self.unexamined_element = self.unexamined_element.max(datatype.size());
+            let is_writable = !io.is_read_only(&file);
+            self.fronts.add(id, io.hdf5.element(datatype.id()), is_writable);
         }
         let handle = list.filter(|_| layout == H5D_CHUNKED)?;
         let (list, is_plain) = (io.hdf5.creation_list(handle.id), datatype.is_self_contained());
         let size = datatype.size() * if is_plain { 1 } else { MAX_GROWTH_ON_DISK };
         let len = list.chunk_shape().ok()?.into_iter().fold(size, usize::saturating_mul);
         for key in keys_of(io, handle.id) {
-            if let Some((count, _)) = unmatched.get_mut(&key) {
-                *count = count.saturating_sub(1);
-            }
-            let is_ours = key.0 == FILTER_ID;
+            let (is_ours, new_lists) = (key.0 == FILTER_ID, unmatched.get_mut(&key));
             let users = self.entry(io, key, id);
+            // A second id of an open dataset comes with no list of its own.
+            let object = io.object_key(id);
+            if !object.and_then(|it| users.lists.get(&it)).is_some_and(|list| io.is_open(*list)) {
+                let list = new_lists.and_then(|it| it.0.pop_front());
+                users.lists.extend(object.zip(list.or_else(|| users.unexamined.pop())));
+            }
             users.longest_chunk = users.longest_chunk.max(len);
             if is_ours {
                 let contents = list.contents(datatype.id()).ok().filter(|_| is_plain);

@@ -7,6 +7,10 @@ use h5zwasm::{Buffer, Error, ErrorKind, Result};
 use super::Dataset;
 use super::io::{DEFAULT, Handle};
 
+/// Only its message tells a chunk that is not stored from a real failure. The second is for one whose
+/// fill values are in the cache.
+const NOT_STORED: [&str; 2] = ["chunk storage is not allocated", "chunk address isn't defined"];
+
 /// What HDF5's index says about a chunk.
 pub enum Stored {
     Bytes(usize),
@@ -41,8 +45,7 @@ impl Dataset {
         match len {
             Ok(0) => Stored::Nothing,
             Ok(len) => Stored::Bytes(len as usize),
-            // HDF5 has no other way to tell this from a real failure.
-            Err(error) if error.to_string().contains("chunk storage is not allocated") => {
+            Err(error) if NOT_STORED.iter().any(|text| error.to_string().contains(text)) => {
                 Stored::Nothing
             }
             Err(_) => Stored::Unknown,
@@ -65,6 +68,7 @@ impl Dataset {
     }
 
     /// The bytes of a chunk, of which [`Self::stored`] has just reported `len`, and its filter mask.
+    /// One that is not stored has a length of zero, and gives an error.
     pub fn read_chunk(&self, origin: &[u64], mut len: usize) -> Result<(Buffer, u32)> {
         let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
         let (mut bytes, mut mask) = (Buffer::stale(len)?, 0);

@@ -10,7 +10,7 @@ use super::{Hdf5, Id, checked};
 use crate::params::check_count;
 use crate::{FILTER_ID, Params};
 
-const SHUFFLE: u16 = 2;
+pub const SHUFFLE: u16 = 2;
 pub const FLETCHER32: u16 = 3;
 pub const FLETCHER32_LEN: usize = 4;
 const H5Z_FLAG_OPTIONAL: c_uint = 1;

@@ -10,7 +10,8 @@ use h5zwasm::{Contents, Error, ErrorKind, Layout, Result};
 pub use super::datatype::Datatype;
 use super::io::{DEFAULT, Handle};
 use super::mappings::Virtual;
-use super::{File, Filter, Id, Io};
+use super::superblock::Unmarked;
+use super::{File, Filter, Id, Io, Stored};
 use crate::direct::{Input, Output, Region};
 
 const H5I_DATASET: c_int = 5;
@@ -34,6 +35,8 @@ pub struct Dataset {
     /// The shape of a chunk, if it has chunks.
     pub chunk: Option<Vec<usize>>,
     pub file: File,
+    /// This follows `file`, so that it acts once that id is closed.
+    unmarked: Option<Unmarked>,
 }
 
 /// The value of elements that were never written. With none, a read leaves their place alone.
@@ -52,7 +55,9 @@ pub enum Allocation {
 
 impl Dataset {
     pub fn borrow(io: Io, id: Id) -> Result<Self> {
-        Self::new(io.borrow(id, H5I_DATASET, "dataset")?)
+        let mut this = Self::new(io.borrow(id, H5I_DATASET, "dataset")?)?;
+        this.unmarked = this.file.keep_unmarked();
+        Ok(this)
     }
 
     pub(super) fn new(handle: Handle) -> Result<Self> {
@@ -61,6 +66,7 @@ impl Dataset {
             datatype: Datatype::new(io.own((io.call.H5Dget_type)(id))?),
             file: File::new(io.own((io.call.H5Iget_file_id)(id))?),
             mapped: Virtual::known(io, id).map(OnceCell::from),
+            unmarked: None,
             chunk: None,
             creation_list: OnceCell::new(),
             handle,
@@ -172,9 +178,12 @@ impl Dataset {
         })
     }
 
-    /// Whether any of its values have a place in the file. With chunks, this goes through them all.
+    /// Whether its first value has a place in the file.
     pub fn has_storage(&self) -> bool {
-        (self.io().call.H5Dget_storage_size)(self.handle.id) > 0
+        match &self.chunk {
+            Some(chunk) => !matches!(self.stored(&vec![0; chunk.len()]), Stored::Nothing),
+            None => (self.io().call.H5Dget_storage_size)(self.handle.id) > 0,
+        }
     }
 
     /// Whether HDF5 writes the fill value to the space that it allocates.

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use h5zwasm::{Error, ErrorKind, Result};
-use h5zwasm_platform::files::open_regular;
+use h5zwasm_platform::files::{FileId, open_regular};
 use h5zwasm_platform::library::Library;
 
 use super::io::{DEFAULT, Handle};
-use super::{Dataset, Id, Io, superblock};
+use super::superblock::{self, Unmarked};
+use super::{Dataset, Id, Io};
 
 const H5F_ACC_RDWR: c_uint = 1;
 const H5F_ACC_SWMR_WRITE: c_uint = 0x20;
@@ -50,6 +51,10 @@ pub struct File {
 impl File {
     pub(super) fn new(handle: Handle) -> Self {
         Self { handle }
+    }
+
+    pub fn io(&self) -> Io {
+        self.handle.io
     }
 
     /// It changes when SWMR starts.
@@ -91,6 +96,24 @@ impl File {
             let descriptor = BorrowedFd::borrow_raw(*descriptor.cast::<c_int>().as_ref()?);
             descriptor.try_clone_to_owned().ok().map(Into::into)
         }
+    }
+
+    /// What tells it from other files, if it is a single ordinary one.
+    pub fn id_on_disk(&self) -> Option<FileId> {
+        self.on_disk()?.metadata().ok().as_ref().map(FileId::from)
+    }
+
+    /// Gives back the disk blocks that lie beyond its end. If that fails, they merely stay.
+    pub fn release_preallocated(&self) {
+        if let Some((file, list)) = self.on_disk().zip(self.access_list().ok()) {
+            // Another thread must not make the file longer between these two calls.
+            list.within_lock(&mut || _ = file.metadata().and_then(|it| file.set_len(it.len())));
+        }
+    }
+
+    /// A guard that takes the write mark off again when it is dropped, if [`Self::flush`] has once.
+    pub fn keep_unmarked(&self) -> Option<Unmarked> {
+        Unmarked::of(self.handle.io, || self.is_writable().then(|| self.on_disk())?)
     }
 
     /// The file on disk that has its name, if another driver than sec2 is going to write there.

@@ -14,6 +14,7 @@ pub(super) const DEFAULT: Id = 0;
 const H5E_WALK_UPWARD: c_int = 0;
 
 type Walker = unsafe extern "C" fn(c_uint, *const ErrorEntry, *mut c_void) -> c_int;
+type PropertyVisitor = unsafe extern "C" fn(Id, *const c_char, *mut c_void) -> c_int;
 type ChunkVisitor = unsafe extern "C" fn(*const u64, c_uint, u64, u64, *mut c_void) -> c_int;
 
 functions! { Functions {
@@ -54,6 +55,8 @@ functions! { Functions {
     H5Dflush: extern "C" fn(Id) -> c_int;
 
     H5Pset_filter: unsafe extern "C" fn(Id, c_int, c_uint, usize, *const c_uint) -> c_int;
+    H5Pdecode: unsafe extern "C" fn(*const u8) -> Id;
+    H5Piterate: unsafe extern "C" fn(Id, *mut c_int, PropertyVisitor, *mut c_void) -> c_int;
     H5Pget_layout: extern "C" fn(Id) -> c_int;
     H5Pget_driver: extern "C" fn(Id) -> Id;
     H5Pget_fapl_core: unsafe extern "C" fn(Id, *mut usize, *mut c_void) -> c_int;
@@ -75,8 +78,6 @@ functions! { Functions {
     H5Sget_select_type: extern "C" fn(Id) -> c_int;
     H5Sget_regular_hyperslab: unsafe extern "C" fn(Id, *mut u64, *mut u64, *mut u64, *mut u64) -> c_int;
 
-    H5Tcreate: extern "C" fn(c_int, usize) -> Id;
-    H5Tget_create_plist: extern "C" fn(Id) -> Id;
     H5Tequal: extern "C" fn(Id, Id) -> c_int;
     H5Tconvert: unsafe extern "C" fn(Id, Id, usize, *mut c_void, *mut c_void, Id) -> c_int;
     H5Tis_variable_str: extern "C" fn(Id) -> c_int;
@@ -88,6 +89,8 @@ functions! { Functions {
     H5Dread_chunk2: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
     H5Dget_num_chunks: unsafe extern "C" fn(Id, Id, *mut u64) -> c_int;
     H5_checksum_metadata: unsafe extern "C" fn(*const u8, usize, u32) -> u32;
+    H5Oget_info2: unsafe extern "C" fn(Id, *mut c_void, c_uint) -> c_int;
+    H5Oget_info3: unsafe extern "C" fn(Id, *mut c_void, c_uint) -> c_int;
     H5Dchunk_iter: unsafe extern "C" fn(Id, Id, ChunkVisitor, *mut c_void) -> c_int;
     H5FDis_driver_registered_by_name: unsafe extern "C" fn(*const c_char) -> c_int;
     H5Pset_driver_by_name: unsafe extern "C" fn(Id, *const c_char, *const c_char) -> c_int;
@@ -234,6 +237,20 @@ pub(super) struct Handle {
     pub io: Io,
     pub id: Id,
     is_ours: bool,
+}
+
+impl Handle {
+    /// Runs `work` while a thread-safe HDF5 serves no other thread. This must be a property list, as
+    /// `work` is the callback for its first property. It must not panic.
+    pub fn within_lock(&self, mut work: &mut dyn FnMut()) {
+        unsafe extern "C" fn run_once(_: Id, _: *const c_char, work: *mut c_void) -> c_int {
+            // SAFETY: HDF5 passes the pointer from below.
+            unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+            1
+        }
+        // SAFETY: the starting index is optional, and `run_once` takes a pointer to such a reference.
+        unsafe { (self.io.call.H5Piterate)(self.id, null_mut(), run_once, (&raw mut work).cast()) };
+    }
 }
 
 impl Drop for Handle {

@@ -26,9 +26,9 @@ use h5zwasm::{Error, ErrorKind, Result};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::{Library, base_of};
 
-pub use census::Users;
+pub use census::{Fronts, Search, Users};
 pub use chunks::{Place, Stored};
-pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter};
+pub use creation_list::{FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
 pub use dataset::{Allocation, Dataset, Datatype, Filling};
 pub use file::File;
 pub use gds::Handover;
@@ -66,7 +66,7 @@ macro_rules! functions {
 use functions;
 
 functions! { Functions {
-H5get_libversion: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) -> c_int;
+    H5get_libversion: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) -> c_int;
     H5Iis_valid: extern "C" fn(Id) -> c_int;
 
     H5Pget_nfilters: extern "C" fn(Id) -> c_int;

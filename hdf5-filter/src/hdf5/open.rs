@@ -9,6 +9,10 @@ use super::{File, Id, Io};
 const H5F_OBJ_ALL: Id = 0x1f;
 const H5F_OBJ_FILE: c_uint = 1;
 const H5F_OBJ_DATASET: c_uint = 2;
+const H5O_INFO_BASIC: c_uint = 1;
+
+/// The number of an object's file and its address there, which are the same for all its ids.
+pub(super) type ObjectKey = [u64; 2];
 
 impl Io {
     fn open_ids(self, kind: c_uint) -> Vec<Id> {
@@ -34,9 +38,23 @@ impl Io {
         ids.into_iter().filter(is_parallel).filter_map(|id| self.file_name(id).ok()).collect()
     }
 
+    /// Whether the program has an id for the file of this name, which is open for reading only.
+    pub(super) fn is_read_only(self, name: &[u8]) -> bool {
+        let is_it = |id: &Id| self.file_name(*id).is_ok_and(|it| it == name);
+        let id = self.open_ids(H5F_OBJ_FILE).into_iter().find(is_it);
+        id.and_then(|id| File::borrow(self, id).ok()).is_some_and(|file| !file.is_writable())
+    }
+
     /// Whether an id stands for anything, be it the program's or HDF5's own.
     pub(super) fn is_open(self, id: Id) -> bool {
         (self.call.H5Iget_type)(id) > 0
+    }
+
+    pub(super) fn object_key(self, object: Id) -> Option<ObjectKey> {
+        let (get, mut info) = (self.call.H5Oget_info3.or(self.call.H5Oget_info2)?, [0_u64; 32]);
+        // SAFETY: there is room for either version of `H5O_info_t`, and both start with these two.
+        self.check(unsafe { get(object, info.as_mut_ptr().cast(), H5O_INFO_BASIC) }).ok()?;
+        Some([info[0], info[1]])
     }
 
     /// The file of an open object.

@@ -3,12 +3,15 @@
 //! HDF5 sets it on opening and clears it on closing, and refuses a file that has it. So after a kill
 //! a file that was flushed, and is whole, would need `h5clear`. HDF5 has no call that clears it.
 
+use std::collections::HashSet;
 use std::os::unix::fs::FileExt;
+use std::sync::{Mutex, MutexGuard};
 use std::{fs, io, iter};
 
-use h5zwasm_platform::files::is_locked;
+use h5zwasm_platform::PerProcess;
+use h5zwasm_platform::files::{FileId, is_locked};
 
-use super::Io;
+use super::{Io, lock};
 
 /// The signature, then version 3, with addresses of 8 bytes. Older versions' marks are ignored.
 const START: &[u8] = b"\x89HDF\r\n\x1a\n\x03\x08";
@@ -18,7 +21,38 @@ const OPEN_FOR_WRITING: u8 = 1;
 /// The fields, which a checksum of 4 bytes follows.
 const BODY_LEN: usize = 44;
 
-/// Clears the mark in a file that has just been flushed, and is not under SWMR.
+/// The files whose mark this process has cleared.
+fn cleared() -> MutexGuard<'static, HashSet<FileId>> {
+    static CLEARED: PerProcess<Mutex<HashSet<FileId>>> = PerProcess::empty();
+    lock(CLEARED.get_or_init(Mutex::default))
+}
+
+/// Clears a file's mark again when it is dropped.
+///
+/// Each flush can set the mark again, and HDF5 flushes unasked when the last id of a file is closed
+/// while that is open twice. The id that we take for a call can be such a one.
+pub struct Unmarked(Io, fs::File);
+
+impl Unmarked {
+    /// There is none unless the file's mark has been cleared before.
+    pub(super) fn of(hdf5: Io, file: impl FnOnce() -> Option<fs::File>) -> Option<Self> {
+        if cleared().is_empty() {
+            return None;
+        }
+        let file = file()?;
+        let id = FileId::from(&file.metadata().ok()?);
+        cleared().contains(&id).then(|| Self(hdf5, file))
+    }
+}
+
+impl Drop for Unmarked {
+    fn drop(&mut self) {
+        // After a failure the file is as HDF5 itself leaves it.
+        _ = clear_write_mark(self.0, &self.1);
+    }
+}
+
+/// Clears the mark in a file that has been flushed, and is not under SWMR.
 ///
 /// The mark stays if HDF5 has not locked the file, since it is then all that keeps a second writer out.
 pub(super) fn clear_write_mark(hdf5: Io, file: &fs::File) -> io::Result<()> {
@@ -35,6 +69,7 @@ pub(super) fn clear_write_mark(hdf5: Io, file: &fs::File) -> io::Result<()> {
     }
     body[FLAGS_AT] = 0;
     stored.copy_from_slice(&checksum(body));
+    cleared().insert(FileId::from(&file.metadata()?));
     file.write_all_at(&block, address)
 }
 

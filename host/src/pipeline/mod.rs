@@ -94,11 +94,10 @@ impl Pipeline {
         Ok(self.full_plan()?.fidelity != Fidelity::Exact)
     }
 
-    /// The same as [`Self::is_lossy`], for each chunk. A pipeline that can't be planned stores chunks
-    /// raw, but it may recover at any time.
+    /// Whether a plan has been made, and keeps all values exact. This calls no compressor.
     #[doc(hidden)]
-    pub fn may_be_lossy(&self) -> bool {
-        lock(&self.plan).as_ref().is_none_or(|plan| plan.fidelity != Fidelity::Exact)
+    pub fn is_known_lossless(&self) -> bool {
+        lock(&self.plan).as_ref().is_some_and(|plan| plan.fidelity == Fidelity::Exact)
     }
 
     /// Whether chunks may be decoded and encoded any number of times with no further loss.
