@@ -311,22 +311,36 @@ def test_wrong_communicators_and_a_missing_library():
 def test_c_programs_end_in_any_order(prefix):
     source = ROOT / "tests" / "clients" / "group.c"
     flags = ("-Wall", "-Werror", f"-Wl,--allow-shlib-undefined,-rpath,{prefix}/lib", "-lm")
-    run(prefix / "bin" / "mpicc", source, "-o", "group", *OURS, *flags, **COMPILERS)
+    run(prefix / "bin" / "mpicc", source, "-o", "group", *OURS, *flags, "-pthread", **COMPILERS)
     launch, library = [prefix / "bin" / "mpiexec", "-n", 3], None
     if prefix == OPEN_MPI:
         launch += ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,sm"]
         library = ROOT / "target" / "openmpi" / "libh5zwasm_mpi.so"
-    for ending in ("orderly", "late", "never"):
-        result = run(*launch, "./group", ending, H5ZWASM_MPI_LIBRARY=library)
+    # With `ranks`, some gather an empty slice, whose address is Open MPI's MPI_IN_PLACE.
+    cases = [(ending, "opt(psnr=60)") for ending in ("orderly", "late", "never", "thread")]
+    for case in (*cases, ("orderly", "ranks")):
+        result = run(*launch, "./group", *case, H5ZWASM_MPI_LIBRARY=library)
         assert result.stdout.count("done") == 3
+        assert "h5zwasm: warning" not in result.stderr
     other = ROOT / ("dist/lib" if library else "target/openmpi") / "libh5zwasm_mpi.so"
     both = {
         "H5ZWASM_MPI_LIBRARY": other,
         "LD_LIBRARY_PATH": f"{prefix}/lib:{MPICH}/lib:{OPEN_MPI}/lib",
     }
-    refused = run(*launch, "./group", "orderly", status=None, **both)
+    refused = run(*launch, "./group", *cases[0], status=None, **both)
     assert refused.returncode
     assert "libh5zwasm_mpi.so was built for" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("compiler", "start", "message"),
+    [("mpicc_abi", "init", "standard ABI"), ("mpicc", "session", "MPI_Session_init")],
+)
+def test_an_mpi_that_cannot_be_served_is_refused_by_name(compiler, start, message):
+    source = ROOT / "tests" / "clients" / "refused_group.c"
+    flags = ("-Wall", "-Werror", f"-Wl,--allow-shlib-undefined,-rpath,{MPICH}/lib")
+    run(MPICH / "bin" / compiler, source, "-o", "refused", *OURS, *flags, **COMPILERS)
+    assert run(MPICH / "bin" / "mpiexec", "-n", 2, "./refused", start).stdout.count(message) == 4
 
 
 @pytest.mark.parametrize("language", ["python", "c", "fortran"])

@@ -6,8 +6,9 @@ from os.path import relpath
 
 import pytest
 
-from support import PLUGIN, python
+from support import PLUGIN, ROOT, python, run
 
+OURS = (f"-L{ROOT}/dist/lib", f"-Wl,-rpath,{ROOT}/dist/lib", "-lh5zwasm", "-lpthread")
 pytestmark = pytest.mark.usefixtures("guests")
 
 SURVIVE_TRAPS = """
@@ -44,6 +45,70 @@ def test_a_real_crash_still_ends_the_process_as_it_would(last, reported):
         "import ctypes, faulthandler", *lines, "ctypes.string_at(8)", status=-signal.SIGSEGV
     )
     assert ("Fatal Python error: Segmentation fault" in result.stderr) == reported
+
+
+@pytest.mark.parametrize("name", ["SIGSEGV", "SIGFPE", "SIGILL"])
+@pytest.mark.parametrize("moment", ["after", "during"])
+@pytest.mark.parametrize(
+    ("action", "event", "said", "is_fatal"),
+    [
+        ("default", "sent", "", True),
+        ("ignore", "sent", "survived\n", False),
+        ("handler", "sent", "handled\nsurvived\n", False),
+        ("one-shot", "fault", "handled\n", True),
+        ("ignore", "fault", "", True),
+    ],
+)
+def test_signals_do_what_the_program_has_asked(
+    c_program, name, moment, action, event, said, is_fatal
+):
+    number = getattr(signal, name)
+    arguments = (int(number), action, event, moment)
+    result = run(c_program("signals", "1.12", *OURS), *arguments, status=-number * is_fatal)
+    assert result.stdout == said
+
+
+def test_the_first_use_from_two_threads_of_a_thread_safe_hdf5(c_program):
+    program = c_program("first_use", "1.12", "-lhdf5", *OURS)
+    for delay in range(0, 1000, 10):
+        run(program, delay, timeout=20)
+
+
+@pytest.mark.parametrize("limit", ["AS", "DATA"])
+def test_too_little_memory_to_compile_is_an_error(limit, tmp_path):
+    code = f"""
+        import resource
+        for spare in (1, 5, 20, 50, 100, 150, 200, 260, 400, 2000):
+            if os.fork() == 0:
+                pages = open("/proc/self/statm").read().split()[{0 if limit == "AS" else 5}]
+                used = int(pages) * resource.getpagesize()
+                resource.setrlimit(resource.RLIMIT_{limit}, (used + (spare << 20), -1))
+                try:
+                    print(compresses("auto", healthy), flush=True)
+                except (h5zwasm.Error, MemoryError) as error:
+                    print(error, flush=True)
+                os._exit(0)
+            assert os.wait()[1] == 0, spare
+    """
+    said = python(code, H5ZWASM_CACHE_DIR=tmp_path / "cold").stdout.splitlines()
+    assert "no memory to compile it" in said[2]
+    assert said[-1] == "True"
+
+
+def test_a_flood_of_one_warning_says_when_it_ends_and_silences_no_other():
+    code = """
+        with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
+            for step in range(1, 1101):
+                options = dict(chunks=(99,), **h5zwasm.filter(f"quant(rel={step}e-6)"))
+                dset = file.create_dataset(str(step), data=np.arange(99.0), **options)
+                dset[:9] = 5
+        assert not compresses("faulty(fault=trap)", poisoned)
+    """
+    said = python(code).stderr
+    assert said.count("not rewrite-stable") == 1001
+    assert said.count("no more of that kind") == 1
+    assert "storing data uncompressed" in said
+    assert python(code, H5ZWASM_LOG="info").stderr.count("not rewrite-stable") == 1100
 
 
 def test_a_thread_that_blocks_all_signals():

@@ -183,7 +183,7 @@ def test_groups_need_no_build_for_either_family_of_mpi(unpacked, family):
         h5zwasm doctor | grep -c 'serves programs on'
         mpicc {ROOT}/tests/clients/group.c $({TOOLCHAIN}/bin/pkg-config --cflags --libs h5zwasm) \\
             -lm -Wl,--allow-shlib-undefined,-rpath,{ROOT}/.dev/{family}/lib
-        mpiexec -n 2 {options} ./a.out orderly
+        mpiexec -n 2 {options} ./a.out orderly 'opt(psnr=60)'
     """
     # mpiexec may interleave the ranks' lines.
     assert shell(unpacked, script).stdout.replace("\n", "") == "1donedone"

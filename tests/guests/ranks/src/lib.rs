@@ -77,6 +77,10 @@ impl Compressor for Ranks {
         if last != data {
             return Err(Error::failed("the ranks' data is wrong"));
         }
+        // Only the first rank has anything to add here.
+        if group.all_gather(if rank == 0 { part } else { &[] })?[1..].concat() != [] {
+            return Err(Error::failed("an empty part has arrived with data"));
+        }
         let mut stream = child.encode(block.layout(), data)?;
         if group.all_gather(&stream)?.iter().any(|other| *other != stream) {
             return Err(Error::failed("the ranks' streams differ"));
