@@ -83,7 +83,9 @@ def test_the_readme_example():
         assert file["t"].id.get_storage_size() < file["t"].nbytes / 10
 
 
-@pytest.mark.parametrize("page", ["docs/direct.md", "docs/lossy.md", "docs/resources.md"])
+@pytest.mark.parametrize(
+    "page", [f"docs/{it}.md" for it in ("accidents", "direct", "lossy", "resources")]
+)
 def test_the_examples_in_the_manual(page):
     (example,) = code_blocks(page, "python")
     assert "assert" in example
