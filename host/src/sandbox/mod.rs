@@ -41,8 +41,8 @@ const MAX_COMPILE_THREADS: usize = 8;
 /// The address space that each compiling thread may take, whatever it compiles: its stack, and a
 /// `malloc` arena, for which glibc maps 128 MiB at first.
 const COMPILE_THREAD_BYTES: usize = 2 * THREAD_STACK + (128 << 20);
-/// What each may take besides, for each byte of the component. The stock compressors need under half.
-const COMPILE_BYTES_PER_BYTE: usize = 128;
+/// What each may take besides, for each byte of the component. `auto` takes about a third.
+const COMPILE_BYTES_PER_BYTE: usize = 64;
 
 /// An engine, with a clock if it is the one for untrusted code.
 type ClockedEngine = (Engine, Option<Arc<Clock>>);
