@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::ffi::CStr;
 use std::ops::RangeInclusive;
 
-use h5zwasm::probe::Number;
-use h5zwasm::{Element, Result, with_number};
+use h5zwasm::{Element, Result};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::with_number;
 use h5zwasm_hdf5::{FILTER_ID, Params};
 
 use crate::hdf5::{Dataset, File, Object, Tree};

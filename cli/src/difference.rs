@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use h5zwasm::probe::Number;
-use h5zwasm::{Element, with_number};
+use h5zwasm::Element;
+use h5zwasm_format::number::Number;
+use h5zwasm_format::with_number;
 
 /// Special values are NaN, the infinities and the markers for no data. They count towards neither
 /// the errors nor the range.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use h5zwasm::probe::{self, StandIn};
 use h5zwasm::{Result, Runtime, log};
+use h5zwasm_format::embedded::hash_of;
 
 use crate::output::{print, problem, shown};
 use crate::{files, trust, validate};
@@ -74,7 +75,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 
     // The old build may be the only decoder of some data.
     if let Some(old) = probe::read(&destination).ok().filter(|old| *old != wasm) {
-        let backup = folder.join(format!("{name}.wasm.{}.old", &probe::hash_of(&old)[..12]));
+        let backup = folder.join(format!("{name}.wasm.{}.old", &hash_of(&old)[..12]));
         files::write(&backup, &old)?;
         trust::set(&destination, &old, false)?;
     }
@@ -82,7 +83,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         trust::set(&destination, &wasm, true)?;
     }
     files::write(&destination, &wasm)?;
-    let trusted = probe::is_listed(&probe::list_beside(&destination), &probe::hash_of(&wasm));
+    let trusted = probe::is_listed(&probe::list_beside(&destination), &hash_of(&wasm));
     trust::precompile(runtime, &destination, &wasm, trusted)?;
     warn_if_unused(runtime, &name, &destination);
     print([format!(

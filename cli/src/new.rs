@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use h5zwasm::{Result, Runtime, log, probe};
+use h5zwasm_format::spec::is_name;
 
 use crate::output::{print, problem, quoted, shown};
 use crate::{files, sdk};
@@ -42,7 +43,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let folder = &arguments.name;
     let absolute = std::path::absolute(folder).map_err(files::failed("find", folder))?;
     let name = shown(absolute.file_name().unwrap_or_default().as_ref()).to_ascii_lowercase();
-    if !probe::is_name(&name) {
+    if !is_name(&name) {
         return Err(problem(format_args!(
             "no spec could name `{name}`; use up to 64 letters, digits, - and _, and start with a \
              letter or digit"

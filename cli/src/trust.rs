@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
+use h5zwasm_format::embedded::hash_of;
+use h5zwasm_format::spec::is_name;
 
 use crate::files;
 use crate::output::{print, shown};
@@ -31,18 +33,15 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let name = shown(&arguments.compressor).to_ascii_lowercase();
     let name =
         name.strip_suffix(".wasm").filter(|_| !arguments.compressor.exists()).unwrap_or(&name);
-    let path = if probe::is_name(name) {
-        probe::find(runtime, name)?
-    } else {
-        arguments.compressor.clone()
-    };
+    let path =
+        if is_name(name) { probe::find(runtime, name)? } else { arguments.compressor.clone() };
     let wasm = files::read_wasm(&path)?;
     if !arguments.remove {
         precompile(runtime, &path, &wasm, true)?;
     }
     set(&path, &wasm, !arguments.remove)?;
     let state = if arguments.remove { "not trusted" } else { "trusted" };
-    print([format!("{} is {state}. SHA-256: {}", shown(&path), probe::hash_of(&wasm))])?;
+    print([format!("{} is {state}. SHA-256: {}", shown(&path), hash_of(&wasm))])?;
 
     // Trust belongs to a folder, so it does nothing for a copy elsewhere.
     let real = |path: &Path| path.canonicalize().ok();
@@ -64,7 +63,7 @@ pub fn precompile(runtime: &Runtime, path: &Path, wasm: &[u8], trusted: bool) ->
 
 /// Adds or removes the line for a compressor that is, or will be, at `path`.
 pub fn set(path: &Path, wasm: &[u8], trusted: bool) -> Result<()> {
-    let (list, hash) = (probe::list_beside(path), probe::hash_of(wasm));
+    let (list, hash) = (probe::list_beside(path), hash_of(wasm));
     if probe::is_listed(&list, &hash) == trusted {
         return Ok(());
     }

@@ -5,8 +5,9 @@
 
 use std::sync::LazyLock;
 
-use h5zwasm::probe::Number;
-use h5zwasm::{Array, Element, Layout, Runtime, Settings, with_number};
+use h5zwasm::{Array, Element, Layout, Runtime, Settings};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::with_number;
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {

@@ -7,9 +7,10 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use h5zwasm::probe::Number;
-use h5zwasm::wire::{Reader, crc32c};
-use h5zwasm::{Array, Contents, Element, Layout, Pipeline, Result, Runtime, Settings, with_number};
+use h5zwasm::{Array, Contents, Element, Layout, Pipeline, Result, Runtime, Settings};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::wire::{Reader, crc32c};
+use h5zwasm_format::with_number;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
 const FILL: f64 = 111.0;

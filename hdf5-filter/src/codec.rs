@@ -1,20 +1,16 @@
 //! A dataset's chunks, to and from what is stored, whether or not its `cd_values` are of use.
-//!
-//! A chunk that the `cd_values` don't describe is stored verbatim: a zero, the bytes, and a checksum
-//! that covers the `cd_values` too. So it can be read in its own dataset, and only there.
 
-use h5zwasm::wire::crc32c;
 use h5zwasm::{Error, ErrorKind, Pipeline, Result, Runtime, log};
+use h5zwasm_format::verbatim::Verbatim;
 
 use crate::FILTER_ID;
+use crate::Params;
 use crate::boundary::{Buffer, without_panic};
-use crate::params::{Params, bytes_of, corrupt};
 use crate::unknown_dataset::UnknownDataset;
 
-const VERBATIM: u8 = 0;
-
 pub struct Codec {
-    cd_values: Vec<u8>,
+    /// For the chunks that the `cd_values` don't describe.
+    pub verbatim: Verbatim,
     pipeline: Result<Pipeline>,
     /// Whether this process has made these `cd_values` from the description of new data.
     pub is_made_here: bool,
@@ -29,7 +25,7 @@ impl Codec {
             let contents = params.contents.ok_or_else(|| Error::new(ErrorKind::Invalid, cause))?;
             Ok(runtime.pipeline(params.spec, contents))
         });
-        Self { cd_values: bytes_of(words), pipeline, is_made_here: false }
+        Self { verbatim: Verbatim::new(words), pipeline, is_made_here: false }
     }
 
     pub fn pipeline(&self) -> Result<&Pipeline> {
@@ -59,12 +55,12 @@ impl Codec {
                 &cause.to_string(),
                 format_args!("storing data uncompressed. Nothing is lost. Cause: {cause}"),
             );
-            Buffer::joined(&[&[VERBATIM], chunk, &self.verbatim_checksum(chunk)])
+            self.verbatim.write(chunk, Buffer::joined)
         })
     }
 
     pub fn decode(&self, stored: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
-        if let Some(chunk) = self.verbatim(stored)? {
+        if let Some(chunk) = self.verbatim.read(stored)? {
             let described = self.pipeline.as_ref().map_or(0, |it| it.contents().max_len());
             return Buffer::padded(chunk, dataset.readable_len(FILTER_ID).max(described));
         }
@@ -75,20 +71,5 @@ impl Codec {
             return Buffer::padded(&frame.to_buffer()?, readable);
         }
         Buffer::filled(frame.decoded_len(), |out| frame.decode_into(out))
-    }
-
-    /// The chunk, if it is stored verbatim.
-    pub fn verbatim<'a>(&self, stored: &'a [u8]) -> Result<Option<&'a [u8]>> {
-        let [VERBATIM, rest @ ..] = stored else { return Ok(None) };
-        match rest.split_last_chunk() {
-            Some((chunk, checksum)) if *checksum == self.verbatim_checksum(chunk) => {
-                Ok(Some(chunk))
-            }
-            _ => Err(corrupt("the chunk is damaged: its checksum is wrong")),
-        }
-    }
-
-    fn verbatim_checksum(&self, chunk: &[u8]) -> [u8; 4] {
-        crc32c(&[&self.cd_values, &[VERBATIM], chunk]).to_le_bytes()
     }
 }

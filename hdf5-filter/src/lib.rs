@@ -22,19 +22,15 @@ pub mod embedded;
 mod hdf5;
 mod mpi;
 mod packet;
-mod params;
 mod plugin;
 mod resources;
 mod stand_ins;
 mod state;
 mod unknown_dataset;
 
+pub use h5zwasm_format::{FILTER_ID, Params};
 #[doc(hidden)]
 pub use mpi::{SYMBOL as MPI_SYMBOL, library_path as mpi_library};
-pub use params::Params;
-
-/// The filter's id, from HDF5's range for private use.
-pub const FILTER_ID: u16 = 42617;
 
 /// The runtime that the filter and [`direct`] use, for setting their [resources](h5zwasm::Resources).
 pub fn runtime() -> &'static h5zwasm::Runtime {

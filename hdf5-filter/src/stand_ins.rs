@@ -8,12 +8,12 @@ use std::ffi::{CStr, CString, c_int, c_uint, c_void};
 use std::sync::{Mutex, OnceLock};
 
 use h5zwasm::{Error, ErrorKind, Registered, Result, log};
+use h5zwasm_format::cd_values::check_count;
 use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
 
 use crate::FILTER_ID;
 use crate::boundary::Buffer;
 use crate::hdf5::{Dataset, Hdf5, Id, Io, lock};
-use crate::params::{check_count, corrupt};
 use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
 use crate::state::{State, library_folder};
 use crate::unknown_dataset::UnknownDataset;
@@ -144,7 +144,7 @@ impl Served {
         let size = self.chunk_size(words)?;
         self.stand_in.decode(words, stored, size, |chunk| {
             if chunk.is_empty() {
-                let error = corrupt("the chunk is damaged: it decodes to nothing");
+                let error = Error::corrupt("the chunk is damaged: it decodes to nothing");
                 return Err(error.within(format_args!("`filter-{}`", self.id)));
             }
             let readable = UnknownDataset { caller, words }.readable_len(self.id);

@@ -11,7 +11,6 @@ use h5zwasm::{Array, Contents, Error, ErrorKind, Result};
 
 use crate::FILTER_ID;
 use crate::hdf5::{Fronts, Hdf5, Search, Users};
-use crate::params::corrupt;
 
 #[derive(Clone, Copy)]
 pub struct UnknownDataset<'a> {
@@ -82,7 +81,7 @@ impl UnknownDataset<'_> {
                 .then_some(users.longest_chunk)
         };
         self.with_users(FILTER_ID, look).unwrap_or(Some(0)).ok_or_else(|| {
-            corrupt("the dataset's description is damaged: the filter's parameters don't fit its type or the shape of its chunks")
+            Error::corrupt("the dataset's description is damaged: the filter's parameters don't fit its type or the shape of its chunks")
         })
     }
 }

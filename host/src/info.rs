@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use crate::error::excerpt;
+use h5zwasm_format::spec::is_name;
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Layout, Result};
+
 use crate::sandbox::wit::{self, Value};
-use crate::spec::is_name;
-use crate::{Error, Layout, Result};
 
 /// A compressor's description of itself.
 #[derive(Clone, Debug)]

@@ -20,19 +20,15 @@
 //! ```
 
 mod catalog;
-mod contents;
 mod counters;
 mod cuda;
-mod error;
-mod frame;
 mod guard;
+mod hints;
 mod info;
 mod janitor;
-mod layout;
 #[doc(hidden)]
 pub mod log;
 mod memory;
-mod number;
 mod options;
 mod pipeline;
 mod pool;
@@ -44,23 +40,16 @@ mod resources;
 mod runtime;
 mod sandbox;
 mod settings;
-mod spec;
-#[doc(hidden)]
-pub mod wire;
 
 pub use catalog::{Installed, embedded};
-pub use contents::{Array, Contents};
 pub use counters::counters;
-pub use error::{Error, ErrorKind, Result};
-pub use frame::Encoded;
+pub use h5zwasm_format::{Array, Contents, Element, Error, ErrorKind, Layout, Result, Spec};
 pub use info::{Info, OptionInfo};
-pub use layout::{Element, Layout};
-pub use pipeline::{Opened, Pipeline};
+pub use pipeline::{Encoded, Opened, Pipeline};
 pub use ranks::{Communicator, Group};
 pub use resources::{Grant, Resources};
 pub use runtime::Runtime;
 pub use settings::Settings;
-pub use spec::Spec;
 #[doc(hidden)]
 pub use {counters::Counter, memory::Buffer, pool::Crew, pool::Queue, registered::Registered};
 

@@ -6,10 +6,9 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use h5zwasm_format::text::excerpt;
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::process::write_stderr;
-
-use crate::error::excerpt;
 
 /// How many topics each kind of message gets, so that a damaged file can't flood a job's log.
 const MAX_TOPICS: usize = 1000;

@@ -3,11 +3,11 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::PerProcess;
 
 use crate::janitor::{Janitor, Keeper};
 use crate::runtime::lock;
-use crate::{Error, Result};
 
 /// Buffers of up to 2 to this power are kept, each with a power of two as its capacity.
 const MAX_CLASS: usize = 27;
@@ -115,7 +115,6 @@ impl DerefMut for Buffer {
 pub(crate) enum Bytes<'a> {
     Borrowed(&'a [u8]),
     Pooled(Buffer),
-    Small(Vec<u8>),
 }
 
 impl Deref for Bytes<'_> {
@@ -125,7 +124,6 @@ impl Deref for Bytes<'_> {
         match self {
             Self::Borrowed(bytes) => bytes,
             Self::Pooled(buffer) => buffer,
-            Self::Small(bytes) => bytes,
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Holding a spec's options against what the compressor declares.
 
-use crate::error::did_you_mean;
+use h5zwasm_format::spec::{Argument, Stage};
+use h5zwasm_format::{Error, Result};
+
+use crate::Info;
+use crate::hints::did_you_mean;
 use crate::info::Domain;
 use crate::sandbox::wit::{Options, Value};
-use crate::spec::{Argument, Stage};
-use crate::{Error, Info, Result};
 
 /// The options that the host takes on behalf of a compressor that declares `abs`. Any that is lossy
 /// may have a `fill`.

@@ -3,23 +3,21 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use half::f16;
-
+pub use crate::catalog::read;
 pub use crate::catalog::trust::{is_listed, list_beside};
-pub use crate::catalog::{hash_of, read};
-use crate::frame::{Cut, max_stream_len};
+use h5zwasm_format::frame::{Cut, max_stream_len};
+use h5zwasm_format::spec::{Argument, Stage};
+use h5zwasm_format::{Layout, Result, Spec};
+
 use crate::guard::Guard;
 pub use crate::guard::markers::keeps;
 pub use crate::info::Domain;
-pub use crate::number::Number;
 use crate::pipeline::Node;
 pub use crate::ranks::threads::on_ranks;
 pub use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Compressor, Guest, Lender, Request};
 pub use crate::sandbox::{Planned, StandIn};
-pub use crate::spec::is_name;
-use crate::spec::{Argument, Stage};
-use crate::{Encoded, Info, Layout, Pipeline, Result, Runtime, Spec, options, pipeline};
+use crate::{Encoded, Info, Pipeline, Runtime, options, pipeline};
 
 /// A compressor under deadlines, with one instance for writing and one for reading.
 ///

@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::{Error, ErrorKind, Layout, Result};
+
+use crate::Runtime;
 use crate::runtime::lock;
 use crate::sandbox::StandIn;
-use crate::{Error, ErrorKind, Layout, Result, Runtime};
 
 /// One filter id. Its stand-in is loaded when it is needed, and looked for again after a failure.
 pub struct Registered {

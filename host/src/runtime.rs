@@ -5,6 +5,8 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use h5zwasm_format::wire::crc32c;
+use h5zwasm_format::{Contents, Result, Spec};
 use h5zwasm_platform::process::can_reserve;
 use h5zwasm_platform::without_fork;
 
@@ -15,8 +17,7 @@ use crate::cuda::Named;
 use crate::pipeline::{self, Backoff, Place};
 use crate::pool::{Crew, Pool};
 use crate::sandbox::Sandbox;
-use crate::wire::crc32c;
-use crate::{Contents, Grant, Installed, Pipeline, Resources, Result, Settings, Spec};
+use crate::{Grant, Installed, Pipeline, Resources, Settings};
 
 /// The address space that a thread comes to need: stack, `malloc` arena and a few instances.
 const THREAD_ADDRESS_SPACE: usize = 512 << 20;

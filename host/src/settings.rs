@@ -5,10 +5,10 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use h5zwasm_format::text::excerpt;
 use h5zwasm_platform::files::user_id;
 
 use crate::cuda::Named;
-use crate::error::excerpt;
 use crate::log;
 
 pub(crate) const MAX_THREADS: usize = 1024;

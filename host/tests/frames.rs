@@ -4,8 +4,8 @@ use std::alloc::{GlobalAlloc, System};
 use std::cell::Cell;
 use std::sync::LazyLock;
 
-use h5zwasm::wire::crc32c;
 use h5zwasm::{Array, Contents, Element, Layout, Pipeline, Result, Runtime, Settings};
+use h5zwasm_format::wire::crc32c;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;

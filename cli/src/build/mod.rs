@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
+use h5zwasm_format::spec::is_name;
 
 use crate::files;
 use crate::output::{print, problem, shown};
@@ -48,7 +49,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (info, _) = probe::describe(runtime, &files::stem(&module), &wasm)
         .map_err(|error| error.within("the compressor is built, but doesn't load"))?;
     let name = &info.name;
-    if !probe::is_name(name) {
+    if !is_name(name) {
         return Err(problem(format_args!(
             "the compressor calls itself `{name}`; use lower-case letters, digits, - and _"
         )));

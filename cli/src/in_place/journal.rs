@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::{fs, io, iter};
 
-use h5zwasm::wire::{Reader, crc32c, put_number, put_string};
+use h5zwasm_format::wire::{Reader, crc32c, put_number, put_string};
 
 const MARK: &[u8] = b"h5zwasm journal 1";
 const FOOTER_LEN: usize = 8 + 8 + 4 + MARK.len();

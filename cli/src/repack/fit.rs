@@ -1,7 +1,9 @@
 //! Fitting a spec to one dataset, so that a lossy one does no harm.
 
-use h5zwasm::probe::{Number, keeps};
-use h5zwasm::{Array, Element, ErrorKind, Layout, Result, Runtime, Spec, with_number};
+use h5zwasm::probe::keeps;
+use h5zwasm::{Array, Element, ErrorKind, Layout, Result, Runtime, Spec};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::with_number;
 
 use crate::conventions::{self, Coordinates, spell};
 use crate::filtering::Loss;

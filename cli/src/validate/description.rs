@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use h5zwasm::probe::{self, Domain, Probe, Value};
+use h5zwasm::probe::{Domain, Probe, Value};
 use h5zwasm::{Info, OptionInfo};
+use h5zwasm_format::spec::is_name;
 
 use super::cases::NUMBERS;
 use super::report::{Check, Report, Verdict};
@@ -30,7 +31,7 @@ pub fn check(report: &mut Report, probe: &Probe, file: &Path) {
 fn name(info: &Info, file: &Path) -> Verdict {
     let Info { name, version, .. } = info;
     let is_wasm = file.extension().is_some_and(|it| it.eq_ignore_ascii_case("wasm"));
-    if !probe::is_name(name) {
+    if !is_name(name) {
         Verdict::fail(format_args!(
             "it calls itself `{name}`; use lower-case letters, digits, - and _"
         ))

@@ -25,6 +25,8 @@ use std::path::PathBuf;
 use clap::Args;
 use h5zwasm::probe::{self, Probe, Setting};
 use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm_format::embedded::hash_of;
+use h5zwasm_format::spec::is_name;
 
 use crate::output::{print, problem, shown};
 use crate::{data, files};
@@ -85,7 +87,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     let replay = arguments.replay.as_deref().map(data::npy::read).transpose()?;
     let stem = files::stem(&arguments.file);
     if let Some(stand_in) = probe::stand_in(runtime, &stem, wasm) {
-        let report = Report::new(&arguments.file, probe::hash_of(wasm));
+        let report = Report::new(&arguments.file, hash_of(wasm));
         return stand_in::examine(runtime, arguments, &stand_in, &samples, report);
     }
     let load_old = |path: &PathBuf| {
@@ -94,7 +96,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     };
     let old = arguments.against.as_ref().map(load_old).transpose()?;
 
-    let mut report = Report::new(&arguments.file, probe::hash_of(wasm));
+    let mut report = Report::new(&arguments.file, hash_of(wasm));
     let probe = match Probe::load(runtime, &stem, wasm) {
         Ok(probe) => probe,
         Err(error) => {
@@ -155,7 +157,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
 fn given_setting(spec: Option<&Spec>, stem: &str, probe: &Probe) -> Result<Setting> {
     let names = [stem, &probe.info().name];
     let Some(spec) = spec else {
-        return Ok(Setting::new(names[usize::from(!probe::is_name(stem))]));
+        return Ok(Setting::new(names[usize::from(!is_name(stem))]));
     };
     let found = Setting::all_of(spec).into_iter().find(|stage| names.contains(&stage.name()));
     found.ok_or_else(|| problem(format_args!("the spec \"{spec}\" has no stage `{stem}`")))

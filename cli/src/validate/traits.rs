@@ -3,8 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use h5zwasm::probe::{self, Number, Probe, Value};
-use h5zwasm::with_number;
+use h5zwasm::probe::{self, Probe, Value};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::with_number;
 
 use super::cases::Case;
 use super::report::{Check, Verdict};

@@ -1,7 +1,8 @@
 //! Awkward values to fill blocks with. They are the same on every run.
 
-use h5zwasm::probe::Number;
-use h5zwasm::{Element, Layout, with_number};
+use h5zwasm::{Element, Layout};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::with_number;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Values {

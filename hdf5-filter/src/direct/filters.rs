@@ -9,7 +9,6 @@ use super::memory::Output;
 use crate::FILTER_ID;
 use crate::codec::Codec;
 use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter};
-use crate::params::corrupt;
 use crate::state::State;
 
 /// A chunk as the file has it.
@@ -122,7 +121,9 @@ impl Filters {
     pub fn decode(&self, stored: &StoredChunk, len: usize, take: Take) -> Result<()> {
         let mut take = |chunk: &[u8]| match chunk.len() {
             found if found == len => take(chunk),
-            found => Err(corrupt(format_args!("the chunk has {found} bytes instead of {len}"))),
+            found => {
+                Err(Error::corrupt(format_args!("the chunk has {found} bytes instead of {len}")))
+            }
         };
         match self {
             Self::Ours(codec) => match unframed(codec, stored)? {
@@ -175,7 +176,7 @@ fn unframed<'a>(codec: &Codec, stored: &'a StoredChunk) -> Result<Option<&'a [u8
     if stored.skipped_filters & 1 != 0 {
         Ok(Some(&stored.bytes))
     } else {
-        codec.verbatim(&stored.bytes)
+        codec.verbatim.read(&stored.bytes)
     }
 }
 

@@ -7,12 +7,11 @@ mod writing;
 use std::ffi::c_void;
 
 use h5zwasm::Result;
-pub use h5zwasm::embedded::Identity;
+pub use h5zwasm_format::embedded::{GROUP, Identity};
 
 use crate::hdf5::{File, Io};
 pub use reading::is_allowed;
 pub(crate) use reading::{codec_in, decode_for_caller};
-pub use store::GROUP;
 use store::Store;
 pub use writing::Embedded;
 

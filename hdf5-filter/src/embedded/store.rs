@@ -1,16 +1,12 @@
 //! The group in which a file keeps its compressors.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 
-use h5zwasm::Result;
-use h5zwasm::embedded::{Identity, check_size};
+use h5zwasm::{Error, Result};
+use h5zwasm_format::embedded::{GROUP, Identity, check_size};
 
 use crate::FILTER_ID;
 use crate::hdf5::{Dataset, File, Group};
-use crate::params::corrupt;
-
-/// Its name, in the root group.
-pub const GROUP: &CStr = c"_h5zwasm";
 
 pub struct Store {
     pub root: Group,
@@ -43,9 +39,9 @@ impl Store {
         // Such a decoder could need itself.
         let admit = |dataset: &Dataset, len| match dataset.filters()? {
             filters if filters.iter().all(|it| it.id != FILTER_ID) => check_size(len),
-            _ => Err(corrupt("it was itself compressed with h5zwasm; embed it again")),
+            _ => Err(Error::corrupt("it was itself compressed with h5zwasm; embed it again")),
         };
-        let group = self.group.as_ref().ok_or_else(|| corrupt("it is gone"))?;
+        let group = self.group.as_ref().ok_or_else(|| Error::corrupt("it is gone"))?;
         let wasm = group.load(&link(identity), admit)?;
         identity.check(&wasm).map(|()| wasm)
     }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use h5zwasm::embedded::{self, Identity};
+use h5zwasm::embedded::{self};
 use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_format::embedded::{GROUP, Identity};
 
-use super::store::{GROUP, Store};
+use super::store::Store;
 use crate::direct::Room;
 use crate::hdf5::{File, Group};
 use crate::state::State;

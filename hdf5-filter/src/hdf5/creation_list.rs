@@ -5,9 +5,9 @@ use std::fmt;
 use std::ptr::null_mut;
 
 use h5zwasm::{Array, Contents, Element, Error, ErrorKind, Layout, Result};
+use h5zwasm_format::cd_values::check_count;
 
 use super::{Hdf5, Id, checked};
-use crate::params::check_count;
 use crate::{FILTER_ID, Params};
 
 pub const SHUFFLE: u16 = 2;

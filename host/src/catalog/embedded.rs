@@ -9,64 +9,21 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use h5zwasm_format::embedded::{Identity, check_size, hash_of};
+use h5zwasm_format::{Error, ErrorKind, Result, Spec};
 use h5zwasm_platform::{THREAD_STACK, ignore_process_signals};
 
-use super::{hash_of, read};
+use super::read;
 use crate::runtime::lock;
 use crate::sandbox::Compressor;
-use crate::spec::is_name;
-use crate::{Error, ErrorKind, Result, Runtime, Spec, log};
+use crate::{Runtime, log};
 
-const MAX_BYTES: u64 = 16 << 20;
 /// Unless `H5ZWASM_TIMEOUT` says otherwise.
 const MAX_COMPILE_TIME: Duration = Duration::from_secs(60);
 /// Time is counted in these, so that it stands still while the job is suspended.
 const TICK: Duration = Duration::from_millis(50);
 /// Beyond this many, the compiled ones are forgotten.
 const MAX_KNOWN: usize = 64;
-
-/// A compressor in a file. It prints as the name under which it is stored.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Identity {
-    /// The name in specs, which can't lead out of a folder.
-    pub name: String,
-    /// Its SHA-256, as `sha256sum` prints it.
-    pub hash: String,
-}
-
-impl Identity {
-    /// The reverse of printing.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (name, hash) = text.split_once('.')?;
-        let is_hash = hash.len() == 64 && hash.bytes().all(|it| b"0123456789abcdef".contains(&it));
-        (is_name(name) && is_hash).then(|| Self { name: name.into(), hash: hash.into() })
-    }
-
-    /// Refuses other bytes than those that it stands for.
-    pub fn check(&self, wasm: &[u8]) -> Result<()> {
-        if hash_of(wasm) == self.hash {
-            return Ok(());
-        }
-        Err(Error::corrupt("it is damaged: its SHA-256 is wrong"))
-    }
-}
-
-impl std::fmt::Display for Identity {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", self.name, self.hash)
-    }
-}
-
-/// Refuses a compressor that is too large for a file to carry.
-pub fn check_size(len: u64) -> Result<()> {
-    if len <= MAX_BYTES {
-        return Ok(());
-    }
-    Err(Error::unavailable(format_args!(
-        "it has {len} bytes, and an embedded compressor may have {} MiB",
-        MAX_BYTES >> 20
-    )))
-}
 
 /// The compressors of a spec that are not installed, each once.
 pub fn missing<'a>(runtime: &Runtime, spec: &'a Spec) -> Vec<&'a str> {

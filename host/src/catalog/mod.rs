@@ -10,12 +10,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::embedded::hash_of;
+use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::files::{Stamp, open_regular};
-use sha2::{Digest, Sha256};
 
 use crate::runtime::lock;
 use crate::sandbox::{Compressor, Guest, Sandbox, StandIn};
-use crate::{Error, Info, Result, log};
+use crate::{Info, log};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -152,11 +153,6 @@ impl Catalog {
         loaded.insert(key, (stamps, guest.clone()));
         Ok(guest)
     }
-}
-
-/// The SHA-256, as `sha256sum` prints it.
-pub fn hash_of(wasm: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(wasm))
 }
 
 /// The bytes of a `.wasm` file, unless it is no regular file or too large.

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::error::{did_you_mean, printable};
+use h5zwasm_format::spec::is_name;
+use h5zwasm_format::text::printable;
+use h5zwasm_format::{Error, Result};
+
+use crate::hints::did_you_mean;
 use crate::sandbox::StandIn;
-use crate::spec::is_name;
-use crate::{Error, Result};
 
 /// The folders in order, as they were given. An empty entry doesn't stand for the working folder.
 pub fn given_folders(plugin_folder: Option<&Path>) -> Vec<PathBuf> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use h5zwasm_format::Result;
+
 use super::memory::{Memory, Owner, Pinned};
 use super::queue::Queue;
-use crate::Result;
 
 /// It is on the host, on its queue's device, or both. Once it has moved it must not change.
 pub struct Data {

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult, CUstreamCaptureMode};
+use h5zwasm_format::{Error, ErrorKind, Result};
 
 use super::memory::Store;
-use crate::{Error, ErrorKind, Result};
 
 const MIN_VERSION: c_int = 12_000;
 const MIN_CAPABILITY: c_int = 75;

@@ -4,9 +4,9 @@
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+use h5zwasm_format::{Error, Result};
 
 use super::driver::{Device, Handle, check, cu};
-use crate::{Error, Result};
 
 pub struct Event {
     device: &'static Device,

@@ -6,12 +6,12 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUcontext, CUevent_flags, CUpointer_attribute as Attribute, CUstream};
+use h5zwasm_format::{Error, Result};
 
 use super::driver::{Device, Entered, cu};
 use super::event::Event;
 use super::queue::Queue;
 use super::{Copies, Data, Owner, Strided};
-use crate::{Error, Result};
 
 /// The program's device array, which is ready once its stream has come this far.
 pub struct Foreign {

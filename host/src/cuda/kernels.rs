@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::PerProcess;
 
 use super::{Argument, Data, Geometry, Memory, Module, Owner, Queue, Strided};
-use crate::{Error, Result};
 
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
 const THREADS: usize = 256;

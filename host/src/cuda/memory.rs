@@ -6,12 +6,12 @@ use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys;
+use h5zwasm_format::{Error, ErrorKind, Result};
 
 use super::driver::{Device, cu};
 use super::event::Event;
 use crate::janitor::{Janitor, Keeper};
 use crate::runtime::lock;
-use crate::{Error, ErrorKind, Result};
 
 /// The program has its own use for a device, so all of ours together is at most this part of it.
 const PART_OF_DEVICE: usize = 4;

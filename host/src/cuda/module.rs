@@ -7,15 +7,16 @@ use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUjit_option};
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Result};
 use h5zwasm_nvrtc::Nvrtc;
 use h5zwasm_platform::PerProcess;
 use sha2::{Digest, Sha256};
 
 use super::driver::{Device, Handle, cu};
 use super::ptx::{Signatures, signatures};
-use crate::error::excerpt;
+use crate::Counter;
 use crate::runtime::lock;
-use crate::{Counter, Error, Result};
 
 /// Beyond this many, those that nobody holds are unloaded.
 const MAX_KEPT: usize = 64;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::error::excerpt;
-use crate::{Error, Result};
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Result};
 
 /// The size of each parameter of each kernel.
 pub type Signatures = HashMap<String, Vec<usize>>;

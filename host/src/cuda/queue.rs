@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype};
+use h5zwasm_format::{Error, Result};
 
 use super::driver::{Device, Handle, cu};
 use super::event::Event;
@@ -14,8 +15,8 @@ use super::kernels::Copies;
 use super::memory::{Memory, Owner, Pinned};
 use super::module::Module;
 use super::strided::Strided;
+use crate::Counter;
 use crate::runtime::lock;
-use crate::{Counter, Error, Result};
 
 /// With more than this pending, a queue waits before it takes an upload or a launch.
 const MAX_STAGED_BYTES: usize = 256 << 20;

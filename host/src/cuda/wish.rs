@@ -3,10 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use h5zwasm_format::spec::is_name;
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Result};
+
 use super::Device;
-use crate::error::excerpt;
-use crate::spec::is_name;
-use crate::{Error, Result};
 
 const REQUIRE: &str = "require";
 

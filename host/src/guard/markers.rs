@@ -1,8 +1,10 @@
 //! Trying whether a spec keeps the values that mark missing data. One with no bound may not.
 
-use crate::frame::Cut;
-use crate::number::Number;
-use crate::{Array, Result, Runtime, Spec, with_number};
+use h5zwasm_format::frame::Cut;
+use h5zwasm_format::number::Number;
+use h5zwasm_format::{Array, Result, Spec, with_number};
+
+use crate::Runtime;
 
 const SAMPLE_BYTES: usize = 1 << 18;
 /// By this factor a marker may raise the error of its neighbours.

@@ -3,15 +3,14 @@
 //! Values that no bound can describe are hidden from it. What it wrote is decoded, and every value
 //! that was hidden or came back too far off is stored exactly, as a patch.
 
-mod grid;
 pub mod markers;
-pub(crate) mod patches;
 mod range;
 
+use h5zwasm_format::frame::{Grid, patches};
+use h5zwasm_format::number::Number;
+use h5zwasm_format::{Element, Result, with_number};
+
 use crate::memory::{Buffer, Bytes};
-use crate::number::Number;
-use crate::{Element, Result, with_number};
-pub(crate) use grid::Grid;
 pub(crate) use range::Extremes;
 
 /// The promise for one chunk. All blocks and values here are little-endian.

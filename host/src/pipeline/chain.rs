@@ -1,11 +1,13 @@
 //! Taking one block through the stages, and checking what each makes of it.
 
+use h5zwasm_format::frame::{Step, max_stream_len};
+use h5zwasm_format::{Error, Layout, Result};
+
 use super::plan::Plan;
-use crate::frame::{Step, max_stream_len};
+use crate::Buffer;
 use crate::guard::Guard;
 use crate::sandbox::wit::Options;
 use crate::sandbox::{Planned, Request};
-use crate::{Buffer, Error, Layout, Result};
 
 /// What a stage's stream is decoded for, before it is stored.
 pub(super) enum Check<'a> {

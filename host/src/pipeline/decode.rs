@@ -1,19 +1,19 @@
-//! From a checked frame back to the chunk, block by block.
+//! Decoding a checked frame, on a device or with the sandboxed compressors.
 
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use h5zwasm_format::Result;
+use h5zwasm_format::frame::{Decoder, Frame, Step};
+
 use super::Pipeline;
-use crate::contents::swap_bytes;
-use crate::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
-use crate::guard::patches;
 use crate::memory::room_for;
+use crate::pool::Share;
 use crate::runtime::lock;
-use crate::sandbox::{Compressor, Lender};
-use crate::wire::crc32c;
-use crate::{Buffer, Error, Result, log};
+use crate::sandbox::Compressor;
+use crate::{Buffer, log};
 
 /// A frame whose checksum and structure are sound.
 pub struct Opened<'a> {
@@ -100,98 +100,48 @@ impl<'a> Opened<'a> {
         Ok(chunk)
     }
 
-    fn decode_blocks(&self, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
+    fn decode_blocks(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
         let Self { pipeline, frame, .. } = self;
         let share = pipeline.share();
-        let encoded = frame.has_streams();
-        let decoders = if encoded { share.apply(|| pipeline.decoders())? } else { Arc::default() };
-
+        let compressors = match frame.has_streams() {
+            true => share.apply(|| pipeline.decoders())?,
+            false => Arc::default(),
+        };
         pipeline.has_decoded.store(true, Relaxed);
-
-        let mut jobs = Vec::with_capacity(frame.blocks.len());
-        for (block, layout) in frame.blocks.iter().zip(frame.cut.blocks(&frame.layout)) {
-            let (place, rest) = mem::take(&mut out).split_at_mut(layout.byte_len());
-            jobs.push((block, place));
-            out = rest;
-        }
-        out.write_copy_of_slice(frame.trailer);
-
-        let failure = OnceLock::new();
-        let swap = pipeline.contents.swapped_size();
-        let checksums = pipeline.runtime.0.pool.map(&share, jobs, |(block, place)| {
-            if failure.get().is_some() {
-                return None;
-            }
-            restore(block, (&decoders, &pipeline.nodes), frame, swap, place)
-                .map_err(|error| failure.set(error))
-                .ok()
-        });
-        if let Some(error) = failure.into_inner() {
-            return Err(error);
-        }
-        if frame
-            .decoded_checksum
-            .is_some_and(|stored| stored != checksum_of_blocks(checksums.into_iter().flatten()))
-        {
-            decoders.iter().for_each(|decoder| decoder.discard_instances());
-            return Err(Error::corrupt(format_args!(
-                "\"{}\" decoded other data than was written (its checksum is wrong). One of these \
-                 compressors is faulty, or not the one that wrote the file",
-                pipeline.spec
-            )));
-        }
-        Ok(())
+        let decoder = SandboxedDecoder { pipeline, compressors, share };
+        frame.decode_into(&pipeline.spec, &pipeline.contents, &decoder, out)
     }
 }
 
-/// Each stage's compressor, and its node.
-type Decoders<'a> = (&'a [Arc<Compressor>], &'a [Arc<dyn Lender>]);
+/// Decodes a frame's streams in the sandbox, on a pipeline's share of the threads.
+struct SandboxedDecoder<'a> {
+    pipeline: &'a Pipeline,
+    /// One for each stage, or none if the frame has no streams.
+    compressors: Arc<[Arc<Compressor>]>,
+    share: Arc<Share>,
+}
 
-/// Fills `place` with the block, and returns its checksum.
-fn restore(
-    block: &Block,
-    decoders: Decoders,
-    frame: &Frame,
-    swap: Option<usize>,
-    place: &mut [MaybeUninit<u8>],
-) -> Result<u32> {
-    match &block.coding {
-        Coding::Raw => Ok(crc32c(&[place.write_copy_of_slice(&block.stored)])),
-        Coding::Constant => Ok(repeat(&block.stored, place)),
-        Coding::Encoded(steps) => undo(steps, decoders, &block.stored, &mut |decoded| {
-            let written = place.write_copy_of_slice(decoded);
-            if let Some(grid) = frame.grid {
-                grid.snap_all(frame.layout.element(), written);
-            }
-            patches::apply(&block.patches, written, frame.layout.element().size())?;
-            if let Some(size) = swap {
-                swap_bytes(written, size);
-            }
-            Ok(if frame.decoded_checksum.is_some() { crc32c(&[written]) } else { 0 })
-        }),
+impl Decoder for SandboxedDecoder<'_> {
+    fn decode_stage<T>(
+        &self,
+        index: usize,
+        step: &Step,
+        stream: &[u8],
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        let node = &self.pipeline.nodes[index];
+        self.compressors[index].decode(node, &step.input, step.format, stream, take)
     }
-}
 
-/// Takes `data` back through the stages, the last one first, and then to `finish`.
-fn undo(
-    steps: &[Step],
-    decoders: Decoders,
-    data: &[u8],
-    finish: &mut dyn FnMut(&[u8]) -> Result<u32>,
-) -> Result<u32> {
-    let Some((step, earlier)) = steps.split_last() else { return finish(data) };
-    let (decoder, node) = (&decoders.0[earlier.len()], &decoders.1[earlier.len()]);
-    decoder
-        .decode(node, &step.input, step.format, data, |decoded| {
-            undo(earlier, decoders, decoded, finish)
-        })
-        .map_err(|error| error.within(format_args!("`{}` failed to decode", decoder.name())))?
-}
+    fn map_blocks<B: Send, R: Send>(
+        &self,
+        blocks: Vec<B>,
+        decode: impl Fn(B) -> R + Send + Sync,
+    ) -> Vec<R> {
+        self.pipeline.runtime.0.pool.map(&self.share, blocks, decode)
+    }
 
-/// Fills `place` with copies of `element`, and returns its checksum.
-fn repeat(element: &[u8], place: &mut [MaybeUninit<u8>]) -> u32 {
-    let run = element.repeat(place.len().min(16 << 10).div_ceil(element.len()));
-    let written =
-        place.chunks_mut(run.len()).map(|part| &*part.write_copy_of_slice(&run[..part.len()]));
-    crc32c(&written.collect::<Vec<_>>())
+    fn reset(&self) {
+        self.compressors.iter().for_each(|compressor| compressor.discard_instances());
+    }
 }

@@ -3,19 +3,20 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::frame::{Block, Coding, Cut, Frame, checksum_of_blocks, patches};
+use h5zwasm_format::wire::crc32c;
+use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result};
+
 use super::chain::{self, Check};
 use super::fidelity::Fidelity;
 use super::plan::{BLOCK_BYTES, Plan};
 use super::{Pipeline, tree};
-use crate::contents::swap_bytes;
-use crate::frame::{Block, Coding, Cut, Frame, checksum_of_blocks};
-use crate::guard::{Extremes, Guard, patches};
+use crate::guard::{Extremes, Guard};
 use crate::memory::{Buffer, Bytes};
+use crate::options;
 use crate::pool::{Pool, Share};
 use crate::runtime::lock;
 use crate::sandbox::wit::Options;
-use crate::wire::crc32c;
-use crate::{Error, ErrorKind, Layout, Result, options};
 
 /// The frame, and a failure that left a block raw. With no plan, no compressor runs.
 pub(super) fn chunk<'a>(
@@ -24,7 +25,7 @@ pub(super) fn chunk<'a>(
     plan: Option<&Plan>,
     layout: Layout,
     chunk: &'a [u8],
-) -> (Frame<'a>, Option<Error>) {
+) -> (Frame<'a, Bytes<'a>>, Option<Error>) {
     let cut = plan.map_or_else(|| Cut::aiming_for(&layout, BLOCK_BYTES), |plan| plan.cut);
     let mut trailer = chunk;
     let take = |block: Layout| {
@@ -53,7 +54,7 @@ pub(super) fn chunk<'a>(
                 *failure = Some(error);
             }
         };
-        let smaller = |(it, _): &(Block, _)| it.stored.len() + it.patches.len() < data.len();
+        let smaller = |(it, _): &(Block<Bytes>, _)| it.stored.len() + it.patches.len() < data.len();
         encoder.block(block, data).map_err(note).ok().filter(smaller)
     };
     let encode_block = |(block, data): (Layout, &'a [u8])| {
@@ -86,15 +87,15 @@ pub(super) fn chunk<'a>(
 /// A plan at work on one chunk.
 struct Encoder<'a> {
     plan: &'a Plan,
-    swap: Option<usize>,
+    contents: &'a Contents,
     guard: Option<Guard<'a>>,
     /// Those of the first stage, with this chunk's `abs`.
     options: Cow<'a, Options>,
 }
 
 impl<'a> Encoder<'a> {
-    fn new(pipeline: &Pipeline, plan: &'a Plan, blocks: &[(Layout, &[u8])]) -> Result<Self> {
-        let (first, swap) = (&plan.stages[0], pipeline.contents.swapped_size());
+    fn new(pipeline: &'a Pipeline, plan: &'a Plan, blocks: &[(Layout, &[u8])]) -> Result<Self> {
+        let (first, contents) = (&plan.stages[0], &pipeline.contents);
         let guard =
             |abs| Guard { element: plan.layout.element(), abs, fill: first.fill.as_deref() };
         let mut options = Cow::Borrowed(&first.options);
@@ -111,8 +112,9 @@ impl<'a> Encoder<'a> {
                 Some(guard(abs))
             }
             Fidelity::Rel(rel) => {
-                let scan =
-                    |block: &(_, &[u8])| Ok(guard(0.0).extremes(&little_endian(block.1, swap)?));
+                let scan = |block: &(_, &[u8])| {
+                    Ok(guard(0.0).extremes(&little_endian(block.1, contents)?))
+                };
                 let parts =
                     pipeline.runtime.0.pool.map(&pipeline.share(), blocks.iter().collect(), scan);
                 let parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
@@ -121,12 +123,12 @@ impl<'a> Encoder<'a> {
                 Some(guard(abs))
             }
         };
-        Ok(Self { plan, swap, guard, options })
+        Ok(Self { plan, contents, guard, options })
     }
 
     /// The encoded block, and the checksum of what a reader will make of it.
-    fn block(&self, layout: &Layout, data: &[u8]) -> Result<(Block<'static>, u32)> {
-        let values = little_endian(data, self.swap)?;
+    fn block(&self, layout: &Layout, data: &[u8]) -> Result<(Block<'static, Bytes<'static>>, u32)> {
+        let values = little_endian(data, self.contents)?;
         let run = |values: &[u8], check: Check| {
             let (steps, stream) = chain::encode(self.plan, &self.options, layout, values, check)?;
             let coding = Coding::Encoded(steps);
@@ -150,16 +152,16 @@ impl<'a> Encoder<'a> {
         }
         block.patches = guard.patches(values, &decoded, grid.is_some()).into();
         patches::apply(&block.patches, &mut decoded, layout.element().size())?;
-        if let Some(size) = self.swap {
-            swap_bytes(&mut decoded, size);
-        }
+        self.contents.swap_bytes(&mut decoded);
         Ok((block, crc32c(&[&decoded])))
     }
 }
 
-fn little_endian(data: &[u8], swap: Option<usize>) -> Result<Bytes<'_>> {
-    let Some(size) = swap else { return Ok(Bytes::Borrowed(data)) };
+fn little_endian<'a>(data: &'a [u8], contents: &Contents) -> Result<Bytes<'a>> {
+    if !contents.needs_swap() {
+        return Ok(Bytes::Borrowed(data));
+    }
     let mut copy = Buffer::copy_of(data)?;
-    swap_bytes(&mut copy, size);
+    contents.swap_bytes(&mut copy);
     Ok(Bytes::Pooled(copy))
 }

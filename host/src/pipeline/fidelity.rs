@@ -1,10 +1,11 @@
 //! What a pipeline promises about the values that come back, and whether it may be lossy at all.
 
+use h5zwasm_format::number::Number;
+use h5zwasm_format::{Element, Error, Layout, Result, with_number};
+
 use super::plan::Stage;
-use crate::number::Number;
 use crate::sandbox::Planned;
 use crate::sandbox::wit::{self, Value};
-use crate::{Element, Error, Layout, Result, with_number};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fidelity {

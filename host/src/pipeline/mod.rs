@@ -4,6 +4,7 @@ mod backoff;
 mod chain;
 mod decode;
 mod encode;
+mod encoded;
 mod fidelity;
 mod node;
 pub(crate) mod offload;
@@ -14,13 +15,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::frame::{Coding, Frame};
+use h5zwasm_format::frame::{Coding, Frame};
+use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result, Spec};
+
 use crate::pool::{Crew, Share};
 use crate::runtime::lock;
 use crate::sandbox::{Compressor, Lender};
-use crate::{Contents, Encoded, Error, ErrorKind, Layout, Result, Runtime, Spec, log};
+use crate::{Runtime, log};
 pub(crate) use backoff::Backoff;
 pub use decode::Opened;
+pub use encoded::Encoded;
 use fidelity::Fidelity;
 pub(crate) use node::Node;
 use plan::Plan;
@@ -152,10 +156,12 @@ impl Pipeline {
 
         let (totals, blocks) = (&self.runtime.0.totals, frame.blocks.len());
         let raw = frame.blocks.iter().filter(|block| matches!(block.coding, Coding::Raw)).count();
-        let mut encoded = frame.write();
         if is_root {
             failure = failure.or(lock(&share.failure).take());
-            totals.fallbacks.add(usize::from(failure.is_some()));
+        }
+        let encoded = Encoded::new(frame, failure);
+        if is_root {
+            totals.fallbacks.add(usize::from(encoded.failure().is_some()));
             totals.raw_blocks.add(raw);
             totals.traffic[0].add(chunk.len(), encoded.byte_len(), start.elapsed());
             log::debug(format_args!(
@@ -165,17 +171,12 @@ impl Pipeline {
                 encoded.byte_len()
             ));
         }
-        encoded.failure = failure;
         Ok(encoded)
     }
 
     /// Checks a frame's checksum and structure. No compressor runs yet.
     pub fn open<'a>(&'a self, frame: &'a [u8]) -> Result<Opened<'a>> {
-        Ok(Opened::new(
-            self,
-            Frame::read(frame, &self.contents, self.spec.stages.len())?,
-            frame.len(),
-        ))
+        Ok(Opened::new(self, Frame::read(frame, &self.spec, &self.contents)?, frame.len()))
     }
 
     /// A child, and a job of a queue, have theirs already.

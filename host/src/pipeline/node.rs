@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::spec::{Argument, Stage, is_name};
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Array, Error, Layout, Result, Spec};
+
 use super::fidelity::parse_fill;
 use super::{Pipeline, Place, tree};
 use crate::cuda::Device;
-use crate::error::excerpt;
 use crate::pool::{Pool, Share};
 use crate::ranks::{Ranks, Session, Setup};
 use crate::runtime::lock;
 use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Lender, Planned, Request};
-use crate::spec::{Argument, Stage, is_name};
-use crate::{Array, Error, Layout, OptionInfo, Result, Runtime, Spec, log};
+use crate::{OptionInfo, Runtime, log};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;

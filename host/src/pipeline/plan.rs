@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use h5zwasm_format::frame::{Cut, Grid, MAX_BLOCK_BYTES, max_stream_len};
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Contents, Error, Layout, Result, Spec, spec};
+
 use super::fidelity::{Fidelity, parse_fill};
-use crate::error::excerpt;
-use crate::frame::{Cut, MAX_BLOCK_BYTES, max_stream_len};
-use crate::guard::Grid;
 use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Compressor, Lender, Planned};
-use crate::{Contents, Error, Layout, Result, Runtime, Spec, options};
+use crate::{Runtime, options};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -33,7 +34,7 @@ pub(crate) fn bind(
     spec: &Spec,
     contents: Option<&Contents>,
 ) -> Result<Arc<[Stage]>> {
-    let bind_stage = |(index, stage): (usize, &crate::spec::Stage)| {
+    let bind_stage = |(index, stage): (usize, &spec::Stage)| {
         let compressor = runtime.0.catalog.get(&stage.name)?;
         let bound = options::bind(stage, compressor.info())?;
         stage.children().try_for_each(|(_, child)| check_child(runtime, child))?;

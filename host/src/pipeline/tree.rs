@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use h5zwasm_format::spec::{Argument, MAX_DEPTH, Stage};
+use h5zwasm_format::{Error, Result, Spec};
+
+use crate::Runtime;
 use crate::info::Domain;
 use crate::pool::Share;
 use crate::sandbox::Compressor;
 use crate::sandbox::wit::Value;
-use crate::spec::{Argument, MAX_DEPTH, Stage};
-use crate::{Error, Result, Runtime, Spec};
 
 /// The spec with all default children written out.
 pub(crate) fn complete(runtime: &Runtime, spec: &Spec) -> Result<Spec> {

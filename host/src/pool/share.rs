@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
+use h5zwasm_format::{Error, Spec};
+
 use crate::ranks::Ranks;
 use crate::resources::Grant;
 use crate::runtime::lock;
-use crate::{Error, Spec};
 
 scoped_tls::scoped_thread_local!(static CURRENT: Arc<Share>);
 

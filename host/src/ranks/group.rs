@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use h5zwasm_format::{Error, ErrorKind, Result};
+
 use super::job::{Job, Nodes};
 use super::{Communicator, Session, Setup, Splits, in_step, is_within};
 use crate::runtime::lock;
 use crate::sandbox::Request;
-use crate::{Counter, Error, ErrorKind, Result, Runtime, log};
+use crate::{Counter, Runtime, log};
 
 /// The leader waits so long for the others to start serving. They may be waiting for it instead.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::wire::{Reader, put_layout, put_number, put_string};
+use h5zwasm_format::{Array, Error, Layout, Result, Spec};
 use sha2::{Digest, Sha256};
 
 use super::{Session, Splits};
+use crate::Runtime;
 use crate::pipeline::{Node, tree};
 use crate::runtime::lock;
 use crate::sandbox::wit::{Options, Value};
 use crate::sandbox::{Lender, Request};
-use crate::wire::{Reader, put_layout, put_number, put_string};
-use crate::{Array, Error, Layout, Result, Runtime, Spec};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Beyond this many, a rank forgets the nodes that it has served.

@@ -12,7 +12,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Error, Result};
+use h5zwasm_format::{Error, Result};
+
 pub use group::Group;
 pub(crate) use job::Setup;
 pub(crate) use session::Session;

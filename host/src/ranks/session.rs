@@ -7,9 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, ErrorKind, Result};
+
 use super::{Group, Ranks, Splits, bug, in_step};
-use crate::error::excerpt;
-use crate::{Counter, Error, ErrorKind, Result, Runtime};
+use crate::{Counter, Runtime};
 
 const RECORD_LEN: usize = 16;
 /// MPI counts in 32 bits.

@@ -3,11 +3,12 @@
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
+use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::THREAD_STACK;
 
 use super::{Communicator, Group};
 use crate::runtime::lock;
-use crate::{Error, Resources, Result, Runtime};
+use crate::{Resources, Runtime};
 
 /// Runs `work` as the leader of `size` ranks, which form `worker_groups`.
 pub fn on_ranks<T>(

@@ -5,13 +5,14 @@ use std::fmt::Write;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::{Result, Spec};
+
 use super::keys::{ANY, Key, check_path, is_stage, walk};
 use super::{Resources, Value};
 use crate::cuda::{Named, Wish};
 use crate::pool::{Gate, Share};
 use crate::ranks::{Ranks, is_within};
 use crate::runtime::{affordable, lock};
-use crate::{Result, Spec};
 
 scoped_tls::scoped_thread_local!(static CURRENT: Grant);
 

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use crate::error::{did_you_mean, excerpt};
-use crate::spec::is_name;
-use crate::{Error, Result, Spec};
+use h5zwasm_format::spec::is_name;
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Result, Spec};
+
+use crate::hints::did_you_mean;
 
 /// Stands for the spec of a setting that goes for all, and for the path of the root.
 pub const ANY: &str = "";

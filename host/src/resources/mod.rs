@@ -5,11 +5,13 @@ mod keys;
 
 use std::sync::Arc;
 
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Result, Spec};
+
+use crate::Group;
 use crate::cuda::Wish;
-use crate::error::excerpt;
 use crate::ranks::is_within;
 use crate::settings::MAX_THREADS;
-use crate::{Error, Group, Result, Spec};
 pub use grant::Grant;
 use keys::{ANY, Key, check_path, is_stage};
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use h5zwasm_format::{Error, Result};
 use wasmtime::component::{ComponentExportIndex, Lift, Lower, Resource};
 
 use super::devices::Item;
@@ -9,7 +10,6 @@ use super::instances::Role;
 use super::wit::{GuestError, Options, device};
 use super::{Compressor, Lender};
 use crate::cuda::{Memory, Queue};
-use crate::{Error, Result};
 
 /// The arguments that both directions have.
 pub(crate) struct Batch<'a> {

@@ -10,15 +10,14 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use h5zwasm_format::wire::crc32c;
+use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::files::{create_private_folder, is_private, open_regular};
 use h5zwasm_platform::process::may_write_file_of;
 use h5zwasm_platform::without_fork;
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
-
-use crate::wire::crc32c;
-use crate::{Error, Result};
 
 const ENTRY: &str = ".h5zwasm-code";
 const UNFINISHED: &str = ".h5zwasm-part";

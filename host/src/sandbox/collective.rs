@@ -1,9 +1,10 @@
 //! The host functions by which a compressor reaches the other ranks of its group.
 
+use h5zwasm_format::Error;
+
 use super::instance::Caps;
 use super::wit::GuestError;
 use super::wit::group::{Host, Place};
-use crate::Error;
 
 impl Host for Caps {
     fn here(&mut self) -> Place {

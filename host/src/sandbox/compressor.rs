@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use h5zwasm_format::{Layout, Result};
 use wasmtime::Store;
 
 use super::bytes::{Delivered, delivering};
@@ -15,7 +16,7 @@ use super::{Lender, wit};
 use crate::counters::Traffic;
 use crate::cuda::Owner;
 use crate::ranks::Session;
-use crate::{Buffer, Info, Layout, Result};
+use crate::{Buffer, Info};
 
 /// A compressor's answer to `plan`.
 #[derive(Clone, Debug, PartialEq)]

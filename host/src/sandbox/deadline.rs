@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use h5zwasm_format::{Error, Result};
 use wasmtime::Engine;
-
-use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(50);
 const STOPPED: usize = usize::MAX;

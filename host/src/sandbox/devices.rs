@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use h5zwasm_format::{Error, ErrorKind, Result};
 use wasmtime::component::Resource;
 use wasmtime::{ensure, format_err};
 
@@ -10,7 +11,6 @@ use super::instance::Caps;
 use super::wit::GuestError;
 use super::wit::device::{self as wit, Host, HostBuffer, HostEvent, HostModule, HostQueue, Place};
 use crate::cuda::{Argument, Event, Geometry, Memory, Module, Queue, Rows};
-use crate::{Error, ErrorKind, Result};
 
 const MAX_HANDLES: usize = 4096;
 const MAX_QUEUES: usize = 64;

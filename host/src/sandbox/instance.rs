@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::process::thread_cpu_time;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
@@ -10,8 +12,6 @@ use super::devices::Handles;
 use super::lending::Loan;
 use super::link::Linked;
 use super::{wasi, wit};
-use crate::error::excerpt;
-use crate::{Error, ErrorKind, Result};
 
 /// The cap on all that a call returns besides its data, such as a description or a message.
 const MAX_RESULT_BYTES: usize = 1 << 20;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::shelter;
 use wasmtime::Store;
 
@@ -15,7 +16,6 @@ use crate::janitor::{Janitor, Keeper};
 use crate::log::GuestLog;
 use crate::ranks::Session;
 use crate::runtime::lock;
-use crate::{Error, ErrorKind, Result};
 
 /// A call may use this much memory, and `MEMORY_PER_BYTE` more for each byte of its block.
 const BASE_MEMORY: usize = 256 << 20;

@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use h5zwasm_format::frame::max_stream_len;
+use h5zwasm_format::wire::crc32c;
+use h5zwasm_format::{Error, ErrorKind, Layout, Result};
 use h5zwasm_platform::process::thread_cpu_time;
 use h5zwasm_platform::with_room_for_guest;
 use wasmtime::ensure;
@@ -12,13 +15,11 @@ use super::instance::Caps;
 use super::instances::{Call, Instances, Role};
 use super::wit::{self, GuestError, Options, Value, children};
 use super::{Planned, Request};
+use crate::OptionInfo;
 use crate::cuda::{Device, Owner};
-use crate::frame::max_stream_len;
 use crate::info::Domain;
 use crate::pool::{Pool, Share};
 use crate::ranks::{Ranks, Session};
-use crate::wire::crc32c;
-use crate::{Error, ErrorKind, Layout, OptionInfo, Result};
 
 const MAX_JOBS: usize = 4096;
 const MAX_DEPTH: usize = 4;

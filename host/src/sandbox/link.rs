@@ -1,11 +1,11 @@
 //! What a component may import and must export, and what to say of a file that isn't one.
 
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Result};
 use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
 
 use super::instance::Caps;
 use super::{explain, wasi, wit};
-use crate::error::excerpt;
-use crate::{Error, Result};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
 const STAND_IN: &str = "h5zwasm:compat/registered-filter";

@@ -18,15 +18,16 @@ pub(crate) mod wit;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::{
     GUEST_STACK, THREAD_STACK, adopt_trap_handlers, ignore_process_signals, process, shelter,
 };
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
-use crate::error::excerpt;
 use crate::pool::Share;
 use crate::runtime::lock;
-use crate::{Error, ErrorKind, Info, Result, Settings};
+use crate::{Info, Settings};
 pub(crate) use batches::Batch;
 use cache::Cache;
 pub use compressor::Planned;

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use h5zwasm_format::frame::max_stream_len;
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Error, Layout, Result};
+
 use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
 use super::instances::{Call, Instances, Role};
 use super::link::Linked;
 use super::wit::{self, GuestError, Options, Value};
+use crate::Info;
 use crate::counters::Traffic;
-use crate::error::excerpt;
-use crate::frame::max_stream_len;
-use crate::{Error, Info, Layout, Result};
 
 /// The component for one registered filter.
 #[derive(Clone)]

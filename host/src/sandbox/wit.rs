@@ -1,7 +1,7 @@
 //! The generated bindings, and conversions to and from their types.
 
-use crate::error::excerpt;
-use crate::{Element, Error, ErrorKind, Result};
+use h5zwasm_format::text::excerpt;
+use h5zwasm_format::{Element, Error, ErrorKind, Result};
 
 mod generated {
     #![allow(
@@ -58,8 +58,8 @@ pub fn count(options: &Options, key: &str) -> Option<usize> {
     }
 }
 
-impl From<&crate::Layout> for Layout {
-    fn from(layout: &crate::Layout) -> Self {
+impl From<&h5zwasm_format::Layout> for Layout {
+    fn from(layout: &h5zwasm_format::Layout) -> Self {
         Self {
             element: layout.element().name().into(),
             element_size: layout.element().size() as u32,
@@ -68,7 +68,7 @@ impl From<&crate::Layout> for Layout {
     }
 }
 
-impl TryFrom<Layout> for crate::Layout {
+impl TryFrom<Layout> for h5zwasm_format::Layout {
     type Error = Error;
 
     fn try_from(layout: Layout) -> Result<Self> {

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use h5zwasm_format::{Array, Contents, Error, Layout, Result};
+
 use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MIN_BYTES, Offload};
 use crate::cuda::{Device, Foreign, Wish};
 use crate::pipeline::fidelity::Fidelity;
@@ -10,7 +12,7 @@ use crate::pipeline::plan::Plan;
 use crate::pool::Share;
 use crate::runtime::lock;
 use crate::sandbox::Compressor;
-use crate::{Array, Contents, Error, Layout, Pipeline, Result, log};
+use crate::{Pipeline, log};
 
 /// A batch has at least one chunk, and needs several times its size.
 const MAX_CHUNK_BYTES: usize = 512 << 20;
@@ -122,7 +124,7 @@ impl Pipeline {
         if self.spec.stages.len() > 1 {
             return refuse("a device runs only pipelines of one stage");
         }
-        if self.contents.swapped_size().is_some() {
+        if self.contents.needs_swap() {
             return refuse("the numbers are big-endian");
         }
         if !(1..=MAX_CHUNK_BYTES).contains(&layout.byte_len()) {

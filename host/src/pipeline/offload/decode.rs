@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use h5zwasm_format::Result;
+use h5zwasm_format::frame::{Coding, Frame, checksum_of_blocks};
+
 use super::{Offload, Piece};
 use crate::cuda::{Copies, Data, Queue, Strided, checksums};
-use crate::frame::{Coding, Frame, checksum_of_blocks};
 use crate::sandbox::Batch;
 use crate::sandbox::wit::device;
-use crate::{Counter, Opened, Result};
+use crate::{Counter, Opened};
 
 /// Each block's bytes start at a multiple of this, so that raw ones are quick to copy.
 const ALIGNMENT: usize = 16;

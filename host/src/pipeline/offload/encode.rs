@@ -5,16 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use h5zwasm_format::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
+use h5zwasm_format::{Layout, Result};
+
 use super::frames::{Frames, Parts, assemble};
 use super::{Offload, Piece};
 use crate::cuda::{Copies, Data, Device, Queue, Strided, checksums, find_constant};
-use crate::frame::{Block, Coding, Frame, Step, checksum_of_blocks};
-use crate::memory::Bytes;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
 use crate::sandbox::Batch;
 use crate::sandbox::wit::device;
-use crate::{Counter, Layout, Result};
+use crate::{Counter, Encoded};
 
 /// Where a job's chunks come from.
 pub enum Source<'a> {
@@ -171,7 +172,7 @@ impl Offload<'_> {
                 Some(_) => (Coding::Raw, values, layout.byte_len()),
                 None => return None,
             };
-            let block = Block { coding, stored: Bytes::Borrowed(&[]), patches: Cow::default() };
+            let block = Block { coding, stored: (), patches: Cow::default() };
             Some((block, (base + offset as u64, len)))
         };
         let (blocks, spans): (_, Vec<_>) = outcomes.iter().map(block).collect::<Option<_>>()?;
@@ -191,7 +192,7 @@ impl Offload<'_> {
         let encode = |chunk| {
             let (pipeline, layout) = (self.pipeline, self.layout.clone());
             match crate::pipeline::encode::chunk(pipeline, &self.share, Some(plan), layout, chunk) {
-                (frame, None) => Ok(frame.write().to_vec()),
+                (frame, None) => Ok(Encoded::new(frame, None).to_vec()),
                 (_, Some(failure)) => Err(failure),
             }
         };

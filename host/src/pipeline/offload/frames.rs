@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use h5zwasm_format::frame::checked_body;
+use h5zwasm_format::wire::CHECKSUM_LEN;
+use h5zwasm_format::{Error, Result};
+
 use crate::cuda::{Copies, Data, Device, Owner, Queue, checksums};
-use crate::frame::CHECKSUM_LEN;
-use crate::wire::crc32c;
-use crate::{Error, Result};
 
 /// Frames start at multiples of this, so that their checksums can be read by words.
 const ALIGNMENT: usize = 16;
@@ -34,10 +35,7 @@ impl Frames {
     /// A frame that its own checksum doesn't fit could never be read.
     pub(super) fn check_sums(&mut self) -> Result<()> {
         let bytes = self.data.on_host()?;
-        let is_sound = |place: &Range<usize>| {
-            let (body, sum) = bytes[place.clone()].split_at(place.len() - CHECKSUM_LEN);
-            crc32c(&[body]).to_le_bytes() == sum
-        };
+        let is_sound = |place: &Range<usize>| checked_body(&bytes[place.clone()]).is_ok();
         let are_sound = self.places.iter().flatten().all(is_sound);
         are_sound
             .then_some(())

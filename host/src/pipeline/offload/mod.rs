@@ -17,12 +17,14 @@ pub use decode::Target;
 pub use encode::Source;
 pub use frames::Frames;
 
+use h5zwasm_format::{Error, Layout, Result};
+
 use super::Pipeline;
 use super::plan::Plan;
+use crate::Counter;
 use crate::cuda::{Device, Foreign, Queue, Strided};
 use crate::pool::Share;
 use crate::sandbox::Compressor;
-use crate::{Counter, Error, Layout, Result};
 
 /// Less than this in host memory doesn't pay for the transfers and the waits. It is also the least
 /// size of a batch.

@@ -5,12 +5,12 @@
 
 use std::sync::Mutex;
 
+use h5zwasm_format::{Element, Error};
 use h5zwasm_platform::PerProcess;
 
 use super::Offload;
 use crate::cuda::{Device, Owner};
 use crate::runtime::lock;
-use crate::{Element, Error};
 
 /// A compressor, a device, a type, and whether it is for writing.
 type Case = (Owner, usize, Element, bool);

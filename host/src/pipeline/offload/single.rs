@@ -2,8 +2,10 @@
 
 use std::mem::MaybeUninit;
 
+use h5zwasm_format::Result;
+
 use super::{Source, Target};
-use crate::{Encoded, Opened, Pipeline, Result};
+use crate::{Encoded, Opened, Pipeline};
 
 impl Pipeline {
     /// None leaves it to the CPU. So does a required device that fails, as HDF5 could lose the chunk.

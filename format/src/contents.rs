@@ -56,22 +56,26 @@ impl Contents {
         }
     }
 
-    /// The size of the numbers whose bytes must be reversed for compressors, if any.
-    pub(crate) fn swapped_size(&self) -> Option<usize> {
-        let Self::Array(Array { layout, big_endian: true, .. }) = self else { return None };
-        let element = layout.element();
-        (element.is_number() && element.size() > 1).then_some(element.size())
+    /// Whether the numbers are stored in another byte order than the one that compressors get.
+    #[doc(hidden)]
+    pub fn needs_swap(&self) -> bool {
+        matches!(self, Self::Array(Array { layout, big_endian: true, .. })
+            if layout.element().is_number() && layout.element().size() > 1)
     }
-}
 
-/// Reverses the bytes of each number, which has 2, 4 or 8.
-pub(crate) fn swap_bytes(data: &mut [u8], size: usize) {
-    fn swap<const N: usize>(data: &mut [u8]) {
-        data.as_chunks_mut::<N>().0.iter_mut().for_each(|number| number.reverse());
-    }
-    match size {
-        2 => swap::<2>(data),
-        4 => swap::<4>(data),
-        _ => swap::<8>(data),
+    /// Turns values from the stored byte order into little-endian, or back.
+    #[doc(hidden)]
+    pub fn swap_bytes(&self, values: &mut [u8]) {
+        fn swap<const N: usize>(values: &mut [u8]) {
+            values.as_chunks_mut::<N>().0.iter_mut().for_each(|number| number.reverse());
+        }
+        match self {
+            Self::Array(array) if self.needs_swap() => match array.layout.element().size() {
+                2 => swap::<2>(values),
+                4 => swap::<4>(values),
+                _ => swap::<8>(values),
+            },
+            _ => {}
+        }
     }
 }

@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use super::{Argument, Spec, Stage};
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{Error, Result};
 
 const MAX_TEXT: usize = 4096;
 const MAX_NAME: usize = 64;
 const MAX_STAGES: usize = 16;
+/// How deep pipelines may nest.
 pub const MAX_DEPTH: usize = 8;
 
 /// Whether this is a compressor's or an option's name, in canonical form.

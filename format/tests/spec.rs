@@ -1,6 +1,6 @@
 //! The spec parser.
 
-use h5zwasm::Spec;
+use h5zwasm_format::Spec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::text::printable;
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -53,19 +55,23 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn invalid(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    pub(crate) fn unavailable(message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn unavailable(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }
 
-    pub(crate) fn corrupt(message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn corrupt(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Corrupt, message)
     }
 
-    pub(crate) fn failed(message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn failed(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Failed, message)
     }
 
@@ -82,33 +88,3 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-/// The text with its control codes escaped, so that it is one line and can't drive a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut result = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { result.extend(c.escape_default()) } else { result.push(c) }
-    }
-    result
-}
-
-/// At most `limit` characters of foreign text, fit to print.
-pub(crate) fn excerpt(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => printable(&text[..end]) + "...",
-        None => printable(text),
-    }
-}
-
-/// " Did you mean `x`?" for the candidate nearest to `name`, or nothing if all are far from it.
-pub(crate) fn did_you_mean<'a>(
-    name: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> String {
-    candidates
-        .into_iter()
-        .map(|candidate| (strsim::damerau_levenshtein(name, candidate), candidate))
-        .filter(|(distance, candidate)| 2 * distance <= name.len().max(candidate.len()) + 1)
-        .min()
-        .map_or_else(String::new, |(_, nearest)| format!(" Did you mean `{nearest}`?"))
-}

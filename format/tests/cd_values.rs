@@ -1,7 +1,7 @@
 //! The `cd_values` parser.
 
-use h5zwasm::{Array, Contents, Element, Layout};
-use h5zwasm_hdf5::Params;
+use h5zwasm_format::Params;
+use h5zwasm_format::{Array, Contents, Element, Layout};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;

@@ -1,6 +1,6 @@
 //! The numeric element types, for code that must look at values.
 
-use half::f16;
+pub use half::f16;
 
 /// A number as blocks hold it.
 pub trait Number: Copy + PartialEq + std::fmt::Debug {
@@ -87,13 +87,12 @@ macro_rules! floats {
 floats!(f16 => f16::from_f64, f32 => |wide| wide as f32, f64 => std::convert::identity);
 
 /// Evaluates `$body` with `$T` standing for the type of a numeric element, or else `$other`.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! with_number {
     ($element:expr, $T:ident => $body:expr, else $other:expr) => {
         $crate::with_number!($element, $T => $body, else $other;
             U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64,
-            F16 $crate::probe::f16, F32 f32, F64 f64)
+            F16 $crate::number::f16, F32 f32, F64 f64)
     };
     ($element:expr, $T:ident => $body:expr, else $other:expr; $($case:ident $type:ty),*) => {
         match $element {

@@ -1,28 +1,30 @@
 //! From untrusted bytes to a frame whose every length has been checked.
 
 use super::{
-    Block, CONSTANT, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION,
-    flag, max_stream_len,
+    Block, CONSTANT, Coding, Cut, Frame, GRID_TAG, Grid, PATCHES_TAG, RAW, Step, TRAILER_TAG,
+    VERSION, flag, max_stream_len,
 };
-use crate::guard::Grid;
-use crate::memory::Bytes;
-use crate::wire::{Reader, crc32c};
-use crate::{Contents, Error, Layout, Result};
+use crate::wire::{Reader, crc32c, wrong_checksum};
+use crate::{Contents, Error, Layout, Result, Spec};
+
+/// A frame's bytes without the checksum at their end, if that is right.
+pub fn checked_body(frame: &[u8]) -> Result<&[u8]> {
+    match frame.split_last_chunk() {
+        Some((body, checksum)) if crc32c(&[body]).to_le_bytes() == *checksum => Ok(body),
+        _ => Err(wrong_checksum("the chunk")),
+    }
+}
 
 impl<'a> Frame<'a> {
-    /// Reads a frame that a pipeline of `stages` stages made of such contents.
-    pub(crate) fn read(bytes: &'a [u8], contents: &Contents, stages: usize) -> Result<Self> {
-        let checked = bytes
-            .split_last_chunk()
-            .filter(|(body, checksum)| crc32c(&[body]).to_le_bytes() == **checksum);
-        let (body, _) =
-            checked.ok_or_else(|| Error::corrupt("the chunk is damaged: its checksum is wrong"))?;
+    /// Reads a frame that a pipeline with this spec made of such contents.
+    pub fn read(bytes: &'a [u8], spec: &Spec, contents: &Contents) -> Result<Self> {
+        let body = checked_body(bytes)?;
         if let Some(version) = body.first().filter(|version| **version != VERSION) {
             return Err(Error::corrupt(format_args!(
                 "the chunk has frame version {version}, and this h5zwasm reads version {VERSION}; upgrade h5zwasm"
             )));
         }
-        parse(Reader::new(body), contents, stages)
+        parse(Reader::new(body), contents, spec.stages.len())
             .map_err(|error| error.within("the chunk can't be read"))
     }
 }
@@ -76,7 +78,7 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
         if !patches.is_empty() && !matches!(coding, Coding::Encoded(_)) {
             return Err(Error::corrupt("a block that is exact has exact values besides"));
         }
-        Ok(Block { coding, stored: Bytes::Borrowed(reader.take(len)?), patches: patches.into() })
+        Ok(Block { coding, stored: reader.take(len)?, patches: patches.into() })
     };
     let blocks = table.into_iter().map(block).collect::<Result<_>>()?;
     if !reader.rest().is_empty() || patches.is_some_and(|patches| !patches.rest().is_empty()) {

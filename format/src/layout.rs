@@ -74,8 +74,9 @@ pub struct Layout {
 impl Layout {
     /// The highest rank, which is HDF5's.
     pub const MAX_RANK: usize = 32;
-    /// The size of the largest array: 64 GiB.
-    pub const MAX_BYTES: usize = 1 << 36;
+    /// The size of the largest array: 64 GiB, or just under 2 GiB where addresses have 32 bits.
+    pub const MAX_BYTES: usize =
+        if usize::BITS < 64 { usize::MAX >> 1 } else { (1_u64 << 36) as usize };
 
     /// Checks the limits. The slowest axis comes first in `shape`.
     pub fn new(element: Element, shape: impl Into<Vec<usize>>) -> Result<Self> {
@@ -90,13 +91,17 @@ impl Layout {
         // An empty axis counts as one, so that no part of the product can overflow either.
         let bytes = shape.iter().try_fold(size, |bytes, &extent| bytes.checked_mul(extent.max(1)));
         if bytes.is_none_or(|bytes| bytes > Self::MAX_BYTES) {
-            return Err(Error::invalid("a chunk may hold at most 64 GiB; use smaller chunks"));
+            let limit = Self::MAX_BYTES.div_ceil(1 << 30);
+            return Err(Error::invalid(format_args!(
+                "a chunk may hold at most {limit} GiB; use smaller chunks"
+            )));
         }
         Ok(Self { element, shape })
     }
 
     /// Plain bytes, of a length that has been checked.
-    pub(crate) fn bytes(len: usize) -> Self {
+    #[doc(hidden)]
+    pub fn bytes(len: usize) -> Self {
         Self { element: Element::U8, shape: vec![len] }
     }
 
@@ -116,13 +121,15 @@ impl Layout {
     }
 
     /// The same bytes, with the type hidden.
-    pub(crate) fn opaque(mut self) -> Self {
+    #[doc(hidden)]
+    pub fn opaque(mut self) -> Self {
         self.element = Element::Opaque(self.element.size());
         self
     }
 
     /// The same bytes, with the slowest axes merged until at most `rank` are left.
-    pub(crate) fn folded(mut self, rank: usize) -> Self {
+    #[doc(hidden)]
+    pub fn folded(mut self, rank: usize) -> Self {
         if let Some(extra) = self.shape.len().checked_sub(rank.max(1)) {
             self.shape[extra] *= self.shape[..extra].iter().product::<usize>();
             self.shape.drain(..extra);
@@ -131,7 +138,8 @@ impl Layout {
     }
 
     /// `extent` steps along `axis`, at one position of every slower axis.
-    pub(crate) fn slab(&self, axis: usize, extent: usize) -> Self {
+    #[doc(hidden)]
+    pub fn slab(&self, axis: usize, extent: usize) -> Self {
         let mut slab = self.clone();
         slab.shape[..axis].fill(1);
         slab.shape[axis] = extent;

@@ -2,17 +2,20 @@
 
 use crate::{Error, Layout, Result};
 
-/// A guest has 4 GiB for its input, its output and its work.
-pub(crate) const MAX_BLOCK_BYTES: usize = 1 << 30;
+/// The size of the largest block. A compressor has 4 GiB for its input, its output and its work.
+pub const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 /// One axis is divided into nearly equal pieces. Slower axes go step by step, faster ones whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cut {
+pub struct Cut {
+    /// The axis that is divided.
     pub axis: usize,
+    /// Into how many pieces it is divided.
     pub pieces: usize,
 }
 
 impl Cut {
+    /// The chunk is a single block.
     pub const WHOLE: Self = Self { axis: 0, pieces: 1 };
 
     /// A cut into blocks of about `target` bytes. It must never depend on the resources at hand.
@@ -33,7 +36,7 @@ impl Cut {
     }
 
     /// Refuses a cut that doesn't fit the layout, or leaves a block too large.
-    pub fn check(self, layout: &Layout) -> Result<()> {
+    pub(super) fn check(self, layout: &Layout) -> Result<()> {
         let fits = |&extent: &usize| self == Self::WHOLE || (1..=extent).contains(&self.pieces);
         match layout.shape().get(self.axis).filter(|extent| fits(extent)) {
             Some(extent)

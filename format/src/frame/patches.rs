@@ -1,4 +1,6 @@
-//! The stored form of a block's exact values. `docs/format.md` specifies it.
+//! Patches: the values of a block that are stored exactly, since a lossy stage didn't keep them.
+//!
+//! They come in groups, each with a mask of its places and then its values.
 
 use std::ops::Range;
 
@@ -14,7 +16,7 @@ const SHARED: u8 = 2;
 const MAX_SHARED: usize = 3;
 
 /// Stores the elements of `block` at `places`, which ascend.
-pub(super) fn write(block: &[u8], size: usize, mut places: Vec<u32>) -> Vec<u8> {
+pub fn write(block: &[u8], size: usize, mut places: Vec<u32>) -> Vec<u8> {
     let value = |place: u32| &block[place as usize * size..][..size];
     let (count, mut out) = (block.len() / size, Vec::new());
     for _ in 0..MAX_SHARED {
@@ -61,7 +63,7 @@ fn put_mask(out: &mut Vec<u8>, kind: u8, places: &[u32], count: usize) {
 }
 
 /// Writes untrusted patches over a decoded block of elements of `size` bytes.
-pub(crate) fn apply(patches: &[u8], block: &mut [u8], size: usize) -> Result<()> {
+pub fn apply(patches: &[u8], block: &mut [u8], size: usize) -> Result<()> {
     let (count, mut reader) = (block.len() / size, Reader::new(patches));
     // Each group may cost a pass over the block, so their number is bounded.
     for _ in 0..=MAX_SHARED {

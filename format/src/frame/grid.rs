@@ -6,12 +6,14 @@
 use crate::number::Number;
 use crate::{Element, with_number};
 
+/// The multiples of one number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Grid {
-    pub step: f64,
+pub struct Grid {
+    pub(super) step: f64,
 }
 
 impl Grid {
+    /// A grid that has a point within `abs` of every value.
     pub fn new(element: Element, abs: f64) -> Self {
         let is_float = matches!(element, Element::F16 | Element::F32 | Element::F64);
         // With 7 significant bits, its multiples need no rounding, which could break the bound.
@@ -21,12 +23,13 @@ impl Grid {
         Self { step: if is_float { short(2.0 * abs) } else { 2.0 * abs.min(1e15).floor() + 1.0 } }
     }
 
-    /// The bound for the compressor.
+    /// The error bound that keeps a compressor's values nearest to their own points.
     pub fn slack(self) -> f64 {
         0.499 * self.step
     }
 
-    pub(super) fn snap<T: Number>(self, value: T) -> T {
+    /// The point that is nearest to a value.
+    pub fn snap<T: Number>(self, value: T) -> T {
         // Adding zero makes -0 and 0 one point.
         T::from_f64((value.to_f64() / self.step).round_ties_even() * self.step + 0.0)
     }

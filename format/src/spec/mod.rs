@@ -8,21 +8,23 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-pub(crate) use parse::MAX_DEPTH;
-pub use parse::is_name;
+pub use parse::{MAX_DEPTH, is_name};
 
 /// A chain of compressors with their options. Only its syntax has been checked.
 ///
 /// It prints in the canonical form, which is what files store: no spaces, and lower-case names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
-    pub(crate) stages: Vec<Stage>,
+    #[doc(hidden)]
+    pub stages: Vec<Stage>,
 }
 
+/// One compressor of a spec, with its options.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Stage {
-    /// Satisfies [`is_name`], so it can't lead out of a folder.
+pub struct Stage {
+    /// The compressor's name. It satisfies [`is_name`], so it can't lead out of a folder.
     pub name: String,
+    /// Each option's name and value, in the order in which they were typed.
     pub options: Vec<(String, Argument)>,
 }
 
@@ -55,8 +57,10 @@ impl Stage {
 
 /// A value as it was typed. Only the compressor knows which kind it should be.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Argument {
+pub enum Argument {
+    /// A number, a word or a quoted text, without its quotes.
     Word(String),
+    /// A nested pipeline, which is typed in brackets.
     Child(Spec),
 }
 

@@ -1,9 +1,7 @@
-//! The filter's `cd_values`. `docs/format.md` specifies them.
+//! The filter's parameters, which HDF5 keeps with each dataset as `cd_values`: a list of 32-bit words.
 
-use std::fmt::Display;
-
-use h5zwasm::wire::{Reader, put_layout, put_number, put_string};
-use h5zwasm::{Array, Contents, Error, ErrorKind, Result, Spec};
+use crate::wire::{Reader, put_layout, put_number, put_string};
+use crate::{Array, Contents, Error, Result, Spec};
 
 /// "H5Z" in the high bytes of the first word. The low byte is the version.
 const MAGIC: u32 = 0x4835_5a00;
@@ -47,10 +45,10 @@ impl Params {
                 "the filter's parameters start with {first}, so they are not h5zwasm's. Make them \
                  with `h5zwasm cd-values SPEC`, or in Python with h5zwasm.filter(spec)"
             );
-            return Err(Error::new(ErrorKind::Invalid, message));
+            return Err(Error::invalid(message));
         }
         if first != MAGIC | VERSION {
-            return Err(corrupt(format_args!(
+            return Err(Error::corrupt(format_args!(
                 "the filter's parameters have version {}, and this h5zwasm reads version {VERSION}; upgrade h5zwasm",
                 first & 0xff
             )));
@@ -85,18 +83,15 @@ pub(crate) fn words_of(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
-pub(crate) fn check_count(words: usize) -> Result<()> {
+/// Refuses more words than HDF5 allows.
+pub fn check_count(words: usize) -> Result<()> {
     if words <= Params::MAX_WORDS {
         return Ok(());
     }
     let message = format_args!(
         "the filter's parameters take {words} words, and HDF5 allows 256; use a shorter spec"
     );
-    Err(Error::new(ErrorKind::Invalid, message))
-}
-
-pub(crate) fn corrupt(message: impl Display) -> Error {
-    Error::new(ErrorKind::Corrupt, message)
+    Err(Error::invalid(message))
 }
 
 fn put_array(bytes: &mut Vec<u8>, array: &Array) {
@@ -113,16 +108,19 @@ fn put_array(bytes: &mut Vec<u8>, array: &Array) {
 }
 
 fn parse(mut reader: Reader) -> Result<Params> {
-    let spec =
-        str::from_utf8(reader.string()?).map_err(|_| corrupt("the spec is not UTF-8"))?.parse()?;
+    let spec = str::from_utf8(reader.string()?)
+        .map_err(|_| Error::corrupt("the spec is not UTF-8"))?
+        .parse()?;
     let contents = match reader.byte().unwrap_or(NO_CONTENTS) {
         NO_CONTENTS => None,
         ARRAY => Some(parse_array(&mut reader)?.into()),
         BYTES => Some(Contents::BytesUpTo(Contents::BytesUpTo(reader.number()?).max_len())),
-        kind => return Err(corrupt(format_args!("the kind of contents, {kind}, is unknown"))),
+        kind => {
+            return Err(Error::corrupt(format_args!("the kind of contents, {kind}, is unknown")));
+        }
     };
     if reader.rest().iter().any(|&byte| byte != 0) {
-        return Err(corrupt("there are too many"));
+        return Err(Error::corrupt("there are too many"));
     }
     Ok(Params { spec, contents })
 }
@@ -133,7 +131,7 @@ fn parse_array(reader: &mut Reader) -> Result<Array> {
     let element = array.layout.element();
     let allowed = if element.is_number() { BIG_ENDIAN | FILL | TRAILER } else { TRAILER };
     if flags & !allowed != 0 {
-        return Err(corrupt(format_args!("the flags {flags:#04x} are unknown")));
+        return Err(Error::corrupt(format_args!("the flags {flags:#04x} are unknown")));
     }
     array.big_endian = flags & BIG_ENDIAN != 0;
     if flags & FILL != 0 {

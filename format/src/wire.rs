@@ -4,6 +4,9 @@ use crc_fast::CrcAlgorithm::Crc32Iscsi;
 
 use crate::{Element, Error, Layout, Result};
 
+/// The bytes of a stored checksum.
+pub const CHECKSUM_LEN: usize = 4;
+
 /// The CRC-32C of the parts, one after the other.
 pub fn crc32c(parts: &[&[u8]]) -> u32 {
     if let [only] = parts {
@@ -12,6 +15,11 @@ pub fn crc32c(parts: &[&[u8]]) -> u32 {
     let mut digest = crc_fast::Digest::new(Crc32Iscsi);
     parts.iter().for_each(|part| digest.update(part));
     digest.finalize() as u32
+}
+
+/// The error for stored bytes that don't fit their checksum. `subject` says what they are.
+pub(crate) fn wrong_checksum(subject: &str) -> Error {
+    Error::corrupt(format_args!("{subject} is damaged: its checksum is wrong"))
 }
 
 /// Appends an unsigned LEB128 number.
@@ -78,14 +86,15 @@ impl<'a> Reader<'a> {
         Ok(u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]))
     }
 
-    /// An unsigned LEB128 number below 2^63.
+    /// An unsigned LEB128 number below 2^63. One that a `usize` can't hold gives the greatest, which
+    /// is beyond every limit of the format.
     pub fn number(&mut self) -> Result<usize> {
         let mut number = 0;
         for shift in (0..63).step_by(7) {
             let byte = self.byte()?;
-            number |= usize::from(byte & 0x7f) << shift;
+            number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok(number);
+                return Ok(number.try_into().unwrap_or(usize::MAX));
             }
         }
         Err(Error::corrupt("a number is too long"))
