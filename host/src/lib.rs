@@ -19,16 +19,11 @@
 //! # Ok::<(), h5zwasm::Error>(())
 //! ```
 
+mod base;
 mod catalog;
-mod counters;
 mod cuda;
 mod guard;
-mod hints;
 mod info;
-mod janitor;
-#[doc(hidden)]
-pub mod log;
-mod memory;
 mod options;
 mod pipeline;
 mod pool;
@@ -41,8 +36,8 @@ mod runtime;
 mod sandbox;
 mod settings;
 
+pub use base::counters::counters;
 pub use catalog::{Installed, embedded};
-pub use counters::counters;
 pub use h5zwasm_format::{Array, Contents, Element, Error, ErrorKind, Layout, Result, Spec};
 pub use info::{Info, OptionInfo};
 pub use pipeline::{Encoded, Opened, Pipeline};
@@ -51,7 +46,10 @@ pub use resources::{Grant, Resources};
 pub use runtime::Runtime;
 pub use settings::Settings;
 #[doc(hidden)]
-pub use {counters::Counter, memory::Buffer, pool::Crew, pool::Queue, registered::Registered};
+pub use {
+    base::Direction, base::buffer::Buffer, base::counters::Counter, base::log, pool::PoolHandle,
+    pool::Queue, registered::Registered,
+};
 
 /// For direct chunk I/O and the command: CUDA devices, and work on them.
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use h5zwasm_format::spec::{Argument, Stage};
 use h5zwasm_format::{Error, Result};
 
 use crate::Info;
-use crate::hints::did_you_mean;
+use crate::base::hints::did_you_mean;
 use crate::info::Domain;
 use crate::sandbox::wit::{Options, Value};
 

@@ -15,7 +15,7 @@ pub use crate::info::Domain;
 use crate::pipeline::Node;
 pub use crate::ranks::threads::on_ranks;
 pub use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Compressor, Guest, Lender, Request};
+use crate::sandbox::{Compressor, Guest, Request, StageServices};
 pub use crate::sandbox::{Planned, StandIn};
 use crate::{Encoded, Info, Pipeline, Runtime, options, pipeline};
 
@@ -32,7 +32,7 @@ pub struct Probe {
 pub struct Bound {
     /// With defaults filled in.
     pub options: Options,
-    node: Arc<dyn Lender>,
+    node: Arc<dyn StageServices>,
 }
 
 impl Probe {
@@ -79,7 +79,7 @@ impl Probe {
     /// Checks a setting.
     pub fn bind(&self, setting: &Setting) -> Result<Bound> {
         let options = options::bind(&setting.0, self.info())?.guest;
-        Ok(Bound { options, node: Node::lender(&self.runtime, "", &setting.0, None) })
+        Ok(Bound { options, node: Node::for_stage(&self.runtime, "", &setting.0, None) })
     }
 
     /// Its answer to `plan`.

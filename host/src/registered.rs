@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use h5zwasm_format::{Error, ErrorKind, Layout, Result};
 
 use crate::Runtime;
-use crate::runtime::lock;
+use crate::base::{Direction, lock};
 use crate::sandbox::StandIn;
 
 /// One filter id. Its stand-in is loaded when it is needed, and looked for again after a failure.
@@ -38,12 +38,12 @@ impl Registered {
 
     /// The name that HDF5 stores in a dataset.
     pub fn name(&self) -> Result<String> {
-        self.with(true, |reader| Ok(reader.filter_name.clone()))
+        self.with(Direction::Decode, |reader| Ok(reader.filter_name.clone()))
     }
 
     /// Whether some `cd_values` make it lossy.
     pub fn is_lossy(&self) -> Result<bool> {
-        self.with(true, |reader| Ok(reader.is_lossy))
+        self.with(Direction::Decode, |reader| Ok(reader.is_lossy))
     }
 
     /// The `cd_values` to store for a new dataset. `base_size` is that of an array element's items.
@@ -54,12 +54,12 @@ impl Registered {
         big_endian: bool,
         base_size: Option<usize>,
     ) -> Result<Vec<u32>> {
-        self.with(false, |writer| writer.set_local(words, chunk, big_endian, base_size))
+        self.with(Direction::Encode, |writer| writer.set_local(words, chunk, big_endian, base_size))
     }
 
     /// The bytes of a chunk, if the `cd_values` tell and a guest could hold as many.
     pub fn chunk_size(&self, words: &[u32]) -> Result<Option<usize>> {
-        let size = self.with(true, |reader| reader.chunk_size(words))?;
+        let size = self.with(Direction::Decode, |reader| reader.chunk_size(words))?;
         Ok(size.and_then(|size| u32::try_from(size).ok()).map(|size| size as usize))
     }
 
@@ -70,7 +70,7 @@ impl Registered {
         data: &[u8],
         mut take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
-        self.with(false, |writer| {
+        self.with(Direction::Encode, |writer| {
             writer.encode(words, data, |stream| {
                 let is_right =
                     |back: &[u8]| back.len() == data.len() && (writer.is_lossy || back == data);
@@ -92,10 +92,11 @@ impl Registered {
         size: Option<usize>,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
-        self.with(true, |reader| reader.decode(words, stream, size, take))
+        self.with(Direction::Decode, |reader| reader.decode(words, stream, size, take))
     }
 
-    fn with<T>(&self, reading: bool, work: impl FnOnce(&StandIn) -> Result<T>) -> Result<T> {
+    fn with<T>(&self, direction: Direction, work: impl FnOnce(&StandIn) -> Result<T>) -> Result<T> {
+        let reading = direction == Direction::Decode;
         let slot = if reading { &self.reader } else { &self.writer };
         let known = lock(slot).clone();
         let stand_in = match known {

@@ -3,19 +3,20 @@
 use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use h5zwasm_format::wire::crc32c;
 use h5zwasm_format::{Contents, Result, Spec};
 use h5zwasm_platform::process::can_reserve;
 use h5zwasm_platform::without_fork;
 
+use crate::base::counters::{Counter, Traffic};
+use crate::base::lock;
 use crate::catalog::Catalog;
 use crate::catalog::embedded::Decoders;
-use crate::counters::{Counter, Traffic};
 use crate::cuda::Named;
 use crate::pipeline::{self, Backoff, Place};
-use crate::pool::{Crew, Pool};
+use crate::pool::{Pool, PoolHandle};
 use crate::sandbox::Sandbox;
 use crate::{Grant, Installed, Pipeline, Resources, Settings};
 
@@ -126,9 +127,9 @@ impl Runtime {
 
     /// The threads for work that belongs to no spec.
     #[doc(hidden)]
-    pub fn crew(&self) -> Crew {
+    pub fn pool_handle(&self) -> PoolHandle {
         let share = self.grant_in_force().share(&"".into(), &Spec { stages: Vec::new() });
-        Crew { runtime: self.clone(), share, is_collective: false }
+        PoolHandle { runtime: self.clone(), share, is_collective: false }
     }
 
     pub(crate) fn backoff(&self, spec: &Arc<str>) -> Arc<Backoff> {
@@ -142,9 +143,4 @@ pub(crate) fn affordable(mut threads: usize) -> usize {
         threads = threads * 3 / 4;
     }
     threads
-}
-
-/// Locks a mutex even after a panic. Ours guard caches and queues, which stay valid.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

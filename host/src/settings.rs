@@ -8,8 +8,8 @@ use std::time::Duration;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_platform::files::user_id;
 
+use crate::base::log;
 use crate::cuda::Named;
-use crate::log;
 
 pub(crate) const MAX_THREADS: usize = 1024;
 

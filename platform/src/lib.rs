@@ -20,7 +20,7 @@ pub use fork::{PerProcess, without_fork};
 pub use signals::{adopt_trap_handlers, ignore_process_signals};
 
 thread_local! {
-    static SHELTERED: Cell<bool> = const { Cell::new(false) };
+    static IN_GUEST_ENVIRONMENT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The stack that a guest may use.
@@ -33,15 +33,15 @@ pub const THREAD_STACK: usize = 4 * GUEST_STACK;
 ///
 /// That takes enough stack, working trap handlers and the default floating-point mode. The
 /// application gets its own settings back afterwards. Nested calls cost nothing.
-pub fn shelter<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_guest_environment<T>(work: impl FnOnce() -> T) -> T {
     struct Inside;
     impl Drop for Inside {
         fn drop(&mut self) {
-            SHELTERED.set(false);
+            IN_GUEST_ENVIRONMENT.set(false);
         }
     }
 
-    if SHELTERED.replace(true) {
+    if IN_GUEST_ENVIRONMENT.replace(true) {
         return work();
     }
     let _inside = Inside;

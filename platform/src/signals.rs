@@ -146,7 +146,7 @@ unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context
     let engine = trap.engine.load(SeqCst);
     // SAFETY: the arguments are the kernel's, and wasmtime's handler has this signature.
     unsafe {
-        if crate::SHELTERED.get() && engine != 0 && !is_sent(info) {
+        if crate::IN_GUEST_ENVIRONMENT.get() && engine != 0 && !is_sent(info) {
             mem::transmute::<usize, InfoHandler>(engine)(signal, info, context);
         } else {
             pass_on(signal, info, context);
@@ -189,7 +189,7 @@ unsafe extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context:
 }
 
 /// Runs `start_engine`, and takes the handlers that its first success installs as wasmtime's. Only a
-/// thread within [`crate::shelter`] may call this.
+/// thread within [`crate::with_guest_environment`] may call this.
 pub fn adopt_trap_handlers<T, E>(start_engine: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     without_fork(|| {
         if TRAPS.iter().all(|trap| trap.engine.load(SeqCst) != 0) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use h5zwasm::{Buffer, Result};
+use h5zwasm::{Buffer, Direction, Result};
 use h5zwasm_hdf5::direct::Coder;
 
 use crate::grid::{Block, Grid};
@@ -75,7 +75,7 @@ impl Transfer<'_> {
             let (block, bytes) = result?;
             self.to.write_chunk(&block.start, &bytes, 0).map(|()| self.count(&block))
         };
-        encoder.crew(true).with_queue(recode, |queue| {
+        encoder.pool_handle(Direction::Encode).with_queue(recode, |queue| {
             let window = encoder.window(queue.width());
             for block in stored.within(&self.from.grid()) {
                 let chunk = self.from.read_chunk(&block.start).map_err(at(&block))?;

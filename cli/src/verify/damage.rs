@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use h5zwasm::{Buffer, Result};
+use h5zwasm::{Buffer, Direction, Result};
 use h5zwasm_hdf5::embedded::{GROUP, Identity};
 
 use super::report::{Fault, Finding};
@@ -57,7 +57,7 @@ pub fn chunks(dataset: &Dataset, path: &str, progress: &Progress) -> Result<Vec<
     let decode = |(block, chunk): (Block, Result<(Buffer, u32)>)| {
         (block, chunk.and_then(|(bytes, mask)| coder.decode(bytes, mask)).map(drop))
     };
-    coder.crew(false).with_queue(decode, |queue| {
+    coder.pool_handle(Direction::Decode).with_queue(decode, |queue| {
         let window = coder.window(queue.width());
         for block in stored.within(&grid) {
             let chunk = dataset.read_chunk(&block.start);

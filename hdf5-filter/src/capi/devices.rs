@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use h5zwasm::Direction;
 use h5zwasm::device::{Foreign, Strided};
 
 use super::direct::{CRegion, KeepGoing, checked_strides, region_of};
@@ -10,7 +11,7 @@ use crate::direct::Dataset;
 
 /// Defines one of the two functions, which differ only in their direction.
 macro_rules! transfer {
-    ($name:ident, $writing:literal) => {
+    ($name:ident, $direction:expr) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             hdf5: *const c_void,
@@ -35,11 +36,11 @@ macro_rules! transfer {
                 // SAFETY: as above.
                 let dataset = unsafe { Dataset::new(hdf5, dataset) }?;
                 let region = region_of(region, &dataset)?;
-                dataset.on_device($writing, datatype, &region, view, &keep_going)
+                dataset.on_device($direction, datatype, &region, view, &keep_going)
             })
         }
     };
 }
 
-transfer!(h5zwasm_write_device_strided, true);
-transfer!(h5zwasm_read_device_strided, false);
+transfer!(h5zwasm_write_device_strided, Direction::Encode);
+transfer!(h5zwasm_read_device_strided, Direction::Decode);

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 
 use h5zwasm::device::{Frames, Offload, Piece, Source, Strided, Target};
-use h5zwasm::{Counter, Queue, Result};
+use h5zwasm::{Counter, Direction, Queue, Result};
 
 use super::chunks::{Chunks, at};
 use super::index::{Fetch, Found, Index, Old};
@@ -92,8 +92,10 @@ impl Batches<'_> {
             Ok(())
         };
         let tiles = region.tiles(&chunks.shape).filter_map(admit);
-        let result =
-            chunks.filters.crew(true).with_queue(work, |queue| self.run(queue, tiles, &mut put));
+        let result = chunks
+            .filters
+            .pool_handle(Direction::Encode)
+            .with_queue(work, |queue| self.run(queue, tiles, &mut put));
         sink.has_replaced |= replaces.get();
         result.map(|()| done)
     }
@@ -140,7 +142,10 @@ impl Batches<'_> {
             watch.check()
         };
         let parts = parts.filter_map(admit);
-        chunks.filters.crew(false).with_queue(work, |queue| self.run(queue, parts, &mut note))?;
+        chunks
+            .filters
+            .pool_handle(Direction::Decode)
+            .with_queue(work, |queue| self.run(queue, parts, &mut note))?;
         Ok(done)
     }
 

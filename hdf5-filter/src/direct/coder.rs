@@ -1,6 +1,6 @@
 //! A dataset's filters alone, for the command, which moves stored chunks itself.
 
-use h5zwasm::{Buffer, Crew, Result};
+use h5zwasm::{Buffer, Direction, PoolHandle, Result};
 
 use super::chunks::Chunks;
 use super::filters::{Frame, StoredChunk};
@@ -20,8 +20,8 @@ impl Dataset {
 
 impl Coder {
     /// Its share of the threads.
-    pub fn crew(&self, writing: bool) -> Crew {
-        self.0.filters.crew(writing)
+    pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
+        self.0.filters.pool_handle(direction)
     }
 
     /// How many chunks to have under way.

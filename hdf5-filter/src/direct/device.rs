@@ -1,7 +1,7 @@
 //! Arrays in device memory. What can't be done on their device goes through the host, in slabs.
 
 use h5zwasm::device::Foreign;
-use h5zwasm::{Buffer, ErrorKind, Result, log};
+use h5zwasm::{Buffer, Direction, ErrorKind, Result, log};
 
 use super::batches::{Array, Batches, Done};
 use super::chunks::Chunks;
@@ -27,7 +27,7 @@ pub struct Transfer<'a> {
 impl Transfer<'_> {
     pub fn write(&self, watch: &mut Watch) -> Result<()> {
         let Self { dataset, datatype, array, .. } = *self;
-        let done = self.on_device(true, |batches| {
+        let done = self.on_device(Direction::Encode, |batches| {
             Sink::with(dataset, self.region, |sink| {
                 batches.write(&Array::Device(array.array.clone()), sink, watch)
             })
@@ -50,7 +50,7 @@ impl Transfer<'_> {
     pub fn read(&self, watch: &mut Watch) -> Result<()> {
         let Self { dataset, datatype, region, array } = *self;
         let part_of = |tile: &Tile| array.array.part(&tile.indices.picks());
-        let done = self.on_device(false, |batches| {
+        let done = self.on_device(Direction::Decode, |batches| {
             let (chunks, file) =
                 (batches.chunks, Index::file_for(dataset, region, &batches.chunks.shape));
             let index = Index::scanned(dataset, chunks.byte_len(), file.as_ref());
@@ -88,7 +88,7 @@ impl Transfer<'_> {
 
     fn on_device(
         &self,
-        writing: bool,
+        direction: Direction,
         work: impl FnOnce(&Batches) -> Result<Done>,
     ) -> Result<Done> {
         let Self { dataset, datatype, region, array } = *self;
@@ -109,7 +109,7 @@ impl Transfer<'_> {
         let chunks = chunks.filter(|_| obstacle.is_none());
         if let Some(chunks) = &chunks
             && let Some(offload) =
-                chunks.filters.offload(writing, array.array.byte_len(), Some(array))?
+                chunks.filters.offload(direction, array.array.byte_len(), Some(array))?
         {
             return work(&Batches { dataset, chunks, offload, region });
         }

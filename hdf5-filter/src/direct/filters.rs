@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use h5zwasm::device::{Foreign, Offload};
-use h5zwasm::{Buffer, Crew, Error, Opened, Pipeline, Registered, Result, log};
+use h5zwasm::{Buffer, Direction, Error, Opened, Pipeline, PoolHandle, Registered, Result, log};
 
 use super::memory::Output;
 use crate::FILTER_ID;
@@ -71,23 +71,23 @@ impl Filters {
     /// A guest has 4 GiB for a chunk, its stored form and its work.
     const MAX_STAND_IN_CHUNK: usize = 1 << 30;
 
-    pub fn crew(&self, writing: bool) -> Crew {
+    pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
         match self {
-            Self::Ours(codec) => pipeline(codec).crew(writing),
-            Self::StandIns(_) => State::get().runtime.crew(),
+            Self::Ours(codec) => pipeline(codec).pool_handle(direction),
+            Self::StandIns(_) => State::get().runtime.pool_handle(),
         }
     }
 
     /// The way to CUDA devices for a transfer of `len` bytes, if it should take that.
     pub fn offload<'a>(
         &'a self,
-        writing: bool,
+        direction: Direction,
         len: usize,
         array: Option<&'a Foreign>,
     ) -> Result<Option<Offload<'a>>> {
         let Self::Ours(codec) = self else { return Ok(None) };
         pipeline(codec).check_devices()?;
-        pipeline(codec).offload(writing, len, array)
+        pipeline(codec).offload(direction, len, array)
     }
 
     /// The frame, if the chunk has one and that is sound.

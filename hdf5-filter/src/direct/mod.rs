@@ -40,7 +40,7 @@ mod write;
 use std::ffi::c_void;
 
 use h5zwasm::device::Foreign;
-use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm::{Direction, Error, ErrorKind, Result};
 
 use crate::hdf5::{self, Datatype, Io};
 use crate::resources::with_grant;
@@ -152,13 +152,13 @@ impl Dataset {
     /// Writes or reads an array in device memory.
     pub(crate) fn on_device(
         &self,
-        writing: bool,
+        direction: Direction,
         datatype: i64,
         region: &Region,
         view: impl FnOnce(&[usize], usize) -> Result<Foreign>,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<()> {
-        writing.then(|| self.check_writable()).transpose()?;
+        (direction == Direction::Encode).then(|| self.check_writable()).transpose()?;
         self.transfer(datatype, region, |datatype| {
             if !datatype.is_self_contained() {
                 return Err(invalid("a device array can't have a type that holds pointers"));
@@ -166,7 +166,7 @@ impl Dataset {
             let (array, watch) =
                 (&view(&region.shape(), datatype.size())?, &mut Watch::new(keep_going));
             let transfer = device::Transfer { dataset: &self.0, datatype, region, array };
-            if writing {
+            if direction == Direction::Encode {
                 transfer.write(watch)
             } else {
                 checkpoint::around_read(&self.0, Some(region), || transfer.read(watch))

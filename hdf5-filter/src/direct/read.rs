@@ -1,6 +1,6 @@
 //! Reading: workers fetch and decode chunks, straight into the destination.
 
-use h5zwasm::{Buffer, Counter, Result};
+use h5zwasm::{Buffer, Counter, Direction, Result};
 
 use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
@@ -20,7 +20,7 @@ pub fn read(
     out: &mut Output,
     watch: &mut Watch,
 ) -> Result<()> {
-    let (chunks, converting) = match Route::choose(dataset, datatype, region, false)? {
+    let (chunks, converting) = match Route::choose(dataset, datatype, region, Direction::Decode)? {
         Route::Direct(chunks) => (chunks, false),
         Route::Converting(chunks) => (chunks, true),
         Route::Ordinary => return ordinary::read(dataset, datatype, region, out, watch),
@@ -72,7 +72,11 @@ impl Reader<'_> {
     /// there is no fill value.
     fn read(&self, region: &Region, out: &mut Output, watch: &mut Watch) -> Result<Done> {
         let (dataset, chunks) = (self.dataset, self.chunks);
-        let done = match chunks.filters.offload(false, region.len() * chunks.element_size, None)? {
+        let done = match chunks.filters.offload(
+            Direction::Decode,
+            region.len() * chunks.element_size,
+            None,
+        )? {
             Some(offload) => {
                 let parts =
                     out.tiles(region, &chunks.shape).map(|(tile, out)| (tile, Array::Host(out)));
@@ -97,7 +101,7 @@ impl Reader<'_> {
         let tiles =
             out.tiles(region, &chunks.shape).filter(|(tile, _)| !done.contains(&tile.origin));
         let mut untouched = Done::new();
-        chunks.filters.crew(false).with_queue(work, |queue| {
+        chunks.filters.pool_handle(Direction::Decode).with_queue(work, |queue| {
             let window = chunks.window(queue.width());
             for (tile, mut out) in tiles {
                 watch.check()?;

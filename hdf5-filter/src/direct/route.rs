@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use h5zwasm::{Counter, Result, log};
+use h5zwasm::{Counter, Direction, Result, log};
 use h5zwasm_platform::PerProcess;
 
 use super::checkpoint;
@@ -31,14 +31,15 @@ impl Route {
         dataset: &Dataset,
         datatype: &Datatype,
         region: &Region,
-        writing: bool,
+        direction: Direction,
     ) -> Result<Self> {
         let route = match Chunks::of(dataset)? {
             // HDF5's chunk cache serves a run of these better.
             Some(chunks)
                 if is_part_of_one(region, &chunks.shape, &dataset.extents()?[0])
                     && dataset.missing_filter().is_none()
-                    && !(writing && may_lose_mask(dataset, &chunks, region)?) =>
+                    && !(direction == Direction::Encode
+                        && may_lose_mask(dataset, &chunks, region)?) =>
             {
                 Self::Ordinary
             }

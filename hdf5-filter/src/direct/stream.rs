@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use h5zwasm::{Buffer, Error, ErrorKind, Queue, Result};
+use h5zwasm::{Buffer, Direction, Error, ErrorKind, Queue, Result};
 
 use super::chunks::{Chunks, at};
 use super::filters::Frame;
@@ -90,8 +90,10 @@ impl Stream {
         }
         let workers = Chunks::of(&dataset)?.map(Arc::new).map(|chunks| {
             let encoder = Arc::clone(&chunks);
-            let queue =
-                chunks.filters.crew(true).queue(move |(row, tile)| encode(&encoder, row, tile));
+            let queue = chunks
+                .filters
+                .pool_handle(Direction::Encode)
+                .queue(move |(row, tile)| encode(&encoder, row, tile));
             Workers { window: chunks.window(queue.width()), queue, chunks }
         });
         let sink = Sink::new(&dataset, Room::default())?;

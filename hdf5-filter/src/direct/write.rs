@@ -1,6 +1,6 @@
 //! Writing: workers encode chunks, and the caller hands them to HDF5 in order.
 
-use h5zwasm::{Buffer, Result};
+use h5zwasm::{Buffer, Direction, Result};
 
 use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
@@ -23,7 +23,7 @@ pub fn write(
     data: &Input,
     watch: &mut Watch,
 ) -> Result<()> {
-    match Route::choose(dataset, datatype, region, true)? {
+    match Route::choose(dataset, datatype, region, Direction::Encode)? {
         Route::Direct(chunks) => {
             Sink::with(dataset, region, |sink| direct(dataset, &chunks, region, data, sink, watch))
         }
@@ -77,7 +77,11 @@ fn direct(
     sink: &mut Sink,
     watch: &mut Watch,
 ) -> Result<()> {
-    let done = match chunks.filters.offload(true, region.len() * chunks.element_size, None)? {
+    let done = match chunks.filters.offload(
+        Direction::Encode,
+        region.len() * chunks.element_size,
+        None,
+    )? {
         Some(offload) => {
             Batches { dataset, chunks, offload, region }.write(&Array::Host(data), sink, watch)?
         }
@@ -94,7 +98,7 @@ fn direct(
         sink.room.claim(dataset, Need::of_frames(1, frame.bytes.len())).map_err(at(&tile))?;
         sink.put(dataset, chunks, &tile, old, &frame)
     };
-    chunks.filters.crew(true).with_queue(work, |queue| {
+    chunks.filters.pool_handle(Direction::Encode).with_queue(work, |queue| {
         let window = chunks.window(queue.width());
         for tile in region.tiles(&chunks.shape).filter(|tile| !done.contains(&tile.origin)) {
             let values = data.part(&tile.indices);

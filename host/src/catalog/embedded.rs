@@ -14,9 +14,9 @@ use h5zwasm_format::{Error, ErrorKind, Result, Spec};
 use h5zwasm_platform::{THREAD_STACK, ignore_process_signals};
 
 use super::read;
-use crate::runtime::lock;
+use crate::Runtime;
+use crate::base::{lock, log};
 use crate::sandbox::Compressor;
-use crate::{Runtime, log};
 
 /// Unless `H5ZWASM_TIMEOUT` says otherwise.
 const MAX_COMPILE_TIME: Duration = Duration::from_secs(60);

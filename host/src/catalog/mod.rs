@@ -14,9 +14,9 @@ use h5zwasm_format::embedded::hash_of;
 use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::files::{Stamp, open_regular};
 
-use crate::runtime::lock;
+use crate::Info;
+use crate::base::{lock, log};
 use crate::sandbox::{Compressor, Guest, Sandbox, StandIn};
-use crate::{Info, log};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 

@@ -8,7 +8,7 @@ use h5zwasm_format::spec::is_name;
 use h5zwasm_format::text::printable;
 use h5zwasm_format::{Error, Result};
 
-use crate::hints::did_you_mean;
+use crate::base::hints::did_you_mean;
 use crate::sandbox::StandIn;
 
 /// The folders in order, as they were given. An empty entry doesn't stand for the working folder.

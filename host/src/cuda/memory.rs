@@ -10,8 +10,8 @@ use h5zwasm_format::{Error, ErrorKind, Result};
 
 use super::driver::{Device, cu};
 use super::event::Event;
-use crate::janitor::{Janitor, Keeper};
-use crate::runtime::lock;
+use crate::base::idle::{IdleCache, IdleReaper};
+use crate::base::lock;
 
 /// The program has its own use for a device, so all of ours together is at most this part of it.
 const PART_OF_DEVICE: usize = 4;
@@ -32,7 +32,7 @@ enum Kind {
 }
 
 impl Kind {
-    /// How many of the janitor's rounds it may lie idle. Pinning costs far more than allocating.
+    /// How many of the reaper's rounds it may lie idle. Pinning costs far more than allocating.
     fn patience(self) -> u32 {
         if self == Self::Pinned { 30 } else { 2 }
     }
@@ -60,7 +60,7 @@ impl Store {
     pub fn new(ordinal: usize, device_bytes: usize) -> Arc<Self> {
         let limit = device_bytes / PART_OF_DEVICE;
         let store = Arc::new(Self { ordinal, limit, idle: Mutex::default(), held: Mutex::new(0) });
-        Janitor::get().watch(Arc::downgrade(&store) as _);
+        IdleReaper::get().watch(Arc::downgrade(&store) as _);
         store
     }
 
@@ -117,7 +117,7 @@ impl Store {
         // A forked child must not touch the parent's locks, and a failed device is never used again.
         if self.device().and_then(Device::check).is_ok() {
             lock(&self.idle).push(Block { idle_rounds: 0, ..block });
-            Janitor::get().alert();
+            IdleReaper::get().alert();
         }
     }
 
@@ -139,7 +139,7 @@ impl Store {
     }
 }
 
-impl Keeper for Store {
+impl IdleCache for Store {
     fn sweep(&self) -> bool {
         self.free(|block| {
             block.idle_rounds += 1;

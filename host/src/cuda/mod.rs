@@ -9,8 +9,8 @@ mod memory;
 mod module;
 mod ptx;
 mod queue;
+mod selection;
 mod strided;
-mod wish;
 
 pub(crate) use data::Data;
 pub use driver::Device;
@@ -20,5 +20,5 @@ pub(crate) use kernels::{Copies, checksums, find_constant};
 pub(crate) use memory::{Memory, Owner};
 pub(crate) use module::Module;
 pub(crate) use queue::{Argument, Geometry, Queue, Rows};
+pub(crate) use selection::{DeviceSelection, Named};
 pub use strided::Strided;
-pub(crate) use wish::{Named, Wish};

@@ -15,8 +15,8 @@ use sha2::{Digest, Sha256};
 
 use super::driver::{Device, Handle, cu};
 use super::ptx::{Signatures, signatures};
-use crate::Counter;
-use crate::runtime::lock;
+use crate::base::counters::Counter;
+use crate::base::lock;
 
 /// Beyond this many, those that nobody holds are unloaded.
 const MAX_KEPT: usize = 64;

@@ -15,8 +15,8 @@ use super::kernels::Copies;
 use super::memory::{Memory, Owner, Pinned};
 use super::module::Module;
 use super::strided::Strided;
-use crate::Counter;
-use crate::runtime::lock;
+use crate::base::counters::Counter;
+use crate::base::lock;
 
 /// With more than this pending, a queue waits before it takes an upload or a launch.
 const MAX_STAGED_BYTES: usize = 256 << 20;

@@ -10,7 +10,7 @@ use h5zwasm_format::frame::{Grid, patches};
 use h5zwasm_format::number::Number;
 use h5zwasm_format::{Element, Result, with_number};
 
-use crate::memory::{Buffer, Bytes};
+use crate::base::buffer::{Buffer, Bytes};
 pub(crate) use range::Extremes;
 
 /// The promise for one chunk. All blocks and values here are little-endian.
@@ -21,8 +21,8 @@ pub(crate) struct Guard<'a> {
 }
 
 impl Guard<'_> {
-    /// Those of a block's valid values. Zero doesn't count, since it may be the padding of an edge
-    /// chunk.
+    /// The least and greatest of a block's finite values, other than the fill value. Zero doesn't count
+    /// either, since it may be the padding of an edge chunk.
     pub fn extremes(&self, block: &[u8]) -> Extremes {
         with_number!(self.element, T => {
             let fill = self.fill.map(T::read);

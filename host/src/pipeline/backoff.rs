@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::runtime::lock;
+use crate::base::lock;
 
 /// So many timeouts may be on record before any chunk is skipped.
 const PATIENCE: u32 = 2;

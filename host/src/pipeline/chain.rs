@@ -4,7 +4,7 @@ use h5zwasm_format::frame::{Step, max_stream_len};
 use h5zwasm_format::{Error, Layout, Result};
 
 use super::plan::Plan;
-use crate::Buffer;
+use crate::base::buffer::Buffer;
 use crate::guard::Guard;
 use crate::sandbox::wit::Options;
 use crate::sandbox::{Planned, Request};

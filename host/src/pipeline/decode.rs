@@ -9,11 +9,10 @@ use h5zwasm_format::Result;
 use h5zwasm_format::frame::{Decoder, Frame, Step};
 
 use super::Pipeline;
-use crate::memory::room_for;
+use crate::base::buffer::{Buffer, room_for};
+use crate::base::{Direction, lock, log};
 use crate::pool::Share;
-use crate::runtime::lock;
 use crate::sandbox::Compressor;
-use crate::{Buffer, log};
 
 /// A frame whose checksum and structure are sound.
 pub struct Opened<'a> {
@@ -70,7 +69,7 @@ impl<'a> Opened<'a> {
     pub(super) fn count(&self, time: Duration) {
         let (Pipeline { place, runtime, .. }, len) = (self.pipeline, self.decoded_len());
         if place.path.is_empty() {
-            runtime.0.totals.traffic[1].add(self.stored_len, len, time);
+            runtime.0.totals.traffic[Direction::Decode as usize].add(self.stored_len, len, time);
             log::debug(format_args!(
                 "\"{}\" decoded {} bytes to {len}",
                 place.label, self.stored_len

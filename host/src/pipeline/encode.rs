@@ -11,11 +11,11 @@ use super::chain::{self, Check};
 use super::fidelity::Fidelity;
 use super::plan::{BLOCK_BYTES, Plan};
 use super::{Pipeline, tree};
+use crate::base::buffer::{Buffer, Bytes};
+use crate::base::lock;
 use crate::guard::{Extremes, Guard};
-use crate::memory::{Buffer, Bytes};
 use crate::options;
 use crate::pool::{Pool, Share};
-use crate::runtime::lock;
 use crate::sandbox::wit::Options;
 
 /// The frame, and a failure that left a block raw. With no plan, no compressor runs.

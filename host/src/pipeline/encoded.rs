@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use h5zwasm_format::frame::{Frame, Pieces};
 use h5zwasm_format::{Error, Result};
 
-use crate::memory::{Buffer, Bytes};
+use crate::base::buffer::{Buffer, Bytes};
 
 /// An encoded chunk, still in pieces, so that it can go straight to where it is wanted.
 pub struct Encoded<'a> {

@@ -18,10 +18,10 @@ use std::time::Instant;
 use h5zwasm_format::frame::{Coding, Frame};
 use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result, Spec};
 
-use crate::pool::{Crew, Share};
-use crate::runtime::lock;
-use crate::sandbox::{Compressor, Lender};
-use crate::{Runtime, log};
+use crate::Runtime;
+use crate::base::{Direction, lock, log};
+use crate::pool::{PoolHandle, Share};
+use crate::sandbox::{Compressor, StageServices};
 pub(crate) use backoff::Backoff;
 pub use decode::Opened;
 pub use encoded::Encoded;
@@ -37,14 +37,14 @@ pub struct Pipeline {
     contents: Contents,
     place: Place,
     /// One for each stage.
-    nodes: Arc<[Arc<dyn Lender>]>,
+    nodes: Arc<[Arc<dyn StageServices>]>,
     backoff: Arc<Backoff>,
     /// The plan for the last chunk that was written.
     plan: Mutex<Option<Arc<Plan>>>,
     /// Reading needs no plan and no options, only the compressors.
     decoders: Mutex<Option<Arc<[Arc<Compressor>]>>>,
     has_decoded: AtomicBool,
-    rest: offload::Rest,
+    cooldown: offload::Cooldown,
 }
 
 /// Where a pipeline stands in its tree.
@@ -59,7 +59,7 @@ impl Pipeline {
     pub(crate) fn new(runtime: &Runtime, spec: Spec, contents: Contents, place: Place) -> Self {
         let array = if let Contents::Array(array) = &contents { Some(array) } else { None };
         let node = |(index, stage)| {
-            Node::lender(runtime, &place.path, stage, array.filter(|_| index == 0))
+            Node::for_stage(runtime, &place.path, stage, array.filter(|_| index == 0))
         };
         Self {
             runtime: runtime.clone(),
@@ -71,7 +71,7 @@ impl Pipeline {
             plan: Mutex::default(),
             decoders: Mutex::default(),
             has_decoded: AtomicBool::new(false),
-            rest: offload::Rest::default(),
+            cooldown: offload::Cooldown::default(),
         }
     }
 
@@ -111,10 +111,11 @@ impl Pipeline {
 
     /// This pipeline's share of the threads.
     #[doc(hidden)]
-    pub fn crew(&self, writing: bool) -> Crew {
+    pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
         let share = self.share();
-        let is_collective = writing && tree::is_collective(&self.runtime, &share, &self.spec);
-        Crew { runtime: self.runtime.clone(), share, is_collective }
+        let is_collective = direction == Direction::Encode
+            && tree::is_collective(&self.runtime, &share, &self.spec);
+        PoolHandle { runtime: self.runtime.clone(), share, is_collective }
     }
 
     /// Encodes a chunk. The only error is a length that doesn't fit the contents.
@@ -163,7 +164,11 @@ impl Pipeline {
         if is_root {
             totals.fallbacks.add(usize::from(encoded.failure().is_some()));
             totals.raw_blocks.add(raw);
-            totals.traffic[0].add(chunk.len(), encoded.byte_len(), start.elapsed());
+            totals.traffic[Direction::Encode as usize].add(
+                chunk.len(),
+                encoded.byte_len(),
+                start.elapsed(),
+            );
             log::debug(format_args!(
                 "\"{}\" encoded {} bytes to {}, in {blocks} blocks of which {raw} are raw",
                 self.place.label,
@@ -179,7 +184,8 @@ impl Pipeline {
         Ok(Opened::new(self, Frame::read(frame, &self.spec, &self.contents)?, frame.len()))
     }
 
-    /// A child, and a job of a queue, have theirs already.
+    /// The caller's share of the threads when this is nested in other work, and otherwise a new one from
+    /// the grant in force.
     fn share(&self) -> Arc<Share> {
         Share::current()
             .unwrap_or_else(|| self.runtime.grant_in_force().share(&self.place.label, &self.spec))

@@ -9,13 +9,13 @@ use h5zwasm_format::{Array, Error, Layout, Result, Spec};
 
 use super::fidelity::parse_fill;
 use super::{Pipeline, Place, tree};
+use crate::base::{lock, log};
 use crate::cuda::Device;
 use crate::pool::{Pool, Share};
 use crate::ranks::{Ranks, Session, Setup};
-use crate::runtime::lock;
 use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Lender, Planned, Request};
-use crate::{OptionInfo, Runtime, log};
+use crate::sandbox::{Planned, Request, StageServices};
+use crate::{OptionInfo, Runtime};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;
@@ -32,12 +32,12 @@ pub(crate) struct Node {
 
 impl Node {
     /// `above` is the path of the stage's pipeline.
-    pub fn lender(
+    pub fn for_stage(
         runtime: &Runtime,
         above: &str,
         stage: &Stage,
         array: Option<&Array>,
-    ) -> Arc<dyn Lender> {
+    ) -> Arc<dyn StageServices> {
         let mut array = array.cloned();
         if let Some(array) = &mut array
             && let Some((_, Argument::Word(text))) = stage.options.iter().find(|it| it.0 == "fill")
@@ -134,7 +134,7 @@ fn overridden(spec: &Spec, overrides: &Options) -> Result<Spec> {
     Ok(spec)
 }
 
-impl Lender for Node {
+impl StageServices for Node {
     fn threads(&self) -> (&Pool, Arc<Share>) {
         // Only a compressor that is examined on its own is called from outside a pipeline.
         let alone = || {
@@ -149,14 +149,14 @@ impl Lender for Node {
         share.can_lead() && tree::is_collective(&self.runtime, &share, &self.spec())
     }
 
-    fn convene(&self, request: &Request) -> Result<Option<Session>> {
+    fn start_collective_call(&self, request: &Request) -> Result<Option<Session>> {
         let share = self.threads().1;
         let ranks = share.ranks.clone().or_else(|| share.grant.ranks(&share.root, &self.path));
         let Some(Ranks { group, splits }) = ranks.filter(|ranks| ranks.group.can_lead()) else {
             return Ok(None);
         };
         let (root, path, array) = (share.root.to_string(), self.path.clone(), self.array.clone());
-        group.convene(
+        group.start_collective_call(
             &self.runtime,
             splits,
             &Setup { root, path, stage: self.spec(), array },
@@ -166,7 +166,8 @@ impl Lender for Node {
 
     fn devices(&self) -> Vec<&'static Device> {
         let (share, name) = (self.threads().1, &self.stage.name);
-        let Some(wish) = share.grant.wish(&share.root, &self.path).filter(|it| !it.is_empty())
+        let Some(selection) =
+            share.grant.selection(&share.root, &self.path).filter(|it| !it.is_empty())
         else {
             log::info_once(format_args!("`{name}` has no grant, such as H5ZWASM_CUDA={name}"));
             return Vec::new();
@@ -175,7 +176,7 @@ impl Lender for Node {
             let message = format!("`{name}` can't use CUDA: {cause}");
             log::warn_once(&message, &message);
         };
-        wish.devices().inspect_err(warn).unwrap_or_default()
+        selection.devices().inspect_err(warn).unwrap_or_default()
     }
 
     fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>> {

@@ -8,7 +8,7 @@ use h5zwasm_format::{Contents, Error, Layout, Result, Spec, spec};
 
 use super::fidelity::{Fidelity, parse_fill};
 use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Compressor, Lender, Planned};
+use crate::sandbox::{Compressor, Planned, StageServices};
 use crate::{Runtime, options};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
@@ -67,7 +67,7 @@ fn check_child(runtime: &Runtime, spec: &Spec) -> Result<()> {
     })
 }
 
-type Nodes = Arc<[Arc<dyn Lender>]>;
+type Nodes = Arc<[Arc<dyn StageServices>]>;
 
 pub(super) struct Plan {
     pub stages: Arc<[Stage]>,

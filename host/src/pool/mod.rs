@@ -7,7 +7,7 @@
 //! A fast chunk takes under a millisecond, and waking a thread a tenth of that. So both sides stay
 //! awake for a moment before they sleep.
 
-mod crew;
+mod handle;
 mod queue;
 mod share;
 
@@ -16,13 +16,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, shelter};
+use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, with_guest_environment};
 
-use crate::log;
-use crate::runtime::lock;
-pub use crew::Crew;
-use queue::Offer;
+use crate::base::{lock, log};
+pub use handle::PoolHandle;
 pub use queue::Queue;
+use queue::QueueHandle;
 pub(crate) use share::{Gate, Share};
 
 /// Longer than HDF5 takes to move a chunk of 1 MiB to or from the page cache.
@@ -30,15 +29,15 @@ const LINGER: Duration = Duration::from_millis(2);
 
 /// Starts threads as they are needed, and ends them when it is dropped.
 #[derive(Default)]
-pub(crate) struct Pool(Arc<Board>);
+pub(crate) struct Pool(Arc<Scheduler>);
 
 impl Pool {
     /// Like [`Self::map`], but on this thread alone. What the jobs spawn has the whole share.
     pub fn map_here<J, R>(share: &Arc<Share>, jobs: Vec<J>, work: impl Fn(J) -> R) -> Vec<R> {
-        shelter(|| share.apply(|| jobs.into_iter().map(work).collect()))
+        with_guest_environment(|| share.apply(|| jobs.into_iter().map(work).collect()))
     }
 
-    /// Applies `work` to each job inside a [`shelter`], and returns the results in order.
+    /// Applies `work` to each job, in the environment for guests, and returns the results in order.
     pub fn map<J: Send, R: Send>(
         &self,
         share: &Arc<Share>,
@@ -48,7 +47,7 @@ impl Pool {
         if jobs.len() <= 1 || share.width == 1 {
             return Self::map_here(share, jobs, work);
         }
-        shelter(|| {
+        with_guest_environment(|| {
             Queue::scoped(self, share, work, |queue| {
                 queue.extend(jobs);
                 std::iter::from_fn(|| queue.pop()).collect()
@@ -64,9 +63,9 @@ impl Drop for Pool {
     }
 }
 
-/// Where workers find work.
+/// The open queues, and the workers that look for jobs in them.
 #[derive(Default)]
-struct Board {
+struct Scheduler {
     state: Mutex<State>,
     wake: Condvar,
     /// Rises with each announcement, and can be watched without the lock.
@@ -76,8 +75,8 @@ struct Board {
 #[derive(Default)]
 struct State {
     /// The oldest first, so that workers take chunks before blocks, and blocks before guests' jobs.
-    offers: Vec<Arc<Offer>>,
-    /// Workers that will look at the offers before they sleep.
+    queues: Vec<Arc<QueueHandle>>,
+    /// Workers that will look at the queues before they sleep.
     searching: usize,
     asleep: usize,
     /// Wake-ups that no sleeper has taken yet.
@@ -85,13 +84,13 @@ struct State {
     closed: bool,
 }
 
-impl Board {
-    /// Sees that as many workers look at an offer as could join it.
-    fn announce(self: &Arc<Self>, offer: &Offer) {
+impl Scheduler {
+    /// Sees that as many workers look at a queue as could join it.
+    fn announce(self: &Arc<Self>, handle: &QueueHandle) {
         let mut state = lock(&self.state);
         self.news.fetch_add(1, SeqCst);
-        let room = offer.share.gates.iter().map(|gate| gate.room()).min().unwrap_or(0);
-        for _ in state.searching..offer.waiting().min(room) {
+        let room = handle.share.gates.iter().map(|gate| gate.room()).min().unwrap_or(0);
+        for _ in state.searching..handle.waiting().min(room) {
             if state.asleep > 0 {
                 state.asleep -= 1;
                 state.alarms += 1;
@@ -107,24 +106,25 @@ impl Board {
     }
 
     fn start_worker(self: &Arc<Self>) -> std::io::Result<()> {
-        let board = Arc::clone(self);
+        let scheduler = Arc::clone(self);
         let builder = thread::Builder::new().name("h5zwasm-worker".into());
-        builder.stack_size(2 * THREAD_STACK).spawn(move || board.serve()).map(drop)
+        builder.stack_size(2 * THREAD_STACK).spawn(move || scheduler.serve()).map(drop)
     }
 
     fn serve(&self) {
         ignore_process_signals();
         let mut state = lock(&self.state);
         while !state.closed {
-            let joinable =
-                |offer: &&Arc<Offer>| offer.waiting() > 0 && Gate::try_all(&offer.share.gates);
-            if let Some(offer) = state.offers.iter().find(joinable).cloned() {
+            let joinable = |handle: &&Arc<QueueHandle>| {
+                handle.waiting() > 0 && Gate::try_all(&handle.share.gates)
+            };
+            if let Some(handle) = state.queues.iter().find(joinable).cloned() {
                 state.searching -= 1;
                 drop(state);
-                shelter(|| while offer.run_one() {});
+                with_guest_environment(|| while handle.run_one() {});
                 // Both change under the lock, so that no thread is started in place of this one.
                 state = lock(&self.state);
-                Gate::leave_all(&offer.share.gates);
+                Gate::leave_all(&handle.share.gates);
                 state.searching += 1;
                 continue;
             }
@@ -149,17 +149,18 @@ impl Board {
 
     /// For a caller that waits: runs one job that its own jobs have spawned, if there is any.
     /// Taking on other work could pile up guests on its stack without end.
-    fn help_beneath(&self, own: &Arc<Offer>) -> bool {
+    fn help_beneath(&self, own: &Arc<QueueHandle>) -> bool {
         let held = own.share.gates.len();
-        let extra = |offer: &Offer| offer.share.gates.get(held..).unwrap_or_default().to_vec();
-        let joinable = |offer: &&Arc<Offer>| {
-            offer.waiting() > 0 && offer.descends_from(own) && Gate::try_all(&extra(offer))
+        let extra =
+            |handle: &QueueHandle| handle.share.gates.get(held..).unwrap_or_default().to_vec();
+        let joinable = |handle: &&Arc<QueueHandle>| {
+            handle.waiting() > 0 && handle.descends_from(own) && Gate::try_all(&extra(handle))
         };
-        let Some(offer) = lock(&self.state).offers.iter().find(joinable).cloned() else {
+        let Some(handle) = lock(&self.state).queues.iter().find(joinable).cloned() else {
             return false;
         };
-        offer.run_one();
-        Gate::leave_all(&extra(&offer));
+        handle.run_one();
+        Gate::leave_all(&extra(&handle));
         true
     }
 }

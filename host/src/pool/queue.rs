@@ -7,32 +7,32 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::{iter, thread};
 
-use h5zwasm_platform::shelter;
+use h5zwasm_platform::with_guest_environment;
 
-use super::{Board, LINGER, Pool, Share, linger};
-use crate::runtime::lock;
+use super::{LINGER, Pool, Scheduler, Share, linger};
+use crate::base::lock;
 
-scoped_tls::scoped_thread_local!(static RUNNING: Arc<Offer>);
+scoped_tls::scoped_thread_local!(static RUNNING: Arc<QueueHandle>);
 
 /// A queue as workers see it.
-pub(super) struct Offer {
+pub(super) struct QueueHandle {
     pub share: Arc<Share>,
-    /// The offer whose job made this one.
-    parent: Option<Arc<Offer>>,
+    /// The queue whose job made this one.
+    parent: Option<Arc<QueueHandle>>,
     waiting: AtomicUsize,
     /// Read-locked while a job runs, and none once the queue is gone.
     jobs: RwLock<Option<Arc<dyn Jobs>>>,
 }
 
-impl Offer {
+impl QueueHandle {
     /// How many jobs nobody has started.
     pub fn waiting(&self) -> usize {
         self.waiting.load(SeqCst)
     }
 
     pub fn descends_from(&self, ancestor: &Arc<Self>) -> bool {
-        iter::successors(self.parent.as_ref(), |offer| offer.parent.as_ref())
-            .any(|offer| Arc::ptr_eq(offer, ancestor))
+        iter::successors(self.parent.as_ref(), |handle| handle.parent.as_ref())
+            .any(|handle| Arc::ptr_eq(handle, ancestor))
     }
 
     /// Tells whether there was a job to run.
@@ -43,10 +43,10 @@ impl Offer {
 }
 
 trait Jobs: Send + Sync {
-    fn run_one(&self, offer: &Arc<Offer>) -> bool;
+    fn run_one(&self, handle: &Arc<QueueHandle>) -> bool;
 }
 
-struct Line<'a, J, R> {
+struct JobList<'a, J, R> {
     work: Box<dyn Fn(J) -> R + Send + Sync + 'a>,
     state: Mutex<State<J, R>>,
     finished: Condvar,
@@ -62,16 +62,19 @@ struct State<J, R> {
     owner_sleeps: bool,
 }
 
-impl<J: Send, R: Send> Jobs for Line<'_, J, R> {
-    fn run_one(&self, offer: &Arc<Offer>) -> bool {
+impl<J: Send, R: Send> Jobs for JobList<'_, J, R> {
+    fn run_one(&self, handle: &Arc<QueueHandle>) -> bool {
         let mut state = lock(&self.state);
         let Some(job) = state.waiting.pop_front() else { return false };
-        offer.waiting.store(state.waiting.len(), SeqCst);
+        handle.waiting.store(state.waiting.len(), SeqCst);
         let number = state.taken + state.started.len();
         state.started.push_back(None);
         drop(state);
 
-        let run = || RUNNING.set(offer, || offer.share.apply(|| shelter(|| (self.work)(job))));
+        let run = || {
+            RUNNING
+                .set(handle, || handle.share.apply(|| with_guest_environment(|| (self.work)(job))))
+        };
         let result = catch_unwind(AssertUnwindSafe(run));
         let mut state = lock(&self.state);
         let place = number - state.taken;
@@ -87,9 +90,9 @@ impl<J: Send, R: Send> Jobs for Line<'_, J, R> {
 /// Jobs for the pool and for their owner. Dropping it cancels those that haven't started, and waits
 /// for the others.
 pub struct Queue<'a, J, R> {
-    line: Arc<Line<'a, J, R>>,
-    offer: Arc<Offer>,
-    board: Arc<Board>,
+    list: Arc<JobList<'a, J, R>>,
+    handle: Arc<QueueHandle>,
+    scheduler: Arc<Scheduler>,
     len: usize,
     /// Nobody may shorten `'a`, and then add jobs that live less long.
     invariant: PhantomData<fn(&'a ()) -> &'a ()>,
@@ -113,7 +116,7 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
         work: impl Fn(J) -> R + Send + Sync + 'a,
         body: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        struct Close(Arc<Offer>, Arc<Board>);
+        struct Close(Arc<QueueHandle>, Arc<Scheduler>);
         impl Drop for Close {
             fn drop(&mut self) {
                 close(&self.0, &self.1);
@@ -121,13 +124,13 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
         }
         let mut queue = Self::new(pool, share, work);
         // This holds even if `body` swaps the queue for another, and leaks it.
-        let _close = Close(Arc::clone(&queue.offer), Arc::clone(&queue.board));
+        let _close = Close(Arc::clone(&queue.handle), Arc::clone(&queue.scheduler));
         let result = body(&mut queue);
         drop(queue);
         result
     }
 
-    /// Unless `'a` is `'static`, the caller must [`close`] the offer before it ends.
+    /// Unless `'a` is `'static`, the caller must [`close`] the handle before it ends.
     fn new(pool: &Pool, share: &Arc<Share>, work: impl Fn(J) -> R + Send + Sync + 'a) -> Self {
         let state = State {
             waiting: VecDeque::new(),
@@ -135,30 +138,30 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
             taken: 0,
             owner_sleeps: false,
         };
-        let line = Arc::new(Line {
+        let list = Arc::new(JobList {
             work: Box::new(work),
             state: Mutex::new(state),
             finished: Condvar::new(),
             results: AtomicUsize::new(0),
         });
-        let jobs: Arc<dyn Jobs + 'a> = line.clone();
+        let jobs: Arc<dyn Jobs + 'a> = list.clone();
         #[expect(unsafe_code, reason = "a scope would wait for workers that never started")]
         // SAFETY: only the lifetime changes. Workers reach the jobs under the read lock alone, and
         // `close` removes them under the write lock.
         let jobs = unsafe { std::mem::transmute::<Arc<dyn Jobs + 'a>, Arc<dyn Jobs>>(jobs) };
-        let offer = Arc::new(Offer {
+        let handle = Arc::new(QueueHandle {
             share: Arc::clone(share),
             parent: RUNNING.is_set().then(|| RUNNING.with(Arc::clone)),
             waiting: AtomicUsize::new(0),
             jobs: RwLock::new(Some(jobs)),
         });
-        lock(&pool.0.state).offers.push(Arc::clone(&offer));
-        Self { line, offer, board: Arc::clone(&pool.0), len: 0, invariant: PhantomData }
+        lock(&pool.0.state).queues.push(Arc::clone(&handle));
+        Self { list, handle, scheduler: Arc::clone(&pool.0), len: 0, invariant: PhantomData }
     }
 
     /// The most threads that work on it, counting its owner.
     pub fn width(&self) -> usize {
-        self.offer.share.width
+        self.handle.share.width
     }
 
     /// Adds a job, on which a worker may start at once.
@@ -167,12 +170,12 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
     }
 
     pub(super) fn extend(&mut self, jobs: impl IntoIterator<Item = J>) {
-        let mut state = lock(&self.line.state);
+        let mut state = lock(&self.list.state);
         state.waiting.extend(jobs);
         self.len = state.waiting.len() + state.started.len();
-        self.offer.waiting.store(state.waiting.len(), SeqCst);
+        self.handle.waiting.store(state.waiting.len(), SeqCst);
         drop(state);
-        self.board.announce(&self.offer);
+        self.scheduler.announce(&self.handle);
     }
 
     /// The oldest result if it is ready, or if there are more than `limit` jobs. This is what keeps
@@ -183,7 +186,7 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
 
     /// A job's panic goes on from here.
     fn try_pop(&mut self) -> Option<R> {
-        let mut state = lock(&self.line.state);
+        let mut state = lock(&self.list.state);
         let result = state.started.pop_front_if(|result| result.is_some())??;
         state.taken += 1;
         self.len -= 1;
@@ -195,13 +198,14 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
     pub fn pop(&mut self) -> Option<R> {
         let mut is_idle = false;
         while self.len > 0 {
-            let progress =
-                |queue: &Self| [&queue.line.results, &queue.board.news].map(|it| it.load(SeqCst));
+            let progress = |queue: &Self| {
+                [&queue.list.results, &queue.scheduler.news].map(|it| it.load(SeqCst))
+            };
             let seen = progress(self);
             if let Some(result) = self.try_pop() {
                 return Some(result);
             }
-            if self.offer.run_one() || self.board.help_beneath(&self.offer) {
+            if self.handle.run_one() || self.scheduler.help_beneath(&self.handle) {
                 is_idle = false;
             } else if is_idle || !linger(|| progress(self) != seen) {
                 is_idle = true;
@@ -213,31 +217,31 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
 
     /// Sleeps until the oldest result is ready, or it is time to look for jobs beneath.
     fn nap(&self) {
-        let mut state = lock(&self.line.state);
+        let mut state = lock(&self.list.state);
         state.owner_sleeps = true;
         let is_running = |state: &mut State<J, R>| matches!(state.started.front(), Some(None));
-        let woken = self.line.finished.wait_timeout_while(state, LINGER, is_running);
+        let woken = self.list.finished.wait_timeout_while(state, LINGER, is_running);
         woken.unwrap_or_else(PoisonError::into_inner).0.owner_sleeps = false;
     }
 }
 
 impl<J, R> Drop for Queue<'_, J, R> {
     fn drop(&mut self) {
-        let mut state = lock(&self.line.state);
+        let mut state = lock(&self.list.state);
         state.waiting.clear();
-        self.offer.waiting.store(0, SeqCst);
+        self.handle.waiting.store(0, SeqCst);
         drop(state);
-        close(&self.offer, &self.board);
+        close(&self.handle, &self.scheduler);
     }
 }
 
-/// Withdraws an offer, and waits until no worker is in it.
-fn close(offer: &Arc<Offer>, board: &Board) {
-    if offer.jobs.read().is_ok_and(|jobs| jobs.is_none()) {
+/// Takes a queue away from the workers, and waits until none is in it.
+fn close(handle: &Arc<QueueHandle>, scheduler: &Scheduler) {
+    if handle.jobs.read().is_ok_and(|jobs| jobs.is_none()) {
         return;
     }
-    lock(&board.state).offers.retain(|other| !Arc::ptr_eq(other, offer));
+    lock(&scheduler.state).queues.retain(|other| !Arc::ptr_eq(other, handle));
     // Workers are about to leave, and waiting for the lock would put this thread to sleep.
-    linger(|| offer.jobs.try_write().is_ok());
-    *offer.jobs.write().unwrap_or_else(PoisonError::into_inner) = None;
+    linger(|| handle.jobs.try_write().is_ok());
+    *handle.jobs.write().unwrap_or_else(PoisonError::into_inner) = None;
 }

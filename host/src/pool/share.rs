@@ -4,9 +4,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use h5zwasm_format::{Error, Spec};
 
+use crate::base::lock;
 use crate::ranks::Ranks;
 use crate::resources::Grant;
-use crate::runtime::lock;
 
 scoped_tls::scoped_thread_local!(static CURRENT: Arc<Share>);
 

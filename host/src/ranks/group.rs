@@ -9,9 +9,10 @@ use h5zwasm_format::{Error, ErrorKind, Result};
 
 use super::job::{Job, Nodes};
 use super::{Communicator, Session, Setup, Splits, in_step, is_within};
-use crate::runtime::lock;
+use crate::Runtime;
+use crate::base::counters::Counter;
+use crate::base::{lock, log};
 use crate::sandbox::Request;
-use crate::{Counter, Runtime, log};
 
 /// The leader waits so long for the others to start serving. They may be waiting for it instead.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -95,7 +96,7 @@ impl Group {
     }
 
     /// Starts a call on all ranks, unless this one must make it alone.
-    pub(crate) fn convene(
+    pub(crate) fn start_collective_call(
         self: &Arc<Self>,
         runtime: &Runtime,
         mut splits: Splits,

@@ -9,10 +9,10 @@ use sha2::{Digest, Sha256};
 
 use super::{Session, Splits};
 use crate::Runtime;
+use crate::base::lock;
 use crate::pipeline::{Node, tree};
-use crate::runtime::lock;
 use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Lender, Request};
+use crate::sandbox::{Request, StageServices};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Beyond this many, a rank forgets the nodes that it has served.
@@ -31,14 +31,18 @@ pub(crate) struct Setup {
 
 /// The nodes that a rank has served, by their setup. Each keeps its children's plans.
 #[derive(Default)]
-pub(super) struct Nodes(Mutex<HashMap<Vec<u8>, Arc<dyn Lender>>>);
+pub(super) struct Nodes(Mutex<HashMap<Vec<u8>, Arc<dyn StageServices>>>);
 
 impl Nodes {
     pub fn clear(&self) {
         lock(&self.0).clear();
     }
 
-    fn get(&self, key: &[u8], make: impl FnOnce() -> Arc<dyn Lender>) -> Arc<dyn Lender> {
+    fn get(
+        &self,
+        key: &[u8],
+        make: impl FnOnce() -> Arc<dyn StageServices>,
+    ) -> Arc<dyn StageServices> {
         let mut nodes = lock(&self.0);
         if nodes.len() >= MAX_NODES {
             nodes.clear();
@@ -127,7 +131,8 @@ impl<'a> Job<'a> {
                 )));
             }
             let above = path.rsplit_once('/').map_or("", |(above, _)| above);
-            let node = nodes.get(self.key, || Node::lender(runtime, above, stage, array.as_ref()));
+            let node =
+                nodes.get(self.key, || Node::for_stage(runtime, above, stage, array.as_ref()));
             let Self { options, input, data, cap, .. } = self;
             let request = Request { options, input, data, cap: *cap };
             runtime.0.catalog.get(&stage.name)?.encode_in(Some(session), &node, &request, |_| ())

@@ -11,7 +11,8 @@ use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, ErrorKind, Result};
 
 use super::{Group, Ranks, Splits, bug, in_step};
-use crate::{Counter, Runtime};
+use crate::Runtime;
+use crate::base::counters::Counter;
 
 const RECORD_LEN: usize = 16;
 /// MPI counts in 32 bits.

@@ -7,7 +7,7 @@ use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::THREAD_STACK;
 
 use super::{Communicator, Group};
-use crate::runtime::lock;
+use crate::base::lock;
 use crate::{Resources, Runtime};
 
 /// Runs `work` as the leader of `size` ranks, which form `worker_groups`.

@@ -9,10 +9,11 @@ use h5zwasm_format::{Result, Spec};
 
 use super::keys::{ANY, Key, check_path, is_stage, walk};
 use super::{Resources, Value};
-use crate::cuda::{Named, Wish};
+use crate::base::lock;
+use crate::cuda::{DeviceSelection, Named};
 use crate::pool::{Gate, Share};
 use crate::ranks::{Ranks, is_within};
-use crate::runtime::{affordable, lock};
+use crate::runtime::affordable;
 
 scoped_tls::scoped_thread_local!(static CURRENT: Grant);
 
@@ -76,7 +77,9 @@ impl Grant {
         let nearest = |key| resources.nearest(&root, &path, key).map(Value::count);
         let count = match (key, spec) {
             (Key::Devices, _) => {
-                return Ok(self.wish(&root, &path).map_or("none".into(), |wish| wish.to_string()));
+                return Ok(self
+                    .selection(&root, &path)
+                    .map_or("none".into(), |selection| selection.to_string()));
             }
             (Key::Threads, Some(spec)) => self.width_at(spec, &path),
             (Key::Threads, None) => {
@@ -114,8 +117,8 @@ impl Grant {
                     .at(&root, &path, key)
                     .map(|value| write!(line, "  {key}={value}"));
             }
-            if let Some(wish) = self.wish(&root, &path).filter(|_| is_stage(&path)) {
-                _ = write!(line, "  {}={wish}", Key::Devices);
+            if let Some(selection) = self.selection(&root, &path).filter(|_| is_stage(&path)) {
+                _ = write!(line, "  {}={selection}", Key::Devices);
             }
             line = format!("{line}  {pipeline}");
             _ = writeln!(text, "{}", line.trim_end());
@@ -195,27 +198,29 @@ impl Grant {
     }
 
     /// The devices for a node. A stage has those of its pipeline, but passes none on to its children.
-    pub(crate) fn wish(&self, root: &str, path: &str) -> Option<Wish> {
+    pub(crate) fn selection(&self, root: &str, path: &str) -> Option<DeviceSelection> {
         let at = |path| match self.0.resources.at(root, path, Key::Devices)? {
-            Value::Devices(wish) => Some(wish.clone()),
+            Value::Devices(selection) => Some(selection.clone()),
             _ => None,
         };
         at(path).or_else(|| {
             let (pipeline, name) = path.rsplit_once('/').filter(|_| is_stage(path))?;
-            at(pipeline).or_else(|| self.0.named.wish(name))
+            at(pipeline).or_else(|| self.0.named.selection(name))
         })
     }
 
     /// Those of a tree's stages that the user requires.
-    pub(crate) fn required_wishes(&self, root: &str, spec: &Spec) -> Vec<Wish> {
-        let mut wishes = Vec::new();
+    pub(crate) fn required_selections(&self, root: &str, spec: &Spec) -> Vec<DeviceSelection> {
+        let mut selections = Vec::new();
         if self.0.named.is_required || self.0.resources.under(root, Key::Devices).next().is_some() {
             let mut visit = |path: &str, _: Option<&Spec>, ()| {
-                wishes.extend(self.wish(root, path).filter(|it| it.is_required && is_stage(path)));
+                selections.extend(
+                    self.selection(root, path).filter(|it| it.is_required && is_stage(path)),
+                );
             };
             walk(spec, ANY, (), &mut visit);
         }
-        wishes
+        selections
     }
 
     /// Whether this thread could lead a group for any node of a tree.

@@ -6,7 +6,7 @@ use h5zwasm_format::spec::is_name;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, Result, Spec};
 
-use crate::hints::did_you_mean;
+use crate::base::hints::did_you_mean;
 
 /// Stands for the spec of a setting that goes for all, and for the path of the root.
 pub const ANY: &str = "";

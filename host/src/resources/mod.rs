@@ -9,7 +9,7 @@ use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, Result, Spec};
 
 use crate::Group;
-use crate::cuda::Wish;
+use crate::cuda::DeviceSelection;
 use crate::ranks::is_within;
 use crate::settings::MAX_THREADS;
 pub use grant::Grant;
@@ -37,7 +37,7 @@ struct Entry {
 enum Value {
     Count(usize),
     Group(Arc<Group>),
-    Devices(Wish),
+    Devices(DeviceSelection),
 }
 
 impl Value {
@@ -60,7 +60,7 @@ impl std::fmt::Display for Value {
         match self {
             Self::Count(count) => write!(f, "{count}"),
             Self::Group(group) => write!(f, "({} ranks)", group.size()),
-            Self::Devices(wish) => write!(f, "{wish}"),
+            Self::Devices(selection) => write!(f, "{selection}"),
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use h5zwasm_format::Error;
 
-use super::instance::Caps;
+use super::instance::StoreState;
 use super::wit::GuestError;
 use super::wit::group::{Host, Place};
 
-impl Host for Caps {
+impl Host for StoreState {
     fn here(&mut self) -> Place {
         let place = self.session().map_or([0, 1, 0, 1], |session| session.place());
         let [rank, size, worker_group, worker_groups] = place.map(|number| number as u32);

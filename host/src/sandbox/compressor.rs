@@ -9,14 +9,16 @@ use wasmtime::Store;
 
 use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
-use super::instance::Caps;
-use super::instances::{Call, Instances, Role};
+use super::instance::StoreState;
+use super::instances::{Call, Instances};
 use super::link::Linked;
-use super::{Lender, wit};
-use crate::counters::Traffic;
+use super::{StageServices, wit};
+use crate::Info;
+use crate::base::Direction;
+use crate::base::buffer::Buffer;
+use crate::base::counters::Traffic;
 use crate::cuda::Owner;
 use crate::ranks::Session;
-use crate::{Buffer, Info};
 
 /// A compressor's answer to `plan`.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +55,7 @@ pub(crate) struct Compressor {
     hash: String,
     info: Info,
     pub(super) instances: Arc<Instances>,
-    /// For each role.
+    /// For each direction.
     traffic: [Traffic; 2],
     /// Whether it came from a data file. Such a compressor must get neither CUDA nor MPI.
     pub is_embedded: bool,
@@ -68,7 +70,7 @@ impl Compressor {
         clock: Option<Arc<Clock>>,
     ) -> Result<Self> {
         let instances = Instances::new(name, linked, is_trusted, clock);
-        let call = Call::new(Role::Writer, 0);
+        let call = Call::new(Direction::Encode, 0);
         let info =
             instances.call(call, |guest, store| guest.compressor().call_describe(store).map(Ok))?;
         let traffic = Traffic::pair(&format!("stage.{name}."), "calls");
@@ -130,21 +132,26 @@ impl Compressor {
     }
 
     /// A call that works on data, and so may use the devices that are granted.
-    pub(super) fn call<'a>(&self, role: Role, len: usize, lender: &'a Arc<dyn Lender>) -> Call<'a> {
+    pub(super) fn call<'a>(
+        &self,
+        direction: Direction,
+        len: usize,
+        services: &'a Arc<dyn StageServices>,
+    ) -> Call<'a> {
         Call {
             owner: (!self.is_embedded).then(|| self.owner()),
-            ..Call::new(role, len).with(lender)
+            ..Call::new(direction, len).with(services)
         }
     }
 
     pub fn plan(
         &self,
-        lender: &Arc<dyn Lender>,
+        services: &Arc<dyn StageServices>,
         options: &wit::Options,
         input: &Layout,
     ) -> Result<Planned> {
         let layout = input.into();
-        let call = Call::new(Role::Writer, 0).with(lender);
+        let call = Call::new(Direction::Encode, 0).with(services);
         let stage = self
             .instances
             .call(call, |guest, store| guest.compressor().call_plan(store, options, &layout))?;
@@ -160,26 +167,30 @@ impl Compressor {
     /// Shows `take` the stream. A collective stage runs on its node's ranks.
     pub fn encode<T>(
         &self,
-        lender: &Arc<dyn Lender>,
+        services: &Arc<dyn StageServices>,
         planned: &Planned,
         request: &Request,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
         let is_collective = self.uses_ranks() && planned.has("collective");
-        let session = if is_collective { lender.convene(request)?.map(Arc::new) } else { None };
-        self.encode_in(session.as_ref(), lender, request, take)
+        let session = if is_collective {
+            services.start_collective_call(request)?.map(Arc::new)
+        } else {
+            None
+        };
+        self.encode_in(session.as_ref(), services, request, take)
     }
 
     /// This rank's part of a call, which it finishes before `take` runs.
     pub fn encode_in<T>(
         &self,
         session: Option<&Arc<Session>>,
-        lender: &Arc<dyn Lender>,
+        services: &Arc<dyn StageServices>,
         &Request { options, input, data, cap }: &Request,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
         let layout = wit::Layout::from(input);
-        let call = Call { session, ..self.call(Role::Writer, data.len(), lender) };
+        let call = Call { session, ..self.call(Direction::Encode, data.len(), services) };
         self.transform(call, data.len(), 0..=cap, take, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
         })
@@ -188,7 +199,7 @@ impl Compressor {
     /// Shows `take` the decoded bytes, of which there are exactly as many as `output` has.
     pub fn decode<T>(
         &self,
-        lender: &Arc<dyn Lender>,
+        services: &Arc<dyn StageServices>,
         output: &Layout,
         format: u32,
         data: &[u8],
@@ -196,7 +207,7 @@ impl Compressor {
     ) -> Result<T> {
         let (layout, len) = (wit::Layout::from(output), output.byte_len());
         let block_len = len.max(data.len());
-        let call = self.call(Role::Reader, block_len, lender);
+        let call = self.call(Direction::Decode, block_len, services);
         self.transform(call, data.len(), len..=len, take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
         })
@@ -212,7 +223,7 @@ impl Compressor {
         mut take: impl FnMut(&[u8]) -> T,
         function: impl Fn(
             &wit::Guest,
-            &mut Store<Caps>,
+            &mut Store<StoreState>,
         ) -> wasmtime::Result<(Result<Delivered, wit::GuestError>,)>,
     ) -> Result<T> {
         let (mut taken, mut copy) = (None, Ok(Buffer::default()));
@@ -236,7 +247,7 @@ impl Compressor {
             Some(session) => session.finish(result)?,
             None => result?,
         };
-        self.traffic[call.role as usize].add(input_len, output.0, output.1);
+        self.traffic[call.direction as usize].add(input_len, output.0, output.1);
         taken.map_or_else(|| Ok(take(&copy?)), Ok)
     }
 

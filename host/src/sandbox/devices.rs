@@ -7,7 +7,7 @@ use h5zwasm_format::{Error, ErrorKind, Result};
 use wasmtime::component::Resource;
 use wasmtime::{ensure, format_err};
 
-use super::instance::Caps;
+use super::instance::StoreState;
 use super::wit::GuestError;
 use super::wit::device::{self as wit, Host, HostBuffer, HostEvent, HostModule, HostQueue, Place};
 use crate::cuda::{Argument, Event, Geometry, Memory, Module, Queue, Rows};
@@ -33,8 +33,8 @@ pub struct Handles {
 }
 
 macro_rules! lookup {
-    ($caps:expr, $kind:ident, $handle:expr) => {
-        match $caps.handles.items.get(&$handle.rep()) {
+    ($state:expr, $kind:ident, $handle:expr) => {
+        match $state.handles.items.get(&$handle.rep()) {
             Some(Item::$kind(item)) => Ok(Arc::clone(item)),
             _ => Err(format_err!("it uses a CUDA handle from an earlier call")),
         }
@@ -80,7 +80,7 @@ fn answer<T>(result: Result<T>) -> Answer<T> {
     Ok(result.map_err(Into::into))
 }
 
-impl Caps {
+impl StoreState {
     fn hand_over<T: 'static>(&mut self, item: Result<Item>) -> Answer<Resource<T>> {
         match item {
             Ok(item) => self.handles.add(item).map(Ok),
@@ -111,13 +111,13 @@ fn no_such_device(index: u32) -> Error {
     Error::unavailable(format_args!("it has not been granted a CUDA device {index}"))
 }
 
-impl Host for Caps {
+impl Host for StoreState {
     fn count(&mut self) -> wasmtime::Result<u32> {
         Ok(self.devices().len() as u32)
     }
 }
 
-impl HostBuffer for Caps {
+impl HostBuffer for StoreState {
     fn size(&mut self, buffer: Resource<wit::Buffer>) -> wasmtime::Result<u64> {
         Ok(lookup!(self, Buffer, buffer)?.len as u64)
     }
@@ -127,13 +127,13 @@ impl HostBuffer for Caps {
     }
 }
 
-impl HostEvent for Caps {
+impl HostEvent for StoreState {
     fn drop(&mut self, event: Resource<wit::Event>) -> wasmtime::Result<()> {
         self.handles.remove(&event)
     }
 }
 
-impl HostModule for Caps {
+impl HostModule for StoreState {
     fn from_ptx(&mut self, ptx: String) -> Answer<Resource<wit::Module>> {
         self.module(|| Module::from_ptx(&ptx))
     }
@@ -147,7 +147,7 @@ impl HostModule for Caps {
     }
 }
 
-impl HostQueue for Caps {
+impl HostQueue for StoreState {
     fn open(&mut self, index: u32) -> Answer<QueueHandle> {
         let queues = self.handles.items.values().filter(|it| matches!(it, Item::Queue(_))).count();
         ensure!(queues < MAX_QUEUES, "it holds over {MAX_QUEUES} CUDA queues");

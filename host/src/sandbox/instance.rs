@@ -9,7 +9,7 @@ use h5zwasm_platform::process::thread_cpu_time;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use super::devices::Handles;
-use super::lending::Loan;
+use super::lending::CallContext;
 use super::link::Linked;
 use super::{wasi, wit};
 
@@ -31,7 +31,7 @@ pub struct Budget {
 }
 
 /// The state of a store: the current call's budget, and what has been used.
-pub struct Caps {
+pub struct StoreState {
     budget: Budget,
     memory: usize,
     /// Whether this call was refused memory. A trap that follows is most likely due to that.
@@ -41,11 +41,11 @@ pub struct Caps {
     /// The current call's standard output and error, and its lines for the log.
     printed: Vec<u8>,
     pub wasi: wasi::Drawn,
-    pub loan: Option<Loan>,
+    pub context: Option<CallContext>,
     pub handles: Handles,
 }
 
-impl Caps {
+impl StoreState {
     pub fn memory_cap(&self) -> usize {
         self.budget.memory
     }
@@ -69,7 +69,7 @@ impl Caps {
     }
 }
 
-impl ResourceLimiter for Caps {
+impl ResourceLimiter for StoreState {
     fn memory_growing(
         &mut self,
         current: usize,
@@ -114,7 +114,7 @@ impl ResourceLimiter for Caps {
 }
 
 pub struct Instance {
-    store: Store<Caps>,
+    store: Store<StoreState>,
     exports: Exports,
 }
 
@@ -143,21 +143,21 @@ impl Exports {
 impl Instance {
     /// A component's start code runs within the budget too.
     pub fn new(linked: &Linked, budget: Budget) -> Result<Self> {
-        let caps = Caps {
+        let state = StoreState {
             budget,
             memory: 0,
             starved: false,
             started: Cell::default(),
             printed: Vec::new(),
             wasi: wasi::Drawn::default(),
-            loan: None,
+            context: None,
             handles: Handles::default(),
         };
-        let mut store = Store::new(linked.component.engine(), caps);
-        store.limiter(|caps| caps);
+        let mut store = Store::new(linked.component.engine(), state);
+        store.limiter(|state| state);
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
         store.epoch_deadline_callback(|store| {
-            let Caps { budget, started, .. } = store.data();
+            let StoreState { budget, started, .. } = store.data();
             let late = budget
                 .time
                 .is_some_and(|time| thread_cpu_time().saturating_sub(started.get()) > time);
@@ -178,13 +178,15 @@ impl Instance {
     pub fn call<T>(
         &mut self,
         budget: Budget,
-        loan: Option<Loan>,
-        function: impl FnOnce(&Exports, &mut Store<Caps>) -> wasmtime::Result<T>,
+        context: Option<CallContext>,
+        function: impl FnOnce(&Exports, &mut Store<StoreState>) -> wasmtime::Result<T>,
     ) -> Result<T> {
-        self.store.set_hostcall_fuel(MAX_RESULT_BYTES + loan.as_ref().map_or(0, Loan::max_bytes));
-        self.store.data_mut().loan = loan;
+        self.store.set_hostcall_fuel(
+            MAX_RESULT_BYTES + context.as_ref().map_or(0, CallContext::max_bytes),
+        );
+        self.store.data_mut().context = context;
         let result = within(&mut self.store, budget, |store| function(&self.exports, store));
-        self.store.data_mut().loan = None;
+        self.store.data_mut().context = None;
         self.store.data_mut().handles.end_call();
         result
     }
@@ -201,15 +203,15 @@ impl Instance {
 }
 
 fn within<T>(
-    store: &mut Store<Caps>,
+    store: &mut Store<StoreState>,
     budget: Budget,
-    call: impl FnOnce(&mut Store<Caps>) -> wasmtime::Result<T>,
+    call: impl FnOnce(&mut Store<StoreState>) -> wasmtime::Result<T>,
 ) -> Result<T> {
-    let caps = store.data_mut();
-    (caps.budget, caps.starved) = (budget, false);
-    caps.wasi.start_call();
+    let state = store.data_mut();
+    (state.budget, state.starved) = (budget, false);
+    state.wasi.start_call();
     if budget.time.is_some() {
-        caps.started.set(thread_cpu_time());
+        state.started.set(thread_cpu_time());
         store.set_epoch_deadline(1);
     }
 
@@ -217,8 +219,8 @@ fn within<T>(
 }
 
 /// Adds the end of what the guest printed, which is where a panic or a failed assertion shows.
-fn with_last_words(error: Error, caps: &Caps) -> Error {
-    let tail = &caps.printed[caps.printed.len().saturating_sub(LAST_WORDS)..];
+fn with_last_words(error: Error, state: &StoreState) -> Error {
+    let tail = &state.printed[state.printed.len().saturating_sub(LAST_WORDS)..];
     let words = String::from_utf8_lossy(tail).split_whitespace().collect::<Vec<_>>().join(" ");
     if words.is_empty() {
         return error;
@@ -226,11 +228,11 @@ fn with_last_words(error: Error, caps: &Caps) -> Error {
     Error::new(error.kind(), format_args!("{error} after it said: {words}"))
 }
 
-fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
+fn diagnose(error: &wasmtime::Error, state: &StoreState) -> Error {
     if let Some(ours) = error.downcast_ref::<Error>() {
         return ours.clone();
     }
-    let Budget { memory, time } = caps.budget;
+    let Budget { memory, time } = state.budget;
     let cause = excerpt(&error.root_cause().to_string(), 200);
     match error.downcast_ref::<Trap>() {
         Some(Trap::Interrupt) => {
@@ -241,10 +243,10 @@ fn diagnose(error: &wasmtime::Error, caps: &Caps) -> Error {
             Error::new(ErrorKind::Timeout, message)
         }
         Some(Trap::StackOverflow) => Error::failed("it exhausted its stack"),
-        _ if caps.starved => {
+        _ if state.starved => {
             Error::failed(format_args!("it ran out of memory (its cap is {} MiB)", memory >> 20))
         }
-        Some(Trap::UnreachableCodeReached) if !caps.printed.is_empty() => {
+        Some(Trap::UnreachableCodeReached) if !state.printed.is_empty() => {
             Error::failed("it trapped")
         }
         Some(_) => {

@@ -3,19 +3,19 @@
 use std::sync::{Arc, Mutex};
 
 use h5zwasm_format::{Error, ErrorKind, Result};
-use h5zwasm_platform::shelter;
+use h5zwasm_platform::with_guest_environment;
 use wasmtime::Store;
 
 use super::deadline::Clock;
-use super::instance::{Budget, Caps, Exports, Instance};
-use super::lending::{Lender, Loan};
+use super::instance::{Budget, Exports, Instance, StoreState};
+use super::lending::{CallContext, StageServices};
 use super::link::Linked;
 use super::wit;
+use crate::base::idle::{IdleCache, IdleReaper};
+use crate::base::log::GuestLog;
+use crate::base::{Direction, lock};
 use crate::cuda::Owner;
-use crate::janitor::{Janitor, Keeper};
-use crate::log::GuestLog;
 use crate::ranks::Session;
-use crate::runtime::lock;
 
 /// A call may use this much memory, and `MEMORY_PER_BYTE` more for each byte of its block.
 const BASE_MEMORY: usize = 256 << 20;
@@ -24,23 +24,15 @@ const MAX_MEMORY: usize = 4 << 30;
 /// Guests never give memory back, so an instance that has grown beyond this is dropped.
 const MAX_IDLE_MEMORY: usize = 128 << 20;
 
-/// Writers and readers share no instance, so a guest can't pass the check of what it wrote by
-/// remembering its input.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Writer,
-    Reader,
-}
-
 /// The circumstances of a call.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
-    pub role: Role,
-    /// The caps grow with this.
+    pub direction: Direction,
+    /// The bytes of the block. The caps on memory and time grow with this.
     pub block_len: usize,
     /// Nobody knows how large its result should be, so it may use all the memory that it can.
     pub is_open_ended: bool,
-    pub lender: Option<&'a Arc<dyn Lender>>,
+    pub services: Option<&'a Arc<dyn StageServices>>,
     /// The ranks that make this call together.
     pub session: Option<&'a Arc<Session>>,
     /// How many calls of `run-all` it is a job of.
@@ -50,20 +42,20 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(role: Role, block_len: usize) -> Self {
+    pub fn new(direction: Direction, block_len: usize) -> Self {
         Self {
-            role,
+            direction,
             block_len,
             is_open_ended: false,
-            lender: None,
+            services: None,
             session: None,
             depth: 0,
             owner: None,
         }
     }
 
-    pub fn with(self, lender: &'a Arc<dyn Lender>) -> Self {
-        Self { lender: Some(lender), ..self }
+    pub fn with(self, services: &'a Arc<dyn StageServices>) -> Self {
+        Self { services: Some(services), ..self }
     }
 
     pub fn memory(&self) -> usize {
@@ -78,8 +70,7 @@ struct Idle {
     instance: Instance,
     /// The thread that used it last, in whose cache its memory may still be.
     thread: usize,
-    /// Whether the janitor has passed since then.
-    dusty: bool,
+    idle_since_last_sweep: bool,
 }
 
 pub struct Instances {
@@ -88,8 +79,10 @@ pub struct Instances {
     /// A trusted compressor has none, unless it uses ranks.
     pub clock: Option<Arc<Clock>>,
     log: Arc<GuestLog>,
-    /// Without one, an instance is replaced only after an error that is reported.
-    janitor: Option<&'static Janitor>,
+    /// Without a reaper, an instance is replaced only after an error that is reported.
+    reaper: Option<&'static IdleReaper>,
+    /// Each direction has its own, so that a guest can't pass the check of what it wrote by
+    /// remembering its input.
     idle: [Mutex<Vec<Idle>>; 2],
 }
 
@@ -100,16 +93,16 @@ impl Instances {
         is_trusted: bool,
         clock: Option<Arc<Clock>>,
     ) -> Arc<Self> {
-        let (log, janitor) = (Arc::new(GuestLog::new(name)), Janitor::get());
+        let (log, reaper) = (Arc::new(GuestLog::new(name)), IdleReaper::get());
         let instances = Arc::new(Self {
             linked,
             is_trusted,
             clock,
             log,
-            janitor: Some(janitor),
+            reaper: Some(reaper),
             idle: Default::default(),
         });
-        janitor.watch(Arc::downgrade(&instances) as _);
+        reaper.watch(Arc::downgrade(&instances) as _);
         instances
     }
 
@@ -121,7 +114,7 @@ impl Instances {
             is_trusted: self.is_trusted,
             clock,
             log,
-            janitor: None,
+            reaper: None,
             idle: Default::default(),
         })
     }
@@ -143,20 +136,24 @@ impl Instances {
         call: Call,
         mut function: impl FnMut(
             &Exports,
-            &mut Store<Caps>,
+            &mut Store<StoreState>,
         ) -> wasmtime::Result<Result<T, wit::GuestError>>,
     ) -> Result<T> {
         let time = self.clock.as_ref().map(|clock| clock.allowance(call.block_len));
         let (budget, idle) =
-            (Budget { memory: call.memory(), time }, &self.idle[call.role as usize]);
-        let lenient = self.janitor.is_some();
+            (Budget { memory: call.memory(), time }, &self.idle[call.direction as usize]);
+        let lenient = self.reaper.is_some();
         let mut call_on = |mut instance: Instance| {
-            let answer = instance.call(budget, Loan::new(self, call), &mut function)?;
+            let answer = instance.call(budget, CallContext::new(self, call), &mut function)?;
             self.log.write(&instance.take_printed());
             let value = answer?;
             if instance.memory() <= MAX_IDLE_MEMORY || !lenient {
-                lock(idle).push(Idle { instance, thread: this_thread(), dusty: false });
-                self.janitor.inspect(|janitor| janitor.alert());
+                lock(idle).push(Idle {
+                    instance,
+                    thread: this_thread(),
+                    idle_since_last_sweep: false,
+                });
+                self.reaper.inspect(|reaper| reaper.alert());
             }
             Ok::<T, Error>(value)
         };
@@ -172,18 +169,18 @@ impl Instances {
             }
             call_on(Instance::new(&self.linked, budget)?)
         };
-        shelter(|| match &self.clock {
+        with_guest_environment(|| match &self.clock {
             Some(clock) => clock.ticking(run),
             None => run(),
         })
     }
 }
 
-impl Keeper for Instances {
+impl IdleCache for Instances {
     fn sweep(&self) -> bool {
         let sweep = |idle: &&Mutex<Vec<Idle>>| {
             let mut idle = lock(idle);
-            idle.retain_mut(|it| !std::mem::replace(&mut it.dusty, true));
+            idle.retain_mut(|it| !std::mem::replace(&mut it.idle_since_last_sweep, true));
             !idle.is_empty()
         };
         self.idle.iter().filter(sweep).count() > 0

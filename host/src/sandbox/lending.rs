@@ -11,11 +11,12 @@ use h5zwasm_platform::process::thread_cpu_time;
 use h5zwasm_platform::with_room_for_guest;
 use wasmtime::ensure;
 
-use super::instance::Caps;
-use super::instances::{Call, Instances, Role};
+use super::instance::StoreState;
+use super::instances::{Call, Instances};
 use super::wit::{self, GuestError, Options, Value, children};
 use super::{Planned, Request};
 use crate::OptionInfo;
+use crate::base::Direction;
 use crate::cuda::{Device, Owner};
 use crate::info::Domain;
 use crate::pool::{Pool, Share};
@@ -27,13 +28,13 @@ const MAX_DEPTH: usize = 4;
 const JOBS_TIME: u32 = 16;
 
 /// What stands behind one stage of a pipeline.
-pub(crate) trait Lender: Send + Sync {
+pub(crate) trait StageServices: Send + Sync {
     /// The pool, and this stage's share of it.
     fn threads(&self) -> (&Pool, Arc<Share>);
     /// Whether this thread may come to lead a group beneath this stage, so that jobs must stay here.
     fn is_collective(&self) -> bool;
     /// Starts a call of this stage on its ranks, if this thread leads any.
-    fn convene(&self, request: &Request) -> Result<Option<Session>>;
+    fn start_collective_call(&self, request: &Request) -> Result<Option<Session>>;
     /// The CUDA devices that this stage is granted, and that work.
     fn devices(&self) -> Vec<&'static Device>;
     /// An option of a child's first stage.
@@ -50,11 +51,11 @@ pub(crate) trait Lender: Send + Sync {
 }
 
 /// What a guest may use during one call.
-pub struct Loan {
-    lender: Arc<dyn Lender>,
+pub struct CallContext {
+    services: Arc<dyn StageServices>,
     siblings: Arc<Instances>,
     session: Option<Arc<Session>>,
-    role: Role,
+    direction: Direction,
     block_len: usize,
     depth: usize,
     owner: Option<Owner>,
@@ -64,15 +65,15 @@ pub struct Loan {
 
 type Answer<T> = wasmtime::Result<Result<T, GuestError>>;
 
-impl Loan {
+impl CallContext {
     pub fn new(instances: &Arc<Instances>, call: Call) -> Option<Self> {
-        let Call { role, block_len, depth, owner, .. } = call;
-        let lender = Arc::clone(call.lender.filter(|_| instances.linked.borrows)?);
+        let Call { direction, block_len, depth, owner, .. } = call;
+        let services = Arc::clone(call.services.filter(|_| instances.linked.borrows)?);
         Some(Self {
-            lender,
+            services,
             siblings: Arc::clone(instances),
             session: call.session.cloned(),
-            role,
+            direction,
             block_len,
             depth,
             owner,
@@ -93,9 +94,11 @@ impl Loan {
 
     /// So reading never reaches ranks, and a file's own decoder can't borrow them through a child.
     fn check_writing(&self) -> Result<()> {
-        match self.role {
-            Role::Writer => Ok(()),
-            Role::Reader => Err(Error::invalid("while it decodes, its children can only decode")),
+        match self.direction {
+            Direction::Encode => Ok(()),
+            Direction::Decode => {
+                Err(Error::invalid("while it decodes, its children can only decode"))
+            }
         }
     }
 
@@ -119,9 +122,12 @@ impl Loan {
         let Some(worker) = &self.siblings.linked.worker else {
             wasmtime::bail!("it calls run-all, but exports no h5zwasm:threads/worker")
         };
-        let Self { role, block_len, owner, .. } = *self;
-        let call =
-            Call { depth: self.depth + 1, owner, ..Call::new(role, block_len).with(&self.lender) };
+        let Self { direction, block_len, owner, .. } = *self;
+        let call = Call {
+            depth: self.depth + 1,
+            owner,
+            ..Call::new(direction, block_len).with(&self.services)
+        };
         let time = self
             .siblings
             .clock
@@ -157,9 +163,9 @@ impl Loan {
             };
             Err(fatal.get_or_init(|| error).clone())
         };
-        let (pool, share) = self.lender.threads();
-        let may_lead = self.session.is_none() && matches!(role, Role::Writer);
-        let results = match may_lead && self.lender.is_collective() {
+        let (pool, share) = self.services.threads();
+        let may_lead = self.session.is_none() && matches!(direction, Direction::Encode);
+        let results = match may_lead && self.services.is_collective() {
             true => Pool::map_here(&share, jobs, run),
             false => pool.map(&share, jobs, run),
         };
@@ -167,22 +173,22 @@ impl Loan {
     }
 }
 
-impl Caps {
+impl StoreState {
     pub fn session(&self) -> Option<&Session> {
-        self.loan.as_ref()?.session.as_deref()
+        self.context.as_ref()?.session.as_deref()
     }
 
     pub fn device_owner(&self) -> Option<Owner> {
-        self.loan.as_ref()?.owner
+        self.context.as_ref()?.owner
     }
 
     pub fn devices(&self) -> &[&'static Device] {
-        let loan = self.loan.as_ref().filter(|loan| loan.owner.is_some());
-        loan.map_or(&[], |loan| loan.devices.get_or_init(|| loan.lender.devices()))
+        let context = self.context.as_ref().filter(|context| context.owner.is_some());
+        context.map_or(&[], |context| context.devices.get_or_init(|| context.services.devices()))
     }
 
-    fn loan(&self) -> wasmtime::Result<&Loan> {
-        self.loan
+    fn context(&self) -> wasmtime::Result<&CallContext> {
+        self.context
             .as_ref()
             .ok_or_else(|| wasmtime::format_err!("it uses threads or children before `plan`"))
     }
@@ -190,19 +196,19 @@ impl Caps {
     fn with_child<T>(
         &self,
         layout: wit::Layout,
-        work: impl FnOnce(&Loan, Layout) -> Result<T>,
+        work: impl FnOnce(&CallContext, Layout) -> Result<T>,
     ) -> Answer<T> {
-        let loan = self.loan()?;
-        let result = loan.layout(layout).and_then(|layout| {
-            self.discounting(loan.discount(), || with_room_for_guest(|| work(loan, layout)))
+        let context = self.context()?;
+        let result = context.layout(layout).and_then(|layout| {
+            self.discounting(context.discount(), || with_room_for_guest(|| work(context, layout)))
         });
         Ok(result.map_err(Into::into))
     }
 }
 
-impl wit::pool::Host for Caps {
+impl wit::pool::Host for StoreState {
     fn width(&mut self) -> wasmtime::Result<u32> {
-        Ok(self.loan()?.lender.threads().1.width as u32)
+        Ok(self.context()?.services.threads().1.width as u32)
     }
 
     fn run_all(
@@ -210,13 +216,13 @@ impl wit::pool::Host for Caps {
         shared: Vec<u8>,
         jobs: Vec<Vec<u8>>,
     ) -> wasmtime::Result<Vec<Result<Vec<u8>, GuestError>>> {
-        let loan = self.loan()?;
-        let results = self.discounting(loan.discount(), || loan.run_all(&shared, jobs))?;
+        let context = self.context()?;
+        let results = self.discounting(context.discount(), || context.run_all(&shared, jobs))?;
         Ok(results.into_iter().map(|result| result.map_err(Into::into)).collect())
     }
 }
 
-impl children::Host for Caps {
+impl children::Host for StoreState {
     fn plan(
         &mut self,
         child: String,
@@ -224,11 +230,10 @@ impl children::Host for Caps {
         input: wit::Layout,
     ) -> Answer<children::Planned> {
         // A call of `plan` has no block to go by, and a plan allocates none.
-        let loan = self.loan()?;
-        let planned = loan
-            .check_writing()
-            .and(Layout::try_from(input))
-            .and_then(|input| with_room_for_guest(|| loan.lender.plan(&child, &overrides, input)));
+        let context = self.context()?;
+        let planned = context.check_writing().and(Layout::try_from(input)).and_then(|input| {
+            with_room_for_guest(|| context.services.plan(&child, &overrides, input))
+        });
         Ok(planned.map_err(Into::into).map(|Planned { traits, block_size, .. }| {
             let more = block_size.map(|size| ("block-size".into(), Value::Int(size as i64)));
             children::Planned { traits, more: more.into_iter().collect() }
@@ -242,14 +247,14 @@ impl children::Host for Caps {
         input: wit::Layout,
         data: Vec<u8>,
     ) -> Answer<children::Encoded> {
-        self.with_child(input, |loan @ Loan { lender, .. }, input| {
-            loan.check_writing()?;
+        self.with_child(input, |context @ CallContext { services, .. }, input| {
+            context.check_writing()?;
             let call = crc32c(&[format!("{child} {overrides:?} {input}").as_bytes()]);
             let run = |ranks: Option<Ranks>| {
-                let (share, start) = (lender.threads().1, Instant::now());
+                let (share, start) = (services.threads().1, Instant::now());
                 let ranks = ranks.or_else(|| share.ranks.clone());
                 let share = Arc::new(Share { ranks, ..Share::clone(&share) });
-                let frame = share.apply(|| lender.encode(&child, &overrides, input, &data))?;
+                let frame = share.apply(|| services.encode(&child, &overrides, input, &data))?;
                 Ok((frame, start.elapsed()))
             };
             let (data, time) = match self.session() {
@@ -276,10 +281,15 @@ impl children::Host for Caps {
                 .filter_map(|(key, it)| Some((key.into(), it?)));
             children::Domain { kind: kind.into(), more: more.collect() }
         };
-        Ok(self.loan()?.lender.option(&child, &name).map(|it| it.map(domain)).map_err(Into::into))
+        Ok(self
+            .context()?
+            .services
+            .option(&child, &name)
+            .map(|it| it.map(domain))
+            .map_err(Into::into))
     }
 
     fn decode(&mut self, child: String, output: wit::Layout, data: Vec<u8>) -> Answer<Vec<u8>> {
-        self.with_child(output, |loan, output| loan.lender.decode(&child, output, &data))
+        self.with_child(output, |context, output| context.services.decode(&child, output, &data))
     }
 }

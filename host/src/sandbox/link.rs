@@ -4,7 +4,7 @@ use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, Result};
 use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
 
-use super::instance::Caps;
+use super::instance::StoreState;
 use super::{explain, wasi, wit};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
@@ -15,7 +15,7 @@ const CHILDREN: &str = "h5zwasm:children/children";
 const GROUP: &str = "h5zwasm:mpi/group";
 const DEVICE: &str = "h5zwasm:cuda/device";
 const BATCHES: &str = "h5zwasm:cuda/device-compressor@1.0.0";
-/// The interfaces that take a loan.
+/// The interfaces whose host functions need a call's context.
 const LENT: [&str; 4] = [POOL, CHILDREN, GROUP, DEVICE];
 /// The major and minor version of the WIT packages that this host implements.
 const VERSION: (u64, u64) = (1, 0);
@@ -23,7 +23,7 @@ const VERSION: (u64, u64) = (1, 0);
 /// A component that is ready to start.
 #[derive(Clone)]
 pub struct Linked {
-    pub component: InstancePre<Caps>,
+    pub component: InstancePre<StoreState>,
     /// Whether it stands in for a registered filter, and is no compressor.
     pub is_stand_in: bool,
     /// The version of the interface that it exports.
@@ -86,7 +86,7 @@ pub fn link(component: &Component) -> Result<Linked> {
         Error::unavailable(format_args!("it doesn't fit {interface}@{version}: {cause}"))
     };
     let mut linker = Linker::new(engine);
-    wit::Basic::add_to_linker::<_, HasSelf<_>>(&mut linker, |caps| caps).map_err(unfit)?;
+    wit::Basic::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(unfit)?;
     let mut imports = Vec::new();
     for (name, import) in ty.imports(engine) {
         match name.split_once('@').unwrap_or((name, "")) {
@@ -152,9 +152,9 @@ fn check_version(interface: &str, version: &str) -> Result<()> {
     )))
 }
 
-impl wit::TypesHost for Caps {}
+impl wit::TypesHost for StoreState {}
 
-impl wit::LogHost for Caps {
+impl wit::LogHost for StoreState {
     fn write(&mut self, line: String) {
         self.print(line.as_bytes());
         self.print(b"\n");

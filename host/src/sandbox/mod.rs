@@ -21,19 +21,20 @@ use std::time::Duration;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::{
-    GUEST_STACK, THREAD_STACK, adopt_trap_handlers, ignore_process_signals, process, shelter,
+    GUEST_STACK, THREAD_STACK, adopt_trap_handlers, ignore_process_signals, process,
+    with_guest_environment,
 };
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
+use crate::base::lock;
 use crate::pool::Share;
-use crate::runtime::lock;
 use crate::{Info, Settings};
 pub(crate) use batches::Batch;
 use cache::Cache;
 pub use compressor::Planned;
 pub(crate) use compressor::{Compressor, Request};
 use deadline::Clock;
-pub(crate) use lending::Lender;
+pub(crate) use lending::StageServices;
 pub use stand_in::StandIn;
 
 /// Compiling gains little from more threads, and each takes memory.
@@ -111,7 +112,7 @@ impl Sandbox {
     /// Compiles a component, or takes it from the cache, and asks it to describe itself.
     pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Guest> {
         link::check_header(wasm)?;
-        shelter(|| {
+        with_guest_environment(|| {
             // A rank that loops would hang all the others.
             let (engine, clock) = self.engine(trusted && !link::may_use_ranks(wasm))?;
             let component = self.cache.load(&engine, hash, || self.compile(&engine, wasm))?;

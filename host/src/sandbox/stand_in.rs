@@ -8,11 +8,12 @@ use h5zwasm_format::{Error, Layout, Result};
 
 use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
-use super::instances::{Call, Instances, Role};
+use super::instances::{Call, Instances};
 use super::link::Linked;
 use super::wit::{self, GuestError, Options, Value};
 use crate::Info;
-use crate::counters::Traffic;
+use crate::base::Direction;
+use crate::base::counters::Traffic;
 
 /// The component for one registered filter.
 #[derive(Clone)]
@@ -26,14 +27,14 @@ pub struct StandIn {
     /// Its description as a compressor without options.
     pub info: Info,
     instances: Arc<Instances>,
-    /// For each role.
+    /// For each direction.
     traffic: [Traffic; 2],
 }
 
 impl StandIn {
     pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
         let instances = Instances::new(name, linked, clock.is_none(), clock);
-        let info = instances.call(Call::new(Role::Writer, 0), |guest, store| {
+        let info = instances.call(Call::new(Direction::Encode, 0), |guest, store| {
             guest.stand_in().call_describe(store).map(Ok)
         })?;
         Ok(Self {
@@ -85,14 +86,14 @@ impl StandIn {
     ) -> Result<Vec<u32>> {
         let mut more = vec![("host:big-endian".into(), Value::Flag(big_endian))];
         more.extend(base_size.map(|size| ("host:base-size".into(), Value::Int(size as i64))));
-        self.instances.call(Call::new(Role::Writer, 0), |guest, store| {
+        self.instances.call(Call::new(Direction::Encode, 0), |guest, store| {
             guest.stand_in().call_set_local(store, words, &chunk.into(), &more)
         })
     }
 
     /// The bytes of a chunk, if the `cd_values` tell.
     pub fn chunk_size(&self, words: &[u32]) -> Result<Option<u64>> {
-        self.instances.call(Call::new(Role::Reader, 0), |guest, store| {
+        self.instances.call(Call::new(Direction::Decode, 0), |guest, store| {
             guest.stand_in().call_chunk_size(store, words).map(Ok)
         })
     }
@@ -108,9 +109,12 @@ impl StandIn {
             len if (1..=max_stream_len(data.len())).contains(&len) => Ok(take(stream)),
             len => Err(Error::failed(format_args!("it made {len} bytes of {}", data.len()))),
         };
-        self.transform(Call::new(Role::Writer, data.len()), data.len(), checked, |guest, store| {
-            guest.func_encode().func().typed(&*store)?.call(store, (words, data))
-        })?
+        self.transform(
+            Call::new(Direction::Encode, data.len()),
+            data.len(),
+            checked,
+            |guest, store| guest.func_encode().func().typed(&*store)?.call(store, (words, data)),
+        )?
     }
 
     /// Shows `take` the decoded bytes where they lie. `size` is their likely length.
@@ -124,7 +128,8 @@ impl StandIn {
         let more: Options =
             size.iter().map(|size| ("host:size".into(), Value::Int(*size as i64))).collect();
         let block_len = size.unwrap_or(1 << 20).max(data.len());
-        let call = Call { is_open_ended: size.is_none(), ..Call::new(Role::Reader, block_len) };
+        let call =
+            Call { is_open_ended: size.is_none(), ..Call::new(Direction::Decode, block_len) };
         self.transform(call, data.len(), take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (words, data, &more))
         })
@@ -137,12 +142,12 @@ impl StandIn {
         mut take: impl FnMut(&[u8]) -> T,
         function: impl Fn(
             &wit::StandInGuest,
-            &mut wasmtime::Store<super::instance::Caps>,
+            &mut wasmtime::Store<super::instance::StoreState>,
         ) -> wasmtime::Result<(Result<Delivered, GuestError>,)>,
     ) -> Result<T> {
         let (start, mut taken) = (std::time::Instant::now(), None);
         let mut sink = |bytes: &[u8]| {
-            self.traffic[call.role as usize].add(input_len, bytes.len(), start.elapsed());
+            self.traffic[call.direction as usize].add(input_len, bytes.len(), start.elapsed());
             taken = Some(take(bytes));
             Ok(())
         };

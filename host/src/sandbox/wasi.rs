@@ -8,7 +8,7 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Linker, Resource, ResourceType, Type, Val};
 use wasmtime::{Result, StoreContextMut, bail, ensure};
 
-use super::instance::Caps;
+use super::instance::StoreState;
 
 /// Each takes a little of the host's memory.
 const MAX_HANDLES: usize = 10_000;
@@ -43,7 +43,7 @@ impl Drawn {
 }
 
 /// Defines all of the interface that a component imports as `name`.
-pub fn close(linker: &mut Linker<Caps>, name: &str, import: &ComponentItem) -> Result<()> {
+pub fn close(linker: &mut Linker<StoreState>, name: &str, import: &ComponentItem) -> Result<()> {
     let ComponentItem::ComponentInstance(items) = import else { bail!("`{name}` is no interface") };
     let engine = linker.engine().clone();
     let interface = name.split('@').next().unwrap_or(name);
@@ -73,7 +73,7 @@ pub fn close(linker: &mut Linker<Caps>, name: &str, import: &ComponentItem) -> R
     Ok(())
 }
 
-type Store<'a, 'b> = &'a mut StoreContextMut<'b, Caps>;
+type Store<'a, 'b> = &'a mut StoreContextMut<'b, StoreState>;
 
 fn answer(
     store: Store,
@@ -82,7 +82,7 @@ fn answer(
     arguments: &[Val],
     result: Option<Type>,
 ) -> Result<Option<Val>> {
-    let caps = store.data_mut();
+    let state = store.data_mut();
     let function = function.strip_prefix("[method]").unwrap_or(function);
     let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
     Ok(Some(match (interface, function, arguments) {
@@ -91,7 +91,7 @@ fn answer(
         ("wasi:io/streams", _, rest) if function.starts_with("output-stream.") => {
             if let [_, Val::List(bytes)] = rest {
                 let byte = |value: &Val| if let Val::U8(byte) = value { *byte } else { b'?' };
-                caps.print(&bytes.iter().map(byte).collect::<Vec<_>>());
+                state.print(&bytes.iter().map(byte).collect::<Vec<_>>());
             }
             match result {
                 Some(Type::Result(result)) if result.ok().is_none() => ok(None),
@@ -105,13 +105,13 @@ fn answer(
         }
         // It creeps on, so that a loop which watches it ends.
         ("wasi:clocks/monotonic-clock", "now", _) => {
-            caps.wasi.nanoseconds += 1000;
-            Val::U64(caps.wasi.nanoseconds)
+            state.wasi.nanoseconds += 1000;
+            Val::U64(state.wasi.nanoseconds)
         }
-        (_, "get-random-u64" | "get-insecure-random-u64", _) => Val::U64(caps.wasi.random()),
+        (_, "get-random-u64" | "get-insecure-random-u64", _) => Val::U64(state.wasi.random()),
         (_, "get-random-bytes" | "get-insecure-random-bytes", &[Val::U64(len)]) => {
             ensure!(len <= MAX_RANDOM_BYTES, "it asked for over 64 KiB of random bytes at once");
-            Val::List((0..len).map(|_| Val::U8(caps.wasi.random() as u8)).collect())
+            Val::List((0..len).map(|_| Val::U8(state.wasi.random() as u8)).collect())
         }
         _ => return result.map(|ty| nothing(store, &ty)).transpose(),
     }))

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use h5zwasm_format::{Array, Contents, Error, Layout, Result};
 
 use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MIN_BYTES, Offload};
-use crate::cuda::{Device, Foreign, Wish};
+use crate::Pipeline;
+use crate::base::{Direction, lock, log};
+use crate::cuda::{Device, DeviceSelection, Foreign};
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
 use crate::pool::Share;
-use crate::runtime::lock;
 use crate::sandbox::Compressor;
-use crate::{Pipeline, log};
 
 /// A batch has at least one chunk, and needs several times its size.
 const MAX_CHUNK_BYTES: usize = 512 << 20;
@@ -21,9 +21,9 @@ const BATCHES: usize = 8;
 
 /// After a failure a pipeline stays on the CPU for a while. The device may only be short of memory.
 #[derive(Default)]
-pub struct Rest(Mutex<Option<Instant>>);
+pub struct Cooldown(Mutex<Option<Instant>>);
 
-impl Rest {
+impl Cooldown {
     const LENGTH: Duration = Duration::from_secs(60);
 
     pub(super) fn begin(&self, pipeline: &Pipeline, cause: &Error) {
@@ -46,7 +46,7 @@ impl Pipeline {
     #[doc(hidden)]
     pub fn offload<'a>(
         &'a self,
-        writing: bool,
+        direction: Direction,
         len: usize,
         array: Option<&'a Foreign>,
     ) -> Result<Option<Offload<'a>>> {
@@ -59,20 +59,21 @@ impl Pipeline {
             return Ok(None);
         };
         let name = compressor.name();
-        let wish = share.grant.wish(&share.root, &format!("{}/{name}", self.place.path));
-        let Some(wish) = wish.filter(|wish| !wish.is_empty()) else {
+        let selection = share.grant.selection(&share.root, &format!("{}/{name}", self.place.path));
+        let Some(selection) = selection.filter(|selection| !selection.is_empty()) else {
             self.note(format_args!("it has no grant, such as H5ZWASM_CUDA={name}"));
             return Ok(None);
         };
-        let Wish { is_required, .. } = wish;
-        let fitting = self.fit(writing, &share);
+        let DeviceSelection { is_required, .. } = selection;
+        let fitting = self.fit(direction, &share);
         let chosen = fitting.inspect_err(|cause| self.note(cause)).and_then(|fitting| {
-            let devices = devices(&wish, array).inspect_err(|cause| self.warn_of_cpu(cause))?;
+            let devices =
+                devices(&selection, array).inspect_err(|cause| self.warn_of_cpu(cause))?;
             Ok((fitting, devices))
         });
         let ((layout, plan), devices) = match chosen {
             Err(cause) if is_required => return Err(required(cause)),
-            Ok(chosen) if is_required || !self.rest.goes_on() => chosen,
+            Ok(chosen) if is_required || !self.cooldown.goes_on() => chosen,
             _ => return Ok(None),
         };
         let batch_len = (len / BATCHES).clamp(MIN_BYTES, MAX_BATCH_BYTES);
@@ -98,8 +99,8 @@ impl Pipeline {
             return Ok(());
         }
         let share = self.share();
-        let mut wishes = share.grant.required_wishes(&share.root, &self.spec).into_iter();
-        wishes.try_for_each(|wish| wish.devices().map(drop).map_err(required))
+        let mut selections = share.grant.required_selections(&share.root, &self.spec).into_iter();
+        selections.try_for_each(|selection| selection.devices().map(drop).map_err(required))
     }
 
     /// Fails with why a transfer can't reach the kernels, if the user requires them.
@@ -107,7 +108,7 @@ impl Pipeline {
     pub fn forgo_devices(&self, cause: &str) -> Result<()> {
         let share = self.share();
         let has_kernels = |all: Arc<[Arc<Compressor>]>| all[0].takes_batches();
-        if share.grant.required_wishes(&share.root, &self.spec).is_empty()
+        if share.grant.required_selections(&share.root, &self.spec).is_empty()
             || !share.apply(|| self.decoders()).is_ok_and(has_kernels)
         {
             return Ok(());
@@ -116,7 +117,11 @@ impl Pipeline {
     }
 
     /// The chunks' layout and the plan for writing, or else why a device can't do this.
-    fn fit(&self, writing: bool, share: &Arc<Share>) -> Result<(&Layout, Option<Arc<Plan>>)> {
+    fn fit(
+        &self,
+        direction: Direction,
+        share: &Arc<Share>,
+    ) -> Result<(&Layout, Option<Arc<Plan>>)> {
         let refuse = |cause: &str| Err(Error::unavailable(cause));
         let Contents::Array(Array { layout, trailer: 0, .. }) = &self.contents else {
             return refuse("another of HDF5's filters comes before it");
@@ -132,18 +137,20 @@ impl Pipeline {
         }
         // A reader needs no plan, but one tells that the streams are of no use to a device.
         let plan = match share.apply(|| self.plan_for(layout)) {
-            Err(_) if !writing => return Ok((layout, None)),
+            Err(_) if direction == Direction::Decode => return Ok((layout, None)),
             plan => plan?,
         };
         if !plan.first_stage_is("device") {
             return refuse("with these options it has no kernels");
         }
         match plan.fidelity {
-            Fidelity::Rel(_) if writing => refuse("`rel` is worked out on the CPU; use `abs`"),
+            Fidelity::Rel(_) if direction == Direction::Encode => {
+                refuse("`rel` is worked out on the CPU; use `abs`")
+            }
             Fidelity::Abs(_) | Fidelity::Rel(_) if !plan.is_self_guarding() => {
                 refuse("the host keeps its bound, on the CPU")
             }
-            _ => Ok((layout, writing.then_some(plan))),
+            _ => Ok((layout, (direction == Direction::Encode).then_some(plan))),
         }
     }
 
@@ -158,8 +165,8 @@ impl Pipeline {
 }
 
 /// An array is compressed where it is. Moving it to another device would take longer than that.
-fn devices(wish: &Wish, array: Option<&Foreign>) -> Result<Vec<&'static Device>> {
-    let granted = wish.devices()?;
+fn devices(selection: &DeviceSelection, array: Option<&Foreign>) -> Result<Vec<&'static Device>> {
+    let granted = selection.devices()?;
     match array.map(|array| array.device) {
         None => Ok(granted),
         Some(home) if granted.contains(&home) => Ok(vec![home]),

@@ -10,10 +10,11 @@ use h5zwasm_format::Result;
 use h5zwasm_format::frame::{Coding, Frame, checksum_of_blocks};
 
 use super::{Offload, Piece};
+use crate::Opened;
+use crate::base::counters::Counter;
 use crate::cuda::{Copies, Data, Queue, Strided, checksums};
 use crate::sandbox::Batch;
 use crate::sandbox::wit::device;
-use crate::{Counter, Opened};
 
 /// Each block's bytes start at a multiple of this, so that raw ones are quick to copy.
 const ALIGNMENT: usize = 16;
@@ -160,7 +161,7 @@ impl Offload<'_> {
                 *is_done &= frame.decoded_checksum.is_none_or(|stored| stored == found);
             }
         }
-        if self.needs_proof(batch.queue.device) {
+        if self.needs_cross_check(batch.queue.device) {
             let values = batch.values.on_host()?.chunks(self.layout.byte_len());
             for ((chunk, values), is_done) in
                 all[batch.chunks.clone()].iter().zip(values).zip(&mut batch.is_done)
@@ -168,7 +169,7 @@ impl Offload<'_> {
                 let expected = is_done.then(|| chunk.on_cpu().ok()).flatten();
                 *is_done = expected.is_some();
                 if expected.is_some_and(|expected| *expected != *values) {
-                    return Err(self.disproof());
+                    return Err(self.disagreement());
                 }
             }
             if batch
@@ -177,7 +178,7 @@ impl Offload<'_> {
                 .zip(&batch.is_done)
                 .any(|(it, is_done)| *is_done && it.has_streams())
             {
-                self.note_proof(batch.queue.device);
+                self.note_agreement(batch.queue.device);
             }
         }
         if let Target::Host(take) = target {

@@ -10,12 +10,14 @@ use h5zwasm_format::{Layout, Result};
 
 use super::frames::{Frames, Parts, assemble};
 use super::{Offload, Piece};
+use crate::Encoded;
+use crate::base::Direction;
+use crate::base::counters::Counter;
 use crate::cuda::{Copies, Data, Device, Queue, Strided, checksums, find_constant};
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
 use crate::sandbox::Batch;
 use crate::sandbox::wit::device;
-use crate::{Counter, Encoded};
 
 /// Where a job's chunks come from.
 pub enum Source<'a> {
@@ -186,7 +188,7 @@ impl Offload<'_> {
 
     /// The CPU's frames, if the device's must be compared with them.
     fn expected(&self, plan: &Plan, batch: &mut Loaded) -> Result<Vec<Vec<u8>>> {
-        if !self.needs_proof(batch.queue.device) {
+        if !self.needs_cross_check(batch.queue.device) {
             return Ok(Vec::new());
         }
         let encode = |chunk| {
@@ -204,11 +206,11 @@ impl Offload<'_> {
             if let Some(place) = place
                 && frames.on_host()?[place] != expected[..]
             {
-                return Err(self.disproof());
+                return Err(self.disagreement());
             }
         }
         if frames.has_streams && !expected.is_empty() {
-            self.note_proof(device);
+            self.note_agreement(device);
         }
         Ok(())
     }
@@ -217,7 +219,10 @@ impl Offload<'_> {
         Counter::named("cuda.chunks_encoded").add(lens.len());
         Counter::named("cuda.chunks_declined").add(chunks - lens.len());
         if self.pipeline.place.path.is_empty() {
-            let (traffic, each) = (self.pipeline.runtime.0.totals.traffic[0], time / chunks as u32);
+            let (traffic, each) = (
+                self.pipeline.runtime.0.totals.traffic[Direction::Encode as usize],
+                time / chunks as u32,
+            );
             lens.into_iter().for_each(|len| traffic.add(self.layout.byte_len(), len, each));
         }
     }

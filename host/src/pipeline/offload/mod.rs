@@ -3,16 +3,16 @@
 //! Whatever a device doesn't do is left to the CPU, which gives the same bytes.
 
 mod choice;
+mod cross_check;
 mod decode;
 mod encode;
 mod frames;
-mod proof;
 mod single;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-pub(super) use choice::Rest;
+pub(super) use choice::Cooldown;
 pub use decode::Target;
 pub use encode::Source;
 pub use frames::Frames;
@@ -21,7 +21,7 @@ use h5zwasm_format::{Error, Layout, Result};
 
 use super::Pipeline;
 use super::plan::Plan;
-use crate::Counter;
+use crate::base::counters::Counter;
 use crate::cuda::{Device, Foreign, Queue, Strided};
 use crate::pool::Share;
 use crate::sandbox::Compressor;
@@ -100,7 +100,7 @@ impl Offload<'_> {
     fn attempt<T>(&self, job: impl FnOnce() -> Result<T>) -> Option<T> {
         let give_up = |cause: Error| {
             Counter::named("cuda.failures").add(1);
-            self.pipeline.rest.begin(self.pipeline, &cause);
+            self.pipeline.cooldown.begin(self.pipeline, &cause);
             _ = self.failure.set(cause);
         };
         (!self.has_failed()).then(|| self.share.apply(job).map_err(give_up).ok())?

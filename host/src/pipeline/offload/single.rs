@@ -5,12 +5,15 @@ use std::mem::MaybeUninit;
 use h5zwasm_format::Result;
 
 use super::{Source, Target};
+use crate::base::Direction;
 use crate::{Encoded, Opened, Pipeline};
 
 impl Pipeline {
     /// None leaves it to the CPU. So does a required device that fails, as HDF5 could lose the chunk.
     pub(in crate::pipeline) fn encode_on_device(&self, chunk: &[u8]) -> Option<Encoded<'static>> {
-        let offload = self.offload(true, chunk.len(), None).inspect_err(|it| self.warn_of_cpu(it));
+        let offload = self
+            .offload(Direction::Encode, chunk.len(), None)
+            .inspect_err(|it| self.warn_of_cpu(it));
         let source = Source::Host(1, &|_, place| place.copy_from_slice(chunk));
         let mut frames = offload.ok()??.encode(&source, false)?.pop()?;
         let place = frames.places().pop()??;
@@ -24,7 +27,9 @@ impl Pipeline {
         out: &mut [MaybeUninit<u8>],
     ) -> Result<bool> {
         self.check_devices()?;
-        let Some(offload) = self.offload(false, out.len(), None)? else { return Ok(false) };
+        let Some(offload) = self.offload(Direction::Decode, out.len(), None)? else {
+            return Ok(false);
+        };
         let take = &mut |_, values: &[u8]| _ = out.write_copy_of_slice(values);
         let is_done = offload.decode(std::slice::from_ref(chunk), Target::Host(take))[0];
         offload.finish().map(|()| is_done)

@@ -12,7 +12,7 @@ use super::Device;
 const REQUIRE: &str = "require";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wish {
+pub struct DeviceSelection {
     /// None for all.
     ordinals: Option<Vec<usize>>,
     /// Whether having no device is an error.
@@ -27,7 +27,7 @@ fn words(text: &str) -> (Vec<String>, bool) {
     (words, is_required)
 }
 
-impl Wish {
+impl DeviceSelection {
     pub fn is_empty(&self) -> bool {
         self.ordinals.as_ref().is_some_and(Vec::is_empty)
     }
@@ -53,7 +53,7 @@ impl Wish {
     }
 }
 
-impl FromStr for Wish {
+impl FromStr for DeviceSelection {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -79,7 +79,7 @@ impl FromStr for Wish {
     }
 }
 
-impl fmt::Display for Wish {
+impl fmt::Display for DeviceSelection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut words = match self.ordinals.as_deref() {
             None => vec!["all".into()],
@@ -111,8 +111,8 @@ impl Named {
             .then_some(Self { names, is_required })
     }
 
-    pub fn wish(&self, name: &str) -> Option<Wish> {
+    pub fn selection(&self, name: &str) -> Option<DeviceSelection> {
         let is_named = self.names.iter().any(|named| named == name);
-        is_named.then_some(Wish { ordinals: None, is_required: self.is_required })
+        is_named.then_some(DeviceSelection { ordinals: None, is_required: self.is_required })
     }
 }

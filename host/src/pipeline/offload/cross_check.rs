@@ -9,15 +9,15 @@ use h5zwasm_format::{Element, Error};
 use h5zwasm_platform::PerProcess;
 
 use super::Offload;
+use crate::base::lock;
 use crate::cuda::{Device, Owner};
-use crate::runtime::lock;
 
 /// A compressor, a device, a type, and whether it is for writing.
 type Case = (Owner, usize, Element, bool);
 
-fn proven() -> &'static Mutex<Vec<Case>> {
-    static PROVEN: PerProcess<Mutex<Vec<Case>>> = PerProcess::empty();
-    PROVEN.get_or_init(Mutex::default)
+fn agreed() -> &'static Mutex<Vec<Case>> {
+    static AGREED: PerProcess<Mutex<Vec<Case>>> = PerProcess::empty();
+    AGREED.get_or_init(Mutex::default)
 }
 
 impl Offload<'_> {
@@ -25,19 +25,19 @@ impl Offload<'_> {
         (self.compressor.owner(), device.ordinal(), self.layout.element(), self.plan.is_some())
     }
 
-    pub(super) fn needs_proof(&self, device: &Device) -> bool {
-        !self.compressor.is_trusted() || !lock(proven()).contains(&self.case(device))
+    pub(super) fn needs_cross_check(&self, device: &Device) -> bool {
+        !self.compressor.is_trusted() || !lock(agreed()).contains(&self.case(device))
     }
 
     /// Notes that a block which has been through the compressor's kernels was as on the CPU.
-    pub(super) fn note_proof(&self, device: &Device) {
-        let (case, mut proven) = (self.case(device), lock(proven()));
-        if !proven.contains(&case) {
-            proven.push(case);
+    pub(super) fn note_agreement(&self, device: &Device) {
+        let (case, mut agreed) = (self.case(device), lock(agreed()));
+        if !agreed.contains(&case) {
+            agreed.push(case);
         }
     }
 
-    pub(super) fn disproof(&self) -> Error {
+    pub(super) fn disagreement(&self) -> Error {
         let name = self.compressor.name();
         Error::failed(format_args!(
             "the kernels of `{name}` give other bytes than its code for the CPU"

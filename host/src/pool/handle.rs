@@ -6,14 +6,14 @@ use super::{Queue, Share};
 use crate::Runtime;
 
 /// A share of a runtime's threads. It stays with the resources that were in force when it was made.
-pub struct Crew {
+pub struct PoolHandle {
     pub(crate) runtime: Runtime,
     pub(crate) share: Arc<Share>,
     /// Only the caller may call MPI, so a collective tree's jobs stay with it.
     pub(crate) is_collective: bool,
 }
 
-impl Crew {
+impl PoolHandle {
     /// Lends `body` a queue.
     pub fn with_queue<'a, J: Send + 'a, R: Send + 'a, T>(
         &self,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use h5zwasm_platform::PerProcess;
 
-use crate::runtime::lock;
+use crate::base::lock;
 
 fn all() -> &'static Mutex<BTreeMap<String, &'static AtomicU64>> {
     static ALL: PerProcess<Mutex<BTreeMap<String, &AtomicU64>>> = PerProcess::empty();

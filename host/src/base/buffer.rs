@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::PerProcess;
 
-use crate::janitor::{Janitor, Keeper};
-use crate::runtime::lock;
+use crate::base::idle::{IdleCache, IdleReaper};
+use crate::base::lock;
 
 /// Buffers of up to 2 to this power are kept, each with a power of two as its capacity.
 const MAX_CLASS: usize = 27;
@@ -20,23 +20,24 @@ pub(crate) fn room_for(len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The buffers of each class, and how many at its bottom have lain there since the last sweep.
+/// For each size class, a stack of idle buffers, and how many at its bottom have been idle since the
+/// last sweep.
 #[derive(Default)]
-struct Shelves([Mutex<(Vec<Vec<u8>>, usize)>; MAX_CLASS + 1]);
+struct BufferPool([Mutex<(Vec<Vec<u8>>, usize)>; MAX_CLASS + 1]);
 
-fn shelves() -> &'static (Arc<Shelves>, &'static Janitor) {
-    static SHELVES: PerProcess<(Arc<Shelves>, &Janitor)> = PerProcess::empty();
-    SHELVES.get_or_init(|| {
-        let shelves = Arc::<Shelves>::default();
-        Janitor::get().watch(Arc::downgrade(&shelves) as _);
-        (shelves, Janitor::get())
+fn pool() -> &'static (Arc<BufferPool>, &'static IdleReaper) {
+    static POOL: PerProcess<(Arc<BufferPool>, &IdleReaper)> = PerProcess::empty();
+    POOL.get_or_init(|| {
+        let pool = Arc::<BufferPool>::default();
+        IdleReaper::get().watch(Arc::downgrade(&pool) as _);
+        (pool, IdleReaper::get())
     })
 }
 
-impl Keeper for Shelves {
+impl IdleCache for BufferPool {
     fn sweep(&self) -> bool {
-        let sweep = |shelf: &&Mutex<_>| {
-            let (buffers, unused): &mut (Vec<_>, usize) = &mut lock(shelf);
+        let sweep = |stack: &&Mutex<_>| {
+            let (buffers, unused): &mut (Vec<_>, usize) = &mut lock(stack);
             buffers.drain(..*unused);
             *unused = buffers.len();
             *unused > 0
@@ -60,10 +61,10 @@ impl Buffer {
             .checked_next_power_of_two()
             .map_or(usize::MAX, |room| room.ilog2() as usize)
             .max(MIN_CLASS);
-        let mut bytes = match shelves().0.0.get(class) {
+        let mut bytes = match pool().0.0.get(class) {
             None => room_for(len)?,
-            Some(shelf) => {
-                let (buffers, unused) = &mut *lock(shelf);
+            Some(stack) => {
+                let (buffers, unused) = &mut *lock(stack);
                 let kept = buffers.pop();
                 *unused = buffers.len().min(*unused);
                 kept.map_or_else(|| room_for(1 << class), Ok)?
@@ -89,10 +90,10 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if (1 << MIN_CLASS..=1 << MAX_CLASS).contains(&self.bytes.capacity()) {
-            let (shelves, janitor) = shelves();
-            let shelf = &shelves.0[self.bytes.capacity().ilog2() as usize];
-            lock(shelf).0.push(std::mem::take(&mut self.bytes));
-            janitor.alert();
+            let (pool, reaper) = pool();
+            let stack = &pool.0[self.bytes.capacity().ilog2() as usize];
+            lock(stack).0.push(std::mem::take(&mut self.bytes));
+            reaper.alert();
         }
     }
 }

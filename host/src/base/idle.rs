@@ -9,40 +9,41 @@ use std::time::Duration;
 
 use h5zwasm_platform::{PerProcess, ignore_process_signals};
 
-use crate::runtime::lock;
+use crate::base::lock;
 
 /// What goes unused from one round to the next is dropped.
 const ROUND: Duration = Duration::from_secs(2);
 
-/// Something that keeps memory for reuse.
-pub(crate) trait Keeper: Send + Sync {
+/// Something that keeps idle memory for reuse.
+pub(crate) trait IdleCache: Send + Sync {
     /// Drops what hasn't been used since the last call, and tells whether anything is left.
     fn sweep(&self) -> bool;
 }
 
+/// Sweeps the process's caches every few seconds.
 #[derive(Default)]
-pub(crate) struct Janitor {
-    keepers: Mutex<Vec<Weak<dyn Keeper>>>,
+pub(crate) struct IdleReaper {
+    caches: Mutex<Vec<Weak<dyn IdleCache>>>,
     at_work: AtomicBool,
 }
 
-impl Janitor {
+impl IdleReaper {
     pub fn get() -> &'static Self {
-        static JANITOR: PerProcess<Janitor> = PerProcess::empty();
-        JANITOR.get_or_init(Self::default)
+        static REAPER: PerProcess<IdleReaper> = PerProcess::empty();
+        REAPER.get_or_init(Self::default)
     }
 
-    pub fn watch(&self, keeper: Weak<dyn Keeper>) {
-        let mut keepers = lock(&self.keepers);
-        keepers.retain(|keeper| keeper.strong_count() > 0);
-        keepers.push(keeper);
+    pub fn watch(&self, cache: Weak<dyn IdleCache>) {
+        let mut caches = lock(&self.caches);
+        caches.retain(|cache| cache.strong_count() > 0);
+        caches.push(cache);
     }
 
-    /// Says that a keeper has just put something away.
+    /// Says that a cache has just put something away.
     pub fn alert(&'static self) {
         if !self.at_work.load(SeqCst) && !self.at_work.swap(true, SeqCst) {
             // If no thread starts, `at_work` stays set, and the memory is simply kept.
-            let builder = thread::Builder::new().name("h5zwasm-janitor".into());
+            let builder = thread::Builder::new().name("h5zwasm-reaper".into());
             _ = builder.stack_size(256 << 10).spawn(|| self.work());
         }
     }
@@ -62,7 +63,7 @@ impl Janitor {
     }
 
     fn sweep(&self) -> bool {
-        let keepers: Vec<_> = lock(&self.keepers).iter().filter_map(Weak::upgrade).collect();
-        keepers.iter().filter(|keeper| keeper.sweep()).count() > 0
+        let caches: Vec<_> = lock(&self.caches).iter().filter_map(Weak::upgrade).collect();
+        caches.iter().filter(|cache| cache.sweep()).count() > 0
     }
 }
