@@ -37,14 +37,17 @@ def test_few_distinct_values_cost_only_their_ranks(dtype, distinct):
 
 
 @pytest.mark.parametrize("dtype", ["f4", ">f8"])
-@pytest.mark.parametrize("others", [[], [-1e34, np.nan, -0.0, np.inf], [np.pi, 1e9, 2e9, 3e9, 4e9]])
-def test_decimals_cost_only_their_digits(dtype, others):
+@pytest.mark.parametrize(
+    ("others", "bytes_each"),
+    [([], 0.53), ([-1e34, np.nan, -0.0, np.inf], 0.53), ([np.pi, 1e9, 2e9, 3e9, 4e9], 0.7)],
+)
+def test_decimals_cost_only_their_digits(dtype, others, bytes_each):
     walk = np.random.default_rng(1).integers(-7, 9, 90_000).cumsum() - 9999
     data = (walk / 1000).astype(dtype)
     data[500 : 500 + len(others)] = others
     packet = h5zwasm.encode("auto", data)
     assert_same(h5zwasm.decode(packet), data)
-    assert len(packet) < 0.53 * data.size or len(others) > 4
+    assert len(packet) < bytes_each * data.size
 
 
 def test_auto_predicts_along_the_axis_that_helps():

@@ -1,6 +1,5 @@
 //! The owner of everything that pipelines share.
 
-use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -15,7 +14,7 @@ use crate::base::lock;
 use crate::catalog::Catalog;
 use crate::catalog::embedded::Decoders;
 use crate::cuda::Named;
-use crate::pipeline::{self, Backoff, Place};
+use crate::pipeline::{self, Backoffs, Place};
 use crate::pool::{Pool, PoolHandle};
 use crate::sandbox::Sandbox;
 use crate::{Grant, Installed, Pipeline, Resources, Settings};
@@ -33,10 +32,10 @@ pub(crate) struct Shared {
     pub catalog: Catalog,
     pub pool: Pool,
     pub totals: Totals,
+    pub backoffs: Backoffs,
     threads: NonZero<usize>,
     named: Arc<Named>,
     grant: Mutex<Grant>,
-    backoffs: Mutex<HashMap<Arc<str>, Arc<Backoff>>>,
 }
 
 pub(crate) struct Totals {
@@ -65,7 +64,7 @@ impl Runtime {
             threads,
             grant: Mutex::new(Grant::new(Resources::default(), (threads, &named), None)),
             named,
-            backoffs: Mutex::default(),
+            backoffs: Backoffs::default(),
         });
         Self(shared, None)
     }
@@ -130,10 +129,6 @@ impl Runtime {
     pub fn pool_handle(&self) -> PoolHandle {
         let share = self.grant_in_force().share(&"".into(), &Spec { stages: Vec::new() });
         PoolHandle { runtime: self.clone(), share, is_collective: false }
-    }
-
-    pub(crate) fn backoff(&self, spec: &Arc<str>) -> Arc<Backoff> {
-        Arc::clone(lock(&self.0.backoffs).entry(Arc::clone(spec)).or_default())
     }
 }
 

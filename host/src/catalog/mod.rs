@@ -43,6 +43,8 @@ pub(crate) struct Catalog {
     sandbox: Sandbox,
     /// By file, and by whether deadlines are forced on it.
     loaded: Mutex<HashMap<(PathBuf, bool), (Stamps, Guest)>>,
+    /// Held while a file loads, so that it is compiled once, and only one compiler takes memory.
+    loading: Mutex<()>,
     /// These go before any file.
     pinned: Mutex<HashMap<String, Guest>>,
     embedded: embedded::Compiled,
@@ -53,8 +55,8 @@ type Stamps = [Option<Stamp>; 2];
 
 impl Catalog {
     pub fn new(plugin_folder: Option<PathBuf>, sandbox: Sandbox) -> Self {
-        let (loaded, pinned, embedded) = Default::default();
-        Self { plugin_folder, sandbox, loaded, pinned, embedded }
+        let (loaded, loading, pinned, embedded) = Default::default();
+        Self { plugin_folder, sandbox, loaded, loading, pinned, embedded }
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {
@@ -127,11 +129,15 @@ impl Catalog {
     fn load(&self, name: &str, path: &Path, deadlines: bool) -> Result<Guest> {
         let trust_list = trust::list_beside(path);
         let stamps = [Stamp::of(path), Stamp::of(&trust_list)];
-        // Holding the lock makes threads that want the same compressor compile it once.
-        let mut loaded = lock(&self.loaded);
         let key = (path.to_owned(), deadlines);
-        if let Some((_, guest)) = loaded.get(&key).filter(|(known, _)| *known == stamps) {
-            return Ok(guest.clone());
+        let current =
+            || lock(&self.loaded).get(&key).filter(|it| it.0 == stamps).map(|it| it.1.clone());
+        if let Some(guest) = current() {
+            return Ok(guest);
+        }
+        let _loading = lock(&self.loading);
+        if let Some(guest) = current() {
+            return Ok(guest);
         }
         let guest = read(path)
             .and_then(|wasm| {
@@ -150,7 +156,7 @@ impl Catalog {
             "untrusted"
         };
         log::info(format_args!("loaded `{name}` from {path:?}, {trust}"));
-        loaded.insert(key, (stamps, guest.clone()));
+        lock(&self.loaded).insert(key, (stamps, guest.clone()));
         Ok(guest)
     }
 }

@@ -1,6 +1,7 @@
 //! Keeping a job moving when a compressor keeps running into its deadline.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use crate::base::lock;
 
@@ -43,6 +44,20 @@ impl Backoff {
     }
 }
 
+/// One backoff for each spec, which outlives its pipelines as long as it has timeouts on record.
+#[derive(Default)]
+pub(crate) struct Backoffs(Mutex<HashMap<Arc<str>, Arc<Backoff>>>);
+
+impl Backoffs {
+    pub fn of(&self, spec: &Arc<str>) -> Arc<Backoff> {
+        let mut all = lock(&self.0);
+        if all.len().is_power_of_two() && !all.contains_key(spec) {
+            all.retain(|_, backoff| Arc::strong_count(backoff) > 1 || lock(&backoff.0).debt > 0);
+        }
+        Arc::clone(all.entry(Arc::clone(spec)).or_default())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,6 +81,17 @@ mod tests {
     fn a_million_chunks_wait_for_a_handful_of_deadlines() {
         assert_eq!(run(|_| true).0, 7);
         assert!(run(|chunk| chunk % 3 == 0).0 < 10);
+    }
+
+    #[test]
+    fn only_specs_that_are_in_use_or_have_timed_out_are_kept() {
+        let backoffs = Backoffs::default();
+        let in_use = backoffs.of(&"in use".into());
+        (0..3).for_each(|_| backoffs.of(&"loops".into()).record(true));
+        (0..10_000).for_each(|number| drop(backoffs.of(&number.to_string().into())));
+        assert!(lock(&backoffs.0).len() <= 4);
+        assert!(Arc::ptr_eq(&in_use, &backoffs.of(&"in use".into())));
+        assert!(!backoffs.of(&"loops".into()).may_try());
     }
 
     #[test]

@@ -22,7 +22,8 @@ use crate::Runtime;
 use crate::base::{Direction, lock, log};
 use crate::pool::{PoolHandle, Share};
 use crate::sandbox::{Compressor, StageServices};
-pub(crate) use backoff::Backoff;
+use backoff::Backoff;
+pub(crate) use backoff::Backoffs;
 pub use decode::Opened;
 pub use encoded::Encoded;
 use fidelity::Fidelity;
@@ -64,7 +65,7 @@ impl Pipeline {
         Self {
             runtime: runtime.clone(),
             nodes: spec.stages.iter().enumerate().map(node).collect(),
-            backoff: runtime.backoff(&place.label),
+            backoff: runtime.0.backoffs.of(&place.label),
             spec,
             contents,
             place,
@@ -130,10 +131,15 @@ impl Pipeline {
     }
 
     pub(crate) fn encode_quietly<'a>(&self, chunk: &'a [u8]) -> Result<Encoded<'a>> {
-        let (start, share, layout) = (Instant::now(), self.share(), self.layout_for(chunk.len())?);
+        let (start, layout) = (Instant::now(), self.layout_for(chunk.len())?);
+        let is_root = self.place.path.is_empty();
+        let mut share = self.share();
+        if is_root {
+            // The chunks of one call have one share, and a child's failure must stay with its own.
+            Arc::make_mut(&mut share).failure = Arc::default();
+        }
         let plan = self.backoff.may_try().then(|| self.plan_for(&layout));
         let usable = plan.as_ref().and_then(|plan| plan.as_deref().ok());
-        let is_root = self.place.path.is_empty();
         if let Some(plan) = usable
             .filter(|plan| is_root && !plan.is_rewrite_stable() && self.has_decoded.load(Relaxed))
         {

@@ -54,11 +54,16 @@ impl Clock {
 
     /// Ticks for as long as `call` runs.
     pub fn ticking<T>(&self, call: impl FnOnce() -> T) -> T {
+        struct Running<'a>(&'a AtomicUsize);
+        impl Drop for Running<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, SeqCst);
+            }
+        }
         self.running.fetch_add(1, SeqCst);
+        let _running = Running(&self.running);
         self.thread.unpark();
-        let result = call();
-        self.running.fetch_sub(1, SeqCst);
-        result
+        call()
     }
 }
 
