@@ -106,6 +106,12 @@ impl Draft {
                 }
             }
         }
+        // If nothing else has to be written between the superblock and its neighbour, they are one.
+        if let [(start, end), (next, last)] = spans[..]
+            && next - end <= MAX_GAP
+        {
+            spans = vec![(start, last)];
+        }
         // The superblock comes first, since it admits the tail. Of the other structures, those that
         // lie further back are mostly the ones that are pointed to.
         spans.sort_by_key(|(start, _)| (!is_early(*start), Reverse(*start)));
