@@ -13,7 +13,7 @@ SOURCES = ROOT / "tests" / "cuda"
 CC = os.environ.get("CC", "cc")
 KERNELS = {
     "host": ROOT / "host" / "src" / "cuda" / "kernels.cu",
-    "quant": ROOT / "guests" / "quant" / "src" / "cuda" / "kernels.cu",
+    "quant": ROOT / "guests" / "compressors" / "quant" / "src" / "cuda" / "kernels.cu",
     "template": ROOT / "guests" / "templates" / "cuda" / "kernels.cu",
     "offload": ROOT / "tests" / "guests" / "offload" / "src" / "kernels.cu",
 }

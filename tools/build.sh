@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Builds the host and the guests, and lays them out under dist/.
 
-stock=(auto best bitround bitshuffle deflate delta lz4 opt pco quant shuffle zfp zstd)
-mapfile -t stand_ins < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/registered/*/Cargo.toml)
+stock=("${root:?}"/guests/compressors/*)
+stock=("${stock[@]##*/}")
+mapfile -t stand_ins < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/filters/*/Cargo.toml)
 stock+=("${stand_ins[@]/#/filter-}")
 version=$(grep -m1 -oP '^version = "\K[^"]+' "${root:?}/Cargo.toml")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"

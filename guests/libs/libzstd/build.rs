@@ -26,6 +26,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .compile("zstd");
 
     println!("cargo::rerun-if-changed=c");
-    println!("cargo::rerun-if-changed=../Cargo.lock");
+    println!("cargo::rerun-if-changed=../../Cargo.lock");
     Ok(())
 }

@@ -14,6 +14,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .flags(["-include", "c/prelude.h", "-msimd128", "-ffreestanding"])
         .warnings(false)
         .compile("deflate");
-    println!("cargo::rerun-if-changed=c\ncargo::rerun-if-changed=../Cargo.lock");
+    println!("cargo::rerun-if-changed=c\ncargo::rerun-if-changed=../../Cargo.lock");
     Ok(())
 }
