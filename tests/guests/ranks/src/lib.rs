@@ -78,7 +78,10 @@ impl Compressor for Ranks {
             return Err(Error::failed("the ranks' data is wrong"));
         }
         // Only the first rank has anything to add here.
-        if group.all_gather(if rank == 0 { part } else { &[] })?[1..].concat() != [] {
+        if group.all_gather(if rank == 0 { part } else { &[] })?[1..]
+            .iter()
+            .any(|it| !it.is_empty())
+        {
             return Err(Error::failed("an empty part has arrived with data"));
         }
         let mut stream = child.encode(block.layout(), data)?;
