@@ -12,7 +12,7 @@ HEADER = f"-I{CUDA}/targets/x86_64-linux/include"
 SOURCES = ROOT / "tests" / "cuda"
 CC = os.environ.get("CC", "cc")
 KERNELS = {
-    "host": ROOT / "host" / "src" / "cuda" / "kernels.cu",
+    "host": ROOT / "host" / "src" / "capabilities" / "cuda" / "kernels.cu",
     "quant": ROOT / "guests" / "compressors" / "quant" / "src" / "cuda" / "kernels.cu",
     "template": ROOT / "guests" / "templates" / "cuda" / "kernels.cu",
     "offload": ROOT / "tests" / "guests" / "offload" / "src" / "kernels.cu",

@@ -19,41 +19,37 @@
 //! # Ok::<(), h5zwasm::Error>(())
 //! ```
 
+// The layers, from the bottom up. None imports a higher one.
 mod base;
-mod catalog;
-mod cuda;
-mod guard;
-mod info;
-mod options;
-mod pipeline;
-mod pool;
-#[doc(hidden)]
-pub mod probe;
-mod ranks;
-mod registered;
-mod resources;
-mod runtime;
+
 mod sandbox;
-mod settings;
+
+mod catalog;
+
+mod capabilities;
+
+mod pipeline;
+
+mod runtime;
 
 pub use base::counters::counters;
-pub use catalog::{Installed, embedded};
+pub use capabilities::mpi::{Communicator, Group};
+pub use capabilities::resources::{Grant, Resources};
+pub use catalog::Installed;
 pub use h5zwasm_format::{Array, Contents, Element, Error, ErrorKind, Layout, Result, Spec};
-pub use info::{Info, OptionInfo};
 pub use pipeline::{Encoded, Opened, Pipeline};
-pub use ranks::{Communicator, Group};
-pub use resources::{Grant, Resources};
-pub use runtime::Runtime;
-pub use settings::Settings;
+pub use runtime::{Runtime, Settings};
+pub use sandbox::{Info, OptionInfo};
 #[doc(hidden)]
 pub use {
-    base::Direction, base::buffer::Buffer, base::counters::Counter, base::log, pool::PoolHandle,
-    pool::Queue, registered::Registered,
+    base::{Direction, buffer::Buffer, counters::Counter, log, pool::Queue},
+    capabilities::threads::PoolHandle,
+    runtime::{Registered, embedded, probe},
 };
 
 /// For direct chunk I/O and the command: CUDA devices, and work on them.
 #[doc(hidden)]
 pub mod device {
-    pub use crate::cuda::{Device, Foreign, Strided};
+    pub use crate::capabilities::cuda::{Device, Foreign, Strided};
     pub use crate::pipeline::offload::{Frames, Offload, Piece, Source, Target};
 }

@@ -1,4 +1,4 @@
-//! The bottom layer: locks, the log, counters and reused memory. It imports no other module.
+//! The bottom layer: locks, the log, counters, reused memory and the thread pool. It imports no other module.
 
 pub mod buffer;
 pub mod counters;
@@ -6,6 +6,7 @@ pub mod hints;
 pub mod idle;
 #[doc(hidden)]
 pub mod log;
+pub mod pool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

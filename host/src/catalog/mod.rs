@@ -1,9 +1,9 @@
 //! From a compressor's name to its loaded file.
 
-#[doc(hidden)]
-pub mod embedded;
+mod embedded;
 mod search;
-pub(crate) mod trust;
+mod tree;
+pub mod trust;
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -14,9 +14,8 @@ use h5zwasm_format::embedded::hash_of;
 use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::files::{Stamp, open_regular};
 
-use crate::Info;
 use crate::base::{lock, log};
-use crate::sandbox::{Compressor, Guest, Sandbox, StandIn};
+use crate::sandbox::{Compressor, Guest, Info, Sandbox, StandIn};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -63,23 +62,6 @@ impl Catalog {
         search::distinct(&search::given_folders(self.plugin_folder.as_deref()))
     }
 
-    /// The compressor as it is on disk now. It is loaded again if its file has changed.
-    pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
-        self.guest(name, false)?.compressor()
-    }
-
-    /// The same for a filter's stand-in. With `deadlines`, it has them even if it is trusted.
-    pub fn stand_in(&self, id: u16, deadlines: bool) -> Result<Arc<StandIn>> {
-        self.guest(&StandIn::name_of(id), deadlines)?.stand_in(id)
-    }
-
-    fn guest(&self, name: &str, deadlines: bool) -> Result<Guest> {
-        if let Some(pinned) = lock(&self.pinned).get(name) {
-            return Ok(pinned.clone());
-        }
-        self.load(name, &self.find(name)?, deadlines)
-    }
-
     /// The names of all files, none of which is loaded for this.
     pub fn names(&self) -> Vec<String> {
         search::list(&self.folders()).into_keys().collect()
@@ -96,9 +78,39 @@ impl Catalog {
         lock(&self.pinned).insert(name.into(), guest);
     }
 
+    pub fn loader(&self, threads: usize) -> Loader<'_> {
+        Loader { catalog: self, threads }
+    }
+}
+
+/// A catalog, and how many threads may compile what it hasn't loaded yet.
+#[derive(Clone, Copy)]
+pub(crate) struct Loader<'a> {
+    catalog: &'a Catalog,
+    threads: usize,
+}
+
+impl Loader<'_> {
+    /// The compressor as it is on disk now. It is loaded again if its file has changed.
+    pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
+        self.guest(name, false)?.compressor()
+    }
+
+    /// The same for a filter's stand-in. With `deadlines`, it has them even if it is trusted.
+    pub fn stand_in(&self, id: u16, deadlines: bool) -> Result<Arc<StandIn>> {
+        self.guest(&StandIn::name_of(id), deadlines)?.stand_in(id)
+    }
+
+    fn guest(&self, name: &str, deadlines: bool) -> Result<Guest> {
+        if let Some(pinned) = lock(&self.catalog.pinned).get(name) {
+            return Ok(pinned.clone());
+        }
+        self.load(name, &self.catalog.find(name)?, deadlines)
+    }
+
     /// Loads a component that need not be in any folder.
     pub fn load_bytes(&self, name: &str, wasm: &[u8], trusted: bool) -> Result<Guest> {
-        self.sandbox.load(name, wasm, &hash_of(wasm), trusted)
+        self.catalog.sandbox.load(name, wasm, &hash_of(wasm), trusted, self.threads)
     }
 
     pub fn installed(&self) -> Vec<Installed> {
@@ -123,19 +135,20 @@ impl Catalog {
                 shadows: paths,
             }
         };
-        search::list(&self.folders()).into_iter().map(describe).collect()
+        search::list(&self.catalog.folders()).into_iter().map(describe).collect()
     }
 
     fn load(&self, name: &str, path: &Path, deadlines: bool) -> Result<Guest> {
         let trust_list = trust::list_beside(path);
         let stamps = [Stamp::of(path), Stamp::of(&trust_list)];
         let key = (path.to_owned(), deadlines);
-        let current =
-            || lock(&self.loaded).get(&key).filter(|it| it.0 == stamps).map(|it| it.1.clone());
+        let current = || {
+            lock(&self.catalog.loaded).get(&key).filter(|it| it.0 == stamps).map(|it| it.1.clone())
+        };
         if let Some(guest) = current() {
             return Ok(guest);
         }
-        let _loading = lock(&self.loading);
+        let _loading = lock(&self.catalog.loading);
         if let Some(guest) = current() {
             return Ok(guest);
         }
@@ -143,7 +156,7 @@ impl Catalog {
             .and_then(|wasm| {
                 let hash = hash_of(&wasm);
                 let trusted = !deadlines && trust::is_listed(&trust_list, &hash);
-                self.sandbox.load(name, &wasm, &hash, trusted)
+                self.catalog.sandbox.load(name, &wasm, &hash, trusted, self.threads)
             })
             .map_err(|error| {
                 error.within(format_args!("can't load `{name}` from {}", path.display()))
@@ -156,7 +169,7 @@ impl Catalog {
             "untrusted"
         };
         log::info(format_args!("loaded `{name}` from {path:?}, {trust}"));
-        lock(&self.loaded).insert(key, (stamps, guest.clone()));
+        lock(&self.catalog.loaded).insert(key, (stamps, guest.clone()));
         Ok(guest)
     }
 }

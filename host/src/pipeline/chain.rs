@@ -1,13 +1,16 @@
 //! Taking one block through the stages, and checking what each makes of it.
 
+use std::sync::Arc;
+
 use h5zwasm_format::frame::{Step, max_stream_len};
 use h5zwasm_format::{Error, Layout, Result};
 
 use super::plan::Plan;
+use crate::base::Direction;
 use crate::base::buffer::Buffer;
-use crate::guard::Guard;
-use crate::sandbox::wit::Options;
-use crate::sandbox::{Planned, Request};
+use crate::capabilities::Context;
+use crate::pipeline::guard::Guard;
+use crate::sandbox::{Options, Planned, Request};
 
 /// What a stage's stream is decoded for, before it is stored.
 pub(super) enum Check<'a> {
@@ -26,17 +29,20 @@ type Encoded = (Vec<Step>, Buffer);
 
 /// `options` and `check` are for the first stage.
 pub(super) fn encode(
+    context: &Arc<Context>,
     plan: &Plan,
     options: &Options,
     block: &Layout,
     data: &[u8],
     check: Check,
 ) -> Result<Encoded> {
-    let chain = Chain { plan, answers: plan.chain(block), cap: max_stream_len(data.len()) };
+    let chain =
+        Chain { context, plan, answers: plan.chain(block), cap: max_stream_len(data.len()) };
     chain.encode(0, options, block.clone(), data, check)
 }
 
 struct Chain<'a> {
+    context: &'a Arc<Context>,
     plan: &'a Plan,
     answers: &'a [Planned],
     cap: usize,
@@ -66,8 +72,8 @@ impl Chain<'_> {
             self.encode(index + 1, &next.options, layout, stream, Check::Same)
         };
         let request = Request { options, input: &input, data, cap: self.cap };
-        let (mut steps, stream) = compressor
-            .encode(&self.plan.nodes[index], planned, &request, pass_on)
+        let (mut steps, stream) = self.plan.nodes[index]
+            .encode(self.context, compressor, planned, &request, pass_on)
             .map_err(blame)??;
         steps.insert(0, Step { format: planned.format, input });
         Ok((steps, stream))
@@ -103,8 +109,9 @@ impl Chain<'_> {
             Check::Keep(kept) => Buffer::copy_of(back).map(|back| **kept = back),
             _ => Ok(()),
         };
+        let call = self.plan.nodes[index].call(self.context, compressor, Direction::Decode);
         compressor
-            .decode(&self.plan.nodes[index], input, planned.format, stream, inspect)
+            .decode(&call, input, planned.format, stream, inspect)
             .map_err(|error| error.within("it can't decode its own output"))?
     }
 }

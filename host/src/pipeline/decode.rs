@@ -11,7 +11,7 @@ use h5zwasm_format::frame::{Decoder, Frame, Step};
 use super::Pipeline;
 use crate::base::buffer::{Buffer, room_for};
 use crate::base::{Direction, lock, log};
-use crate::pool::Share;
+use crate::capabilities::Context;
 use crate::sandbox::Compressor;
 
 /// A frame whose checksum and structure are sound.
@@ -39,11 +39,15 @@ impl<'a> Opened<'a> {
 
     /// The chunk.
     pub fn decode(&self) -> Result<Vec<u8>> {
+        self.decode_in(&self.pipeline.root_context())
+    }
+
+    pub(super) fn decode_in(&self, context: &Arc<Context>) -> Result<Vec<u8>> {
         let len = self.decoded_len();
         let mut chunk = room_for(len)?;
-        self.decode_into(&mut chunk.spare_capacity_mut()[..len])?;
+        self.fill(context, &mut chunk.spare_capacity_mut()[..len])?;
         #[expect(unsafe_code, reason = "zeroing the chunk first would cost a pass over it")]
-        // SAFETY: `decode_into` succeeded, so it has written all `len` bytes.
+        // SAFETY: `fill` succeeded, so it has written all `len` bytes.
         unsafe {
             chunk.set_len(len);
         }
@@ -56,20 +60,24 @@ impl<'a> Opened<'a> {
     ///
     /// If `out` doesn't have [`Self::decoded_len`] bytes.
     pub fn decode_into(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
-        if self.pipeline.decode_on_device(self, out)? {
+        self.fill(&self.pipeline.root_context(), out)
+    }
+
+    fn fill(&self, context: &Arc<Context>, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        if self.pipeline.decode_on_device(context, self, out)? {
             return Ok(());
         }
         let start = Instant::now();
         // The user may mend the cause by replacing a compressor, so look again next time.
-        self.decode_blocks(out).inspect_err(|_| *lock(&self.pipeline.decoders) = None)?;
+        self.decode_blocks(context, out).inspect_err(|_| *lock(&self.pipeline.decoders) = None)?;
         self.count(start.elapsed());
         Ok(())
     }
 
     pub(super) fn count(&self, time: Duration) {
-        let (Pipeline { place, runtime, .. }, len) = (self.pipeline, self.decoded_len());
+        let (Pipeline { place, environment, .. }, len) = (self.pipeline, self.decoded_len());
         if place.path.is_empty() {
-            runtime.0.totals.traffic[Direction::Decode as usize].add(self.stored_len, len, time);
+            environment.totals.traffic[Direction::Decode as usize].add(self.stored_len, len, time);
             log::debug(format_args!(
                 "\"{}\" decoded {} bytes to {len}",
                 place.label, self.stored_len
@@ -80,44 +88,43 @@ impl<'a> Opened<'a> {
     /// The chunk, in memory that is reused.
     #[doc(hidden)]
     pub fn to_buffer(&self) -> Result<Buffer> {
-        self.buffer_from(Self::decode_into)
+        self.buffer_from(|out| self.decode_into(out))
     }
 
     /// The same, with no device.
-    pub(super) fn on_cpu(&self) -> Result<Buffer> {
-        self.buffer_from(Self::decode_blocks)
+    pub(super) fn on_cpu(&self, context: &Arc<Context>) -> Result<Buffer> {
+        self.buffer_from(|out| self.decode_blocks(context, out))
     }
 
     fn buffer_from(
         &self,
-        decode: fn(&Self, &mut [MaybeUninit<u8>]) -> Result<()>,
+        decode: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
     ) -> Result<Buffer> {
         let mut chunk = Buffer::stale(self.decoded_len())?;
         #[expect(unsafe_code, reason = "std has no safe way to lend bytes for overwriting")]
         // SAFETY: both types have one layout, and both decoders write only initialised bytes.
-        decode(self, unsafe { &mut *(&raw mut *chunk as *mut [MaybeUninit<u8>]) })?;
+        decode(unsafe { &mut *(&raw mut *chunk as *mut [MaybeUninit<u8>]) })?;
         Ok(chunk)
     }
 
-    fn decode_blocks(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+    fn decode_blocks(&self, context: &Arc<Context>, out: &mut [MaybeUninit<u8>]) -> Result<()> {
         let Self { pipeline, frame, .. } = self;
-        let share = pipeline.share();
         let compressors = match frame.has_streams() {
-            true => share.apply(|| pipeline.decoders())?,
+            true => pipeline.decoders(context)?,
             false => Arc::default(),
         };
         pipeline.has_decoded.store(true, Relaxed);
-        let decoder = SandboxedDecoder { pipeline, compressors, share };
+        let decoder = SandboxedDecoder { pipeline, compressors, context };
         frame.decode_into(&pipeline.spec, &pipeline.contents, &decoder, out)
     }
 }
 
-/// Decodes a frame's streams in the sandbox, on a pipeline's share of the threads.
+/// Decodes a frame's streams in the sandbox, on a call's threads.
 struct SandboxedDecoder<'a> {
     pipeline: &'a Pipeline,
     /// One for each stage, or none if the frame has no streams.
     compressors: Arc<[Arc<Compressor>]>,
-    share: Arc<Share>,
+    context: &'a Arc<Context>,
 }
 
 impl Decoder for SandboxedDecoder<'_> {
@@ -128,8 +135,9 @@ impl Decoder for SandboxedDecoder<'_> {
         stream: &[u8],
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
-        let node = &self.pipeline.nodes[index];
-        self.compressors[index].decode(node, &step.input, step.format, stream, take)
+        let compressor = &self.compressors[index];
+        let call = self.pipeline.nodes[index].call(self.context, compressor, Direction::Decode);
+        compressor.decode(&call, &step.input, step.format, stream, take)
     }
 
     fn map_blocks<B: Send, R: Send>(
@@ -137,7 +145,7 @@ impl Decoder for SandboxedDecoder<'_> {
         blocks: Vec<B>,
         decode: impl Fn(B) -> R + Send + Sync,
     ) -> Vec<R> {
-        self.pipeline.runtime.0.pool.map(&self.share, blocks, decode)
+        self.context.threads.map(blocks, decode)
     }
 
     fn reset(&self) {

@@ -10,18 +10,18 @@ use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result};
 use super::chain::{self, Check};
 use super::fidelity::Fidelity;
 use super::plan::{BLOCK_BYTES, Plan};
-use super::{Pipeline, tree};
+use super::{Pipeline, options};
 use crate::base::buffer::{Buffer, Bytes};
 use crate::base::lock;
-use crate::guard::{Extremes, Guard};
-use crate::options;
-use crate::pool::{Pool, Share};
-use crate::sandbox::wit::Options;
+use crate::base::pool::map_here;
+use crate::capabilities::Context;
+use crate::pipeline::guard::{Extremes, Guard};
+use crate::sandbox::Options;
 
 /// The frame, and a failure that left a block raw. With no plan, no compressor runs.
 pub(super) fn chunk<'a>(
     pipeline: &Pipeline,
-    share: &Arc<Share>,
+    context: &Arc<Context>,
     plan: Option<&Plan>,
     layout: Layout,
     chunk: &'a [u8],
@@ -34,11 +34,11 @@ pub(super) fn chunk<'a>(
         (block, data)
     };
     let jobs: Vec<_> = cut.blocks(&layout).map(take).collect();
-    let (encoder, failure) = match plan.map(|plan| Encoder::new(pipeline, plan, &jobs)).transpose()
-    {
-        Ok(encoder) => (encoder, Mutex::new(None)),
-        Err(error) => (None, Mutex::new(Some(error))),
-    };
+    let (encoder, failure) =
+        match plan.map(|plan| Encoder::new(pipeline, context, plan, &jobs)).transpose() {
+            Ok(encoder) => (encoder, Mutex::new(None)),
+            Err(error) => (None, Mutex::new(Some(error))),
+        };
 
     let given_up = |failure: &Option<Error>| {
         failure
@@ -70,11 +70,10 @@ pub(super) fn chunk<'a>(
         }
         compress(&block, data).unwrap_or_else(|| exact(Coding::Raw, data))
     };
-    let encoded =
-        match jobs.len() > 1 && tree::is_collective(&pipeline.runtime, share, &pipeline.spec) {
-            true => Pool::map_here(share, jobs, encode_block),
-            false => pipeline.runtime.0.pool.map(share, jobs, encode_block),
-        };
+    let encoded = match jobs.len() > 1 && pipeline.may_lead_ranks(context) {
+        true => map_here(jobs, encode_block),
+        false => context.threads.map(jobs, encode_block),
+    };
     let (blocks, checksums): (_, Vec<u32>) = encoded.into_iter().unzip();
 
     let predictable =
@@ -86,6 +85,7 @@ pub(super) fn chunk<'a>(
 
 /// A plan at work on one chunk.
 struct Encoder<'a> {
+    context: &'a Arc<Context>,
     plan: &'a Plan,
     contents: &'a Contents,
     guard: Option<Guard<'a>>,
@@ -94,7 +94,12 @@ struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    fn new(pipeline: &'a Pipeline, plan: &'a Plan, blocks: &[(Layout, &[u8])]) -> Result<Self> {
+    fn new(
+        pipeline: &'a Pipeline,
+        context: &'a Arc<Context>,
+        plan: &'a Plan,
+        blocks: &[(Layout, &[u8])],
+    ) -> Result<Self> {
         let (first, contents) = (&plan.stages[0], &pipeline.contents);
         let guard =
             |abs| Guard { element: plan.layout.element(), abs, fill: first.fill.as_deref() };
@@ -115,22 +120,22 @@ impl<'a> Encoder<'a> {
                 let scan = |block: &(_, &[u8])| {
                     Ok(guard(0.0).extremes(&little_endian(block.1, contents)?))
                 };
-                let parts =
-                    pipeline.runtime.0.pool.map(&pipeline.share(), blocks.iter().collect(), scan);
+                let parts = context.threads.map(blocks.iter().collect(), scan);
                 let parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
                 let abs = (rel * Extremes::range(parts.into_iter())).min(f64::MAX);
                 options = Cow::Owned(options::with_abs(&options, first.compressor.info(), abs));
                 Some(guard(abs))
             }
         };
-        Ok(Self { plan, contents, guard, options })
+        Ok(Self { context, plan, contents, guard, options })
     }
 
     /// The encoded block, and the checksum of what a reader will make of it.
     fn block(&self, layout: &Layout, data: &[u8]) -> Result<(Block<'static, Bytes<'static>>, u32)> {
         let values = little_endian(data, self.contents)?;
         let run = |values: &[u8], check: Check| {
-            let (steps, stream) = chain::encode(self.plan, &self.options, layout, values, check)?;
+            let (steps, stream) =
+                chain::encode(self.context, self.plan, &self.options, layout, values, check)?;
             let coding = Coding::Encoded(steps);
             Ok::<_, Error>(Block { coding, stored: Bytes::Pooled(stream), patches: Cow::default() })
         };

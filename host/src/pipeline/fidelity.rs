@@ -4,8 +4,7 @@ use h5zwasm_format::number::Number;
 use h5zwasm_format::{Element, Error, Layout, Result, with_number};
 
 use super::plan::Stage;
-use crate::sandbox::Planned;
-use crate::sandbox::wit::{self, Value};
+use crate::sandbox::{Planned, Value, value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fidelity {
@@ -43,7 +42,7 @@ impl Fidelity {
                 if info.elements.is_empty() { "none".into() } else { info.elements.join(", ") }
             )));
         }
-        match (stage.rel, wit::find(&stage.options, "abs")) {
+        match (stage.rel, value::find(&stage.options, "abs")) {
             _ if !bounded => Ok(Self::Unbounded),
             (Some(rel), _) => Ok(Self::Rel(rel)),
             (None, Some(&Value::Real(abs))) if abs > 0.0 && abs.is_finite() => Ok(Self::Abs(abs)),

@@ -5,11 +5,13 @@ mod chain;
 mod decode;
 mod encode;
 mod encoded;
+mod environment;
 mod fidelity;
+pub(crate) mod guard;
 mod node;
 pub(crate) mod offload;
+pub(crate) mod options;
 mod plan;
-pub(crate) mod tree;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -18,14 +20,14 @@ use std::time::Instant;
 use h5zwasm_format::frame::{Coding, Frame};
 use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result, Spec};
 
-use crate::Runtime;
 use crate::base::{Direction, lock, log};
-use crate::pool::{PoolHandle, Share};
-use crate::sandbox::{Compressor, StageServices};
+use crate::capabilities::Context;
+use crate::capabilities::threads::PoolHandle;
+use crate::sandbox::Compressor;
 use backoff::Backoff;
-pub(crate) use backoff::Backoffs;
 pub use decode::Opened;
 pub use encoded::Encoded;
+pub(crate) use environment::{EmbeddedDecoders, Environment};
 use fidelity::Fidelity;
 pub(crate) use node::Node;
 use plan::Plan;
@@ -33,12 +35,12 @@ pub(crate) use plan::{bind, check as check_answer};
 
 /// Turns chunks into frames and back. Any number of threads may use it at once.
 pub struct Pipeline {
-    runtime: Runtime,
+    environment: Environment,
     spec: Spec,
     contents: Contents,
     place: Place,
     /// One for each stage.
-    nodes: Arc<[Arc<dyn StageServices>]>,
+    nodes: Arc<[Arc<Node>]>,
     backoff: Arc<Backoff>,
     /// The plan for the last chunk that was written.
     plan: Mutex<Option<Arc<Plan>>>,
@@ -57,15 +59,20 @@ pub(crate) struct Place {
 }
 
 impl Pipeline {
-    pub(crate) fn new(runtime: &Runtime, spec: Spec, contents: Contents, place: Place) -> Self {
+    pub(crate) fn new(
+        environment: &Environment,
+        spec: Spec,
+        contents: Contents,
+        place: Place,
+    ) -> Self {
         let array = if let Contents::Array(array) = &contents { Some(array) } else { None };
         let node = |(index, stage)| {
-            Node::for_stage(runtime, &place.path, stage, array.filter(|_| index == 0))
+            Node::new(environment, &place.path, stage, array.filter(|_| index == 0))
         };
         Self {
-            runtime: runtime.clone(),
+            environment: environment.clone(),
             nodes: spec.stages.iter().enumerate().map(node).collect(),
-            backoff: runtime.0.backoffs.of(&place.label),
+            backoff: environment.backoffs.of(&place.label),
             spec,
             contents,
             place,
@@ -90,13 +97,13 @@ impl Pipeline {
     ///
     /// Call it before any data is at stake: [`Self::encode`] only warns about such faults.
     pub fn check(&self) -> Result<()> {
-        self.full_plan()?;
+        self.full_plan(&self.root_context())?;
         self.check_devices()
     }
 
     /// Whether decoded values may differ from those that were encoded.
     pub fn is_lossy(&self) -> Result<bool> {
-        Ok(self.full_plan()?.fidelity != Fidelity::Exact)
+        Ok(self.full_plan(&self.root_context())?.fidelity != Fidelity::Exact)
     }
 
     /// Whether a plan has been made, and keeps all values exact. This calls no compressor.
@@ -107,16 +114,15 @@ impl Pipeline {
 
     /// Whether chunks may be decoded and encoded any number of times with no further loss.
     pub fn is_rewrite_stable(&self) -> Result<bool> {
-        Ok(self.full_plan()?.is_rewrite_stable())
+        Ok(self.full_plan(&self.root_context())?.is_rewrite_stable())
     }
 
     /// This pipeline's share of the threads.
     #[doc(hidden)]
     pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
-        let share = self.share();
-        let is_collective = direction == Direction::Encode
-            && tree::is_collective(&self.runtime, &share, &self.spec);
-        PoolHandle { runtime: self.runtime.clone(), share, is_collective }
+        let context = self.root_context();
+        let is_collective = direction == Direction::Encode && self.may_lead_ranks(&context);
+        PoolHandle::new(&context, is_collective)
     }
 
     /// Encodes a chunk. The only error is a length that doesn't fit the contents.
@@ -130,25 +136,25 @@ impl Pipeline {
         Ok(frame)
     }
 
+    /// The same, with no warning.
     pub(crate) fn encode_quietly<'a>(&self, chunk: &'a [u8]) -> Result<Encoded<'a>> {
+        self.encode_in(&self.root_context(), chunk)
+    }
+
+    fn encode_in<'a>(&self, context: &Arc<Context>, chunk: &'a [u8]) -> Result<Encoded<'a>> {
         let (start, layout) = (Instant::now(), self.layout_for(chunk.len())?);
         let is_root = self.place.path.is_empty();
-        let mut share = self.share();
-        if is_root {
-            // The chunks of one call have one share, and a child's failure must stay with its own.
-            Arc::make_mut(&mut share).failure = Arc::default();
-        }
-        let plan = self.backoff.may_try().then(|| self.plan_for(&layout));
+        let plan = self.backoff.may_try().then(|| self.plan_for(context, &layout));
         let usable = plan.as_ref().and_then(|plan| plan.as_deref().ok());
         if let Some(plan) = usable
             .filter(|plan| is_root && !plan.is_rewrite_stable() && self.has_decoded.load(Relaxed))
         {
             self.warn_of_rewrites(plan);
         }
-        if let Some(frame) = usable.and_then(|_| self.encode_on_device(chunk)) {
+        if let Some(frame) = usable.and_then(|_| self.encode_on_device(context, chunk)) {
             return Ok(frame);
         }
-        let (frame, failure) = encode::chunk(self, &share, usable, layout, chunk);
+        let (frame, failure) = encode::chunk(self, context, usable, layout, chunk);
         let mut failure = match plan {
             None => {
                 Some(Error::new(ErrorKind::Timeout, "it has exceeded its time limit too often"))
@@ -161,10 +167,10 @@ impl Pipeline {
             }
         };
 
-        let (totals, blocks) = (&self.runtime.0.totals, frame.blocks.len());
+        let (totals, blocks) = (&self.environment.totals, frame.blocks.len());
         let raw = frame.blocks.iter().filter(|block| matches!(block.coding, Coding::Raw)).count();
         if is_root {
-            failure = failure.or(lock(&share.failure).take());
+            failure = failure.or(lock(&context.failure).take());
         }
         let encoded = Encoded::new(frame, failure);
         if is_root {
@@ -190,15 +196,17 @@ impl Pipeline {
         Ok(Opened::new(self, Frame::read(frame, &self.spec, &self.contents)?, frame.len()))
     }
 
-    /// The caller's share of the threads when this is nested in other work, and otherwise a new one from
-    /// the grant in force.
-    fn share(&self) -> Arc<Share> {
-        Share::current()
-            .unwrap_or_else(|| self.runtime.grant_in_force().share(&self.place.label, &self.spec))
+    /// The context for a call from outside, by the grant in force. A child is given its own.
+    fn root_context(&self) -> Arc<Context> {
+        self.environment.grants.context(&self.place.label, &self.spec)
     }
 
-    fn full_plan(&self) -> Result<Arc<Plan>> {
-        self.plan_for(&self.layout_for(self.contents.max_len())?)
+    fn may_lead_ranks(&self, context: &Context) -> bool {
+        node::may_lead_ranks(&self.environment, context, &self.spec)
+    }
+
+    fn full_plan(&self, context: &Arc<Context>) -> Result<Arc<Plan>> {
+        self.plan_for(context, &self.layout_for(self.contents.max_len())?)
     }
 
     fn layout_for(&self, len: usize) -> Result<Layout> {
@@ -210,27 +218,26 @@ impl Pipeline {
         })
     }
 
-    fn plan_for(&self, layout: &Layout) -> Result<Arc<Plan>> {
+    fn plan_for(&self, context: &Arc<Context>, layout: &Layout) -> Result<Arc<Plan>> {
         let mut last = lock(&self.plan);
         if let Some(plan) = last.as_ref().filter(|plan| plan.layout == *layout) {
             return Ok(Arc::clone(plan));
         }
-        let plan = self.share().apply(|| {
-            let stages = match &*last {
-                Some(plan) => Arc::clone(&plan.stages),
-                None => bind(&self.runtime, &self.spec, Some(&self.contents))?,
-            };
-            Plan::new(stages, Arc::clone(&self.nodes), layout)
-        })?;
+        let stages = match &*last {
+            Some(plan) => Arc::clone(&plan.stages),
+            None => bind(self.environment.loader_in(context), &self.spec, Some(&self.contents))?,
+        };
+        let plan = Plan::new(context, stages, Arc::clone(&self.nodes), layout)?;
         Ok(Arc::clone(last.insert(Arc::new(plan))))
     }
 
-    fn decoders(&self) -> Result<Arc<[Arc<Compressor>]>> {
+    fn decoders(&self, context: &Context) -> Result<Arc<[Arc<Compressor>]>> {
         let mut known = lock(&self.decoders);
         if let Some(decoders) = &*known {
             return Ok(Arc::clone(decoders));
         }
-        let found = self.spec.stages.iter().map(|stage| self.runtime.decoder(&stage.name));
+        let found =
+            self.spec.stages.iter().map(|stage| self.environment.decoder(context, &stage.name));
         Ok(Arc::clone(known.insert(found.collect::<Result<_>>()?)))
     }
 

@@ -1,4 +1,4 @@
-//! One stage's place in the tree: its threads, and the pipelines that are nested under it.
+//! One stage's place in the tree: how its compressor is called, and the pipelines nested under it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -6,22 +6,22 @@ use std::sync::{Arc, Mutex};
 use h5zwasm_format::spec::{Argument, Stage, is_name};
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Array, Error, Layout, Result, Spec};
+use sha2::{Digest, Sha256};
 
 use super::fidelity::parse_fill;
-use super::{Pipeline, Place, tree};
-use crate::base::{lock, log};
-use crate::cuda::Device;
-use crate::pool::{Pool, Share};
-use crate::ranks::{Ranks, Session, Setup};
-use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Planned, Request, StageServices};
-use crate::{OptionInfo, Runtime};
+use super::{Environment, Pipeline, Place};
+use crate::base::{Direction, lock};
+use crate::capabilities::children::ChildCall;
+use crate::capabilities::mpi::{Ranks, Server, Session, Setup};
+use crate::capabilities::{Context, StageCall, StageNode};
+use crate::catalog::Loader;
+use crate::sandbox::{Compressor, OptionInfo, Options, Planned, Request, Value};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;
 
 pub(crate) struct Node {
-    runtime: Runtime,
+    environment: Environment,
     stage: Stage,
     path: String,
     /// The array that the stage sees, if it is the first.
@@ -32,12 +32,12 @@ pub(crate) struct Node {
 
 impl Node {
     /// `above` is the path of the stage's pipeline.
-    pub fn for_stage(
-        runtime: &Runtime,
+    pub fn new(
+        environment: &Environment,
         above: &str,
         stage: &Stage,
         array: Option<&Array>,
-    ) -> Arc<dyn StageServices> {
+    ) -> Arc<Self> {
         let mut array = array.cloned();
         if let Some(array) = &mut array
             && let Some((_, Argument::Word(text))) = stage.options.iter().find(|it| it.0 == "fill")
@@ -46,7 +46,7 @@ impl Node {
             array.fill = Some(fill);
         }
         Arc::new(Self {
-            runtime: runtime.clone(),
+            environment: environment.clone(),
             stage: stage.clone(),
             path: format!("{above}/{}", stage.name),
             array,
@@ -54,15 +54,75 @@ impl Node {
         })
     }
 
+    /// A call of this stage's compressor, on this rank alone.
+    pub fn call(
+        self: &Arc<Self>,
+        context: &Arc<Context>,
+        compressor: &Compressor,
+        direction: Direction,
+    ) -> StageCall {
+        StageCall::new(Arc::clone(self) as _, context, compressor, direction)
+    }
+
+    /// The compressor's answer to `plan`, for which it gets no device.
+    pub fn plan(
+        self: &Arc<Self>,
+        context: &Arc<Context>,
+        compressor: &Compressor,
+        options: &Options,
+        input: &Layout,
+    ) -> Result<Planned> {
+        let call = StageCall { owner: None, ..self.call(context, compressor, Direction::Encode) };
+        compressor.plan(&call, options, input)
+    }
+
+    /// Shows `take` the compressor's stream. A collective stage runs on this node's ranks.
+    pub fn encode<T>(
+        self: &Arc<Self>,
+        context: &Arc<Context>,
+        compressor: &Compressor,
+        planned: &Planned,
+        request: &Request,
+        take: impl FnMut(&[u8]) -> T,
+    ) -> Result<T> {
+        let mut call = self.call(context, compressor, Direction::Encode);
+        if compressor.uses_ranks() && planned.has("collective") {
+            call.session = self.start_collective_call(context, request)?.map(Arc::new);
+        }
+        compressor.encode(&call, request, take)
+    }
+
+    /// Starts a call of this stage on its ranks, if this thread leads any.
+    fn start_collective_call(
+        &self,
+        context: &Context,
+        request: &Request,
+    ) -> Result<Option<Session>> {
+        let ranks =
+            context.ranks.clone().or_else(|| context.grant.ranks(&context.root, &self.path));
+        let Some(Ranks { group, splits }) = ranks.filter(|ranks| ranks.group.can_lead()) else {
+            return Ok(None);
+        };
+        let setup = Setup {
+            root: context.root.to_string(),
+            path: self.path.clone(),
+            stage: self.spec(),
+            digest: digest(self.environment.loader_in(context), &self.spec())?,
+            array: self.array.clone(),
+        };
+        let server: Arc<dyn Server> = Arc::new(self.environment.clone());
+        group.start_collective_call(&server, splits, &setup, request)
+    }
+
     /// The stage as a pipeline of its own.
-    fn spec(&self) -> Spec {
+    pub fn spec(&self) -> Spec {
         Spec { stages: vec![self.stage.clone()] }
     }
 
-    fn child_spec(&self, name: &str) -> Result<Spec> {
+    fn child_spec(&self, context: &Context, name: &str) -> Result<Spec> {
         let find = |stage: &Stage| Some(stage.children().find(|child| child.0 == name)?.1.clone());
         let found = match find(&self.stage) {
-            None => find(&tree::complete(&self.runtime, &self.spec())?.stages[0]),
+            None => find(&self.environment.loader_in(context).complete(&self.spec())?.stages[0]),
             given => given,
         };
         found.ok_or_else(|| {
@@ -70,19 +130,20 @@ impl Node {
         })
     }
 
-    fn child(&self, name: &str, overrides: &Options, layout: Layout) -> Result<Arc<Pipeline>> {
+    fn child(&self, context: &Context, call: ChildCall) -> Result<Arc<Pipeline>> {
+        let ChildCall { name, overrides, layout } = call;
         let key = format!("{name} {overrides:?} {layout}");
         if let Some(known) = lock(&self.pipelines).get(&key) {
             return Ok(Arc::clone(known));
         }
-        let given = &self.child_spec(name)?;
+        let given = &self.child_spec(context, name)?;
         let mut array = Array::new(layout);
         let same_type = |parent: &&Array| parent.layout.element() == array.layout.element();
         array.fill = self.array.as_ref().filter(same_type).and_then(|parent| parent.fill.clone());
         let place =
             Place { path: format!("{}/{name}", self.path), label: given.to_string().into() };
         let pipeline = Arc::new(Pipeline::new(
-            &self.runtime,
+            &self.environment,
             overridden(given, overrides)?,
             array.into(),
             place,
@@ -97,14 +158,13 @@ impl Node {
 
     fn with_child<T>(
         &self,
-        name: &str,
-        overrides: &Options,
-        layout: Layout,
-        work: impl FnOnce(&Pipeline) -> Result<T>,
+        context: &Arc<Context>,
+        call: ChildCall,
+        work: impl FnOnce(&Pipeline, &Arc<Context>) -> Result<T>,
     ) -> Result<T> {
-        let child = self.child(name, overrides, layout)?;
+        let (name, child) = (call.name, self.child(context, call)?);
         let result =
-            self.threads().1.within_child(&child.place.path, &child.spec, |_| work(&child));
+            context.within_child(&child.place.path, &child.spec, |inner| work(&child, inner));
         result.map_err(|error| error.within(format_args!("its child `{name}`")))
     }
 }
@@ -134,79 +194,67 @@ fn overridden(spec: &Spec, overrides: &Options) -> Result<Spec> {
     Ok(spec)
 }
 
-impl StageServices for Node {
-    fn threads(&self) -> (&Pool, Arc<Share>) {
-        // Only a compressor that is examined on its own is called from outside a pipeline.
-        let alone = || {
-            let spec = self.spec();
-            self.runtime.grant_in_force().share(&spec.to_string().into(), &spec)
-        };
-        (&self.runtime.0.pool, Share::current().unwrap_or_else(alone))
+/// A hash of all compressors in a tree.
+pub(super) fn digest(loader: Loader, spec: &Spec) -> Result<Vec<u8>> {
+    let hashes: String = loader.compressors(spec)?.iter().map(|it| it.hash()).collect();
+    Ok(Sha256::digest(hashes).to_vec())
+}
+
+/// Whether this thread may come to lead a group in this tree, and so must do that work itself.
+pub(super) fn may_lead_ranks(environment: &Environment, context: &Context, spec: &Spec) -> bool {
+    let uses_ranks = |all: Vec<Arc<Compressor>>| all.iter().any(|it| it.uses_ranks());
+    context.can_lead() && environment.loader_in(context).compressors(spec).is_ok_and(uses_ranks)
+}
+
+impl StageNode for Node {
+    fn path(&self) -> &str {
+        &self.path
     }
 
-    fn is_collective(&self) -> bool {
-        let share = self.threads().1;
-        share.can_lead() && tree::is_collective(&self.runtime, &share, &self.spec())
+    fn may_lead_ranks(&self, context: &Arc<Context>) -> bool {
+        may_lead_ranks(&self.environment, context, &self.spec())
     }
 
-    fn start_collective_call(&self, request: &Request) -> Result<Option<Session>> {
-        let share = self.threads().1;
-        let ranks = share.ranks.clone().or_else(|| share.grant.ranks(&share.root, &self.path));
-        let Some(Ranks { group, splits }) = ranks.filter(|ranks| ranks.group.can_lead()) else {
-            return Ok(None);
-        };
-        let (root, path, array) = (share.root.to_string(), self.path.clone(), self.array.clone());
-        group.start_collective_call(
-            &self.runtime,
-            splits,
-            &Setup { root, path, stage: self.spec(), array },
-            request,
-        )
-    }
-
-    fn devices(&self) -> Vec<&'static Device> {
-        let (share, name) = (self.threads().1, &self.stage.name);
-        let Some(selection) =
-            share.grant.selection(&share.root, &self.path).filter(|it| !it.is_empty())
-        else {
-            log::info_once(format_args!("`{name}` has no grant, such as H5ZWASM_CUDA={name}"));
-            return Vec::new();
-        };
-        let warn = |cause: &Error| {
-            let message = format!("`{name}` can't use CUDA: {cause}");
-            log::warn_once(&message, &message);
-        };
-        selection.devices().inspect_err(warn).unwrap_or_default()
-    }
-
-    fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>> {
-        let first = self.runtime.0.catalog.get(&self.child_spec(child)?.stages[0].name)?;
+    fn child_option(
+        &self,
+        context: &Arc<Context>,
+        child: &str,
+        name: &str,
+    ) -> Result<Option<OptionInfo>> {
+        let spec = self.child_spec(context, child)?;
+        let first = self.environment.loader_in(context).get(&spec.stages[0].name)?;
         Ok(first.info().options.iter().find(|option| option.name == name).cloned())
     }
 
-    fn plan(&self, child: &str, overrides: &Options, input: Layout) -> Result<Planned> {
-        self.with_child(child, overrides, input, |child| Ok(child.full_plan()?.as_one_stage()))
+    fn plan_child(&self, context: &Arc<Context>, child: ChildCall) -> Result<Planned> {
+        self.with_child(context, child, |child, context| {
+            Ok(child.full_plan(context)?.as_one_stage())
+        })
     }
 
-    fn encode(
+    fn encode_child(
         &self,
-        child: &str,
-        overrides: &Options,
-        input: Layout,
+        context: &Arc<Context>,
+        child: ChildCall,
         data: &[u8],
     ) -> Result<Vec<u8>> {
-        // A wrong override is the parent's fault, and no reason to store data raw.
-        self.with_child(child, overrides, input, |child| {
-            child.check()?;
-            let frame = child.encode_quietly(data)?;
+        self.with_child(context, child, |child, context| {
+            // A wrong override is the parent's fault, and no reason to store data raw.
+            child.full_plan(context)?;
+            let frame = child.encode_in(context, data)?;
             if let Some(error) = frame.failure() {
-                *lock(&child.share().failure) = Some(error.clone().within(&child.place.path));
+                *lock(&context.failure) = Some(error.clone().within(&child.place.path));
             }
             Ok(frame.to_vec())
         })
     }
 
-    fn decode(&self, child: &str, output: Layout, frame: &[u8]) -> Result<Vec<u8>> {
-        self.with_child(child, &Options::new(), output, |child| child.open(frame)?.decode())
+    fn decode_child(
+        &self,
+        context: &Arc<Context>,
+        child: ChildCall,
+        frame: &[u8],
+    ) -> Result<Vec<u8>> {
+        self.with_child(context, child, |child, context| child.open(frame)?.decode_in(context))
     }
 }

@@ -7,9 +7,10 @@ use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Contents, Error, Layout, Result, Spec, spec};
 
 use super::fidelity::{Fidelity, parse_fill};
-use crate::sandbox::wit::{Options, Value};
-use crate::sandbox::{Compressor, Planned, StageServices};
-use crate::{Runtime, options};
+use super::{Node, options};
+use crate::capabilities::Context;
+use crate::catalog::Loader;
+use crate::sandbox::{Compressor, Options, Planned, Value};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -30,14 +31,14 @@ pub(crate) struct Stage {
 
 /// Finds a spec's compressors and checks their options.
 pub(crate) fn bind(
-    runtime: &Runtime,
+    loader: Loader,
     spec: &Spec,
     contents: Option<&Contents>,
 ) -> Result<Arc<[Stage]>> {
     let bind_stage = |(index, stage): (usize, &spec::Stage)| {
-        let compressor = runtime.0.catalog.get(&stage.name)?;
+        let compressor = loader.get(&stage.name)?;
         let bound = options::bind(stage, compressor.info())?;
-        stage.children().try_for_each(|(_, child)| check_child(runtime, child))?;
+        stage.children().try_for_each(|(_, child)| check_child(loader, child))?;
         // Later stages no longer see the dataset's values.
         let fill = match (contents.filter(|_| index == 0), &bound.fill) {
             (Some(Contents::Array(array)), Some(text)) => {
@@ -60,14 +61,14 @@ pub(crate) fn bind(
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
 
-fn check_child(runtime: &Runtime, spec: &Spec) -> Result<()> {
+fn check_child(loader: Loader, spec: &Spec) -> Result<()> {
     spec.stages.iter().try_for_each(|stage| {
-        options::check_given(stage, runtime.0.catalog.get(&stage.name)?.info())?;
-        stage.children().try_for_each(|(_, child)| check_child(runtime, child))
+        options::check_given(stage, loader.get(&stage.name)?.info())?;
+        stage.children().try_for_each(|(_, child)| check_child(loader, child))
     })
 }
 
-type Nodes = Arc<[Arc<dyn StageServices>]>;
+type Nodes = Arc<[Arc<Node>]>;
 
 pub(super) struct Plan {
     pub stages: Arc<[Stage]>,
@@ -80,13 +81,19 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(stages: Arc<[Stage]>, nodes: Nodes, layout: &Layout) -> Result<Self> {
-        let usual = Self::with_cut(stages, nodes, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
+    pub fn new(
+        context: &Arc<Context>,
+        stages: Arc<[Stage]>,
+        nodes: Nodes,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let usual =
+            Self::with_cut(context, stages, nodes, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
         let wanted = usual.wanted_cut()?;
         if wanted == usual.cut {
             Ok(usual)
         } else {
-            Self::with_cut(usual.stages, usual.nodes, layout, wanted)
+            Self::with_cut(context, usual.stages, usual.nodes, layout, wanted)
         }
     }
 
@@ -133,11 +140,17 @@ impl Plan {
         Planned { format: 0, traits, output: None, block_size }
     }
 
-    fn with_cut(stages: Arc<[Stage]>, nodes: Nodes, layout: &Layout, cut: Cut) -> Result<Self> {
+    fn with_cut(
+        context: &Arc<Context>,
+        stages: Arc<[Stage]>,
+        nodes: Nodes,
+        layout: &Layout,
+        cut: Cut,
+    ) -> Result<Self> {
         let (mut chains, mut fidelity) = (Vec::<(Layout, _)>::new(), Fidelity::Exact);
         for block in cut.blocks(layout).take(cut.pieces) {
             if chains.iter().all(|(known, _)| *known != block) {
-                let (chain, promised) = plan_chain(&stages, &nodes, &block)?;
+                let (chain, promised) = plan_chain(context, &stages, &nodes, &block)?;
                 chains.push((block, chain));
                 // The weakest promise goes for the whole chunk.
                 if fidelity == Fidelity::Exact || promised == Fidelity::Unbounded {
@@ -165,15 +178,20 @@ impl Plan {
     }
 }
 
-fn plan_chain(stages: &[Stage], nodes: &Nodes, block: &Layout) -> Result<(Vec<Planned>, Fidelity)> {
+fn plan_chain(
+    context: &Arc<Context>,
+    stages: &[Stage],
+    nodes: &Nodes,
+    block: &Layout,
+) -> Result<(Vec<Planned>, Fidelity)> {
     let (mut chain, mut fidelity) = (Vec::<Planned>::new(), Fidelity::Exact);
     for (stage @ Stage { compressor, options, .. }, node) in stages.iter().zip(nodes.iter()) {
         let known = chain.last().map_or(Some(block), |before| before.output.as_ref());
         let input = known.cloned().unwrap_or_else(|| Layout::bytes(block.byte_len()));
         let refused =
             |error: Error| error.within(format_args!("`{}` can't take {input}", compressor.name()));
-        let mut planned = compressor
-            .plan(node, options, &compressor.info().view(input.clone()))
+        let mut planned = node
+            .plan(context, compressor, options, &compressor.info().view(input.clone()))
             .map_err(refused)?;
         planned.output = planned.output.filter(|_| known.is_some());
         check(&planned, block).map_err(refused)?;

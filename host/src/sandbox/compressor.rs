@@ -9,16 +9,15 @@ use wasmtime::Store;
 
 use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
+use super::imports::Caller;
 use super::instance::StoreState;
 use super::instances::{Call, Instances};
 use super::link::Linked;
-use super::{StageServices, wit};
-use crate::Info;
+use super::wit::v1 as wit;
+use super::{Info, Options, value};
 use crate::base::Direction;
 use crate::base::buffer::Buffer;
 use crate::base::counters::Traffic;
-use crate::cuda::Owner;
-use crate::ranks::Session;
 
 /// A compressor's answer to `plan`.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +41,7 @@ impl Planned {
 
 /// The arguments of `encode`.
 pub(crate) struct Request<'a> {
-    pub options: &'a wit::Options,
+    pub options: &'a Options,
     pub input: &'a Layout,
     pub data: &'a [u8],
     /// The most bytes that the stream may have.
@@ -77,7 +76,7 @@ impl Compressor {
         Ok(Self {
             name: name.into(),
             hash: hash.into(),
-            info: Info::from_guest(info)?,
+            info: wit::lift_info(info)?,
             instances,
             traffic,
             is_embedded: false,
@@ -126,32 +125,9 @@ impl Compressor {
         self.instances.linked.batches.is_some() && !self.is_embedded
     }
 
-    /// Its mark on device memory.
-    pub fn owner(&self) -> Owner {
-        Owner::Guest(u64::from_str_radix(&self.hash[..16], 16).expect("a hash is hexadecimal"))
-    }
-
-    /// A call that works on data, and so may use the devices that are granted.
-    pub(super) fn call<'a>(
-        &self,
-        direction: Direction,
-        len: usize,
-        services: &'a Arc<dyn StageServices>,
-    ) -> Call<'a> {
-        Call {
-            owner: (!self.is_embedded).then(|| self.owner()),
-            ..Call::new(direction, len).with(services)
-        }
-    }
-
-    pub fn plan(
-        &self,
-        services: &Arc<dyn StageServices>,
-        options: &wit::Options,
-        input: &Layout,
-    ) -> Result<Planned> {
-        let layout = input.into();
-        let call = Call::new(Direction::Encode, 0).with(services);
+    pub fn plan(&self, caller: &dyn Caller, options: &Options, input: &Layout) -> Result<Planned> {
+        let (options, layout) = (&wit::lower_options(options), input.into());
+        let call = Call::new(Direction::Encode, 0).by(caller);
         let stage = self
             .instances
             .call(call, |guest, store| guest.compressor().call_plan(store, options, &layout))?;
@@ -160,37 +136,19 @@ impl Compressor {
             format: stage.format,
             traits: stage.traits,
             output: output.map_err(|error| error.within("it promises an impossible output"))?,
-            block_size: wit::count(&stage.more, "block-size"),
+            block_size: value::count(&wit::lift_options(stage.more), "block-size"),
         })
     }
 
-    /// Shows `take` the stream. A collective stage runs on its node's ranks.
+    /// Shows `take` the stream. A collective call is finished on all ranks before that.
     pub fn encode<T>(
         &self,
-        services: &Arc<dyn StageServices>,
-        planned: &Planned,
-        request: &Request,
-        take: impl FnMut(&[u8]) -> T,
-    ) -> Result<T> {
-        let is_collective = self.uses_ranks() && planned.has("collective");
-        let session = if is_collective {
-            services.start_collective_call(request)?.map(Arc::new)
-        } else {
-            None
-        };
-        self.encode_in(session.as_ref(), services, request, take)
-    }
-
-    /// This rank's part of a call, which it finishes before `take` runs.
-    pub fn encode_in<T>(
-        &self,
-        session: Option<&Arc<Session>>,
-        services: &Arc<dyn StageServices>,
+        caller: &dyn Caller,
         &Request { options, input, data, cap }: &Request,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
-        let layout = wit::Layout::from(input);
-        let call = Call { session, ..self.call(Direction::Encode, data.len(), services) };
+        let (options, layout) = (&wit::lower_options(options), wit::GuestLayout::from(input));
+        let call = Call::new(Direction::Encode, data.len()).by(caller);
         self.transform(call, data.len(), 0..=cap, take, |guest, store| {
             guest.func_encode().func().typed(&*store)?.call(store, (options, &layout, data))
         })
@@ -199,15 +157,15 @@ impl Compressor {
     /// Shows `take` the decoded bytes, of which there are exactly as many as `output` has.
     pub fn decode<T>(
         &self,
-        services: &Arc<dyn StageServices>,
+        caller: &dyn Caller,
         output: &Layout,
         format: u32,
         data: &[u8],
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
-        let (layout, len) = (wit::Layout::from(output), output.byte_len());
+        let (layout, len) = (wit::GuestLayout::from(output), output.byte_len());
         let block_len = len.max(data.len());
-        let call = self.call(Direction::Decode, block_len, services);
+        let call = Call::new(Direction::Decode, block_len).by(caller);
         self.transform(call, data.len(), len..=len, take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
         })
@@ -243,10 +201,8 @@ impl Compressor {
         let result = self.instances.call(call, |guest, store| {
             Ok(delivering(&mut sink, || function(guest.compressor(), store))?.0)
         });
-        match call.session {
-            Some(session) => session.finish(result)?,
-            None => result?,
-        };
+        let result = result.map(|Delivered| ());
+        call.caller.expect("only `describe` has none").finish(result)?;
         self.traffic[call.direction as usize].add(input_len, output.0, output.1);
         taken.map_or_else(|| Ok(take(&copy?)), Ok)
     }

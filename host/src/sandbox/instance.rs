@@ -8,10 +8,11 @@ use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::process::thread_cpu_time;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
 
-use super::devices::Handles;
-use super::lending::CallContext;
+use super::call::CallContext;
+use super::handles::Handles;
 use super::link::Linked;
-use super::{wasi, wit};
+use super::wasi;
+use super::wit::v1 as wit;
 
 /// The cap on all that a call returns besides its data, such as a description or a message.
 const MAX_RESULT_BYTES: usize = 1 << 20;
@@ -46,6 +47,12 @@ pub struct StoreState {
 }
 
 impl StoreState {
+    /// The current call's context, for a host function that can't do without.
+    pub fn context(&self) -> wasmtime::Result<&CallContext> {
+        let missing = || wasmtime::format_err!("it uses threads or children before `plan`");
+        self.context.as_ref().ok_or_else(missing)
+    }
+
     pub fn memory_cap(&self) -> usize {
         self.budget.memory
     }

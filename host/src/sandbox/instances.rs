@@ -6,16 +6,15 @@ use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::with_guest_environment;
 use wasmtime::Store;
 
+use super::call::CallContext;
 use super::deadline::Clock;
+use super::imports::Caller;
 use super::instance::{Budget, Exports, Instance, StoreState};
-use super::lending::{CallContext, StageServices};
 use super::link::Linked;
-use super::wit;
+use super::wit::v1 as wit;
 use crate::base::idle::{IdleCache, IdleReaper};
 use crate::base::log::GuestLog;
 use crate::base::{Direction, lock};
-use crate::cuda::Owner;
-use crate::ranks::Session;
 
 /// A call may use this much memory, and `MEMORY_PER_BYTE` more for each byte of its block.
 const BASE_MEMORY: usize = 256 << 20;
@@ -32,30 +31,23 @@ pub struct Call<'a> {
     pub block_len: usize,
     /// Nobody knows how large its result should be, so it may use all the memory that it can.
     pub is_open_ended: bool,
-    pub services: Option<&'a Arc<dyn StageServices>>,
-    /// The ranks that make this call together.
-    pub session: Option<&'a Arc<Session>>,
+    /// Who answers the guest's calls to the host. `describe` has nobody.
+    pub caller: Option<&'a dyn Caller>,
     /// How many calls of `run-all` it is a job of.
     pub depth: usize,
-    /// Whose device memory it uses. With none it gets no device, whatever is granted.
-    pub owner: Option<Owner>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(direction: Direction, block_len: usize) -> Self {
-        Self {
-            direction,
-            block_len,
-            is_open_ended: false,
-            services: None,
-            session: None,
-            depth: 0,
-            owner: None,
-        }
+        Self { direction, block_len, is_open_ended: false, caller: None, depth: 0 }
     }
 
-    pub fn with(self, services: &'a Arc<dyn StageServices>) -> Self {
-        Self { services: Some(services), ..self }
+    pub fn by(self, caller: &'a dyn Caller) -> Self {
+        Self { caller: Some(caller), ..self }
+    }
+
+    pub fn is_collective(&self) -> bool {
+        self.caller.is_some_and(Caller::is_collective)
     }
 
     pub fn memory(&self) -> usize {
@@ -163,7 +155,7 @@ impl Instances {
                 // Earlier calls may be to blame, as with a leak, so a fresh instance gets its turn.
                 // But no rank can start again by itself.
                 Some(Err(error))
-                    if lenient && call.session.is_none() && error.kind() == ErrorKind::Failed => {}
+                    if lenient && !call.is_collective() && error.kind() == ErrorKind::Failed => {}
                 Some(result) => return result,
                 None => {}
             }

@@ -5,7 +5,8 @@ use h5zwasm_format::{Error, Result};
 use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
 
 use super::instance::StoreState;
-use super::{explain, wasi, wit};
+use super::wit::v1 as wit;
+use super::{explain, wasi};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
 const STAND_IN: &str = "h5zwasm:compat/registered-filter";

@@ -3,18 +3,21 @@
 mod batches;
 mod bytes;
 mod cache;
-mod collective;
+mod call;
 mod compressor;
 mod deadline;
-mod devices;
+mod handles;
+pub mod imports;
+mod info;
 mod instance;
 mod instances;
-mod lending;
 mod link;
 mod stand_in;
+pub mod value;
 mod wasi;
-pub(crate) mod wit;
+mod wit;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -27,15 +30,14 @@ use h5zwasm_platform::{
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::base::lock;
-use crate::pool::Share;
-use crate::{Info, Settings};
-pub(crate) use batches::Batch;
+pub(crate) use batches::{Batch, DeviceBlock};
 use cache::Cache;
 pub use compressor::Planned;
 pub(crate) use compressor::{Compressor, Request};
 use deadline::Clock;
-pub(crate) use lending::StageServices;
+pub use info::{Domain, Info, OptionInfo};
 pub use stand_in::StandIn;
+pub use value::{Options, Value};
 
 /// Compiling gains little from more threads, and each takes memory.
 const MAX_COMPILE_THREADS: usize = 8;
@@ -95,7 +97,6 @@ impl Guest {
 
 pub(crate) struct Sandbox {
     cache: Cache,
-    threads: usize,
     pub timeout: Option<Duration>,
     perf_map: bool,
     /// Deadline checks are compiled in, so trusted and untrusted code need an engine each.
@@ -103,19 +104,26 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(settings: &Settings, threads: usize) -> Self {
-        let cache = Cache::new(settings.cache_folders.clone());
-        let Settings { timeout, perf_map, .. } = *settings;
-        Self { cache, threads, timeout, perf_map, engines: Mutex::default() }
+    pub fn new(cache_folders: Vec<PathBuf>, timeout: Option<Duration>, perf_map: bool) -> Self {
+        Self { cache: Cache::new(cache_folders), timeout, perf_map, engines: Mutex::default() }
     }
 
-    /// Compiles a component, or takes it from the cache, and asks it to describe itself.
-    pub fn load(&self, name: &str, wasm: &[u8], hash: &str, trusted: bool) -> Result<Guest> {
+    /// Compiles a component on up to `threads` threads, or takes it from the cache, and asks it to
+    /// describe itself.
+    pub fn load(
+        &self,
+        name: &str,
+        wasm: &[u8],
+        hash: &str,
+        trusted: bool,
+        threads: usize,
+    ) -> Result<Guest> {
         link::check_header(wasm)?;
         with_guest_environment(|| {
             // A rank that loops would hang all the others.
             let (engine, clock) = self.engine(trusted && !link::may_use_ranks(wasm))?;
-            let component = self.cache.load(&engine, hash, || self.compile(&engine, wasm))?;
+            let component =
+                self.cache.load(&engine, hash, || self.compile(&engine, wasm, threads))?;
             Ok(match link::link(&component)? {
                 linked if linked.is_stand_in => {
                     Guest::StandIn(Arc::new(StandIn::new(name, linked, clock)?))
@@ -140,11 +148,10 @@ impl Sandbox {
         Ok(slot.insert((engine, clock)).clone())
     }
 
-    fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
-        let wanted = Share::current().map_or(self.threads, |share| share.width);
+    fn compile(&self, engine: &Engine, wasm: &[u8], threads: usize) -> Result<Vec<u8>> {
         // Rayon's global pool belongs to the application, and is dead after a fork.
         let threads = rayon::ThreadPoolBuilder::new()
-            .num_threads(compile_threads(wanted, wasm.len())?)
+            .num_threads(compile_threads(threads, wasm.len())?)
             .thread_name(|_| "h5zwasm-compile".into())
             .stack_size(2 * THREAD_STACK)
             .start_handler(|_| ignore_process_signals())

@@ -10,8 +10,8 @@ use super::bytes::{Delivered, delivering};
 use super::deadline::Clock;
 use super::instances::{Call, Instances};
 use super::link::Linked;
-use super::wit::{self, GuestError, Options, Value};
-use crate::Info;
+use super::wit::v1::{self as wit, GuestError, GuestOptions, GuestValue};
+use super::{Info, Value, value};
 use crate::base::Direction;
 use crate::base::counters::Traffic;
 
@@ -40,7 +40,10 @@ impl StandIn {
         Ok(Self {
             id: info.id,
             filter_name: excerpt(&info.name, 200),
-            is_lossy: matches!(wit::find(&info.more, "lossy"), Some(Value::Flag(true))),
+            is_lossy: matches!(
+                value::find(&wit::lift_options(info.more), "lossy"),
+                Some(Value::Flag(true))
+            ),
             info: Info::plain(&Self::name_of(info.id), &info.version, &info.summary),
             instances,
             traffic: Traffic::pair(&format!("stage.{name}."), "calls"),
@@ -84,8 +87,8 @@ impl StandIn {
         big_endian: bool,
         base_size: Option<usize>,
     ) -> Result<Vec<u32>> {
-        let mut more = vec![("host:big-endian".into(), Value::Flag(big_endian))];
-        more.extend(base_size.map(|size| ("host:base-size".into(), Value::Int(size as i64))));
+        let mut more = vec![("host:big-endian".into(), GuestValue::Flag(big_endian))];
+        more.extend(base_size.map(|size| ("host:base-size".into(), GuestValue::Int(size as i64))));
         self.instances.call(Call::new(Direction::Encode, 0), |guest, store| {
             guest.stand_in().call_set_local(store, words, &chunk.into(), &more)
         })
@@ -125,8 +128,8 @@ impl StandIn {
         size: Option<usize>,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
-        let more: Options =
-            size.iter().map(|size| ("host:size".into(), Value::Int(*size as i64))).collect();
+        let more: GuestOptions =
+            size.iter().map(|size| ("host:size".into(), GuestValue::Int(*size as i64))).collect();
         let block_len = size.unwrap_or(1 << 20).max(data.len());
         let call =
             Call { is_open_ended: size.is_none(), ..Call::new(Direction::Decode, block_len) };

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use h5zwasm_format::{Array, Contents, Error, Layout, Result};
 
 use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MIN_BYTES, Offload};
-use crate::Pipeline;
 use crate::base::{Direction, lock, log};
-use crate::cuda::{Device, DeviceSelection, Foreign};
+use crate::capabilities::Context;
+use crate::capabilities::cuda::{Device, DeviceSelection, Foreign};
+use crate::pipeline::Pipeline;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
-use crate::pool::Share;
 use crate::sandbox::Compressor;
 
 /// A batch has at least one chunk, and needs several times its size.
@@ -50,22 +50,32 @@ impl Pipeline {
         len: usize,
         array: Option<&'a Foreign>,
     ) -> Result<Option<Offload<'a>>> {
+        self.offload_in(&self.root_context(), direction, len, array)
+    }
+
+    pub(super) fn offload_in<'a>(
+        &'a self,
+        context: &Arc<Context>,
+        direction: Direction,
+        len: usize,
+        array: Option<&'a Foreign>,
+    ) -> Result<Option<Offload<'a>>> {
         if len < MIN_BYTES && array.is_none() {
             return Ok(None);
         }
-        let share = self.share();
-        let Ok(compressors) = share.apply(|| self.decoders()) else { return Ok(None) };
+        let Ok(compressors) = self.decoders(context) else { return Ok(None) };
         let Some(compressor) = compressors.first().filter(|it| it.takes_batches()) else {
             return Ok(None);
         };
         let name = compressor.name();
-        let selection = share.grant.selection(&share.root, &format!("{}/{name}", self.place.path));
+        let selection =
+            context.grant.selection(&context.root, &format!("{}/{name}", self.place.path));
         let Some(selection) = selection.filter(|selection| !selection.is_empty()) else {
             self.note(format_args!("it has no grant, such as H5ZWASM_CUDA={name}"));
             return Ok(None);
         };
         let DeviceSelection { is_required, .. } = selection;
-        let fitting = self.fit(direction, &share);
+        let fitting = self.fit(direction, context);
         let chosen = fitting.inspect_err(|cause| self.note(cause)).and_then(|fitting| {
             let devices =
                 devices(&selection, array).inspect_err(|cause| self.warn_of_cpu(cause))?;
@@ -79,7 +89,7 @@ impl Pipeline {
         let batch_len = (len / BATCHES).clamp(MIN_BYTES, MAX_BATCH_BYTES);
         Ok(Some(Offload {
             pipeline: self,
-            share,
+            context: Arc::clone(context),
             compressor: Arc::clone(compressor),
             plan,
             layout,
@@ -95,21 +105,25 @@ impl Pipeline {
     /// Fails if the user requires a device for a stage of this tree, and there is none.
     #[doc(hidden)]
     pub fn check_devices(&self) -> Result<()> {
+        self.check_devices_in(&self.root_context())
+    }
+
+    pub(super) fn check_devices_in(&self, context: &Context) -> Result<()> {
         if !self.place.path.is_empty() {
             return Ok(());
         }
-        let share = self.share();
-        let mut selections = share.grant.required_selections(&share.root, &self.spec).into_iter();
+        let mut selections =
+            context.grant.required_selections(&context.root, &self.spec).into_iter();
         selections.try_for_each(|selection| selection.devices().map(drop).map_err(required))
     }
 
     /// Fails with why a transfer can't reach the kernels, if the user requires them.
     #[doc(hidden)]
     pub fn forgo_devices(&self, cause: &str) -> Result<()> {
-        let share = self.share();
+        let context = &self.root_context();
         let has_kernels = |all: Arc<[Arc<Compressor>]>| all[0].takes_batches();
-        if share.grant.required_selections(&share.root, &self.spec).is_empty()
-            || !share.apply(|| self.decoders()).is_ok_and(has_kernels)
+        if context.grant.required_selections(&context.root, &self.spec).is_empty()
+            || !self.decoders(context).is_ok_and(has_kernels)
         {
             return Ok(());
         }
@@ -120,7 +134,7 @@ impl Pipeline {
     fn fit(
         &self,
         direction: Direction,
-        share: &Arc<Share>,
+        context: &Arc<Context>,
     ) -> Result<(&Layout, Option<Arc<Plan>>)> {
         let refuse = |cause: &str| Err(Error::unavailable(cause));
         let Contents::Array(Array { layout, trailer: 0, .. }) = &self.contents else {
@@ -136,7 +150,7 @@ impl Pipeline {
             return refuse("a device takes chunks of up to 512 MiB");
         }
         // A reader needs no plan, but one tells that the streams are of no use to a device.
-        let plan = match share.apply(|| self.plan_for(layout)) {
+        let plan = match self.plan_for(context, layout) {
             Err(_) if direction == Direction::Decode => return Ok((layout, None)),
             plan => plan?,
         };

@@ -10,7 +10,7 @@ use h5zwasm_platform::PerProcess;
 
 use super::Offload;
 use crate::base::lock;
-use crate::cuda::{Device, Owner};
+use crate::capabilities::cuda::{Device, Owner};
 
 /// A compressor, a device, a type, and whether it is for writing.
 type Case = (Owner, usize, Element, bool);
@@ -22,7 +22,7 @@ fn agreed() -> &'static Mutex<Vec<Case>> {
 
 impl Offload<'_> {
     fn case(&self, device: &Device) -> Case {
-        (self.compressor.owner(), device.ordinal(), self.layout.element(), self.plan.is_some())
+        (self.owner(), device.ordinal(), self.layout.element(), self.plan.is_some())
     }
 
     pub(super) fn needs_cross_check(&self, device: &Device) -> bool {

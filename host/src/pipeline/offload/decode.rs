@@ -10,11 +10,11 @@ use h5zwasm_format::Result;
 use h5zwasm_format::frame::{Coding, Frame, checksum_of_blocks};
 
 use super::{Offload, Piece};
-use crate::Opened;
+use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::cuda::{Copies, Data, Queue, Strided, checksums};
-use crate::sandbox::Batch;
-use crate::sandbox::wit::device;
+use crate::capabilities::cuda::{Copies, Data, Queue, Strided, checksums};
+use crate::pipeline::Opened;
+use crate::sandbox::{Batch, DeviceBlock};
 
 /// Each block's bytes start at a multiple of this, so that raw ones are quick to copy.
 const ALIGNMENT: usize = 16;
@@ -67,7 +67,7 @@ impl Offload<'_> {
     }
 
     fn load_frames<'a>(&self, all: &'a [Opened], chunks: Range<usize>) -> Result<Loaded<'a>> {
-        let (queue, owner) = (self.queue()?, self.compressor.owner());
+        let (queue, owner) = (self.queue()?, self.owner());
         let frames: Vec<&Frame> = all[chunks.clone()].iter().map(|it| &it.frame).collect();
         let stored = || frames.iter().flat_map(|frame| &frame.blocks).map(|block| &block.stored);
         let len = stored().map(|bytes| bytes.len().next_multiple_of(ALIGNMENT)).sum();
@@ -95,7 +95,7 @@ impl Offload<'_> {
         let Loaded { queue, frames, streams, values, is_done, .. } = batch;
         let (to, from, mut copies) = (values.address()?, streams.address()?, Copies::default());
         // The encoded blocks and their chunks, by the stream's format.
-        let mut encoded = BTreeMap::<u32, (Vec<device::Block>, Vec<usize>)>::new();
+        let mut encoded = BTreeMap::<u32, (Vec<DeviceBlock>, Vec<usize>)>::new();
         let (mut spans, mut offset, mut stream_offset) = (Vec::new(), 0, 0);
         for (chunk, frame) in frames.iter().enumerate() {
             for (block, layout) in frame.blocks.iter().zip(frame.cut.blocks(self.layout)) {
@@ -115,8 +115,8 @@ impl Offload<'_> {
                     Coding::Encoded(steps) => {
                         let (blocks, chunks) = encoded.entry(steps[0].format).or_default();
                         let (layout, stream_size) =
-                            ((&steps[0].input).into(), block.stored.len() as u64);
-                        blocks.push(device::Block { layout, offset, stream_offset, stream_size });
+                            (steps[0].input.clone(), block.stored.len() as u64);
+                        blocks.push(DeviceBlock { layout, offset, stream_offset, stream_size });
                         chunks.push(chunk);
                     }
                 }
@@ -127,9 +127,15 @@ impl Offload<'_> {
         }
         copies.run(queue)?;
         for (format, (blocks, chunks)) in &encoded {
-            let batch =
-                Batch { queue, blocks, values: values.on_device()?, streams: streams.on_device()? };
-            let answers = self.compressor.decode_batch(&self.pipeline.nodes[0], *format, &batch);
+            let batch = Batch {
+                queue: queue.clone(),
+                blocks,
+                values_len: values.on_device()?.len,
+                values: values.on_device()?.clone(),
+                streams: streams.on_device()?.clone(),
+            };
+            let answers =
+                self.compressor.decode_batch(&self.call(Direction::Decode), *format, &batch);
             let answers = answers.map_err(self.blame("decode"))?;
             chunks.iter().zip(answers).for_each(|(chunk, answer)| is_done[*chunk] &= answer);
         }
@@ -166,7 +172,7 @@ impl Offload<'_> {
             for ((chunk, values), is_done) in
                 all[batch.chunks.clone()].iter().zip(values).zip(&mut batch.is_done)
             {
-                let expected = is_done.then(|| chunk.on_cpu().ok()).flatten();
+                let expected = is_done.then(|| chunk.on_cpu(&self.context).ok()).flatten();
                 *is_done = expected.is_some();
                 if expected.is_some_and(|expected| *expected != *values) {
                     return Err(self.disagreement());

@@ -10,14 +10,13 @@ use h5zwasm_format::{Layout, Result};
 
 use super::frames::{Frames, Parts, assemble};
 use super::{Offload, Piece};
-use crate::Encoded;
 use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::cuda::{Copies, Data, Device, Queue, Strided, checksums, find_constant};
+use crate::capabilities::cuda::{Copies, Data, Device, Queue, Strided, checksums, find_constant};
+use crate::pipeline::Encoded;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
-use crate::sandbox::Batch;
-use crate::sandbox::wit::device;
+use crate::sandbox::{Batch, DeviceBlock};
 
 /// Where a job's chunks come from.
 pub enum Source<'a> {
@@ -77,7 +76,7 @@ impl Offload<'_> {
     }
 
     fn load(&self, source: &Source, chunks: Range<usize>) -> Result<Loaded> {
-        let (queue, len, owner) = (self.queue()?, self.layout.byte_len(), self.compressor.owner());
+        let (queue, len, owner) = (self.queue()?, self.layout.byte_len(), self.owner());
         let total = chunks.len() * len;
         let (pieces, fill) = match source {
             Source::Device(pieces, fill) => (&pieces[chunks.clone()], fill),
@@ -116,7 +115,7 @@ impl Offload<'_> {
             end += layout.byte_len() as u64;
             let (stream_size, seen) = (end - offset, self.compressor.info().view(layout.clone()));
             // A stream is stored only if it is shorter than its block, so it has that block's place.
-            device::Block { layout: (&seen).into(), offset, stream_offset: offset, stream_size }
+            DeviceBlock { layout: seen, offset, stream_offset: offset, stream_size }
         };
         let all = || layouts.iter().cycle().take(*chunks * layouts.len());
         let blocks: Vec<_> = all().map(place).collect();
@@ -130,16 +129,17 @@ impl Offload<'_> {
         let mut sums = is_exact.then(|| checksums(queue, &spans)).transpose()?;
         sums.as_mut().map(Data::prefetch).transpose()?;
 
-        let mut streams = Data::blank(queue, end as usize, self.compressor.owner())?;
-        let (node, options) = (&plan.nodes[0], &plan.stages[0].options);
+        let mut streams = Data::blank(queue, end as usize, self.owner())?;
         let batch = Batch {
-            queue,
+            queue: queue.clone(),
             blocks: &blocks,
-            values: values.on_device()?,
-            streams: streams.on_device()?,
+            values_len: values.on_device()?.len,
+            values: values.on_device()?.clone(),
+            streams: streams.on_device()?.clone(),
         };
+        let (call, options) = (self.call(Direction::Encode), &plan.stages[0].options);
         let lens =
-            self.compressor.encode_batch(node, options, &batch).map_err(self.blame("encode"))?;
+            self.compressor.encode_batch(&call, options, &batch).map_err(self.blame("encode"))?;
 
         let (constant, sums) = (constant.words()?, sums.as_mut().map(Data::words).transpose()?);
         let outcome = |(at, layout)| Outcome {
@@ -193,7 +193,8 @@ impl Offload<'_> {
         }
         let encode = |chunk| {
             let (pipeline, layout) = (self.pipeline, self.layout.clone());
-            match crate::pipeline::encode::chunk(pipeline, &self.share, Some(plan), layout, chunk) {
+            match crate::pipeline::encode::chunk(pipeline, &self.context, Some(plan), layout, chunk)
+            {
                 (frame, None) => Ok(Encoded::new(frame, None).to_vec()),
                 (_, Some(failure)) => Err(failure),
             }
@@ -220,7 +221,7 @@ impl Offload<'_> {
         Counter::named("cuda.chunks_declined").add(chunks - lens.len());
         if self.pipeline.place.path.is_empty() {
             let (traffic, each) = (
-                self.pipeline.runtime.0.totals.traffic[Direction::Encode as usize],
+                self.pipeline.environment.totals.traffic[Direction::Encode as usize],
                 time / chunks as u32,
             );
             lens.into_iter().for_each(|len| traffic.add(self.layout.byte_len(), len, each));

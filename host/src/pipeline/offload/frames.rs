@@ -7,7 +7,7 @@ use h5zwasm_format::frame::checked_body;
 use h5zwasm_format::wire::CHECKSUM_LEN;
 use h5zwasm_format::{Error, Result};
 
-use crate::cuda::{Copies, Data, Device, Owner, Queue, checksums};
+use crate::capabilities::cuda::{Copies, Data, Device, Owner, Queue, checksums};
 
 /// Frames start at multiples of this, so that their checksums can be read by words.
 const ALIGNMENT: usize = 16;

@@ -21,9 +21,10 @@ use h5zwasm_format::{Error, Layout, Result};
 
 use super::Pipeline;
 use super::plan::Plan;
+use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::cuda::{Device, Foreign, Queue, Strided};
-use crate::pool::Share;
+use crate::capabilities::cuda::{Device, Foreign, Owner, Queue, Strided};
+use crate::capabilities::{Context, StageCall};
 use crate::sandbox::Compressor;
 
 /// Less than this in host memory doesn't pay for the transfers and the waits. It is also the least
@@ -41,7 +42,7 @@ const JOBS_PER_DEVICE: usize = 3;
 /// A pipeline and its devices, for one transfer.
 pub struct Offload<'a> {
     pipeline: &'a Pipeline,
-    share: Arc<Share>,
+    context: Arc<Context>,
     compressor: Arc<Compressor>,
     /// For writing.
     plan: Option<Arc<Plan>>,
@@ -103,13 +104,22 @@ impl Offload<'_> {
             self.pipeline.cooldown.begin(self.pipeline, &cause);
             _ = self.failure.set(cause);
         };
-        (!self.has_failed()).then(|| self.share.apply(job).map_err(give_up).ok())?
+        (!self.has_failed()).then(|| job().map_err(give_up).ok())?
     }
 
     /// The ranges of a job's chunks that make its batches.
     fn batches(&self, chunks: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
         let len = self.chunks_per_batch;
         (0..chunks).step_by(len).map(move |first| first..chunks.min(first + len))
+    }
+
+    /// Whose mark the memory has that the compressor sees.
+    fn owner(&self) -> Owner {
+        Owner::of(&self.compressor)
+    }
+
+    fn call(&self, direction: Direction) -> StageCall {
+        self.pipeline.nodes[0].call(&self.context, &self.compressor, direction)
     }
 
     /// The chunk at `address`.

@@ -1,0 +1,237 @@
+//! Loading the driver, and calling it in a device's primary context.
+#![allow(unsafe_code, reason = "the driver is a C library")]
+
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult, CUstreamCaptureMode};
+use h5zwasm_format::{Error, ErrorKind, Result};
+
+use super::memory::Store;
+
+const MIN_VERSION: c_int = 12_000;
+const MIN_CAPABILITY: c_int = 75;
+
+/// The process that has started the driver. Its forked children can neither use it nor start anew.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+static DEVICES: OnceLock<Result<Vec<Device>>> = OnceLock::new();
+
+/// Calls a function of the driver, in a device's context or in none.
+macro_rules! cu {
+    ($device:expr, $function:ident $arguments:tt) => {
+        $device.within(|| cu!($function $arguments)).flatten()
+    };
+    ($function:ident $arguments:tt) => {
+        $crate::capabilities::cuda::driver::check(stringify!($function), cudarc::driver::sys::$function $arguments)
+    };
+}
+pub(super) use cu;
+
+pub(super) fn check(function: &str, result: CUresult) -> Result<()> {
+    let kind = match result {
+        CUresult::CUDA_SUCCESS => return Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Memory,
+        CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            let cause = "libcuda.so is a toolkit's stub; take its folder off LD_LIBRARY_PATH";
+            return Err(Error::unavailable(cause));
+        }
+        _ => ErrorKind::Unavailable,
+    };
+    Err(Error::new(kind, format_args!("{function} says {result:?}")))
+}
+
+/// One of the driver's objects. Any thread may use those.
+pub(super) struct Handle<T>(pub *mut T);
+
+// SAFETY: the driver is thread-safe, and nothing here looks behind the pointer.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// A GPU. It is used through its primary context, as CuPy and PyTorch use it.
+pub struct Device {
+    ordinal: usize,
+    pub(super) handle: sys::CUdevice,
+    name: String,
+    /// Its compute capability, such as 90.
+    capability: c_int,
+    /// Taken at first use, as it costs device memory, and never released.
+    context: OnceLock<Handle<sys::CUctx_st>>,
+    /// The context keeps its handle through `cudaDeviceReset`, and gets another id.
+    context_id: OnceLock<u64>,
+    /// An error in queued work spoils a context for good.
+    broken: OnceLock<Error>,
+    pub(super) store: Arc<Store>,
+    pub(super) streams: Mutex<Vec<Handle<sys::CUstream_st>>>,
+}
+
+impl Device {
+    /// All that the process can see, or why there are none.
+    pub fn all() -> Result<&'static [Self]> {
+        _ = PROCESS.compare_exchange(0, std::process::id(), SeqCst, SeqCst);
+        check_process()?;
+        DEVICES.get_or_init(start).as_deref().map_err(Error::clone)
+    }
+
+    /// Its number, as in `cuda:devices`.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// The name of its model.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Fails if it can't be used any more.
+    pub(crate) fn check(&self) -> Result<()> {
+        check_process()?;
+        self.broken.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The same, and also if it is too old for the PTX that h5zwasm makes.
+    pub fn check_for_kernels(&self) -> Result<()> {
+        if self.capability < MIN_CAPABILITY {
+            return Err(Error::unavailable(format_args!(
+                "{self}, {}, is older than Turing",
+                self.name
+            )));
+        }
+        self.check()
+    }
+
+    /// Gives it up, and returns the error to report.
+    pub(super) fn break_down(&self, cause: Error) -> Error {
+        self.broken.get_or_init(|| cause.within(format_args!("{self} has failed"))).clone()
+    }
+
+    pub(super) fn context(&self) -> Result<sys::CUcontext> {
+        self.check()?;
+        if let Some(context) = self.context.get() {
+            return Ok(context.0);
+        }
+        // Threads that race get the same one. A failure isn't kept, as memory may only be short.
+        let mut context = null_mut();
+        // SAFETY: the pointer is to one handle.
+        unsafe { cu!(cuDevicePrimaryCtxRetain(&raw mut context, self.handle)) }
+            .map_err(|error| error.within(format_args!("{self} can't be opened")))?;
+        Ok(self.context.get_or_init(|| Handle(context)).0)
+    }
+
+    /// Runs `work` with its context current, and then gives the thread its own back.
+    pub fn within<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let (context, mut id) = (self.context()?, 0);
+        // SAFETY: the context is never released, and the pointer is to one number.
+        let entered = unsafe {
+            Entered::new(context).and_then(|it| cu!(cuCtxGetId(context, &raw mut id)).map(|()| it))
+        };
+        let _entered = entered.map_err(|error| self.break_down(error))?;
+        if id != *self.context_id.get_or_init(|| id) {
+            // All that the pools hold is gone, and its addresses may be the program's by now.
+            return Err(self.break_down(Error::unavailable("the program has reset it")));
+        }
+        Ok(work())
+    }
+}
+
+/// A thread's stay in a context. It holds the mode that the thread had for capturing graphs.
+pub(super) struct Entered(CUstreamCaptureMode);
+
+impl Entered {
+    /// # Safety
+    ///
+    /// The context must be one of the driver's.
+    pub unsafe fn new(context: sys::CUcontext) -> Result<Self> {
+        // In the usual mode, allocating or freeing would spoil a graph that another thread is capturing.
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the caller promises this, and the pointer is to one mode.
+        unsafe {
+            cu!(cuCtxPushCurrent_v2(context))?;
+            _ = cu!(cuThreadExchangeStreamCaptureMode(&raw mut mode));
+        }
+        Ok(Self(mode))
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: the pointers are to one mode and one handle.
+        unsafe {
+            _ = cu!(cuThreadExchangeStreamCaptureMode(&raw mut self.0));
+            _ = cu!(cuCtxPopCurrent_v2(&mut null_mut()));
+        }
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.ordinal == other.ordinal
+    }
+}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CUDA device {}", self.ordinal)
+    }
+}
+
+fn check_process() -> Result<()> {
+    if PROCESS.load(SeqCst) == std::process::id() {
+        return Ok(());
+    }
+    Err(Error::unavailable(
+        "this process was forked from one that had used CUDA, which doesn't survive that; start \
+         workers with the spawn method",
+    ))
+}
+
+fn start() -> Result<Vec<Device>> {
+    // SAFETY: this only loads NVIDIA's library. Without it, any other of cudarc's calls panics.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::unavailable("there is no CUDA driver: libcuda.so.1 doesn't load"));
+    }
+    let (mut count, mut version) = (0, 0);
+    // SAFETY: each pointer is to one number.
+    let started = unsafe {
+        cu!(cuInit(0))
+            .and_then(|()| cu!(cuDriverGetVersion(&raw mut version)))
+            .and_then(|()| cu!(cuDeviceGetCount(&raw mut count)))
+    };
+    started.map_err(|error| error.within("the CUDA driver doesn't start"))?;
+    if version < MIN_VERSION {
+        let major = version / 1000;
+        return Err(Error::unavailable(format_args!(
+            "the driver is for CUDA {major}, and 12 is the least"
+        )));
+    }
+    if count == 0 {
+        return Err(Error::unavailable("the CUDA driver shows no device"));
+    }
+    (0..count).map(describe).collect()
+}
+
+fn describe(ordinal: c_int) -> Result<Device> {
+    let (mut handle, mut bytes, mut name, mut major, mut minor) = (0, 0, [0_u8; 256], 0, 0);
+    // SAFETY: each pointer is to one number, or to more bytes than it is said to have.
+    unsafe {
+        cu!(cuDeviceGet(&raw mut handle, ordinal))?;
+        cu!(cuDeviceTotalMem_v2(&raw mut bytes, handle))?;
+        cu!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))?;
+        let ask = |answer, attribute| cu!(cuDeviceGetAttribute(answer, attribute, handle));
+        ask(&raw mut major, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        ask(&raw mut minor, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    }
+    Ok(Device {
+        ordinal: ordinal as usize,
+        handle,
+        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        capability: 10 * major + minor,
+        context: OnceLock::new(),
+        context_id: OnceLock::new(),
+        broken: OnceLock::new(),
+        store: Store::new(ordinal as usize, bytes),
+        streams: Mutex::default(),
+    })
+}
