@@ -8,6 +8,7 @@ use h5zwasm::probe::{self, StandIn};
 use h5zwasm::{Result, Runtime, log};
 use h5zwasm_format::embedded::hash_of;
 
+use crate::hdf5::Filter;
 use crate::output::{print, problem, shown};
 use crate::{files, trust, validate};
 
@@ -91,7 +92,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         shown(&destination),
         if trusted { "trusted" } else { "untrusted" }
     )])?;
-    let id = StandIn::id_of(&name).filter(|id| *id >= crate::shim::FIRST_ID);
+    let id = StandIn::id_of(&name).filter(|id| *id >= Filter::FIRST_PLUGIN_ID);
     print(id.map(|id| format!("For programs that don't call h5zwasm, run `h5zwasm shim {id}`.")))
 }
 

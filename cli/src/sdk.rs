@@ -24,7 +24,7 @@ const RUST: Files = embed!(
         "Cargo.toml", "derive/Cargo.toml", "derive/src/lib.rs", "src/block.rs", "src/derived.rs",
         "src/error.rs", "src/glue.rs", "src/info.rs", "src/layout.rs", "src/lib.rs",
         "src/options.rs", "src/child.rs", "src/threads.rs", "src/registered.rs", "src/group.rs",
-        "src/cuda.rs"
+        "src/cuda.rs", "src/wit.rs"
     ],
     "../.." => [
         "wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit",

@@ -13,6 +13,7 @@
 //! # Ok::<(), h5zwasm::Error>(())
 //! ```
 
+mod array;
 mod boundary;
 mod capi;
 mod codec;
@@ -24,6 +25,8 @@ mod mpi;
 mod packet;
 mod plugin;
 mod resources;
+mod safety;
+mod scopes;
 mod stand_ins;
 mod state;
 mod unknown_dataset;

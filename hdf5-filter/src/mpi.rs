@@ -16,7 +16,7 @@ use h5zwasm_platform::library::Library;
 use h5zwasm_platform::process::thread_id;
 
 use crate::boundary::without_panic;
-use crate::resources::with_grant;
+use crate::scopes::with_grant;
 use crate::state::{State, library_folder};
 pub use table::SYMBOL;
 use table::{Failure, Link, Table};

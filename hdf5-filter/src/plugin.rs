@@ -8,8 +8,8 @@ use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{Buffer, borrow, without_panic};
 use crate::embedded::decode_for_caller;
-use crate::hdf5::{Hdf5, Id};
-use crate::resources::with_grant;
+use crate::hdf5::{Hdf5, Id, Io};
+use crate::scopes::with_grant;
 use crate::state::{State, library_folder};
 use crate::unknown_dataset::UnknownDataset;
 use crate::{FILTER_ID, Params};
@@ -86,6 +86,11 @@ extern "C" fn H5PLget_plugin_type() -> c_int {
 pub extern "C" fn H5PLget_plugin_info() -> *const c_void {
     library_folder();
     (&raw const CLASS).cast()
+}
+
+/// Gives an HDF5 our filter. It looks for no plugin before it writes, and would store chunks unfiltered.
+pub fn register(io: Io) -> Result<()> {
+    io.register(H5PLget_plugin_info())
 }
 
 // The return address tells which copy of libhdf5 is calling.

@@ -1,61 +1,12 @@
-//! The resources that the program has set, for the process and for each thread.
-//!
-//! The settings outlive a fork. The grants that are made of them don't, as they count threads.
+//! Changing the resources of the process, or of one thread's scope.
 
-use std::cell::RefCell;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
-use h5zwasm::{Error, ErrorKind, Grant, Group, Resources, Result, Runtime, Spec};
-use h5zwasm_platform::without_fork;
+use h5zwasm::{Error, ErrorKind, Group, Resources, Result, Spec};
 
 use crate::mpi;
+use crate::scopes::{SCOPES, Scope, in_force};
 use crate::state::State;
-
-/// Only locked while no thread forks.
-static PROCESS: Mutex<Option<Resources>> = Mutex::new(None);
-
-struct Scope {
-    /// The process that has made the grant.
-    process: u32,
-    grant: Grant,
-    /// The groups that were joined in this scope, and are left with it.
-    joined: Vec<Arc<Group>>,
-}
-
-thread_local! {
-    /// The innermost last.
-    static SCOPES: RefCell<Vec<Scope>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Gives a new runtime what was set for the parent process.
-pub fn inherit(runtime: &Runtime) {
-    let resources = without_fork(|| PROCESS.lock().unwrap_or_else(PoisonError::into_inner).clone());
-    if let Some(grant) = resources.and_then(|resources| runtime.grant(resources).ok()) {
-        runtime.set_grant(grant);
-    }
-}
-
-/// Runs `work` under this thread's scope, if it has one.
-pub fn with_grant<T>(work: impl FnOnce() -> T) -> T {
-    let innermost = |scopes: &RefCell<Vec<Scope>>| {
-        let mut scopes = scopes.borrow_mut();
-        let Scope { process, grant, .. } = scopes.last_mut()?;
-        if *process != std::process::id() {
-            let own = State::get().runtime.grant(grant.resources().clone()).ok()?;
-            (*process, *grant) = (std::process::id(), own);
-        }
-        Some(grant.clone())
-    };
-    // The thread-local is gone if an exit handler calls.
-    match SCOPES.try_with(innermost).ok().flatten() {
-        Some(grant) => grant.apply(work),
-        None => work(),
-    }
-}
-
-pub fn in_force() -> Grant {
-    with_grant(|| State::get().runtime.grant_in_force())
-}
 
 /// Starts a scope for this thread, with the settings that hold now.
 pub fn push() {
@@ -111,9 +62,7 @@ fn change(
             scope.joined.extract_if(.., |old| is_gone(old)).collect()
         }
         None => {
-            let kept = Some(resources.clone());
-            without_fork(|| *PROCESS.lock().unwrap_or_else(PoisonError::into_inner) = kept);
-            state.runtime.set_grant(grant);
+            state.set_process_grant(resources.clone(), grant);
             before.resources().groups().filter(|old| is_gone(old)).cloned().collect()
         }
     }))

@@ -13,13 +13,11 @@ use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
 
 use crate::FILTER_ID;
 use crate::boundary::Buffer;
-use crate::hdf5::{Dataset, Hdf5, Id, Io, lock};
+use crate::hdf5::{Dataset, FIRST_PLUGIN_ID, Hdf5, Id, Io, lock};
 use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
 use crate::state::{State, library_folder};
 use crate::unknown_dataset::UnknownDataset;
 
-/// HDF5 keeps the ids below this for itself.
-pub const FIRST_ID: u16 = 256;
 /// Beyond this many, what is known about datasets is forgotten.
 const MAX_KNOWN: usize = 1024;
 
@@ -43,7 +41,7 @@ static CLASSES: [OnceLock<Class>; SLOTS] = [const { OnceLock::new() }; SLOTS];
 /// The `H5Z_class2_t` for an id. With a `name`, this starts and loads nothing.
 pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
     library_folder();
-    if id < FIRST_ID || id == FILTER_ID {
+    if id < FIRST_PLUGIN_ID || id == FILTER_ID {
         return Err(Error::new(
             ErrorKind::Invalid,
             format_args!("no stand-in may have the id {id}"),
@@ -70,7 +68,7 @@ pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
 /// Gives an HDF5 the stand-ins for the ids that it lacks, or with `replace` all. Returns those ids.
 pub fn register(io: Io, replace: bool) -> Vec<u16> {
     let mut ids = Registered::installed(&State::get().runtime);
-    ids.retain(|id| *id >= FIRST_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
+    ids.retain(|id| *id >= FIRST_PLUGIN_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
     // One bad file doesn't affect the others.
     ids.retain(|id| {
         let registered = class(*id, None).and_then(|class| io.register(class));
@@ -84,7 +82,9 @@ pub fn register_for(dataset: &Dataset) -> Result<()> {
     let (io, runtime) = (dataset.io(), &State::get().runtime);
     let ids = dataset.filters()?.into_iter().map(|filter| filter.id);
     ids.filter(|id| {
-        *id >= FIRST_ID && !io.has_filter(*id) && Registered::new(runtime, *id).is_installed()
+        *id >= FIRST_PLUGIN_ID
+            && !io.has_filter(*id)
+            && Registered::new(runtime, *id).is_installed()
     })
     .try_for_each(|id| io.register(class(id, None)?))
 }

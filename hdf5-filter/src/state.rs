@@ -2,15 +2,20 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use h5zwasm::{Result, Runtime, Settings};
-use h5zwasm_platform::{PerProcess, library};
+use h5zwasm::{Grant, Resources, Result, Runtime, Settings};
+use h5zwasm_platform::{PerProcess, library, without_fork};
 
 use crate::codec::Codec;
+use crate::hdf5::lock;
 
 /// Beyond this many the codecs are forgotten. Each is cheap to make again.
 const MAX_CODECS: usize = 1024;
+
+/// What the program has set for all threads. That outlives a fork, where the grant doesn't, as it counts
+/// threads. It is only locked while no thread forks.
+static PROCESS_RESOURCES: Mutex<Option<Resources>> = Mutex::new(None);
 
 type Codecs = HashMap<Vec<u32>, Arc<Codec>>;
 
@@ -39,9 +44,18 @@ impl State {
         static STATE: PerProcess<State> = PerProcess::empty();
         STATE.get_or_init(|| {
             let runtime = Runtime::new(settings());
-            crate::resources::inherit(&runtime);
+            let inherited = without_fork(|| lock(&PROCESS_RESOURCES).clone());
+            if let Some(grant) = inherited.and_then(|resources| runtime.grant(resources).ok()) {
+                runtime.set_grant(grant);
+            }
             Self { runtime, changing_resources: Mutex::default(), codecs: Mutex::default() }
         })
+    }
+
+    /// Sets the resources for all threads that have no scope, and the grant that is made of them.
+    pub fn set_process_grant(&self, resources: Resources, grant: Grant) {
+        without_fork(|| *lock(&PROCESS_RESOURCES) = Some(resources));
+        self.runtime.set_grant(grant);
     }
 
     pub fn codec(&self, words: &[u32]) -> Arc<Codec> {
@@ -68,6 +82,6 @@ impl State {
     }
 
     fn codecs(&self) -> MutexGuard<'_, Codecs> {
-        self.codecs.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.codecs)
     }
 }

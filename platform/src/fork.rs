@@ -3,6 +3,7 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// A value that each process builds for itself, on first use.
@@ -55,6 +56,9 @@ static GATE: Gate = Gate {
     hooked: UnsafeCell::new(libc::PTHREAD_ONCE_INIT),
 };
 
+/// What a forked child does before it opens the gate. It may be set only while that is closed.
+pub(crate) static IN_CHILD: OnceLock<fn()> = OnceLock::new();
+
 extern "C" fn close_gate() {
     // SAFETY: the mutex is initialised and static.
     unsafe { libc::pthread_mutex_lock(GATE.mutex.get()) };
@@ -66,7 +70,7 @@ extern "C" fn open_gate() {
 }
 
 extern "C" fn open_gate_in_child() {
-    crate::signals::forget_routes();
+    IN_CHILD.get().inspect(|work| work());
     open_gate();
 }
 

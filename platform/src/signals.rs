@@ -10,8 +10,8 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
+use crate::fork::{IN_CHILD, without_fork};
 use crate::library::is_in_program;
-use crate::without_fork;
 
 type InfoHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -228,6 +228,7 @@ pub(crate) struct TrapRoute {
 impl TrapRoute {
     pub(crate) fn open() -> Self {
         without_fork(|| {
+            IN_CHILD.get_or_init(|| forget_routes);
             ROUTES.fetch_add(1, SeqCst);
             TRAPS.iter().for_each(|trap| trap.install(dispatch));
         });
@@ -259,7 +260,7 @@ impl Drop for TrapRoute {
 }
 
 /// Closes the routes of threads that a forked child doesn't have. The fork gate must be closed.
-pub(crate) fn forget_routes() {
+fn forget_routes() {
     if ROUTES.swap(0, SeqCst) > 0 {
         TRAPS.iter().for_each(|trap| trap.remove(address(dispatch)));
     }

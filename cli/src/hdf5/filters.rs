@@ -51,6 +51,8 @@ impl Filter {
     pub const SZIP: u16 = 4;
     pub const NBIT: u16 = 5;
     pub const SCALEOFFSET: u16 = 6;
+    /// HDF5 keeps the ids below this for its own filters.
+    pub const FIRST_PLUGIN_ID: u16 = 256;
 
     pub fn new(id: u16, words: impl Into<Vec<u32>>) -> Self {
         Self { id, name: String::new(), words: words.into() }

@@ -6,14 +6,13 @@ use clap::Args;
 use h5zwasm::{Registered, Result, Runtime};
 use h5zwasm_hdf5::FILTER_ID;
 
+use crate::hdf5::Filter;
 use crate::output::{print, problem, shown};
 use crate::{files, install};
 
 pub const EXAMPLES: &str = "Example:
   h5zwasm install filter-32099.wasm && h5zwasm shim 32099";
 
-/// HDF5 keeps the ids below this for itself.
-pub const FIRST_ID: u16 = 256;
 /// `shim.c`, compiled.
 const TEMPLATE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 const MARKER: &[u8] = b"h5zwasm shim identity\0";
@@ -21,7 +20,7 @@ const MARKER: &[u8] = b"h5zwasm shim identity\0";
 #[derive(Args)]
 pub struct Arguments {
     /// The id of a registered filter, whose filter-ID.wasm is installed
-    #[arg(value_parser = clap::value_parser!(u16).range(i64::from(FIRST_ID)..))]
+    #[arg(value_parser = clap::value_parser!(u16).range(i64::from(Filter::FIRST_PLUGIN_ID)..))]
     id: u16,
     /// The folder to put it in [default: plugin-compat, beside the folder that `install` takes]
     #[arg(short, long, value_name = "DIR")]

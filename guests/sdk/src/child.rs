@@ -91,9 +91,9 @@ impl Kind for Child {
 #[cfg(target_arch = "wasm32")]
 mod host {
     use super::{Child, Duration, Layout, NumericOption, Result};
-    use crate::glue::bindings::h5zwasm::children::children;
-    use crate::glue::bindings::h5zwasm::plugin::types::{Options, Value};
-    use crate::glue::{find, lower_layout, lower_options};
+    use crate::wit::bindings::h5zwasm::children::children;
+    use crate::wit::bindings::h5zwasm::plugin::types::{Options, Value};
+    use crate::wit::{find, lower_layout, lower_options};
 
     fn number(options: &Options, key: &str) -> Option<f64> {
         match find(options, key)? {

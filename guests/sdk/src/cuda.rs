@@ -4,7 +4,7 @@
 //! implements [`DeviceCompressor`] is handed many blocks that are on a device already.
 //! `wit/cuda/cuda.wit` describes each function. Only a [`Module`] may be kept from call to call.
 
-use crate::glue::device_bindings::h5zwasm::cuda::device;
+use crate::wit::device_bindings::h5zwasm::cuda::device;
 use crate::{Compressor, Layout, Result};
 
 pub use device::{Argument, Buffer, Event, Geometry, Module, Place, Queue, count};

@@ -4,65 +4,13 @@ use std::marker::PhantomData;
 use std::sync::Once;
 
 use crate::cuda::{Batch, BlockAt, Buffer, DeviceCompressor, Queue};
-use crate::derived::{Declaration, Value, Values};
-use crate::{Block, Chunk, Compressor, Element, Error, Layout, Options, RegisteredFilter, Worker};
-use bindings::exports::h5zwasm::plugin::compressor as wit;
-use bindings::h5zwasm::plugin::{log, types};
-use device_bindings::exports::h5zwasm::cuda::device_compressor as batches;
-use filter_bindings::exports::h5zwasm::compat::registered_filter as filter;
-
-pub mod bindings {
-    wit_bindgen::generate!({
-        path: ["wit", "wit/threads", "wit/children", "wit/mpi"],
-        // A component keeps only the imports that it calls.
-        inline: "package h5zwasm:sdk;
-            world compressor {
-                include h5zwasm:plugin/basic@1.0.0;
-                import h5zwasm:threads/pool@1.0.0;
-                import h5zwasm:children/children@1.0.0;
-                import h5zwasm:mpi/group@1.0.0;
-            }",
-        world: "h5zwasm:sdk/compressor",
-        generate_all,
-        pub_export_macro: true,
-    });
-}
-
-pub mod worker_bindings {
-    wit_bindgen::generate!({
-        path: ["wit", "wit/threads"],
-        inline: "package h5zwasm:sdk-worker; world worker { export h5zwasm:threads/worker@1.0.0; }",
-        world: "h5zwasm:sdk-worker/worker",
-        with: { "h5zwasm:plugin/types@1.0.0": super::types, "h5zwasm:threads/worker@1.0.0": generate },
-        pub_export_macro: true,
-        export_macro_name: "export_worker",
-    });
-}
-
-pub mod filter_bindings {
-    wit_bindgen::generate!({
-        path: ["wit", "wit/compat"],
-        inline: "package h5zwasm:sdk-filter;
-            world filter { export h5zwasm:compat/registered-filter@1.0.0; }",
-        world: "h5zwasm:sdk-filter/filter",
-        with: {
-            "h5zwasm:plugin/types@1.0.0": super::types,
-            "h5zwasm:compat/registered-filter@1.0.0": generate,
-        },
-        pub_export_macro: true,
-        export_macro_name: "export_registered",
-    });
-}
-
-pub mod device_bindings {
-    wit_bindgen::generate!({
-        path: ["wit", "wit/cuda"],
-        world: "h5zwasm:cuda/offloading",
-        with: { "h5zwasm:plugin/types@1.0.0": super::types },
-        pub_export_macro: true,
-        export_macro_name: "export_device",
-    });
-}
+use crate::derived::Declaration;
+use crate::wit::bindings::exports::h5zwasm::plugin::compressor as wit;
+use crate::wit::bindings::h5zwasm::plugin::{log, types};
+use crate::wit::device_bindings::exports::h5zwasm::cuda::device_compressor as batches;
+use crate::wit::filter_bindings::exports::h5zwasm::compat::registered_filter as filter;
+use crate::wit::{find, lift_layout, lift_options, lower_layout, lower_options, worker_bindings};
+use crate::{Block, Chunk, Compressor, Error, Options, RegisteredFilter, Worker};
 
 pub struct Adapter<C>(PhantomData<C>);
 
@@ -208,10 +156,6 @@ impl<F: RegisteredFilter> filter::Guest for Adapter<F> {
     }
 }
 
-pub(crate) fn find<'a>(options: &'a types::Options, key: &str) -> Option<&'a types::Value> {
-    options.iter().find(|(name, _)| name == key).map(|(_, value)| value)
-}
-
 fn size(options: &types::Options, key: &str) -> Option<usize> {
     let Some(types::Value::Int(size)) = find(options, key) else { return None };
     (*size).try_into().ok()
@@ -225,59 +169,4 @@ fn report_panics() {
 
 fn count(key: &str, count: Option<u32>) -> types::Options {
     count.map(|count| (key.into(), types::Value::Int(count.into()))).into_iter().collect()
-}
-
-impl From<Error> for types::Error {
-    fn from(error: Error) -> Self {
-        Self { kind: error.kind.into(), message: error.message }
-    }
-}
-
-impl From<types::Error> for Error {
-    fn from(error: types::Error) -> Self {
-        let kinds = ["bad-option", "unsupported", "corrupt", "unavailable"];
-        let kind = kinds.into_iter().find(|kind| *kind == error.kind).unwrap_or("failed");
-        Self { kind, message: error.message }
-    }
-}
-
-fn lift_layout(layout: types::Layout) -> Layout {
-    let named = Element::NUMBERS.iter().find(|element| element.name() == layout.element);
-    Layout {
-        element: named.copied().unwrap_or(Element::Opaque(layout.element_size as usize)),
-        // The host keeps blocks well within 32 bits.
-        shape: layout.shape.iter().map(|&extent| extent as usize).collect(),
-    }
-}
-
-pub(crate) fn lower_layout(layout: Layout) -> types::Layout {
-    types::Layout {
-        element: layout.element.name().into(),
-        element_size: layout.element.size() as u32,
-        shape: layout.shape.iter().map(|&extent| extent as u64).collect(),
-    }
-}
-
-/// Converts a list of options between two enums that have the same cases.
-macro_rules! convert_options {
-    ($options:expr, $from:ty => $to:ty) => {{
-        type From = $from;
-        type To = $to;
-        let convert = |value| match value {
-            From::Flag(value) => To::Flag(value),
-            From::Int(value) => To::Int(value),
-            From::Real(value) => To::Real(value),
-            From::Text(value) => To::Text(value),
-            From::Bytes(value) => To::Bytes(value),
-        };
-        $options.into_iter().map(|(name, value)| (name, convert(value))).collect()
-    }};
-}
-
-fn lift_options(options: types::Options) -> Values {
-    convert_options!(options, types::Value => Value)
-}
-
-pub(crate) fn lower_options(options: Values) -> types::Options {
-    convert_options!(options, Value => types::Value)
 }

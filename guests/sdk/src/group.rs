@@ -2,7 +2,7 @@
 
 use crate::Result;
 #[cfg(target_arch = "wasm32")]
-use crate::glue::bindings::h5zwasm::mpi::group as host;
+use crate::wit::bindings::h5zwasm::mpi::group as host;
 
 /// This rank's place among those that run `encode` together, with the same arguments.
 ///

@@ -64,6 +64,9 @@ mod layout;
 mod options;
 mod registered;
 mod threads;
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod wit;
 
 pub use block::{Block, Number};
 pub use child::{Child, NumericOption};
@@ -108,7 +111,7 @@ pub trait Compressor {
 /// Adds a line to the host's log. In the sandbox, `println!` goes nowhere.
 pub fn log(line: impl std::fmt::Display) {
     #[cfg(target_arch = "wasm32")]
-    glue::bindings::h5zwasm::plugin::log::write(&line.to_string());
+    wit::bindings::h5zwasm::plugin::log::write(&line.to_string());
     #[cfg(not(target_arch = "wasm32"))]
     eprintln!("{line}");
 }
@@ -140,8 +143,8 @@ macro_rules! export {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Exported = $crate::glue::Adapter<$compressor>;
-            $crate::glue::device_bindings::export_device!(
-                Exported with_types_in $crate::glue::device_bindings
+            $crate::wit::device_bindings::export_device!(
+                Exported with_types_in $crate::wit::device_bindings
             );
         };
     };
@@ -150,8 +153,8 @@ macro_rules! export {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Exported = $crate::glue::Adapter<$worker>;
-            $crate::glue::worker_bindings::export_worker!(
-                Exported with_types_in $crate::glue::worker_bindings
+            $crate::wit::worker_bindings::export_worker!(
+                Exported with_types_in $crate::wit::worker_bindings
             );
         };
     };
@@ -159,7 +162,7 @@ macro_rules! export {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Exported = $crate::glue::Adapter<$compressor>;
-    $crate::glue::bindings::export!(Exported with_types_in $crate::glue::bindings);
+    $crate::wit::bindings::export!(Exported with_types_in $crate::wit::bindings);
         };
         // Without this, a native build would call the compressor dead code.
         const _: fn() -> $crate::Info = <$compressor as $crate::Compressor>::describe;

@@ -54,8 +54,8 @@ macro_rules! export_filter {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Exported = $crate::glue::Adapter<$filter>;
-            $crate::glue::filter_bindings::export_registered!(
-                Exported with_types_in $crate::glue::filter_bindings
+            $crate::wit::filter_bindings::export_registered!(
+                Exported with_types_in $crate::wit::filter_bindings
             );
         };
         // Without this, a native build would call the filter dead code.

@@ -33,7 +33,7 @@ pub trait Worker {
     ) -> Vec<Result<Vec<u8>>> {
         let jobs: Vec<Vec<u8>> = jobs.into_iter().map(Into::into).collect();
         #[cfg(target_arch = "wasm32")]
-        let results = crate::glue::bindings::h5zwasm::threads::pool::run_all(shared, &jobs)
+        let results = crate::wit::bindings::h5zwasm::threads::pool::run_all(shared, &jobs)
             .into_iter()
             .map(|result| Ok(result?));
         #[cfg(not(target_arch = "wasm32"))]

@@ -6,7 +6,8 @@ use std::sync::{Mutex, TryLockError};
 use h5zwasm::{Error, ErrorKind, Layout, Result};
 
 use super::{input, invalid, output, status};
-use crate::direct::{Axis, Dataset, Input, Output, Region, Writer};
+use crate::array::memory::{Input, Output};
+use crate::direct::{Axis, Dataset, Region, Writer};
 
 /// `h5zwasm_region`.
 #[repr(C)]

@@ -18,7 +18,7 @@ use h5zwasm::{Error, ErrorKind, Result, Spec, log};
 
 use crate::boundary::{Buffer, borrow, without_panic};
 use crate::hdf5::Io;
-use crate::resources::with_grant;
+use crate::scopes::with_grant;
 use crate::state::State;
 use crate::{Params, plugin, stand_ins};
 
@@ -162,7 +162,9 @@ unsafe extern "C" fn h5zwasm_set_filter_in(
     status(|| {
         // SAFETY: the header asks for this.
         let (words, io) = (checked_words(unsafe { text("spec", spec)? })?, Io::linked_to(hdf5)?);
-        io.quietly(|| io.register_filter().and_then(|()| io.set_filter(creation_list, &words)))
+        io.quietly(|| {
+            crate::plugin::register(io).and_then(|()| io.set_filter(creation_list, &words))
+        })
     })
 }
 

@@ -5,8 +5,8 @@ use std::ffi::{c_char, c_int};
 use h5zwasm::{Result, Spec};
 
 use super::{hand_over, invalid, spec_or_default, status, text};
-use crate::resources;
 use crate::state::State;
+use crate::{resources, scopes};
 
 /// # Safety
 ///
@@ -47,7 +47,7 @@ unsafe extern "C" fn h5zwasm_get_resource(
     // SAFETY: the header asks for these.
     status(|| unsafe {
         let (spec, key) = spec_and_key(spec, key)?;
-        hand_over(&resources::in_force().get(spec.as_ref(), key)?, value)
+        hand_over(&scopes::in_force().get(spec.as_ref(), key)?, value)
     })
 }
 
@@ -70,7 +70,7 @@ unsafe extern "C" fn h5zwasm_explain(spec: *const c_char, out: *mut *mut c_char)
     status(|| unsafe {
         let spec = State::get().runtime.complete(&spec_or_default(text("spec", spec)?)?)?;
         State::get().runtime.check(&spec)?;
-        hand_over(&resources::in_force().explain(&spec)?, out)
+        hand_over(&scopes::in_force().explain(&spec)?, out)
     })
 }
 

@@ -8,10 +8,10 @@ use h5zwasm::{Counter, Direction, Queue, Result};
 
 use super::chunks::{Chunks, at};
 use super::index::{Fetch, Found, Index, Old};
-use super::memory::{Input, Output};
-use super::region::{Region, Tile};
 use super::sink::Sink;
 use super::watch::Watch;
+use crate::array::memory::{Input, Output};
+use crate::array::region::{Region, Tile};
 use crate::hdf5::{Dataset, Handover};
 
 /// The origins of the chunks that need no more work.

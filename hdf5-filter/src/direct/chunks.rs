@@ -3,8 +3,8 @@
 use h5zwasm::{Buffer, Error, ErrorKind, Result, log};
 
 use super::filters::{Filters, Frame, StoredChunk};
-use super::memory::{Input, Output};
-use super::region::Tile;
+use crate::array::memory::{Input, Output};
+use crate::array::region::Tile;
 use crate::hdf5::{Dataset, Filling};
 
 /// Chunks that are under way may hold this much, unless there is only one.

@@ -4,8 +4,8 @@ use h5zwasm::{Buffer, Direction, PoolHandle, Result};
 
 use super::chunks::Chunks;
 use super::filters::{Frame, StoredChunk};
-use super::memory::{Input, Output};
 use super::{Dataset, Region, call};
+use crate::array::memory::{Input, Output};
 
 /// Decodes and encodes the chunks of one dataset, on any thread.
 pub struct Coder(Chunks);

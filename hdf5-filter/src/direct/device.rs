@@ -6,13 +6,13 @@ use h5zwasm::{Buffer, Direction, ErrorKind, Result, log};
 use super::batches::{Array, Batches, Done};
 use super::chunks::Chunks;
 use super::index::{Found, Index};
-use super::memory::{Input, Output};
-use super::region::{Region, Tile};
 use super::route::slab_cell;
 use super::sink::Sink;
 use super::watch::Watch;
 use super::{sources, write};
 use crate::FILTER_ID;
+use crate::array::memory::{Input, Output};
+use crate::array::region::{Region, Tile};
 use crate::embedded::codec_in;
 use crate::hdf5::{Dataset, Datatype};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use h5zwasm::device::{Foreign, Offload};
 use h5zwasm::{Buffer, Direction, Error, Opened, Pipeline, PoolHandle, Registered, Result, log};
 
-use super::memory::Output;
 use crate::FILTER_ID;
+use crate::array::memory::Output;
 use crate::codec::Codec;
 use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter};
 use crate::state::State;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 
 use super::filters::{Filters, StoredChunk};
-use super::region::Region;
+use crate::array::region::Region;
 use crate::hdf5::{Dataset, Place, Stored};
 
 /// The addresses of all chunks come at once, so they are fetched only if this part of them is needed.

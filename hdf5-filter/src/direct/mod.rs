@@ -16,19 +16,14 @@
 //! ```
 
 mod batches;
-mod checkpoint;
 mod chunks;
 mod coder;
 mod device;
 mod filters;
 mod index;
-mod memory;
 mod ordinary;
 mod plain;
 mod read;
-mod region;
-mod region_index;
-mod room;
 mod route;
 mod sink;
 mod source_parts;
@@ -42,14 +37,15 @@ use std::ffi::c_void;
 use h5zwasm::device::Foreign;
 use h5zwasm::{Direction, Error, ErrorKind, Result};
 
+use crate::array::memory::{Input, Output};
+pub use crate::array::region::{Axis, Region};
 use crate::hdf5::{self, Datatype, Io};
-use crate::resources::with_grant;
+use crate::plugin;
+use crate::safety::checkpoint;
+use crate::safety::room::Room;
+use crate::scopes::with_grant;
 #[doc(hidden)]
 pub use coder::Coder;
-pub(crate) use memory::{Input, Output};
-pub use region::{Axis, Region};
-pub(crate) use region_index::RegionIndex;
-pub(crate) use room::Room;
 use stream::Stream;
 use watch::Watch;
 
@@ -84,7 +80,7 @@ impl Dataset {
     #[expect(unsafe_code, reason = "Rust can't see who else calls HDF5")]
     pub unsafe fn new(hdf5: *const c_void, id: i64) -> Result<Self> {
         let io = Io::linked_to(hdf5)?;
-        io.quietly(|| io.register_filter().and_then(|()| hdf5::Dataset::borrow(io, id))).map(Self)
+        io.quietly(|| plugin::register(io).and_then(|()| hdf5::Dataset::borrow(io, id))).map(Self)
     }
 
     /// Its shape as it is now.

@@ -2,13 +2,13 @@
 
 use h5zwasm::{ErrorKind, Result};
 
-use super::memory::{Input, Output};
-use super::region::Region;
-use super::room::{Need, Room};
 use super::route::slab_cell;
 use super::source_parts::{Opener, parts};
 use super::watch::Watch;
+use crate::array::memory::{Input, Output};
+use crate::array::region::Region;
 use crate::hdf5::{Allocation, Dataset, Datatype, FLETCHER32, SHUFFLE};
+use crate::safety::room::{Need, Room};
 use crate::stand_ins;
 
 /// On a nearly full disk, a write goes in slabs of about this size, so that it can use what is left.

@@ -3,11 +3,11 @@
 use h5zwasm::Result;
 
 use super::filters::Frame;
-use super::memory::Input;
 use super::ordinary;
-use super::region::{Axis, Region};
-use super::room::Room;
+use crate::array::memory::Input;
+use crate::array::region::{Axis, Region};
 use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Stored};
+use crate::safety::room::Room;
 
 /// HDF5 applies the filters that it has, and marks the chunk as having skipped the others.
 pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame, room: &mut Room) -> Result<()> {

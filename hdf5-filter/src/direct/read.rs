@@ -5,11 +5,11 @@ use h5zwasm::{Buffer, Counter, Direction, Result};
 use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
 use super::index::{Fetch, Found, Index};
-use super::memory::{Input, Output};
 use super::ordinary;
-use super::region::{Region, Tile};
 use super::route::{Route, slab_cell};
 use super::watch::Watch;
+use crate::array::memory::{Input, Output};
+use crate::array::region::{Region, Tile};
 use crate::hdf5::{Dataset, Datatype};
 
 /// The region must lie within the dataset, and `out` have its shape.

@@ -6,12 +6,12 @@ use std::sync::Mutex;
 use h5zwasm::{Counter, Direction, Result, log};
 use h5zwasm_platform::PerProcess;
 
-use super::checkpoint;
 use super::chunks::Chunks;
 use super::filters::Filters;
 use super::index::{Index, Old};
-use super::region::Region;
+use crate::array::region::Region;
 use crate::hdf5::{Dataset, Datatype, Id, lock};
+use crate::safety::checkpoint;
 
 /// What goes through HDF5 or a conversion goes in slabs of about this size. That bounds the memory
 /// for it, and the wait after an interrupt.

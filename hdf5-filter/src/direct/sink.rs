@@ -8,10 +8,11 @@ use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 use super::chunks::{Chunks, at, stored_raw};
 use super::filters::{Frame, StoredChunk};
 use super::index::{Index, Old};
-use super::region::{Region, Tile};
-use super::room::{Need, Room};
-use super::{checkpoint, ordinary, plain};
+use super::{ordinary, plain};
+use crate::array::region::{Region, Tile};
 use crate::hdf5::{Allocation, Dataset, Filter, Handover, Stored};
+use crate::safety::checkpoint;
+use crate::safety::room::{Need, Room};
 use crate::stand_ins;
 
 /// Where one call's frames, or one writer's, go into the file.

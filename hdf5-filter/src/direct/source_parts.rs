@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use h5zwasm_platform::files::Stamp;
 
-use super::region::{Axis, Region};
-use super::region_index::RegionIndex;
+use crate::array::region::{Axis, Region};
+use crate::array::region_index::RegionIndex;
 use crate::hdf5::{Dataset, File, Mapping, Source};
 
 /// What one mapping has of a region.

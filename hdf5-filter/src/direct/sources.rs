@@ -4,11 +4,11 @@
 
 use h5zwasm::{Result, log};
 
-use super::memory::{Input, Output};
-use super::region::Region;
 use super::source_parts::{Opener, parts};
 use super::watch::Watch;
 use super::{ordinary, read};
+use crate::array::memory::{Input, Output};
+use crate::array::region::Region;
 use crate::hdf5::{Dataset, Datatype};
 
 /// Virtual datasets can lead in a circle.

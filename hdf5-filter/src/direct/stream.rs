@@ -12,14 +12,15 @@ use h5zwasm::{Buffer, Direction, Error, ErrorKind, Queue, Result};
 use super::chunks::{Chunks, at};
 use super::filters::Frame;
 use super::index::{Index, Old};
-use super::memory::{Input, Output};
-use super::region::{Axis, Region, Tile};
-use super::room::{Need, Room};
 use super::route::slab_cell;
 use super::sink::Sink;
 use super::watch::Watch;
-use super::{checkpoint, ordinary, write};
+use super::{ordinary, write};
+use crate::array::memory::{Input, Output};
+use crate::array::region::{Axis, Region, Tile};
 use crate::hdf5::{Allocation, Dataset, Datatype};
+use crate::safety::checkpoint;
+use crate::safety::room::{Need, Room};
 use crate::stand_ins;
 
 /// Frames in the dataset's type, in C order.

@@ -6,14 +6,15 @@ use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
 use super::filters::{Filters, Frame, StoredChunk};
 use super::index::{Fetch, Found, Index, Old};
-use super::memory::{Input, Output};
-use super::region::{Region, Tile};
-use super::room::{Need, Room};
+use super::ordinary;
 use super::route::{Route, slab_cell};
 use super::sink::Sink;
 use super::watch::Watch;
-use super::{checkpoint, ordinary};
+use crate::array::memory::{Input, Output};
+use crate::array::region::{Region, Tile};
 use crate::hdf5::{Dataset, Datatype};
+use crate::safety::checkpoint;
+use crate::safety::room::{Need, Room};
 
 /// The region must lie within the dataset, and `data` have its shape.
 pub fn write(

@@ -7,8 +7,8 @@ use h5zwasm::{Error, ErrorKind, Result};
 use h5zwasm_format::embedded::{GROUP, Identity};
 
 use super::store::Store;
-use crate::direct::Room;
 use crate::hdf5::{File, Group};
+use crate::safety::room::Room;
 use crate::state::State;
 use crate::{FILTER_ID, Params};
 

@@ -10,6 +10,8 @@ use h5zwasm_format::cd_values::check_count;
 use super::{Hdf5, Id, checked};
 use crate::{FILTER_ID, Params};
 
+/// HDF5 keeps the ids below this for its own filters.
+pub const FIRST_PLUGIN_ID: u16 = 256;
 pub const SHUFFLE: u16 = 2;
 pub const FLETCHER32: u16 = 3;
 pub const FLETCHER32_LEN: usize = 4;

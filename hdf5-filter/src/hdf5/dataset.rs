@@ -12,7 +12,8 @@ use super::io::{DEFAULT, Handle};
 use super::mappings::Virtual;
 use super::superblock::Unmarked;
 use super::{File, Filter, Id, Io, Stored};
-use crate::direct::{Input, Output, Region};
+use crate::array::memory::{Input, Output};
+use crate::array::region::Region;
 
 const H5I_DATASET: c_int = 5;
 pub(super) const H5D_CHUNKED: c_int = 2;

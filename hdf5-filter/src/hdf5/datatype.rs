@@ -6,7 +6,7 @@ use h5zwasm::{Buffer, Element, Result};
 
 use super::io::{DEFAULT, Handle};
 use super::{Hdf5, Id, Io};
-use crate::direct::{Input, Output};
+use crate::array::memory::{Input, Output};
 
 const H5T_INTEGER: c_int = 0;
 const H5T_FLOAT: c_int = 1;

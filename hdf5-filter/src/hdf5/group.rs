@@ -8,7 +8,8 @@ use h5zwasm_platform::library::Library;
 
 use super::io::{DEFAULT, Handle};
 use super::{Dataset, File, Id, Io, functions};
-use crate::direct::{Output, Region};
+use crate::array::memory::Output;
+use crate::array::region::Region;
 
 const H5I_FILE: c_int = 1;
 const H5I_GROUP: c_int = 2;

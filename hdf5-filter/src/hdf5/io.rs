@@ -134,11 +134,6 @@ impl Io {
         io.ok_or_else(|| Error::new(ErrorKind::Unavailable, message))
     }
 
-    /// HDF5 looks for no plugin before it writes, and would store chunks unfiltered.
-    pub fn register_filter(self) -> Result<()> {
-        self.register(crate::plugin::H5PLget_plugin_info())
-    }
-
     /// `class` must be one of this library's, which are static.
     pub(crate) fn register(self, class: *const c_void) -> Result<()> {
         // SAFETY: as above.

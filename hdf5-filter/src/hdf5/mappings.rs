@@ -13,7 +13,8 @@ use h5zwasm::{Layout, Result};
 use super::dataset::extents_of;
 use super::io::Handle;
 use super::{Dataset, Filling, Id, Io, lock};
-use crate::direct::{Axis, Region, RegionIndex};
+use crate::array::region::{Axis, Region};
+use crate::array::region_index::RegionIndex;
 
 const H5S_SEL_ALL: c_int = 3;
 

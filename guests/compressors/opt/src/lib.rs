@@ -6,18 +6,20 @@
 //! The stream is a child's frame, and then the letter of that child, or `z` for the fallback.
 
 mod axis;
+mod goal;
 mod ks;
 mod quality;
 mod search;
 mod trial;
 
 use axis::Axis;
+use goal::{Candidate, Goal};
 use h5zwasm_sdk::{
     Block, Child, Choice, Compressor, Element, Error, Info, Layout, Options, Result, Stage,
 };
 use quality::Reference;
-use search::{Goal, Line};
-use trial::{Candidate, FALLBACK, Trials};
+use search::Line;
+use trial::{FALLBACK, Trials};
 
 /// A job holds the chunk, its sorted values, a decoded copy and a stream within a guest's 4 GiB.
 const MAX_CHUNK_BYTES: usize = 256 << 20;

@@ -3,47 +3,14 @@
 //! A child's best setting lies where it just meets the constraints. Each round narrows the gap between
 //! the best one that does and its neighbour that doesn't, by interpolation and by even steps at once.
 
-use std::cmp::Ordering;
-
 use crate::axis::Axis;
-use crate::trial::{Candidate, Outcome};
+use crate::goal::{Candidate, Goal, Outcome};
 
 const MAX_ROUNDS: usize = 12;
 /// A gap isn't worth narrowing once its ends differ by less than this part.
 const CLOSE_ENOUGH: f64 = 0.003;
 /// The KS statistic is ragged, so settings up to this many resolutions past the edge may pass again.
 const RAGGED_REACH: usize = 16;
-
-#[derive(Clone, Copy)]
-pub enum Goal {
-    /// The smallest that meets the limits.
-    Smallest,
-    /// The least error that meets them, within so many bytes.
-    Size(f64),
-}
-
-impl Goal {
-    pub fn admits(self, outcome: &Outcome) -> bool {
-        outcome.excess <= 0.0 && self.pressure(outcome) <= 0.0
-    }
-
-    /// The better comes first. No two settings are equal, so all ranks agree on the best.
-    pub fn order(self, a: &Outcome, b: &Outcome) -> Ordering {
-        let key = |it: &Outcome| {
-            [self.cost(it), it.size, it.squares, it.candidate.letter as f64, it.candidate.value]
-        };
-        key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal)
-    }
-
-    fn cost(self, outcome: &Outcome) -> f64 {
-        if let Self::Smallest = self { outcome.size } else { outcome.squares }
-    }
-
-    /// It rises as the cost falls, and is 0 at the edge of what is allowed.
-    fn pressure(self, outcome: &Outcome) -> f64 {
-        if let Self::Size(most) = self { (outcome.size / most).ln() } else { outcome.excess }
-    }
-}
 
 pub fn winner(lines: &[Line], goal: Goal) -> Option<Outcome> {
     lines.iter().filter_map(|line| line.best(goal)).min_by(|a, b| goal.order(a, b))

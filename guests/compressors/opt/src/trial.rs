@@ -1,34 +1,12 @@
 //! Trying settings, on all ranks and their threads.
 
-use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
+use bytemuck::{bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 use h5zwasm_sdk::{Block, Child, Error, Group, Layout, Result, Worker};
 
+use crate::goal::{Candidate, Goal, Outcome};
 use crate::quality::{self, Limits, Reference};
-use crate::search::Goal;
 
 pub const FALLBACK: u8 = b'z';
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Candidate {
-    /// That of the child.
-    pub letter: u64,
-    /// That of its option, or NaN if it is tried as it is.
-    pub value: f64,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Outcome {
-    pub candidate: Candidate,
-    /// Infinite, as is the rest, if the child has refused the setting.
-    pub size: f64,
-    pub excess: f64,
-    pub squares: f64,
-    pub seconds: f64,
-    /// One that has the stream.
-    rank: u64,
-}
 
 pub fn child(letter: u8) -> Child {
     Child::new(&if letter == FALLBACK { "fallback".into() } else { char::from(letter).to_string() })

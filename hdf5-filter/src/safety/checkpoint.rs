@@ -15,7 +15,7 @@ use h5zwasm::Result;
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::files::FileId;
 
-use super::region::Region;
+use crate::array::region::Region;
 use crate::hdf5::{Dataset, File, Id, Stored, lock};
 
 /// By how much a dataset's index grows with each chunk, at most.

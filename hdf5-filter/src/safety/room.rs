@@ -18,7 +18,7 @@ use h5zwasm_platform::files::{FileId, free_space, preallocate};
 use h5zwasm_platform::process::max_file_len;
 
 use super::checkpoint::{self, INDEX_ENTRY};
-use super::region::Region;
+use crate::array::region::Region;
 use crate::hdf5::{Dataset, File};
 
 /// Left free for what the program itself writes before it closes the file.
