@@ -9,7 +9,7 @@ use super::cuda::Named;
 use super::mpi::Ranks;
 use super::resources::{Grant, Resources};
 use crate::base::lock;
-use crate::base::pool::{Pool, ThreadBudget};
+use crate::base::pool::{Pool, ThreadShare};
 
 /// A runtime's threads, and the grant that holds for threads which apply none of their own.
 pub struct Grants {
@@ -44,14 +44,14 @@ impl Grants {
     /// The context for a call of the pipeline at the root of a tree. `root` is the spec as text.
     pub fn context(&self, root: &Arc<str>, spec: &Spec) -> Arc<Context> {
         let grant = self.in_force();
-        let threads = grant.root_budget(&self.pool, root, spec);
+        let threads = grant.root_share(&self.pool, root, spec);
         Context::new(grant, Arc::clone(root), threads)
     }
 
     /// The context for a stage that runs with nothing above it, on a rank that serves.
     pub fn context_at(&self, spec: &Spec, path: &str) -> Arc<Context> {
         let grant = self.in_force();
-        let threads = grant.budget_at(&self.pool, spec, path);
+        let threads = grant.share_at(&self.pool, spec, path);
         Context::new(grant, spec.to_string().into(), threads)
     }
 }
@@ -62,7 +62,7 @@ pub struct Context {
     pub grant: Grant,
     /// The spec at the root of the tree.
     pub root: Arc<str>,
-    pub threads: ThreadBudget,
+    pub threads: ThreadShare,
     /// The worker group that a collective parent has handed down, in place of the grant's ranks.
     pub ranks: Option<Ranks>,
     /// Where a child that has stored a block raw leaves the cause, for the root to report.
@@ -70,7 +70,7 @@ pub struct Context {
 }
 
 impl Context {
-    fn new(grant: Grant, root: Arc<str>, threads: ThreadBudget) -> Arc<Self> {
+    fn new(grant: Grant, root: Arc<str>, threads: ThreadShare) -> Arc<Self> {
         Arc::new(Self { grant, root, threads, ranks: None, failure: Arc::default() })
     }
 
@@ -108,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nested_work_stays_within_every_budget() {
+    fn nested_work_stays_within_every_share() {
         for (total, part) in [(1, 1), (2, 1), (3, 2), (8, 3), (8, 8)] {
             let grants = Grants::new(NonZero::new(total).unwrap(), Named::default());
             let mut resources = Resources::default();

@@ -1,14 +1,14 @@
 //! The threads that help callers with their chunks, their blocks and their guests' jobs.
 //!
 //! A caller puts jobs into a [`Queue`], and works on them itself. Workers join it as far as its
-//! [`ThreadBudget`] allows. Nobody waits for a job that hasn't started, so nesting can't deadlock, and one
+//! [`ThreadShare`] allows. Nobody waits for a job that hasn't started, so nesting can't deadlock, and one
 //! thread is always enough.
 //!
 //! A fast chunk takes under a millisecond, and waking a thread a tenth of that. So both sides stay
 //! awake for a moment before they sleep.
 
-mod budget;
 mod queue;
+mod share;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -18,9 +18,9 @@ use std::time::{Duration, Instant};
 use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, with_guest_environment};
 
 use crate::base::{lock, log};
-pub use budget::{Gate, ThreadBudget};
 pub use queue::Queue;
 use queue::QueueHandle;
+pub use share::{Gate, ThreadShare};
 
 /// Longer than HDF5 takes to move a chunk of 1 MiB to or from the page cache.
 const LINGER: Duration = Duration::from_millis(2);
@@ -30,13 +30,13 @@ const LINGER: Duration = Duration::from_millis(2);
 pub struct Pool(Arc<Scheduler>);
 
 impl Pool {
-    /// A budget of `width` threads, whose workers must pass all `gates`.
-    pub fn budget(&self, width: usize, gates: impl IntoIterator<Item = Arc<Gate>>) -> ThreadBudget {
-        ThreadBudget { scheduler: Arc::clone(&self.0), width, gates: gates.into_iter().collect() }
+    /// A share of `width` threads, whose workers must pass all `gates`.
+    pub fn share(&self, width: usize, gates: impl IntoIterator<Item = Arc<Gate>>) -> ThreadShare {
+        ThreadShare { scheduler: Arc::clone(&self.0), width, gates: gates.into_iter().collect() }
     }
 }
 
-/// Like [`ThreadBudget::map`], but on this thread alone.
+/// Like [`ThreadShare::map`], but on this thread alone.
 pub fn map_here<J, R>(jobs: Vec<J>, work: impl Fn(J) -> R) -> Vec<R> {
     with_guest_environment(|| jobs.into_iter().map(work).collect())
 }
@@ -74,7 +74,7 @@ impl Scheduler {
     fn announce(self: &Arc<Self>, handle: &QueueHandle) {
         let mut state = lock(&self.state);
         self.news.fetch_add(1, SeqCst);
-        let room = handle.budget.gates.iter().map(|gate| gate.room()).min().unwrap_or(0);
+        let room = handle.share.gates.iter().map(|gate| gate.room()).min().unwrap_or(0);
         for _ in state.searching..handle.waiting().min(room) {
             if state.asleep > 0 {
                 state.asleep -= 1;
@@ -101,7 +101,7 @@ impl Scheduler {
         let mut state = lock(&self.state);
         while !state.closed {
             let joinable = |handle: &&Arc<QueueHandle>| {
-                handle.waiting() > 0 && Gate::try_all(&handle.budget.gates)
+                handle.waiting() > 0 && Gate::try_all(&handle.share.gates)
             };
             if let Some(handle) = state.queues.iter().find(joinable).cloned() {
                 state.searching -= 1;
@@ -109,7 +109,7 @@ impl Scheduler {
                 with_guest_environment(|| while handle.run_one() {});
                 // Both change under the lock, so that no thread is started in place of this one.
                 state = lock(&self.state);
-                Gate::leave_all(&handle.budget.gates);
+                Gate::leave_all(&handle.share.gates);
                 state.searching += 1;
                 continue;
             }
@@ -135,9 +135,9 @@ impl Scheduler {
     /// For a caller that waits: runs one job that its own jobs have spawned, if there is any.
     /// Taking on other work could pile up guests on its stack without end.
     fn help_beneath(&self, own: &Arc<QueueHandle>) -> bool {
-        let held = own.budget.gates.len();
+        let held = own.share.gates.len();
         let extra =
-            |handle: &QueueHandle| handle.budget.gates.get(held..).unwrap_or_default().to_vec();
+            |handle: &QueueHandle| handle.share.gates.get(held..).unwrap_or_default().to_vec();
         let joinable = |handle: &&Arc<QueueHandle>| {
             handle.waiting() > 0 && handle.descends_from(own) && Gate::try_all(&extra(handle))
         };
@@ -170,21 +170,21 @@ mod tests {
 
     use super::*;
 
-    fn pool_of(width: usize) -> (Pool, ThreadBudget) {
+    fn pool_of(width: usize) -> (Pool, ThreadShare) {
         let pool = Pool::default();
-        let budget = pool.budget(width, [Arc::new(Gate::new(width - 1))]);
-        (pool, budget)
+        let share = pool.share(width, [Arc::new(Gate::new(width - 1))]);
+        (pool, share)
     }
 
     #[test]
     fn many_callers_each_get_their_own_results_in_order() {
-        let (_pool, budget) = &pool_of(3);
+        let (_pool, share) = &pool_of(3);
         thread::scope(|scope| {
             for caller in 0..4 {
                 scope.spawn(move || {
                     for len in (0..2000).map(|round| round % 9) {
                         let expected: Vec<_> = (0..len).map(|job| (caller, job)).collect();
-                        assert_eq!(budget.map((0..len).collect(), |job| (caller, job)), expected);
+                        assert_eq!(share.map((0..len).collect(), |job| (caller, job)), expected);
                     }
                 });
             }
@@ -193,26 +193,26 @@ mod tests {
 
     #[test]
     fn every_thread_joins_in_and_the_pool_outlives_a_panic() {
-        let ((_pool, budget), all_three) = (pool_of(3), Barrier::new(3));
+        let ((_pool, share), all_three) = (pool_of(3), Barrier::new(3));
         let caller = thread::current().id();
         let workers_panic = |()| {
             all_three.wait();
             assert_eq!(thread::current().id(), caller, "this panic is the test's own");
         };
-        let panicking = AssertUnwindSafe(|| budget.map(vec![(); 3], workers_panic));
+        let panicking = AssertUnwindSafe(|| share.map(vec![(); 3], workers_panic));
         assert!(catch_unwind(panicking).is_err());
         for _ in 0..200 {
-            let leaders = budget.map(vec![(); 3], |()| all_three.wait().is_leader());
+            let leaders = share.map(vec![(); 3], |()| all_three.wait().is_leader());
             assert_eq!(leaders.into_iter().filter(|leader| *leader).count(), 1);
         }
     }
 
     #[test]
     fn a_caller_whose_only_job_was_taken_helps_with_its_parts() {
-        let ((_pool, budget), both) = (pool_of(2), Barrier::new(2));
-        let (taken, work) = (Barrier::new(2), |()| budget.map(vec![(); 2], |()| both.wait()));
+        let ((_pool, share), both) = (pool_of(2), Barrier::new(2));
+        let (taken, work) = (Barrier::new(2), |()| share.map(vec![(); 2], |()| both.wait()));
         let job = |()| (taken.wait(), work(())).1.len();
-        Queue::scoped(&budget, job, |queue| {
+        Queue::scoped(&share, job, |queue| {
             queue.push(());
             taken.wait();
             assert_eq!(queue.pop(), Some(2));

@@ -9,14 +9,14 @@ use std::{iter, thread};
 
 use h5zwasm_platform::with_guest_environment;
 
-use super::{LINGER, Scheduler, ThreadBudget, linger};
+use super::{LINGER, Scheduler, ThreadShare, linger};
 use crate::base::lock;
 
 scoped_tls::scoped_thread_local!(static RUNNING: Arc<QueueHandle>);
 
 /// A queue as workers see it.
 pub(super) struct QueueHandle {
-    pub budget: ThreadBudget,
+    pub share: ThreadShare,
     /// The queue whose job made this one.
     parent: Option<Arc<QueueHandle>>,
     waiting: AtomicUsize,
@@ -97,17 +97,17 @@ pub struct Queue<'a, J, R> {
 
 impl<J: Send + 'static, R: Send + 'static> Queue<'static, J, R> {
     pub(crate) fn owned(
-        budget: &ThreadBudget,
+        share: &ThreadShare,
         work: impl Fn(J) -> R + Send + Sync + 'static,
     ) -> Self {
-        Self::new(budget, work)
+        Self::new(share, work)
     }
 }
 
 impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
     /// A queue whose jobs may borrow. It lives for the call of `body`.
     pub(crate) fn scoped<T>(
-        budget: &ThreadBudget,
+        share: &ThreadShare,
         work: impl Fn(J) -> R + Send + Sync + 'a,
         body: impl FnOnce(&mut Self) -> T,
     ) -> T {
@@ -117,7 +117,7 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
                 close(&self.0, &self.1);
             }
         }
-        let mut queue = Self::new(budget, work);
+        let mut queue = Self::new(share, work);
         // This holds even if `body` swaps the queue for another, and leaks it.
         let _close = Close(Arc::clone(&queue.handle), Arc::clone(&queue.scheduler));
         let result = body(&mut queue);
@@ -126,7 +126,7 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
     }
 
     /// Unless `'a` is `'static`, the caller must [`close`] the handle before it ends.
-    fn new(budget: &ThreadBudget, work: impl Fn(J) -> R + Send + Sync + 'a) -> Self {
+    fn new(share: &ThreadShare, work: impl Fn(J) -> R + Send + Sync + 'a) -> Self {
         let state = State {
             waiting: VecDeque::new(),
             started: VecDeque::new(),
@@ -145,16 +145,16 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
         // `close` removes them under the write lock.
         let jobs = unsafe { std::mem::transmute::<Arc<dyn Jobs + 'a>, Arc<dyn Jobs>>(jobs) };
         let handle = Arc::new(QueueHandle {
-            budget: budget.clone(),
+            share: share.clone(),
             parent: RUNNING.is_set().then(|| RUNNING.with(Arc::clone)),
             waiting: AtomicUsize::new(0),
             jobs: RwLock::new(Some(jobs)),
         });
-        lock(&budget.scheduler.state).queues.push(Arc::clone(&handle));
+        lock(&share.scheduler.state).queues.push(Arc::clone(&handle));
         Self {
             list,
             handle,
-            scheduler: Arc::clone(&budget.scheduler),
+            scheduler: Arc::clone(&share.scheduler),
             len: 0,
             invariant: PhantomData,
         }
@@ -162,7 +162,7 @@ impl<'a, J: Send + 'a, R: Send + 'a> Queue<'a, J, R> {
 
     /// The most threads that work on it, counting its owner.
     pub fn width(&self) -> usize {
-        self.handle.budget.width
+        self.handle.share.width
     }
 
     /// Adds a job, on which a worker may start at once.

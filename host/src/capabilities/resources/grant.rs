@@ -10,7 +10,7 @@ use h5zwasm_format::{Result, Spec};
 use super::keys::{ANY, Key, check_path, is_stage, is_within, walk};
 use super::{Resources, Value};
 use crate::base::lock;
-use crate::base::pool::{Gate, Pool, ThreadBudget};
+use crate::base::pool::{Gate, Pool, ThreadShare};
 use crate::capabilities::cuda::{DeviceSelection, Named};
 use crate::capabilities::mpi::Ranks;
 use crate::capabilities::threads::affordable;
@@ -169,19 +169,19 @@ impl Grant {
     }
 
     /// The threads for the pipeline at the root of a tree. `root` is the spec as text.
-    pub(crate) fn root_budget(&self, pool: &Pool, root: &str, spec: &Spec) -> ThreadBudget {
-        self.budget(pool, root, ANY, self.chain_width(root, ANY, spec, self.ceiling(root)))
+    pub(crate) fn root_share(&self, pool: &Pool, root: &str, spec: &Spec) -> ThreadShare {
+        self.share(pool, root, ANY, self.chain_width(root, ANY, spec, self.ceiling(root)))
     }
 
     /// The threads for the stage at `path`, when it runs with nothing above it.
-    pub(crate) fn budget_at(&self, pool: &Pool, spec: &Spec, path: &str) -> ThreadBudget {
-        self.budget(pool, &spec.to_string(), path, self.width_at(spec, path))
+    pub(crate) fn share_at(&self, pool: &Pool, spec: &Spec, path: &str) -> ThreadShare {
+        self.share(pool, &spec.to_string(), path, self.width_at(spec, path))
     }
 
-    fn budget(&self, pool: &Pool, root: &str, path: &str, width: usize) -> ThreadBudget {
+    fn share(&self, pool: &Pool, root: &str, path: &str, width: usize) -> ThreadShare {
         let common = (width <= self.0.total).then(|| Arc::clone(&self.0.workers));
         let own = (width != self.0.total).then(|| self.gate(root, path, width - 1));
-        pool.budget(width, common.into_iter().chain(own))
+        pool.share(width, common.into_iter().chain(own))
     }
 
     /// The ranks of a node.

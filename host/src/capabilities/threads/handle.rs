@@ -1,13 +1,13 @@
 //! A program's way to the threads, for work of its own such as whole chunks.
 
-use crate::base::pool::{Queue, ThreadBudget};
+use crate::base::pool::{Queue, ThreadShare};
 use crate::capabilities::Context;
 use crate::capabilities::resources::Grant;
 
-/// A budget of a runtime's threads. Its jobs run under the grant that was in force when it was made.
+/// A share of a runtime's threads. Its jobs run under the grant that was in force when it was made.
 pub struct PoolHandle {
     grant: Grant,
-    threads: ThreadBudget,
+    threads: ThreadShare,
 }
 
 impl PoolHandle {

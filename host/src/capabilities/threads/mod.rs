@@ -1,4 +1,4 @@
-//! Threads: a compressor's jobs run on its stage's budget of the pool.
+//! Threads: a compressor's jobs run on its stage's share of the pool.
 
 mod handle;
 

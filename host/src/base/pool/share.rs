@@ -45,15 +45,15 @@ impl Gate {
 
 /// A part of a pool's threads.
 #[derive(Clone)]
-pub struct ThreadBudget {
+pub struct ThreadShare {
     pub(super) scheduler: Arc<Scheduler>,
     pub(super) width: usize,
-    /// The gates that a worker must pass, the outermost first. Those of the whole budget don't count
+    /// The gates that a worker must pass, the outermost first. Those of the whole share don't count
     /// the program's own threads, which never wait.
     pub(super) gates: Arc<[Arc<Gate>]>,
 }
 
-impl ThreadBudget {
+impl ThreadShare {
     /// The most threads that work here at once, counting the caller's.
     pub fn width(&self) -> usize {
         self.width
@@ -76,13 +76,13 @@ impl ThreadBudget {
         })
     }
 
-    /// A budget that no worker can join.
+    /// A share that no worker can join.
     pub fn without_workers(&self) -> Self {
         Self { width: 1, gates: [Arc::new(Gate::new(0))].into(), ..self.clone() }
     }
 
-    /// Runs `work` with a part of this budget, of `width` threads, once its `gate` has room. Threads
-    /// only ever wait on their way to a smaller budget, so those inside always get on.
+    /// Runs `work` with a part of this share, of `width` threads, once its `gate` has room. Threads
+    /// only ever wait on their way to a smaller share, so those inside always get on.
     pub fn narrowed<T>(&self, gate: Arc<Gate>, width: usize, work: impl FnOnce(Self) -> T) -> T {
         struct Leave<'a>(&'a [Arc<Gate>]);
         impl Drop for Leave<'_> {
