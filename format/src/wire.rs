@@ -86,15 +86,16 @@ impl<'a> Reader<'a> {
         Ok(u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]))
     }
 
-    /// An unsigned LEB128 number below 2^63. One that a `usize` can't hold gives the greatest, which
-    /// is beyond every limit of the format.
+    /// An unsigned LEB128 number below 2^63, if a `usize` holds it.
     pub fn number(&mut self) -> Result<usize> {
         let mut number = 0;
         for shift in (0..63).step_by(7) {
             let byte = self.byte()?;
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok(number.try_into().unwrap_or(usize::MAX));
+                return number
+                    .try_into()
+                    .map_err(|_| Error::corrupt("a number is too large for 32 bits"));
             }
         }
         Err(Error::corrupt("a number is too long"))

@@ -52,9 +52,9 @@ impl Environment {
         Self { embedded: Some(Arc::new(decoders)), ..self.clone() }
     }
 
-    /// Loads compressors outside any call, on as many threads as the grant in force has.
+    /// Loads compressors outside any call, on the runtime's default threads.
     pub fn loader(&self) -> Loader<'_> {
-        self.catalog.loader(self.grants.in_force().total_threads())
+        self.catalog.loader(self.grants.default_threads.get())
     }
 
     /// Loads compressors during a call, on that call's threads.

@@ -227,6 +227,8 @@ impl Pipeline {
             Some(plan) => Arc::clone(&plan.stages),
             None => bind(self.environment.loader_in(context), &self.spec, Some(&self.contents))?,
         };
+        // A child that fails while a stage plans has cost no chunk its compression.
+        let context = &Arc::new(Context { failure: Arc::default(), ..Context::clone(context) });
         let plan = Plan::new(context, stages, Arc::clone(&self.nodes), layout)?;
         Ok(Arc::clone(last.insert(Arc::new(plan))))
     }

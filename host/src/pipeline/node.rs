@@ -103,6 +103,9 @@ impl Node {
         let Some(Ranks { group, splits }) = ranks.filter(|ranks| ranks.group.can_lead()) else {
             return Ok(None);
         };
+        if !group.is_served()? {
+            return Ok(None);
+        }
         let setup = Setup {
             root: context.root.to_string(),
             path: self.path.clone(),
@@ -111,7 +114,7 @@ impl Node {
             array: self.array.clone(),
         };
         let server: Arc<dyn Server> = Arc::new(self.environment.clone());
-        group.start_collective_call(&server, splits, &setup, request)
+        group.start_collective_call(&server, splits, &setup, request).map(Some)
     }
 
     /// The stage as a pipeline of its own.

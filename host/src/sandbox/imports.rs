@@ -1,4 +1,4 @@
-//! What a compressor can ask of the host, with one trait for each WIT interface that it may import.
+//! What a compressor can ask of the host, with one trait for the WIT interface of each capability.
 //!
 //! The sandbox checks a guest's arguments against its caps, and converts them. What is granted, and
 //! the work itself, is up to the capabilities that implement these traits.

@@ -94,21 +94,26 @@ impl Group {
         self.is_leader() && self.size > 1 && !self.is_busy.load(Relaxed) && self.is_usable()
     }
 
-    /// Starts a call on all ranks, unless this one must make it alone.
+    /// Whether the other ranks serve this leader. Only the first time does it wait for them.
+    pub(crate) fn is_served(&self) -> Result<bool> {
+        let patience = if self.has_waited.swap(true, Relaxed) { Duration::ZERO } else { PATIENCE };
+        let is_served = self.meet(Some(patience))?;
+        if !is_served {
+            let message = "the other ranks of this group are not serving, so its leader compresses \
+                           alone until they are. The bytes are the same";
+            log::warn_once("serve", message);
+        }
+        Ok(is_served)
+    }
+
+    /// Starts a call on all ranks, once the group [is served](Self::is_served).
     pub(crate) fn start_collective_call(
         self: &Arc<Self>,
         server: &Arc<dyn Server>,
         mut splits: Splits,
         setup: &Setup,
         request: &Request,
-    ) -> Result<Option<Session>> {
-        let patience = if self.has_waited.swap(true, Relaxed) { Duration::ZERO } else { PATIENCE };
-        if !self.meet(Some(patience))? {
-            let message = "the other ranks of this group are not serving, so its leader compresses \
-                           alone until they are. The bytes are the same";
-            log::warn_once("serve", message);
-            return Ok(None);
-        }
+    ) -> Result<Session> {
         let above = splits.iter().filter(|(path, _)| is_within(&setup.path, path));
         let count = above.max_by_key(|(path, _)| path.len()).map_or(self.size, |split| split.1);
         splits.retain(|(path, _)| *path != setup.path && is_within(path, &setup.path));
@@ -116,7 +121,7 @@ impl Group {
         let (count, mut body) = (count.min(self.size), Job::write(setup, &splits, request));
         self.header([count, body.len()])?;
         self.broadcast(0, &mut body)?;
-        Session::start(server, self, count, splits).map(Some)
+        Session::start(server, self, count, splits)
     }
 
     pub(super) fn dismiss(&self) -> Result<()> {

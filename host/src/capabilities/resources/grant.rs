@@ -163,11 +163,6 @@ impl Grant {
         )
     }
 
-    /// The threads that all specs together may use.
-    pub(crate) fn total_threads(&self) -> usize {
-        self.0.total
-    }
-
     /// The threads for the pipeline at the root of a tree. `root` is the spec as text.
     pub(crate) fn root_share(&self, pool: &Pool, root: &str, spec: &Spec) -> ThreadShare {
         self.share(pool, root, ANY, self.chain_width(root, ANY, spec, self.ceiling(root)))
