@@ -1,4 +1,4 @@
-"""The stand-ins for registered filters beside the native ones, on files that those have written."""
+"""The sandboxed filters beside the native ones, on files that those have written."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ def compare_plain(repeats: int, only: str = "") -> None:
             continue
         number = options["compression"]
         ours = Way(options), registrar(SHIMS / f"libh5zwasm-{number}.so")
-        print_heading(f"Filter {title}, through plain h5py: the stand-in", "native", 1)
+        print_heading(f"Filter {title}, through plain h5py: the sandboxed filter", "native", 1)
         rows = [
             print_row(name, *race(data, chunks, ours, native(options), repeats))
             for name, data, chunks in real_arrays()

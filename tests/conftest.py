@@ -85,5 +85,5 @@ def c_program(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cuda(tmp_path_factory):
-    """The stand-in for NVIDIA's driver."""
+    """The mock of NVIDIA's driver."""
     return Rig(tmp_path_factory.mktemp("cuda"))

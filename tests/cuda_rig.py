@@ -1,4 +1,4 @@
-"""Builds the stand-ins of tests/cuda, and runs Python against them."""
+"""Builds the mocks of tests/cuda, and runs Python against them."""
 
 import os
 import re
@@ -94,7 +94,7 @@ def fails(text, work, *arguments, **options):
 
 
 class Rig:
-    """A folder with the stand-ins for libcuda and CuPy, and all kernels compiled for the CPU."""
+    """A folder with the mocks of libcuda and CuPy, and all kernels compiled for the CPU."""
 
     def __init__(self, folder: Path):
         self.folder = folder
@@ -113,7 +113,7 @@ class Rig:
         """A GPU faults on a misaligned access, so this does too."""
         kernels = re.findall(r"__global__ void(?: __launch_bounds__\(.*\))?\s+(\w+)", source)
         wrapped, built = self.folder / f"{name}.cpp", self.folder / f"{name}.o"
-        wrapped.write_text(source + "".join(f"STANDIN_KERNEL({it})\n" for it in kernels))
+        wrapped.write_text(source + "".join(f"MOCK_KERNEL({it})\n" for it in kernels))
         flags = "-c -std=c++20 -O2 -fPIC -ffp-contract=off -fno-exceptions -fno-strict-aliasing"
         checks = "-fsanitize=alignment,bounds,shift-exponent -fsanitize-trap=all -Wall -Werror"
         includes = (f"-I{KERNELS['quant'].parent}", f"-I{ROOT}/guests/sdk-c/include")
@@ -127,7 +127,7 @@ class Rig:
 
     def variables(self, *kernels):
         libraries = ":".join(map(str, [*kernels, *self.kernels]))
-        return {"LD_LIBRARY_PATH": self.folder, "STANDIN_KERNELS": libraries}
+        return {"LD_LIBRARY_PATH": self.folder, "MOCK_KERNELS": libraries}
 
     def python(self, code, kernels=(), **options):
         """Runs code after the prelude above, and returns what it has logged."""

@@ -1,4 +1,4 @@
-"""The steps of an exchange between the native filters and their stand-ins.
+"""The steps of an exchange between the native filters and the sandboxed ones.
 
 Each runs in a process of its own: `registered_cases.py STEP FILE ID`. The file has a group for each
 case, with the `source`, what each side has made of it, and the values that must come `back`.

@@ -174,10 +174,10 @@ def test_a_missing_toolchain_is_named(language, remedy):
 
 def test_a_rust_without_the_target_is_named(tmp_path):
     run(CLI, "new", "p")
-    stand_in = tmp_path / "rustc"
-    stand_in.write_text("#!/bin/sh\necho /nowhere\n")
-    stand_in.chmod(0o755)
-    assert "this Rust lacks the target" in build("p", status=1, RUSTC=stand_in).stderr
+    mock = tmp_path / "rustc"
+    mock.write_text("#!/bin/sh\necho /nowhere\n")
+    mock.chmod(0o755)
+    assert "this Rust lacks the target" in build("p", status=1, RUSTC=mock).stderr
 
 
 def test_what_is_no_project():

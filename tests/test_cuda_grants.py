@@ -1,4 +1,4 @@
-"""Who gets a device, and what the host checks of those who do. Most run on the stand-in driver."""
+"""Who gets a device, and what the host checks of those who do. Most run on the mock driver."""
 
 import ctypes.util
 import re
@@ -40,7 +40,7 @@ def test_only_a_named_compressor_gets_devices(cuda, offload):
             act("count")
             act("count", "twin")
     """
-    counts = said(cuda.python(ACT + code, STANDIN_DEVICES=3))
+    counts = said(cuda.python(ACT + code, MOCK_DEVICES=3))
     assert counts == [f"{count} devices" for count in (0, 1, 0, 2, 3, 0)]
 
 
@@ -102,7 +102,7 @@ def test_with_no_driver_the_cpu_runs_unless_cuda_is_required():
 
 
 def test_with_no_device_the_same_holds(cuda):
-    check_fallback(cuda.python(FALLBACK, H5ZWASM_CUDA="quant", STANDIN_DEVICES=0), "NO_DEVICE")
+    check_fallback(cuda.python(FALLBACK, H5ZWASM_CUDA="quant", MOCK_DEVICES=0), "NO_DEVICE")
 
 
 def test_doctor_says_what_is_missing(cuda):
@@ -110,10 +110,10 @@ def test_doctor_says_what_is_missing(cuda):
         lines = run(CLI, "doctor", status=None, **cuda.variables(), **variables).stdout.splitlines()
         return "\n".join(" ".join(line.split()) for line in lines if line.startswith("cuda"))
 
-    assert "cuda ok CUDA device 0 is Stand-in 0\ncuda note no compressor gets" in doctor()
+    assert "cuda ok CUDA device 0 is Mock 0\ncuda note no compressor gets" in doctor()
     assert "cuda ok these get the devices: quant" in doctor(H5ZWASM_CUDA="quant")
     assert "names no installed compressor" in doctor(H5ZWASM_CUDA="qaunt")
-    assert "FAULT the CUDA driver doesn't start" in doctor(H5ZWASM_CUDA="quant", STANDIN_DEVICES=0)
+    assert "FAULT the CUDA driver doesn't start" in doctor(H5ZWASM_CUDA="quant", MOCK_DEVICES=0)
 
 
 def test_a_guest_compiles_copies_between_devices_and_launches(cuda, offload):
@@ -124,7 +124,7 @@ def test_a_guest_compiles_copies_between_devices_and_launches(cuda, offload):
         assert h5zwasm.counters()["cuda.compilations"] == 1
         assert cupy.count("cuModuleLoadDataEx") == 2 and cupy.count("events") == 0
     """
-    log = cuda.python(ACT + code, H5ZWASM_CUDA="offload", STANDIN_DEVICES=2)
+    log = cuda.python(ACT + code, H5ZWASM_CUDA="offload", MOCK_DEVICES=2)
     assert said(log) == ["relayed: true"] * 2
 
 
@@ -133,7 +133,7 @@ def test_handles_ranges_and_launches_are_checked(cuda, offload):
         act("misuse")
         assert not any(map(cupy.count, ["cuLaunchKernel", "bytes up", "bytes down"]))
     """
-    lines = said(cuda.python(ACT + code, H5ZWASM_CUDA="offload", STANDIN_DEVICES=2))
+    lines = said(cuda.python(ACT + code, H5ZWASM_CUDA="offload", MOCK_DEVICES=2))
     wanted = [
         "not been granted a CUDA device 2",
         "its cap is 256 MiB",

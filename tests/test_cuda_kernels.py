@@ -1,4 +1,4 @@
-"""The kernels assemble for real GPUs, and on the stand-in driver give the CPU's bytes."""
+"""The kernels assemble for real GPUs, and on the mock driver give the CPU's bytes."""
 
 import re
 

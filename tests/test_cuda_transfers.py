@@ -1,4 +1,4 @@
-"""What crosses the bus and when, on the stand-in driver."""
+"""What crosses the bus and when, on the mock driver."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from cuda_rig import ILLEGAL_ADDRESS, KERNELS, OUT_OF_MEMORY, SOURCES
 from support import HDF5, ROOT, WHEELS_PYTHON, code_blocks, run
 
-# Constant blocks are quick on the stand-in, and fill batches as well as any.
+# Constant blocks are quick on the mock, and fill batches as well as any.
 LARGE = """
         data = np.repeat(np.arange(64, dtype="f8"), 1 << 15).reshape(64, 128, 256)
         data[::16], chunks = waves((128, 256), "f8"), (1, 128, 256)
@@ -90,7 +90,7 @@ def test_host_arrays_overlap_on_two_devices(cuda, threads):
         assert cupy.count("launches on the first device") == before
         assert cupy.count("launches on others") > before
     """
-    assert cuda.python(LARGE + code, STANDIN_DEVICES=2, H5ZWASM_NTHREADS=threads) == ""
+    assert cuda.python(LARGE + code, MOCK_DEVICES=2, H5ZWASM_NTHREADS=threads) == ""
 
 
 def test_the_plain_filter_offloads_large_chunks_only(cuda):
@@ -152,7 +152,7 @@ def test_device_arrays_serve_any_dataset_through_the_host(cuda):
         Liar.__cuda_array_interface__ = {**source.__cuda_array_interface__, "strides": (800, 4)}
         fails("beyond its allocation", h5zwasm.write, dset, Liar())
     """
-    log = cuda.python(code, STANDIN_DEVICES=2, H5ZWASM_LOG="info")
+    log = cuda.python(code, MOCK_DEVICES=2, H5ZWASM_LOG="info")
     assert "runs on the CPU: it has no grant, such as H5ZWASM_CUDA=quant" in log
     assert "runs on the CPU: the numbers are big-endian" in log
     assert "the device array goes through host memory" in log
@@ -195,7 +195,7 @@ def test_unusable_devices_are_passed_over(cuda):
             fails("older than Turing", create, data, chunks)
         assert cupy.count("launches on the first device") == 0
     """
-    log = cuda.python(LARGE + code, STANDIN_DEVICES=3, STANDIN_OLD=0, H5ZWASM_NTHREADS=1)
+    log = cuda.python(LARGE + code, MOCK_DEVICES=3, MOCK_OLD=0, H5ZWASM_NTHREADS=1)
     assert "warning" not in log
 
 
@@ -247,7 +247,7 @@ def test_memory_is_capped_and_given_back(cuda):
         with granted("all,require"):
             fails("cap of 16 MiB", h5zwasm.write, create(data, data.shape), data)
     """
-    cuda.python(LARGE + code, STANDIN_BYTES=64 << 20)
+    cuda.python(LARGE + code, MOCK_BYTES=64 << 20)
 
 
 def test_a_forked_child_uses_the_cpu(cuda):
@@ -280,13 +280,13 @@ def test_the_gds_driver_gets_device_pointers_where_that_is_safe(cuda):
         import ctypes
         from h5py import h5d, h5f, h5p
         gds, data = ctypes.CDLL("{gds}"), waves((200, 200))
-        writes = ctypes.c_long.in_dll(gds, "standin_device_writes")
+        writes = ctypes.c_long.in_dll(gds, "mock_device_writes")
         frames, _ = on_cpu(data, (50, 200))
         compare(data, (50, 200))
         for case, wanted in [("gds", 4), ("paged", 0), ("early", 0), ("sec2", 0)]:
             kinds = h5p.FILE_CREATE, h5p.FILE_ACCESS, h5p.DATASET_CREATE
             creation, access, dcpl = map(h5p.create, kinds)
-            assert case == "sec2" or gds.standin_use_gds(ctypes.c_int64(access.id)) == 0
+            assert case == "sec2" or gds.mock_use_gds(ctypes.c_int64(access.id)) == 0
             if case == "paged":
                 creation.set_file_space_strategy(h5f.FSPACE_STRATEGY_PAGE, False, 1)
                 access.set_page_buffer_size(1 << 20)

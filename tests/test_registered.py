@@ -1,4 +1,4 @@
-"""The stock stand-ins for registered filters, held against the native ones."""
+"""The stock sandboxed versions of registered filters, held against the native ones."""
 
 import json
 import shutil
@@ -272,7 +272,7 @@ def test_wrong_requests_fail_at_creation(dtype, options, message):
 
 
 USES = """
-def uses_stand_in(number):
+def uses_sandboxed(number):
     name = f"stage.filter-{number}.encode.calls"
     before = h5zwasm.counters().get(name, 0)
     with h5py.File("a.h5", "w") as file:
@@ -289,9 +289,9 @@ def native_folder():
 def test_nothing_is_registered_unasked():
     code = f"""
 assert [number for number in {SHIMMED} if h5py.h5z.filter_avail(number)] == [32000]
-assert not uses_stand_in(32000)
+assert not uses_sandboxed(32000)
 assert h5zwasm.register_compat() == {[number for number in SHIMMED if number != 32000]}
-assert uses_stand_in(32015) and not uses_stand_in(32000)
+assert uses_sandboxed(32015) and not uses_sandboxed(32000)
 assert h5zwasm.register_compat() == []
 """
     wheels(USES + code)
@@ -301,16 +301,16 @@ def test_native_filters_stay_unless_they_are_to_be_replaced():
     code = f"""
 import hdf5plugin
 assert h5zwasm.register_compat() == []
-assert not uses_stand_in(32015)
+assert not uses_sandboxed(32015)
 assert h5zwasm.register_compat(replace=True) == {SHIMMED}
-assert uses_stand_in(32015) and uses_stand_in(32000)
+assert uses_sandboxed(32015) and uses_sandboxed(32000)
 """
     wheels(USES + code)
 
 
 def test_the_order_of_the_plugin_path_decides():
     native = native_folder()
-    code = USES + "assert h5zwasm.register_compat() == []; print(uses_stand_in(32004))"
+    code = USES + "assert h5zwasm.register_compat() == []; print(uses_sandboxed(32004))"
     for folders, expected in [
         ((PLUGIN, native), False),
         ((native, SHIMS), False),
@@ -320,7 +320,7 @@ def test_the_order_of_the_plugin_path_decides():
         assert result.stdout == f"{expected}\n"
 
 
-def test_a_stand_in_that_does_not_load_leaves_gzip_to_hdf5(guests):
+def test_a_sandboxed_filter_that_does_not_load_leaves_gzip_to_hdf5(guests):
     (guests / "filter-1.wasm").write_bytes(b"")
     write("a.h5", np.arange(100), (10,), compression="gzip")
     result = python('assert h5zwasm.read(h5py.File("a.h5")["data"]).sum() == 4950')
@@ -338,7 +338,7 @@ def test_a_shim_without_the_library_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("filter_id", BUILT_IN + SHIMMED)
-def test_stock_stand_ins_pass_validation(filter_id):
+def test_stock_sandboxed_filters_pass_validation(filter_id):
     requests = (",".join(map(str, request)) for request in REQUESTS.get(filter_id, [()]))
     options = (f"--cd-values={request}" for request in requests)
     result = run(CLI, "validate", PLUGIN / f"filter-{filter_id}.wasm", *options, "--json")

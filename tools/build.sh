@@ -3,8 +3,8 @@
 
 stock=("${root:?}"/guests/compressors/*)
 stock=("${stock[@]##*/}")
-mapfile -t stand_ins < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/filters/*/Cargo.toml)
-stock+=("${stand_ins[@]/#/filter-}")
+mapfile -t filter_ids < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/filters/*/Cargo.toml)
+stock+=("${filter_ids[@]/#/filter-}")
 version=$(grep -m1 -oP '^version = "\K[^"]+' "${root:?}/Cargo.toml")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
 
@@ -70,7 +70,7 @@ build() {
     for name in "${stock[@]}"; do
         componentize "$name" "$dist/plugin"
     done
-    for name in "${stand_ins[@]}"; do
+    for name in "${filter_ids[@]}"; do
         ((name < 256)) || command_here shim "$name" --output "$dist/plugin-compat"
     done
     local files=("${stock[@]/%/.wasm}")

@@ -158,7 +158,7 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
             chunks.unfiltered += u64::from(mask & filters != 0);
             chunks.raw += u64::from(is_ours && mask & filters == 0 && stored_len >= len);
         })?;
-        chunks.all = dataset.grid().len();
+        chunks.all = dataset.tiling().len();
     }
     Ok(Summary {
         datatype: dataset.datatype.name(),

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use h5zwasm::probe::{self, StandIn};
+use h5zwasm::probe::{self, SandboxedFilter};
 use h5zwasm::{Result, Runtime, log};
 use h5zwasm_format::embedded::hash_of;
 
@@ -19,7 +19,7 @@ Examples:
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The compressor, or the stand-in for a registered filter
+    /// The compressor, or the sandboxed version of a registered filter
     #[arg(value_name = "FILE.wasm")]
     file: PathBuf,
     /// The folder [default: the first of HDF5_PLUGIN_PATH that holds the filter, or else the
@@ -92,7 +92,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         shown(&destination),
         if trusted { "trusted" } else { "untrusted" }
     )])?;
-    let id = StandIn::id_of(&name).filter(|id| *id >= Filter::FIRST_PLUGIN_ID);
+    let id = SandboxedFilter::id_of(&name).filter(|id| *id >= Filter::FIRST_PLUGIN_ID);
     print(id.map(|id| format!("For programs that don't call h5zwasm, run `h5zwasm shim {id}`.")))
 }
 

@@ -79,7 +79,7 @@ fn describe(runtime: &Runtime, compressor: &Installed) -> Vec<String> {
             lines.extend(match compressor.filter_id {
                 Some(id) => {
                     vec![format!(
-                        "  stands in for HDF5's filter {id}, and always reads under deadlines"
+                        "  implements HDF5's filter {id}, and always reads under deadlines"
                     )]
                 }
                 None => on_loss(runtime, name, info),

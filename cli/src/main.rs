@@ -13,7 +13,6 @@ mod explain;
 mod files;
 mod filtering;
 mod folders;
-mod grid;
 mod hdf5;
 mod in_place;
 mod inspect;
@@ -27,6 +26,7 @@ mod repack;
 mod sdk;
 mod shim;
 mod szip;
+mod tiling;
 mod trust;
 mod tune;
 mod validate;
@@ -108,7 +108,7 @@ enum Command {
     /// Spare a compressor its deadlines, and the reading back of what it writes
     #[command(after_help = trust::EXAMPLES)]
     Trust(trust::Arguments),
-    /// Make the small library by which HDF5 finds the stand-in for a registered filter
+    /// Make the small library by which HDF5 finds the sandboxed version of a registered filter
     #[command(after_help = shim::EXAMPLES)]
     Shim(shim::Arguments),
 }

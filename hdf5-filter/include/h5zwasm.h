@@ -33,7 +33,7 @@ const char *h5zwasm_last_error(void);
 /* The H5Z_class2_t to pass to H5Zregister, for programs that don't use HDF5_PLUGIN_PATH. */
 const void *h5zwasm_filter_class(void);
 
-/* Gives HDF5 the stand-ins for registered filters that it lacks, or with `replace` all of them.
+/* Gives HDF5 the sandboxed filters for the ids that it lacks, or with `replace` all of them.
  * `hdf5` is any address in that HDF5, or in code that links it, such as a string literal. Unless
  * `text` is NULL, it gets those ids, one to a line. Release it with h5zwasm_free. */
 int h5zwasm_register_compat(const void *hdf5, int replace, char **text);

@@ -29,12 +29,12 @@ pub unsafe fn borrow<'a, T>(start: *const T, len: usize) -> &'a [T] {
 }
 
 /// Bytes that C may `free`.
-pub struct Buffer {
+pub struct CBuffer {
     start: NonNull<c_void>,
     len: usize,
 }
 
-impl Buffer {
+impl CBuffer {
     /// `len` bytes, as `fill` leaves them.
     pub fn filled(
         len: usize,
@@ -82,7 +82,7 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
+impl Drop for CBuffer {
     fn drop(&mut self) {
         // SAFETY: the memory came from `malloc`, and was not handed over.
         unsafe { libc::free(self.start.as_ptr()) };

@@ -5,7 +5,7 @@ use h5zwasm_format::verbatim::Verbatim;
 
 use crate::FILTER_ID;
 use crate::Params;
-use crate::boundary::{Buffer, without_panic};
+use crate::boundary::{CBuffer, without_panic};
 use crate::unknown_dataset::UnknownDataset;
 
 pub struct Codec {
@@ -33,7 +33,7 @@ impl Codec {
     }
 
     /// Fails only for lack of memory, since HDF5 can lose a chunk whose filter fails.
-    pub fn encode(&self, chunk: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
+    pub fn encode(&self, chunk: &[u8], dataset: UnknownDataset) -> Result<CBuffer> {
         let framed = without_panic(|| {
             let pipeline = self.pipeline()?;
             // Only the last question makes a plan, which can take long for a compressor that fails.
@@ -45,7 +45,7 @@ impl Codec {
                 return Err(cause);
             }
             let frame = pipeline.encode(chunk)?;
-            Buffer::filled(frame.byte_len(), |out| {
+            CBuffer::filled(frame.byte_len(), |out| {
                 frame.write_to(out);
                 Ok(())
             })
@@ -55,21 +55,21 @@ impl Codec {
                 &cause.to_string(),
                 format_args!("storing data uncompressed. Nothing is lost. Cause: {cause}"),
             );
-            self.verbatim.write(chunk, Buffer::joined)
+            self.verbatim.write(chunk, CBuffer::joined)
         })
     }
 
-    pub fn decode(&self, stored: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
+    pub fn decode(&self, stored: &[u8], dataset: UnknownDataset) -> Result<CBuffer> {
         if let Some(chunk) = self.verbatim.read(stored)? {
             let described = self.pipeline.as_ref().map_or(0, |it| it.contents().max_len());
-            return Buffer::padded(chunk, dataset.readable_len(FILTER_ID).max(described));
+            return CBuffer::padded(chunk, dataset.readable_len(FILTER_ID).max(described));
         }
         let pipeline = self.pipeline()?;
         let frame = pipeline.open(stored)?;
         let readable = dataset.check_for_read(pipeline.contents(), frame.has_decoded_checksum())?;
         if readable > frame.decoded_len() {
-            return Buffer::padded(&frame.to_buffer()?, readable);
+            return CBuffer::padded(&frame.to_buffer()?, readable);
         }
-        Buffer::filled(frame.decoded_len(), |out| frame.decode_into(out))
+        CBuffer::filled(frame.decoded_len(), |out| frame.decode_into(out))
     }
 }

@@ -24,10 +24,10 @@ mod hdf5;
 mod mpi;
 mod packet;
 mod plugin;
+mod registered;
 mod resources;
 mod safety;
 mod scopes;
-mod stand_ins;
 mod state;
 mod unknown_dataset;
 
@@ -47,8 +47,8 @@ pub fn embed(settings: &h5zwasm::Settings) -> (&'static h5zwasm::Runtime, *const
     (&state::State::get_or_start(|| settings.clone()).runtime, plugin::H5PLget_plugin_info())
 }
 
-/// For such a program too: the class for `H5Zregister` that runs the stand-in for a filter's id.
+/// For such a program too: the class for `H5Zregister` that runs the sandboxed filter for a filter's id.
 #[doc(hidden)]
-pub fn stand_in_class(id: u16) -> h5zwasm::Result<*const std::ffi::c_void> {
-    stand_ins::class(id, None)
+pub fn sandboxed_filter_class(id: u16) -> h5zwasm::Result<*const std::ffi::c_void> {
+    registered::class(id, None)
 }

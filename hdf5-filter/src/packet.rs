@@ -4,10 +4,10 @@ use h5zwasm::{Array, Opened, Result, Spec};
 use h5zwasm_format::packet::Packet;
 
 use crate::Params;
-use crate::boundary::Buffer;
+use crate::boundary::CBuffer;
 use crate::state::State;
 
-pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<Buffer> {
+pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<CBuffer> {
     let spec = State::get().runtime.complete(&spec)?;
     State::get().runtime.grant_in_force().check(&spec)?;
     let mut params = Params::new(spec);
@@ -17,7 +17,7 @@ pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<Buff
     let frame = codec.pipeline()?.encode(data)?;
 
     let head = Packet::header(&words, note);
-    Buffer::filled(head.len() + frame.byte_len(), |out| {
+    CBuffer::filled(head.len() + frame.byte_len(), |out| {
         let (start, rest) = out.split_at_mut(head.len());
         start.write_copy_of_slice(&head);
         frame.write_to(rest);

@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use h5zwasm::{Error, ErrorKind, Result, log};
 use h5zwasm_platform::pass_return_address;
 
-use crate::boundary::{Buffer, borrow, without_panic};
+use crate::boundary::{CBuffer, borrow, without_panic};
 use crate::embedded::decode_for_caller;
 use crate::hdf5::{Hdf5, Id, Io};
 use crate::scopes::with_grant;
@@ -178,7 +178,7 @@ unsafe extern "C" fn filter(
 }
 
 /// Makes the new bytes from the direction (true for encoding), the `cd_values` and the old bytes.
-type Transform<'a> = &'a dyn Fn(bool, &[u32], &[u8]) -> Result<Buffer>;
+type Transform<'a> = &'a dyn Fn(bool, &[u32], &[u8]) -> Result<CBuffer>;
 
 /// The body of a filter callback.
 ///

@@ -43,15 +43,15 @@ impl<T: Send + Sync> PerProcess<T> {
     }
 }
 
-struct Gate {
+struct ForkLock {
     mutex: UnsafeCell<libc::pthread_mutex_t>,
     hooked: UnsafeCell<libc::pthread_once_t>,
 }
 
 // SAFETY: both fields are only ever handed to pthread, which synchronises them.
-unsafe impl Sync for Gate {}
+unsafe impl Sync for ForkLock {}
 
-static GATE: Gate = Gate {
+static GATE: ForkLock = ForkLock {
     mutex: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
     hooked: UnsafeCell::new(libc::PTHREAD_ONCE_INIT),
 };

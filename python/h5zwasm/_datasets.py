@@ -55,7 +55,7 @@ def _spec_in(values: ctypes.Array[c_uint], count: c_size_t) -> str:
 
 
 def register_compat(*, replace: bool = False) -> list[int]:
-    """Let h5py use the sandboxed stand-ins for registered filters, and return their ids.
+    """Let h5py use the sandboxed versions of registered filters, and return their ids.
 
     A filter that HDF5 has, or finds a plugin for, stays as it is unless `replace` is set.
     """

@@ -1,4 +1,4 @@
-"""A stand-in for the little of CuPy that the tests use, on the stand-in driver."""
+"""A mock of the little of CuPy that the tests use, on the mock driver."""
 
 import ctypes
 from contextlib import contextmanager, nullcontext
@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import numpy as np
 
 driver = ctypes.CDLL("libcuda.so.1")
-driver.standin_count.restype = ctypes.c_long
+driver.mock_count.restype = ctypes.c_long
 
 
 def count(name):
-    return driver.standin_count(name.encode())
+    return driver.mock_count(name.encode())
 
 
 def fail(function, result, after=0):
-    driver.standin_fail(function.encode(), ctypes.c_long(after), result)
+    driver.mock_fail(function.encode(), ctypes.c_long(after), result)
 
 
 def _call(function, *arguments):
@@ -74,7 +74,7 @@ class Array:
     def get(self, out=None):
         with _on(self.device):
             _call("cuStreamSynchronize", self.stream)
-        driver.standin_copy(
+        driver.mock_copy(
             c_void_p(self.host.ctypes.data), self.memory, c_size_t(self.host.nbytes)
         )
         if out is None:
@@ -85,7 +85,7 @@ class Array:
     def set(self, values):
         self.get()
         self.view[...] = values
-        driver.standin_copy(
+        driver.mock_copy(
             self.memory, c_void_p(self.host.ctypes.data), c_size_t(self.host.nbytes)
         )
 
@@ -99,12 +99,12 @@ def empty(shape, dtype):
 
 
 def copyto(target, source):
-    driver.standin_copy(target.memory, source.memory, c_size_t(source.host.nbytes))
+    driver.mock_copy(target.memory, source.memory, c_size_t(source.host.nbytes))
 
 
 cuda = SimpleNamespace(
     runtime=SimpleNamespace(
-        deviceSynchronize=lambda: None, getDeviceProperties=lambda _: {"name": b"Stand-in"}
+        deviceSynchronize=lambda: None, getDeviceProperties=lambda _: {"name": b"Mock"}
     ),
     Stream=lambda non_blocking: nullcontext(),
     alloc_pinned_memory=bytearray,

@@ -1,12 +1,12 @@
-/* A stand-in for libcuda, which runs kernels that were compiled for the CPU. It says nothing about
+/* A mock of libcuda, which runs kernels that were compiled for the CPU. It says nothing about
  * speed. It is built against NVIDIA's cuda.h, and is strict wherever that leaves room:
  *
  * - Device memory can't be touched by the host, nor by another device's kernels.
  * - Queued work runs only when something waits for it.
  * - Asynchronous copies need pinned memory, and most calls need the right context.
  *
- * It has no function that waits for a whole device. STANDIN_DEVICES is the number of devices, and
- * STANDIN_KERNELS lists the libraries that kernels.hpp has made. */
+ * It has no function that waits for a whole device. MOCK_DEVICES is the number of devices, and
+ * MOCK_KERNELS lists the libraries that kernels.hpp has made. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -104,13 +104,13 @@ static void unlock(const int *unused) {
 #define LOCKED __attribute__((cleanup(unlock))) const int held = pthread_mutex_lock(&lock)
 
 /* For tests: how often a function has been called, or one of the totals that are kept below. */
-long standin_count(const char *name) {
+long mock_count(const char *name) {
     LOCKED;
     return *counter(name);
 }
 
 /* For tests: has a function fail, after so many more calls that succeed. */
-void standin_fail(const char *function, long after, CUresult result) {
+void mock_fail(const char *function, long after, CUresult result) {
     LOCKED;
     snprintf(failure.function, sizeof failure.function, "%s", function);
     failure.after = after;
@@ -137,7 +137,7 @@ static CUresult enter(const char *function, bool needs_context) {
 
 /* A caller's mistake ends the process, so that no fallback can hide it. */
 #define REQUIRE(condition) \
-    if (!(condition)) fprintf(stderr, "stand-in: %s needs %s\n", __func__, #condition), abort()
+    if (!(condition)) fprintf(stderr, "mock: %s needs %s\n", __func__, #condition), abort()
 
 static Region *region_of(const void *start, size_t len) {
     for (Region *it = regions; it < regions + MAX_REGIONS; it++)
@@ -204,7 +204,7 @@ CUresult cuInit(unsigned flags) {
     LOCKED;
     if (!process) {
         process = getpid();
-        devices = atoi(getenv("STANDIN_DEVICES") ? getenv("STANDIN_DEVICES") : "1");
+        devices = atoi(getenv("MOCK_DEVICES") ? getenv("MOCK_DEVICES") : "1");
         for (CUcontext it = contexts; it < contexts + devices; it++) {
             it->arena =
                 mmap(NULL, ARENA, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -221,10 +221,10 @@ CUresult cuDriverGetVersion(int *version) {
     return CUDA_SUCCESS;
 }
 
-/* The device that STANDIN_OLD names is a Volta. */
+/* The device that MOCK_OLD names is a Volta. */
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     ENTER(false);
-    const bool is_old = getenv("STANDIN_OLD") && atoi(getenv("STANDIN_OLD")) == device;
+    const bool is_old = getenv("MOCK_OLD") && atoi(getenv("MOCK_OLD")) == device;
     *value = attribute != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 0 : is_old ? 7 : 9;
     return CUDA_SUCCESS;
 }
@@ -269,14 +269,14 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice device) {
     ENTER(false);
-    snprintf(name, len, "Stand-in %d", device);
+    snprintf(name, len, "Mock %d", device);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
     ENTER(false);
     REQUIRE(device < devices);
-    *bytes = getenv("STANDIN_BYTES") ? strtoul(getenv("STANDIN_BYTES"), NULL, 10) : ARENA;
+    *bytes = getenv("MOCK_BYTES") ? strtoul(getenv("MOCK_BYTES"), NULL, 10) : ARENA;
     return CUDA_SUCCESS;
 }
 
@@ -488,10 +488,10 @@ struct CUfunc_st {
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     ENTER(true);
-    char text[256], *paths = strdup(getenv("STANDIN_KERNELS")), *rest;
+    char text[256], *paths = strdup(getenv("MOCK_KERNELS")), *rest;
     snprintf(text, sizeof text, ".entry %s(", name);
     REQUIRE(module->context == current() && strstr(module->ptx, text));
-    snprintf(text, sizeof text, "standin_%s", name);
+    snprintf(text, sizeof text, "mock_%s", name);
     *function = NULL;
     for (char *it = strtok_r(paths, ":", &rest); it && !*function; it = strtok_r(NULL, ":", &rest))
         *function = dlsym(dlopen(it, RTLD_NOW), text);
@@ -513,9 +513,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     return enqueue(stream, work);
 }
 
-/* For tests and the stand-in for GPUDirect Storage: copies at once, past all queues and counters.
+/* For tests and the mock of GPUDirect Storage: copies at once, past all queues and counters.
  * Tells whether the source is device memory. */
-int standin_copy(void *to, const void *from, size_t len) {
+int mock_copy(void *to, const void *from, size_t len) {
     LOCKED;
     expose(NULL, PROT_READ | PROT_WRITE);
     memcpy(to, from, len);

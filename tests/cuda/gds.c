@@ -1,4 +1,4 @@
-/* A stand-in for HDF5's GPUDirect Storage driver. Like that, it is called "gds", and takes pointers
+/* A mock of HDF5's GPUDirect Storage driver. Like that, it is called "gds", and takes pointers
  * to the host or to a device. It counts the writes that come from a device. */
 #include <H5FDdevelop.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-int standin_copy(void *to, const void *from, size_t len);
-long standin_device_writes;
+int mock_copy(void *to, const void *from, size_t len);
+long mock_device_writes;
 
 typedef struct {
     H5FD_t base;
@@ -57,13 +57,13 @@ static herr_t read_bytes(H5FD_t *file, H5FD_mem_t, hid_t, haddr_t address, size_
 static herr_t write_bytes(H5FD_t *file, H5FD_mem_t, hid_t, haddr_t address, size_t len,
                           const void *from) {
     void *bytes = malloc(len);
-    standin_device_writes += standin_copy(bytes, from, len);
+    mock_device_writes += mock_copy(bytes, from, len);
     const ssize_t written = pwrite(FILE_OF(file)->descriptor, bytes, len, address);
     free(bytes);
     return written == (ssize_t)len ? 0 : -1;
 }
 
-int standin_use_gds(hid_t access_list) {
+int mock_use_gds(hid_t access_list) {
     static const H5FD_class_t DRIVER = {
         .version = H5FD_CLASS_VERSION,
         .value = 512,

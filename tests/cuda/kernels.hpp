@@ -1,5 +1,5 @@
-// Lets CUDA C compile for the CPU, for the stand-in driver. Include it first, and end with
-// STANDIN_KERNEL(name) for each kernel.
+// Lets CUDA C compile for the CPU, for the mock driver. Include it first, and end with
+// MOCK_KERNEL(name) for each kernel.
 //
 // Each thread is a fiber. A warp runs as far as it can before the next starts, and odd blocks run
 // their warps backwards, so a missing barrier shows. Threads that meet at different points end the
@@ -20,7 +20,7 @@ static struct {
     unsigned x, y, z;
 } threadIdx, blockIdx, blockDim, gridDim;
 
-namespace standin {
+namespace mock {
 
 enum Point { BALLOT, SHUFFLE, BARRIER, END };
 constexpr unsigned MAX_THREADS = 1024, STACK_WORDS = 2056;
@@ -112,26 +112,26 @@ struct Launcher<void(Parameters...), kernel> {
     unsigned long sizes[16] = {sizeof(Parameters)...};
 };
 
-}  // namespace standin
+}  // namespace mock
 
-#define STANDIN_KERNEL(name) \
-    standin::Launcher<decltype(name), name> standin_##name __attribute__((used));
+#define MOCK_KERNEL(name) \
+    mock::Launcher<decltype(name), name> mock_##name __attribute__((used));
 
 static inline int __syncthreads_or(int vote) {
-    const unsigned side = standin::barriers[threadIdx.x]++ % 2;
-    standin::votes[side] |= vote != 0;
-    standin::meet(standin::BARRIER);
-    return standin::votes[side];
+    const unsigned side = mock::barriers[threadIdx.x]++ % 2;
+    mock::votes[side] |= vote != 0;
+    mock::meet(mock::BARRIER);
+    return mock::votes[side];
 }
 
 static inline void __syncthreads() { __syncthreads_or(0); }
 
 static inline unsigned __ballot_sync(unsigned mask, int vote) {
-    return standin::ballots[standin::offer(mask, vote, standin::BALLOT)];
+    return mock::ballots[mock::offer(mask, vote, mock::BALLOT)];
 }
 
 static inline unsigned __shfl_sync(unsigned mask, unsigned value, unsigned lane) {
-    return standin::offered[standin::offer(mask, value, standin::SHUFFLE)][lane % 32];
+    return mock::offered[mock::offer(mask, value, mock::SHUFFLE)][lane % 32];
 }
 
 static inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned lanes) {

@@ -1,4 +1,4 @@
-# ptxas assembles the kernels, and the stand-in for the driver is built against NVIDIA's header.
+# ptxas assembles the kernels, and the mock of the driver is built against NVIDIA's header.
 channels:
   - conda-forge
 dependencies:

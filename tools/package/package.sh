@@ -13,7 +13,7 @@ stage() {
     build_mpi "${state:?}/openmpi/bin/mpicc" "$1/lib/openmpi"
     (cd "$root/dist/plugin" && cp libh5zwasm.so "${files[@]}" "$1/plugin")
     (cd "$1/plugin" && sha256sum "${files[@]}" >trusted.sha256)
-    for name in "${stand_ins[@]}"; do
+    for name in "${filter_ids[@]}"; do
         ((name < 256)) || cp "$root/dist/plugin-compat/libh5zwasm-$name.so" "$1/plugin-compat"
     done
     python "$root/tools/package/notices.py" >"$1/THIRD-PARTY-NOTICES"

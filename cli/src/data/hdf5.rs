@@ -7,9 +7,9 @@ use h5zwasm::{Error, Result, log};
 use super::{CHUNK_BYTES, MAX_BYTES, Sample, stride};
 use crate::conventions;
 use crate::filtering::Filtering;
-use crate::grid::Grid;
 use crate::hdf5::{Dataset, File, Node, Stored, Tree, zeros};
 use crate::output::{problem, shown};
+use crate::tiling::Tiling;
 
 pub(super) fn samples(path: &Path, only: Option<&str>) -> Result<Vec<Sample>> {
     let file = File::open(path)?;
@@ -66,29 +66,29 @@ pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
     }
     Filtering::of(h5zwasm_hdf5::runtime(), dataset).check()?;
     let (datatype, stored) = (dataset.datatype.little_endian()?, dataset.stored()?);
-    let grid = match dataset.chunk {
-        Some(_) => dataset.grid(),
-        None => Grid::with_cells_of(&dataset.shape, (CHUNK_BYTES / datatype.size) as u64),
+    let tiling = match dataset.chunk {
+        Some(_) => dataset.tiling(),
+        None => Tiling::with_cells_of(&dataset.shape, (CHUNK_BYTES / datatype.size) as u64),
     };
     let listed: Option<Vec<_>> =
-        matches!(stored, Stored::Some(..)).then(|| stored.within(&grid).collect());
-    let all = listed.as_ref().map_or(grid.len(), |blocks| blocks.len() as u64);
+        matches!(stored, Stored::Some(..)).then(|| stored.within(&tiling).collect());
+    let all = listed.as_ref().map_or(tiling.len(), |hyperslabs| hyperslabs.len() as u64);
     if all == 0 {
         return Err(problem("none of its chunks lies within it"));
     }
     let room = (budget.max(CHUNK_BYTES) / datatype.size) as u64;
-    let wanted = (room / grid.first().len()).clamp(1, all);
+    let wanted = (room / tiling.first().len()).clamp(1, all);
     let read = |index: u64| {
-        // Each comes from another place in its stretch, or all might lie in one column of the grid.
+        // Each comes from another place in its stretch, or all might lie in one column of the tiling.
         let [start, end] = [index, index + 1]
             .map(|it| (u128::from(it) * u128::from(all) / u128::from(wanted)) as u64);
         let index = start + ((0.5 + index as f64 * 0.618).fract() * (end - start) as f64) as u64;
-        let block =
-            listed.as_ref().map_or_else(|| grid.nth(index), |it| it[index as usize].clone());
-        let block = block.piece(0, room);
-        let layout = datatype.layout(&block.count)?;
+        let hyperslab =
+            listed.as_ref().map_or_else(|| tiling.nth(index), |it| it[index as usize].clone());
+        let hyperslab = hyperslab.piece(0, room);
+        let layout = datatype.layout(&hyperslab.count)?;
         let mut data = zeros(layout.byte_len())?;
-        dataset.read(&datatype, &block, &mut data).map(|()| (layout, data))
+        dataset.read(&datatype, &hyperslab, &mut data).map(|()| (layout, data))
     };
     let chunks = (0..wanted).map(read).collect::<Result<Vec<_>>>()?;
     // A file may declare several, and use only one.

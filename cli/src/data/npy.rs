@@ -84,7 +84,7 @@ pub(super) fn sample(path: &Path) -> Result<Sample> {
     })
 }
 
-/// A whole array, as one block.
+/// A whole array, as one hyperslab.
 pub fn read(path: &Path) -> Result<(Layout, Vec<u8>)> {
     let read = || {
         let mut reader = Reader::open(path)?;

@@ -7,7 +7,7 @@ use h5zwasm::{Buffer, Error, ErrorKind, Result};
 use hdf5_metno_sys::h5d;
 
 use super::{DEFAULT, Dataset, check};
-use crate::grid::{Block, Grid};
+use crate::tiling::{Hyperslab, Tiling};
 
 unsafe extern "C" {
     fn H5Dget_chunk_storage_size(dataset: i64, origin: *const u64, len: *mut u64) -> c_int;
@@ -16,28 +16,28 @@ unsafe extern "C" {
 /// The written parts of a dataset.
 pub enum Stored {
     All,
-    /// These cells of this grid, by their origins.
-    Some(Grid, BTreeSet<Vec<u64>>),
+    /// These cells of this tiling, by their origins.
+    Some(Tiling, BTreeSet<Vec<u64>>),
 }
 
 impl Stored {
-    /// The cells of `grid` that hold something, in C order.
-    pub fn within<'a>(&self, grid: &'a Grid) -> Box<dyn Iterator<Item = Block> + 'a> {
-        let Self::Some(own, origins) = self else { return Box::new(grid.blocks()) };
-        let touched = origins.iter().flat_map(|origin| grid.touching(&own.block(origin)));
-        Box::new(touched.collect::<BTreeSet<_>>().into_iter().map(|origin| grid.block(&origin)))
+    /// The cells of `tiling` that hold something, in C order.
+    pub fn within<'a>(&self, tiling: &'a Tiling) -> Box<dyn Iterator<Item = Hyperslab> + 'a> {
+        let Self::Some(own, origins) = self else { return Box::new(tiling.cells()) };
+        let touched = origins.iter().flat_map(|origin| tiling.touching(&own.cell_at(origin)));
+        Box::new(touched.collect::<BTreeSet<_>>().into_iter().map(|origin| tiling.cell_at(&origin)))
     }
 }
 
 /// Says which chunk an error is about.
-pub fn at(chunk: &Block) -> impl Fn(Error) -> Error {
+pub fn at(chunk: &Hyperslab) -> impl Fn(Error) -> Error {
     |error| error.within(format_args!("the chunk at {:?}", chunk.start))
 }
 
 impl Dataset {
     /// Its chunks. One that has none counts as a single chunk.
-    pub fn grid(&self) -> Grid {
-        Grid::new(&self.shape, self.chunk.as_ref().unwrap_or(&self.shape))
+    pub fn tiling(&self) -> Tiling {
+        Tiling::new(&self.shape, self.chunk.as_ref().unwrap_or(&self.shape))
     }
 
     /// About how many bytes the values have that lie in its own file.
@@ -51,24 +51,24 @@ impl Dataset {
     }
 
     pub fn stored(&self) -> Result<Stored> {
-        let (grid, mut origins, mut count) = (self.grid(), BTreeSet::new(), 0);
+        let (tiling, mut origins, mut count) = (self.tiling(), BTreeSet::new(), 0);
         if self.len == 0 {
-            return Ok(Stored::Some(grid, origins));
+            return Ok(Stored::Some(tiling, origins));
         }
         if self.chunk.is_none() {
             let mut status = h5d::H5D_SPACE_STATUS_ERROR;
             call!(h5d::H5Dget_space_status, &self.object.0, &mut status)?;
             let is_empty =
                 status == h5d::H5D_SPACE_STATUS_NOT_ALLOCATED && !self.storage.is_elsewhere();
-            return Ok(if is_empty { Stored::Some(grid, origins) } else { Stored::All });
+            return Ok(if is_empty { Stored::Some(tiling, origins) } else { Stored::All });
         }
         self.visit_chunks(&mut |_, _, _| count += 1)?;
-        if count == grid.len() {
+        if count == tiling.len() {
             return Ok(Stored::All);
         }
         self.visit_chunks(&mut |origin, _, _| _ = origins.insert(origin.to_vec()))?;
         let exists = |origin: &Vec<u64>| {
-            grid.block(origin).len() > 0 && matches!(self.stored_chunk_len(origin), Ok(Some(_)))
+            tiling.cell_at(origin).len() > 0 && matches!(self.stored_chunk_len(origin), Ok(Some(_)))
         };
         // HDF5 lists the right number of chunks, but not always their origins. Its look-ups are right.
         let is_right =
@@ -79,7 +79,7 @@ impl Dataset {
                 origins = self.look_up_all()?;
             }
         }
-        Ok(Stored::Some(grid, origins))
+        Ok(Stored::Some(tiling, origins))
     }
 
     /// The true origin of a chunk that an extensible array lists at `listed`.
@@ -99,10 +99,10 @@ impl Dataset {
         Some(origin)
     }
 
-    /// The origins of the stored chunks, at the cost of a look-up for each cell of the grid.
+    /// The origins of the stored chunks, at the cost of a look-up for each cell of the tiling.
     fn look_up_all(&self) -> Result<BTreeSet<Vec<u64>>> {
         let mut origins = BTreeSet::new();
-        for Block { start, .. } in self.grid().blocks() {
+        for Hyperslab { start, .. } in self.tiling().cells() {
             if self.stored_chunk_len(&start)?.is_some() {
                 origins.insert(start);
             }
@@ -127,7 +127,7 @@ impl Dataset {
 
     /// The bytes of a chunk before any filter.
     pub fn chunk_len(&self) -> u64 {
-        Block::whole(&self.grid().cell).len().saturating_mul(self.datatype.size as u64)
+        Hyperslab::whole(&self.tiling().cell).len().saturating_mul(self.datatype.size as u64)
     }
 
     /// A stored chunk's bytes, and its mask of skipped filters.

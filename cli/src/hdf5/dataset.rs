@@ -7,14 +7,14 @@ use h5zwasm::{ErrorKind, Registered, Result};
 use h5zwasm_hdf5::direct::{self, Axis, Coder, Region};
 use hdf5_metno_sys::h5d;
 
-use super::filters::register_stand_in;
+use super::filters::register_sandboxed;
 use super::space::Space;
 use super::{
     Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Stored,
     Values, check,
 };
-use crate::grid::{Block, Grid};
 use crate::output::problem;
+use crate::tiling::{Hyperslab, Tiling};
 
 const PIECE_BYTES: u64 = 16 << 20;
 /// In elements.
@@ -89,12 +89,12 @@ impl Dataset {
         check(unsafe { h5d::H5Dset_extent(object.0.0, self.shape.as_ptr()) }).map(|_| object)
     }
 
-    /// The cells of a grid for reading it all, which are made of cells of the shape `cell`.
-    pub fn slabs(&self, stored: &Stored, cell: &[u64], [least, most]: [u64; 2]) -> Grid {
+    /// The cells of a tiling for reading it all, which are made of cells of the shape `cell`.
+    pub fn slabs(&self, stored: &Stored, cell: &[u64], [least, most]: [u64; 2]) -> Tiling {
         let size = self.datatype.size as u64;
         let least = if matches!(stored, Stored::All) { least } else { 0 };
         let own = self.chunk.as_deref().unwrap_or(cell);
-        Grid::new(&self.shape, cell).coarser(own, least / size, most / size)
+        Tiling::new(&self.shape, cell).coarser(own, least / size, most / size)
     }
 
     pub fn byte_len(&self) -> u64 {
@@ -120,16 +120,16 @@ impl Dataset {
         self.storage == Storage::External && !self.datatype.is_self_contained()
     }
 
-    /// The direct chunk engine, once HDF5 too has the stand-ins that this dataset may need.
+    /// The direct chunk engine, once HDF5 too has the sandboxed filters that this dataset may need.
     fn engine(&self) -> Result<&direct::Dataset> {
         if let Some(engine) = self.engine.get() {
             return Ok(engine);
         }
-        self.filters.iter().try_for_each(|filter| register_stand_in(filter.id))?;
+        self.filters.iter().try_for_each(|filter| register_sandboxed(filter.id))?;
         if self.storage == Storage::Virtual {
             // Its sources may have any. One that is broken matters only to those.
             let ids = Registered::installed(h5zwasm_hdf5::runtime());
-            ids.into_iter().for_each(|id| _ = register_stand_in(id));
+            ids.into_iter().for_each(|id| _ = register_sandboxed(id));
         }
         // SAFETY: no other thread calls HDF5, and the engine is given no type that has pointers.
         let engine = unsafe { direct::Dataset::new(h5d::H5Dread as _, self.object.0.0) }?;
@@ -141,42 +141,42 @@ impl Dataset {
         self.engine()?.coder()
     }
 
-    /// Reads a block as elements of a self-contained type, on all threads.
-    pub fn read(&self, datatype: &Datatype, block: &Block, out: &mut [u8]) -> Result<()> {
+    /// Reads a hyperslab as elements of a self-contained type, on all threads.
+    pub fn read(&self, datatype: &Datatype, hyperslab: &Hyperslab, out: &mut [u8]) -> Result<()> {
         assert!(datatype.is_self_contained());
-        self.engine()?.read(datatype.id.0, &region(block), out)
+        self.engine()?.read(datatype.id.0, &region(hyperslab), out)
     }
 
-    /// Writes a block likewise. A compressor that fails has warned, and costs only space.
-    pub fn write(&self, datatype: &Datatype, block: &Block, data: &[u8]) -> Result<()> {
+    /// Writes a hyperslab likewise. A compressor that fails has warned, and costs only space.
+    pub fn write(&self, datatype: &Datatype, hyperslab: &Hyperslab, data: &[u8]) -> Result<()> {
         assert!(datatype.is_self_contained());
-        match self.engine()?.write(datatype.id.0, &region(block), data) {
+        match self.engine()?.write(datatype.id.0, &region(hyperslab), data) {
             Err(error) if error.kind() == ErrorKind::StoredRaw => Ok(()),
             result => result,
         }
     }
 
-    /// Reads a block of any type.
-    pub fn values(&self, block: &Block) -> Result<Values> {
-        let [memory, file] = self.spaces(block)?;
-        // SAFETY: there is room for the block.
-        Values::read(&self.datatype, block.len(), |datatype, start| unsafe {
+    /// Reads a hyperslab of any type.
+    pub fn values(&self, hyperslab: &Hyperslab) -> Result<Values> {
+        let [memory, file] = self.spaces(hyperslab)?;
+        // SAFETY: there is room for the hyperslab.
+        Values::read(&self.datatype, hyperslab.len(), |datatype, start| unsafe {
             h5d::H5Dread(self.object.0.0, datatype, memory.0.0, file.0.0, DEFAULT, start)
         })
     }
 
-    /// Shows `visit` the values of these blocks, in pieces that take little memory.
+    /// Shows `visit` the values of these hyperslabs, in pieces that take little memory.
     pub fn visit_values(
         &self,
-        blocks: impl IntoIterator<Item = Block>,
-        mut visit: impl FnMut(&Block, &mut Values) -> Result<()>,
+        hyperslabs: impl IntoIterator<Item = Hyperslab>,
+        mut visit: impl FnMut(&Hyperslab, &mut Values) -> Result<()>,
     ) -> Result<()> {
         let is_plain = self.datatype.is_self_contained();
         let mut limit = if is_plain { PIECE_BYTES / self.datatype.size as u64 } else { 1 };
-        for block in blocks {
+        for hyperslab in hyperslabs {
             let mut done = 0;
-            while done < block.len() {
-                let piece = block.piece(done, limit);
+            while done < hyperslab.len() {
+                let piece = hyperslab.piece(done, limit);
                 let mut values = self.values(&piece)?;
                 if !is_plain {
                     // Their lengths are known only once they are read.
@@ -190,20 +190,20 @@ impl Dataset {
         Ok(())
     }
 
-    pub fn set_values(&self, block: &Block, values: &Values) -> Result<()> {
-        assert_eq!(values.len, block.len());
-        let [memory, file] = self.spaces(block)?;
+    pub fn set_values(&self, hyperslab: &Hyperslab, values: &Values) -> Result<()> {
+        assert_eq!(values.len, hyperslab.len());
+        let [memory, file] = self.spaces(hyperslab)?;
         let (datatype, start) = (values.datatype.id.0, values.bytes.as_ptr().cast());
-        // SAFETY: there are as many valid elements as the block has.
+        // SAFETY: there are as many valid elements as the hyperslab has.
         check(unsafe {
             h5d::H5Dwrite(self.object.0.0, datatype, memory.0.0, file.0.0, DEFAULT, start)
         })
         .map(drop)
     }
 
-    fn spaces(&self, block: &Block) -> Result<[Space; 2]> {
+    fn spaces(&self, hyperslab: &Hyperslab) -> Result<[Space; 2]> {
         self.engine()?;
-        Ok([Space::of_shape(&block.count)?, space_of(&self.object)?.select(block)?])
+        Ok([Space::of_shape(&hyperslab.count)?, space_of(&self.object)?.select(hyperslab)?])
     }
 
     /// Writes the chunks that HDF5 still holds. Closing would too, but couldn't report a failure.
@@ -216,8 +216,13 @@ fn space_of(dataset: &Object) -> Result<Space> {
     call!(h5d::H5Dget_space, &dataset.0).map(Space::own)
 }
 
-fn region(block: &Block) -> Region {
+fn region(hyperslab: &Hyperslab) -> Region {
     Region(
-        block.start.iter().zip(&block.count).map(|(at, count)| Axis::range(*at, *count)).collect(),
+        hyperslab
+            .start
+            .iter()
+            .zip(&hyperslab.count)
+            .map(|(at, count)| Axis::range(*at, *count))
+            .collect(),
     )
 }

@@ -1,4 +1,4 @@
-//! The filters that the command's HDF5 knows: its own, ours, the stand-ins, and any plugins.
+//! The filters that the command's HDF5 knows: its own, ours, the sandboxed filters, and any plugins.
 
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_uint, c_void};
@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use h5zwasm::{Registered, Result};
-use h5zwasm_hdf5::{FILTER_ID, runtime, stand_in_class};
+use h5zwasm_hdf5::{FILTER_ID, runtime, sandboxed_filter_class};
 use hdf5_metno_sys::h5z;
 
 use super::check;
@@ -26,11 +26,11 @@ pub(super) fn register_ours() -> Result<()> {
     check(unsafe { h5z::H5Zregister(OUR_CLASS.load(Relaxed)) }).map(drop)
 }
 
-/// Gives HDF5 the stand-in for an id, if there is one. That loads it, so it is done only on need.
-pub(super) fn register_stand_in(id: u16) -> Result<()> {
+/// Gives HDF5 the sandboxed filter for an id, if there is one. That loads it, so it is done only on need.
+pub(super) fn register_sandboxed(id: u16) -> Result<()> {
     if id >= FIRST_FREE_ID && id != FILTER_ID && Registered::new(runtime(), id).is_installed() {
         // SAFETY: the class is static.
-        check(unsafe { h5z::H5Zregister(stand_in_class(id)?) })?;
+        check(unsafe { h5z::H5Zregister(sandboxed_filter_class(id)?) })?;
     }
     Ok(())
 }
@@ -58,7 +58,7 @@ impl Filter {
         Self { id, name: String::new(), words: words.into() }
     }
 
-    /// Whether a stand-in, HDF5 itself or a plugin can apply it.
+    /// Whether a sandboxed filter, HDF5 itself or a plugin can apply it.
     pub fn is_available(&self) -> bool {
         Registered::new(runtime(), self.id).is_installed()
             || call!(h5z::H5Zfilter_avail, i32::from(self.id)).is_ok_and(|answer| answer > 0)

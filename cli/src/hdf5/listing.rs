@@ -58,7 +58,7 @@ impl Dataset {
 
     /// Its stored chunks, if they are few in a large grid, and its file is open only for reading.
     fn sparse_listing(&self) -> Result<Listing> {
-        let (cells, mut intent) = (self.grid().len(), 0);
+        let (cells, mut intent) = (self.tiling().len(), 0);
         if cells < LARGE_GRID {
             return Ok(None);
         }

@@ -6,7 +6,7 @@ use h5zwasm::{Layout, Result};
 use hdf5_metno_sys::h5s;
 
 use super::{DEFAULT, Id, check, zeros};
-use crate::grid::Block;
+use crate::tiling::Hyperslab;
 
 pub struct Space(pub(super) Id);
 
@@ -45,8 +45,8 @@ impl Space {
         unsafe { h5s::H5Sget_simple_extent_npoints(self.0.0) as u64 }
     }
 
-    pub(super) fn select(self, block: &Block) -> Result<Self> {
-        let Block { start, count } = block;
+    pub(super) fn select(self, hyperslab: &Hyperslab) -> Result<Self> {
+        let Hyperslab { start, count } = hyperslab;
         assert_eq!([start.len(), count.len()], [self.extents()?[0].len(); 2]);
         if !count.is_empty() {
             let (set, start, count) = (h5s::H5S_SELECT_SET, start.as_ptr(), count.as_ptr());

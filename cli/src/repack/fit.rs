@@ -7,9 +7,9 @@ use h5zwasm_format::with_number;
 
 use crate::conventions::{self, Coordinates, spell};
 use crate::filtering::Loss;
-use crate::grid::Grid;
 use crate::hdf5::{Dataset, Stored, zeros};
 use crate::output::rounded_down;
+use crate::tiling::Tiling;
 
 const SCAN_BYTES: u64 = 32 << 20;
 /// A fill value this large is out of reach of any data, and no bound takes it for data.
@@ -141,20 +141,20 @@ fn in_play(
     let datatype = dataset.datatype.little_endian()?;
     let element = datatype.number().expect("only numbers have markers");
     let (stored, len) = (dataset.stored()?, SCAN_BYTES / element.size() as u64);
-    let grid = match (&stored, &dataset.chunk) {
-        (Stored::All, Some(own)) => dataset.grid().coarser(own, len, len),
-        (Stored::All, None) => Grid::with_cells_of(&dataset.shape, len),
-        _ => dataset.grid(),
+    let tiling = match (&stored, &dataset.chunk) {
+        (Stored::All, Some(own)) => dataset.tiling().coarser(own, len, len),
+        (Stored::All, None) => Tiling::with_cells_of(&dataset.shape, len),
+        _ => dataset.tiling(),
     };
     let (mut occurs, mut low, mut high) =
         (vec![false; markers.len()], f64::INFINITY, f64::NEG_INFINITY);
     let mut slab = Vec::new();
-    for block in stored.within(&grid) {
-        let len = block.len() as usize * element.size();
+    for hyperslab in stored.within(&tiling) {
+        let len = hyperslab.len() as usize * element.size();
         if slab.len() < len {
             slab = zeros(len)?;
         }
-        dataset.read(&datatype, &block, &mut slab[..len])?;
+        dataset.read(&datatype, &hyperslab, &mut slab[..len])?;
         with_number!(element, T => {
             let markers: Vec<_> = markers.iter().map(|marker| T::read(marker)).collect();
             for value in slab[..len].chunks_exact(T::SIZE).map(T::read) {

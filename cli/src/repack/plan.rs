@@ -10,9 +10,9 @@ use super::rules::{self, Choice, Chunking, Rule};
 use super::validity;
 use crate::conventions::Coordinates;
 use crate::filtering::Filtering;
-use crate::grid::{Block, Grid};
 use crate::hdf5::{Dataset, File, Filter, Node, Storage, Tree};
 use crate::output::{self, problem, quoted};
+use crate::tiling::{Hyperslab, Tiling};
 
 /// For datasets that have no chunks yet.
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -185,7 +185,7 @@ fn has_unfiltered_chunks(dataset: &Dataset) -> Result<bool> {
 
 fn chunk_shape(dataset: &Dataset, asked: Option<&Chunking>) -> Result<Vec<u64>> {
     let size = dataset.datatype.size as u64;
-    let of_size = |bytes: u64| Grid::with_cells_of(&dataset.shape, bytes / size).cell;
+    let of_size = |bytes: u64| Tiling::with_cells_of(&dataset.shape, bytes / size).cell;
     let mut chunk = match (asked, &dataset.chunk) {
         (None, Some(own)) => return Ok(own.clone()),
         (None, None) => of_size(CHUNK_BYTES),
@@ -199,7 +199,7 @@ fn chunk_shape(dataset: &Dataset, asked: Option<&Chunking>) -> Result<Vec<u64>> 
         )));
     }
     chunk.iter_mut().zip(&dataset.greatest_shape).for_each(|(one, all)| *one = (*one).min(*all));
-    if Block::whole(&chunk).len().saturating_mul(size) > MAX_CHUNK_BYTES {
+    if Hyperslab::whole(&chunk).len().saturating_mul(size) > MAX_CHUNK_BYTES {
         return Err(problem(format_args!(
             "chunks of {} would have 4 GiB or more",
             output::shape(&chunk)

@@ -131,8 +131,8 @@ impl Leads {
             return Ok(());
         }
         Filtering::of(runtime, dataset).check()?;
-        let grid = dataset.grid();
-        dataset.visit_values(dataset.stored()?.within(&grid), |_, values| {
+        let tiling = dataset.tiling();
+        dataset.visit_values(dataset.stored()?.within(&tiling), |_, values| {
             self.add_values(file, values)
         })
     }

@@ -6,10 +6,10 @@ use std::iter;
 use h5zwasm::{Buffer, Direction, Result};
 use h5zwasm_hdf5::direct::Coder;
 
-use crate::grid::{Block, Grid};
 use crate::hdf5::{Dataset, Stored, Values, at, zeros};
 use crate::output::problem;
 use crate::progress::Progress;
+use crate::tiling::{Hyperslab, Tiling};
 
 /// A slab gives all threads work, and grows beyond that only to spare old chunks a second reading.
 pub const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
@@ -29,11 +29,11 @@ impl Transfer<'_> {
         }
         let stored = from.stored()?;
         if !from.datatype.is_self_contained() {
-            from.visit_values(stored.within(&from.grid()), |block, values| {
+            from.visit_values(stored.within(&from.tiling()), |hyperslab, values| {
                 if from.datatype.has_references() {
                     redirect(values)?;
                 }
-                to.set_values(block, values).map(|()| self.count(block))
+                to.set_values(hyperslab, values).map(|()| self.count(hyperslab))
             })?;
         } else if verbatim && from.chunk.is_some() {
             return self.stored_chunks(&stored);
@@ -47,8 +47,8 @@ impl Transfer<'_> {
         to.flush()
     }
 
-    fn count(&self, block: &Block) {
-        self.progress.add(block.len() * self.from.datatype.size as u64);
+    fn count(&self, hyperslab: &Hyperslab) {
+        self.progress.add(hyperslab.len() * self.from.datatype.size as u64);
     }
 
     fn stored_chunks(&self, stored: &Stored) -> Result<()> {
@@ -58,28 +58,28 @@ impl Transfer<'_> {
                 "HDF5 sets up its filters in another way, so its chunks can't be kept",
             ));
         }
-        stored.within(&from.grid()).try_for_each(|block| {
-            let (bytes, mask) = from.read_chunk(&block.start).map_err(at(&block))?;
-            to.write_chunk(&block.start, &bytes, mask).map(|()| self.count(&block))
+        stored.within(&from.tiling()).try_for_each(|hyperslab| {
+            let (bytes, mask) = from.read_chunk(&hyperslab.start).map_err(at(&hyperslab))?;
+            to.write_chunk(&hyperslab.start, &bytes, mask).map(|()| self.count(&hyperslab))
         })
     }
 
     /// One thread decodes a chunk and encodes it again, while it is in that core's cache.
     fn chunks(&self, stored: &Stored, decoder: &Coder, encoder: &Coder) -> Result<()> {
-        let recode = |(block, (bytes, mask)): (Block, _)| {
+        let recode = |(hyperslab, (bytes, mask)): (Hyperslab, _)| {
             let bytes =
-                decoder.decode(bytes, mask).and_then(|it| encoder.encode(&it, &block.count));
-            bytes.map_err(at(&block)).map(|bytes| (block, bytes))
+                decoder.decode(bytes, mask).and_then(|it| encoder.encode(&it, &hyperslab.count));
+            bytes.map_err(at(&hyperslab)).map(|bytes| (hyperslab, bytes))
         };
-        let put = |result: Result<(Block, Buffer)>| {
-            let (block, bytes) = result?;
-            self.to.write_chunk(&block.start, &bytes, 0).map(|()| self.count(&block))
+        let put = |result: Result<(Hyperslab, Buffer)>| {
+            let (hyperslab, bytes) = result?;
+            self.to.write_chunk(&hyperslab.start, &bytes, 0).map(|()| self.count(&hyperslab))
         };
         encoder.pool_handle(Direction::Encode).with_queue(recode, |queue| {
             let window = encoder.window(queue.width());
-            for block in stored.within(&self.from.grid()) {
-                let chunk = self.from.read_chunk(&block.start).map_err(at(&block))?;
-                queue.push((block, chunk));
+            for hyperslab in stored.within(&self.from.tiling()) {
+                let chunk = self.from.read_chunk(&hyperslab.start).map_err(at(&hyperslab))?;
+                queue.push((hyperslab, chunk));
                 iter::from_fn(|| queue.pop_beyond(window - 1)).try_for_each(put)?;
             }
             iter::from_fn(|| queue.pop()).try_for_each(put)
@@ -89,11 +89,11 @@ impl Transfer<'_> {
     /// Each slab is made of whole new chunks, so that none is encoded twice.
     fn slabs(&self, stored: &Stored) -> Result<()> {
         let Self { from, to, .. } = self;
-        let (datatype, chunks) = (from.datatype.copy()?, to.grid());
+        let (datatype, chunks) = (from.datatype.copy()?, to.tiling());
         let is_sparse = !matches!(stored, Stored::All);
         let slabs = match &to.chunk {
             Some(chunk) => from.slabs(stored, chunk, SLAB_BYTES),
-            None => Grid::with_cells_of(&from.shape, SLAB_BYTES[0] / datatype.size as u64),
+            None => Tiling::with_cells_of(&from.shape, SLAB_BYTES[0] / datatype.size as u64),
         };
         let needed =
             is_sparse.then(|| stored.within(&chunks).map(|it| it.start).collect::<BTreeSet<_>>());
@@ -115,7 +115,7 @@ impl Transfer<'_> {
                     for chunk in chunks
                         .touching(&slab)
                         .filter(|it| needed.contains(it))
-                        .map(|it| chunks.block(&it))
+                        .map(|it| chunks.cell_at(&it))
                     {
                         to.write(&datatype, &chunk, &slab.extract(data, datatype.size, &chunk))?;
                     }

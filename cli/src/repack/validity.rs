@@ -7,8 +7,8 @@ use super::transfer::SLAB_BYTES;
 use crate::conventions;
 use crate::difference::Difference;
 use crate::filtering::Loss;
-use crate::grid::{Block, Grid};
 use crate::hdf5::{Dataset, zeros};
+use crate::tiling::{Hyperslab, Tiling};
 
 /// It tries the spec on each new chunk that has values near an end of the range.
 pub fn is_crossed(
@@ -34,7 +34,7 @@ pub fn is_crossed(
         difference.add(element, old, new);
         difference
     };
-    let is_crossed = |part: &Block, values: &[u8]| -> Result<bool> {
+    let is_crossed = |part: &Hyperslab, values: &[u8]| -> Result<bool> {
         let [low, high] = compare(values, values).extremes();
         let reach = Loss::bound_of(spec).map_or(f64::INFINITY, |it| it.reach(high - low));
         if ![valid.start(), valid.end()]
@@ -43,18 +43,18 @@ pub fn is_crossed(
         {
             return Ok(false);
         }
-        let whole = Block { start: part.start.clone(), count: chunk.into() };
+        let whole = Hyperslab { start: part.start.clone(), count: chunk.into() };
         let mut padded = padding.repeat(whole.len() as usize);
         whole.insert(&mut padded, size, part, values);
         let back = decoder.open(&encoder.encode(&padded)?.to_vec())?.decode()?;
         Ok(compare(values, &whole.extract(&back, size, part)).crossed > 0)
     };
 
-    let (stored, chunks) = (dataset.stored()?, Grid::new(&dataset.shape, chunk));
+    let (stored, chunks) = (dataset.stored()?, Tiling::new(&dataset.shape, chunk));
     for slab in stored.within(&dataset.slabs(&stored, chunk, SLAB_BYTES)) {
         let mut data = zeros(slab.len() as usize * size)?;
         dataset.read(&datatype, &slab, &mut data)?;
-        for part in chunks.touching(&slab).map(|origin| chunks.block(&origin)) {
+        for part in chunks.touching(&slab).map(|origin| chunks.cell_at(&origin)) {
             if is_crossed(&part, &slab.extract(&data, size, &part))? {
                 return Ok(true);
             }

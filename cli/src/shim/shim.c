@@ -45,17 +45,17 @@ const void *H5PLget_plugin_info(void) {
     char *name;
     unsigned id = (unsigned)strtoul(identity, &name, 10);
     void *library = open_library();
-    const void *(*stand_in_class)(unsigned, const char *) = NULL;
+    const void *(*sandboxed_filter_class)(unsigned, const char *) = NULL;
     if (library) {
-        *(void **)&stand_in_class = dlsym(library, "h5zwasm_stand_in_class");
+        *(void **)&sandboxed_filter_class = dlsym(library, "h5zwasm_stand_in_class");
     }
-    if (!stand_in_class) {
+    if (!sandboxed_filter_class) {
         fprintf(stderr,
                 "h5zwasm: error: the shim for filter %u can't find " LIBRARY
                 "; add its folder to HDF5_PLUGIN_PATH\n",
                 id);
         return no_class;
     }
-    const void *class = stand_in_class(id, name + 1);
+    const void *class = sandboxed_filter_class(id, name + 1);
     return class ? class : no_class;
 }

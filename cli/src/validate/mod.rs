@@ -7,13 +7,13 @@ mod against;
 mod cases;
 mod damage;
 mod description;
+mod filter;
 mod memory;
 mod report;
 mod round_trip;
 mod settings;
 mod shrink;
 mod speed;
-mod stand_in;
 mod state;
 mod suite;
 mod traits;
@@ -31,9 +31,9 @@ use h5zwasm_format::spec::is_name;
 use crate::output::{print, problem, shown};
 use crate::{data, files};
 use cases::Case;
+pub use filter::{CD_VALUES_HELP, CdValues};
 pub use report::Check;
 use report::{Report, Verdict};
-pub use stand_in::{CD_VALUES_HELP, CdValues};
 use suite::Suite;
 
 pub const EXAMPLES: &str = "\
@@ -43,7 +43,7 @@ Examples:
 
 #[derive(Args, Default)]
 pub struct Arguments {
-    /// The compressor, or the stand-in for a registered filter
+    /// The compressor, or the sandboxed version of a registered filter
     #[arg(value_name = "FILE.wasm")]
     pub file: PathBuf,
     /// A pipeline that uses it. Options given there are fixed, and the others are varied.
@@ -86,9 +86,9 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     let samples = arguments.data.as_deref().map(data::load).transpose()?.unwrap_or_default();
     let replay = arguments.replay.as_deref().map(data::npy::read).transpose()?;
     let stem = files::stem(&arguments.file);
-    if let Some(stand_in) = probe::stand_in(runtime, &stem, wasm) {
+    if let Some(sandboxed) = probe::sandboxed_filter(runtime, &stem, wasm) {
         let report = Report::new(&arguments.file, hash_of(wasm));
-        return stand_in::examine(runtime, arguments, &stand_in, &samples, report);
+        return filter::examine(runtime, arguments, &sandboxed, &samples, report);
     }
     let load_old = |path: &PathBuf| {
         Probe::load(runtime, &files::stem(path), &files::read_wasm(path)?)
@@ -105,7 +105,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
         }
     };
     if !arguments.cd_values.is_empty() {
-        return Err(problem("--cd-values is for stand-ins; a compressor takes --spec"));
+        return Err(problem("--cd-values is for sandboxed filters; a compressor takes --spec"));
     }
     description::check(&mut report, &probe, &arguments.file);
     if report.failures().contains(&Check::Description) {

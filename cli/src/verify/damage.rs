@@ -6,9 +6,9 @@ use h5zwasm::{Buffer, Direction, Result};
 use h5zwasm_hdf5::embedded::{GROUP, Identity};
 
 use super::report::{Fault, Finding};
-use crate::grid::Block;
 use crate::hdf5::{Dataset, File, Node};
 use crate::progress::Progress;
+use crate::tiling::Hyperslab;
 
 pub fn attributes(file: &File, node: &Node) -> Result<()> {
     let object = file.object_at(node.address)?;
@@ -34,13 +34,13 @@ pub fn chunks(dataset: &Dataset, path: &str, progress: &Progress) -> Result<Vec<
     if dataset.storage.is_elsewhere() {
         return Ok(findings);
     }
-    let (stored, grid) = (dataset.stored()?, dataset.grid());
-    let mut note = |(block, result): (Block, Result<()>)| {
-        progress.add(block.len().saturating_mul(dataset.datatype.size as u64));
+    let (stored, tiling) = (dataset.stored()?, dataset.tiling());
+    let mut note = |(hyperslab, result): (Hyperslab, Result<()>)| {
+        progress.add(hyperslab.len().saturating_mul(dataset.datatype.size as u64));
         match result {
             Err(error) if Fault::of(&error) == Fault::Unchecked => return Err(error),
             Err(error) => findings.push(Finding {
-                chunk: dataset.chunk.is_some().then_some(block.start),
+                chunk: dataset.chunk.is_some().then_some(hyperslab.start),
                 ..Finding::of_error(path, error)
             }),
             Ok(()) => {}
@@ -48,20 +48,20 @@ pub fn chunks(dataset: &Dataset, path: &str, progress: &Progress) -> Result<Vec<
         Ok(())
     };
     let Some(coder) = dataset.coder()? else {
-        for block in stored.within(&grid) {
-            let result = dataset.visit_values([block.clone()], |_, _| Ok(()));
-            note((block, result))?;
+        for hyperslab in stored.within(&tiling) {
+            let result = dataset.visit_values([hyperslab.clone()], |_, _| Ok(()));
+            note((hyperslab, result))?;
         }
         return Ok(findings);
     };
-    let decode = |(block, chunk): (Block, Result<(Buffer, u32)>)| {
-        (block, chunk.and_then(|(bytes, mask)| coder.decode(bytes, mask)).map(drop))
+    let decode = |(hyperslab, chunk): (Hyperslab, Result<(Buffer, u32)>)| {
+        (hyperslab, chunk.and_then(|(bytes, mask)| coder.decode(bytes, mask)).map(drop))
     };
     coder.pool_handle(Direction::Decode).with_queue(decode, |queue| {
         let window = coder.window(queue.width());
-        for block in stored.within(&grid) {
-            let chunk = dataset.read_chunk(&block.start);
-            queue.push((block, chunk));
+        for hyperslab in stored.within(&tiling) {
+            let chunk = dataset.read_chunk(&hyperslab.start);
+            queue.push((hyperslab, chunk));
             iter::from_fn(|| queue.pop_beyond(window - 1)).try_for_each(&mut note)?;
         }
         iter::from_fn(|| queue.pop()).try_for_each(&mut note)

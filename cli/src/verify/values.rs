@@ -9,10 +9,10 @@ use super::structure::{Pairing, Side};
 use crate::conventions;
 use crate::difference::Difference;
 use crate::filtering::Loss;
-use crate::grid::{Block, Grid};
 use crate::hdf5::{Dataset, Node, Stored, zeros};
 use crate::output::{self, count, number};
 use crate::progress::Progress;
+use crate::tiling::{Hyperslab, Tiling};
 
 /// For each of the two datasets.
 const SLAB_BYTES: [u64; 2] = [16 << 20, 96 << 20];
@@ -53,27 +53,29 @@ pub fn compare(
     }
 
     let stored = [old.stored()?, new.stored()?];
-    let grid = slabs(old, new, &stored);
-    let blocks: Box<dyn Iterator<Item = Block>> = match &stored {
+    let tiling = slabs(old, new, &stored);
+    let hyperslabs: Box<dyn Iterator<Item = Hyperslab>> = match &stored {
         [Stored::Some(..), Stored::Some(..)] => {
-            let written = stored.iter().flat_map(|it| it.within(&grid)).map(|block| block.start);
+            let written =
+                stored.iter().flat_map(|it| it.within(&tiling)).map(|hyperslab| hyperslab.start);
             let mut origins: BTreeSet<_> = written.collect();
             // One cell that neither has shows whether they have the same fill value.
-            let unwritten = grid.blocks().find(|block| !origins.contains(&block.start));
-            origins.extend(unwritten.filter(|_| old.len > 0).map(|block| block.start));
-            Box::new(origins.into_iter().map(|origin| grid.block(&origin)))
+            let unwritten = tiling.cells().find(|hyperslab| !origins.contains(&hyperslab.start));
+            origins.extend(unwritten.filter(|_| old.len > 0).map(|hyperslab| hyperslab.start));
+            Box::new(origins.into_iter().map(|origin| tiling.cell_at(&origin)))
         }
-        _ => Box::new(grid.blocks()),
+        _ => Box::new(tiling.cells()),
     };
-    let blocks =
-        blocks.inspect(|block| progress.add(block.len().saturating_mul(new.datatype.size as u64)));
+    let hyperslabs = hyperslabs.inspect(|hyperslab| {
+        progress.add(hyperslab.len().saturating_mul(new.datatype.size as u64))
+    });
     if let Some(element) = element {
-        return numbers(old, new, element, loss, blocks);
+        return numbers(old, new, element, loss, hyperslabs);
     }
     let mut is_same = true;
-    old.visit_values(blocks, |block, values| {
+    old.visit_values(hyperslabs, |hyperslab, values| {
         is_same &= pairing.flatten(Side::Original, values)?
-            == pairing.flatten(Side::File, &mut new.values(block)?)?;
+            == pairing.flatten(Side::File, &mut new.values(hyperslab)?)?;
         Ok(())
     })?;
     Ok(Comparison {
@@ -83,16 +85,16 @@ pub fn compare(
     })
 }
 
-fn slabs(old: &Dataset, new: &Dataset, stored: &[Stored; 2]) -> Grid {
+fn slabs(old: &Dataset, new: &Dataset, stored: &[Stored; 2]) -> Tiling {
     let [least, most] = SLAB_BYTES.map(|bytes| bytes / new.datatype.size as u64);
     let is_sparse = stored.iter().all(|it| matches!(it, Stored::Some(..)));
     match (new.chunk.as_ref().or(old.chunk.as_ref()), old.chunk.as_ref()) {
-        (Some(chunk), other) => Grid::new(&new.shape, chunk).coarser(
+        (Some(chunk), other) => Tiling::new(&new.shape, chunk).coarser(
             other.unwrap_or(chunk),
             if is_sparse { 0 } else { least },
             most,
         ),
-        (None, _) => Grid::with_cells_of(&new.shape, least),
+        (None, _) => Tiling::with_cells_of(&new.shape, least),
     }
 }
 
@@ -101,22 +103,22 @@ fn numbers(
     new: &Dataset,
     element: Element,
     loss: Loss,
-    blocks: impl Iterator<Item = Block>,
+    hyperslabs: impl Iterator<Item = Hyperslab>,
 ) -> Result<Comparison> {
     let bound = if let Loss::Abs(abs) = loss { Some(abs) } else { None };
     let (datatype, scale) = (old.datatype.little_endian()?, conventions::scale(old)?);
     let mut difference = Difference::new(conventions::markers(old)?, bound)
         .with_valid_range(conventions::valid_range(old)?);
     let (mut buffers, mut has_range) = ([Vec::new(), Vec::new()], true);
-    for block in blocks {
-        let len = block.len() as usize * element.size();
+    for hyperslab in hyperslabs {
+        let len = hyperslab.len() as usize * element.size();
         for (dataset, buffer) in [old, new].into_iter().zip(&mut buffers) {
             if buffer.len() < len {
                 *buffer = zeros(len)?;
             }
             // Where there is no fill value, HDF5 leaves the places of unwritten chunks as they are.
             buffer[..len].fill(0);
-            dataset.read(&datatype, &block, &mut buffer[..len])?;
+            dataset.read(&datatype, &hyperslab, &mut buffer[..len])?;
         }
         // Going through the values one by one would take longer than decoding them.
         if loss == Loss::None && buffers[0][..len] == buffers[1][..len] {

@@ -1,4 +1,4 @@
-//! Stand-ins for filters that have an id of their own in HDF5's registry.
+//! Sandboxed versions of filters that have an id of their own in HDF5's registry.
 
 use crate::{Layout, Result};
 
@@ -20,7 +20,7 @@ pub trait RegisteredFilter {
     const ID: u16;
     /// HDF5 stores this in each dataset, so use the native filter's.
     const NAME: &str;
-    /// That of this stand-in.
+    /// The version of this implementation.
     const VERSION: &str;
     /// A line for `h5zwasm list`.
     const SUMMARY: &str;

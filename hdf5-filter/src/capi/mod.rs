@@ -16,11 +16,11 @@ use std::slice;
 
 use h5zwasm::{Error, ErrorKind, Result, Spec, log};
 
-use crate::boundary::{Buffer, borrow, without_panic};
+use crate::boundary::{CBuffer, borrow, without_panic};
 use crate::hdf5::Io;
 use crate::scopes::with_grant;
 use crate::state::State;
-use crate::{Params, plugin, stand_ins};
+use crate::{Params, plugin, registered};
 
 const MAX_SPEC: usize = 4 * Params::MAX_WORDS;
 
@@ -83,7 +83,7 @@ unsafe fn text<'a>(name: &str, start: *const c_char) -> Result<Option<&'a str>> 
 unsafe fn hand_over(result: &str, out: *mut *mut c_char) -> Result<()> {
     // SAFETY: the caller promises this.
     let out = unsafe { output("text", out, 1)? };
-    out[0].write(Buffer::joined(&[result.as_bytes(), &[0]])?.into_raw().0.cast());
+    out[0].write(CBuffer::joined(&[result.as_bytes(), &[0]])?.into_raw().0.cast());
     Ok(())
 }
 
@@ -112,7 +112,7 @@ extern "C" fn h5zwasm_filter_class() -> *const c_void {
 unsafe extern "C" fn h5zwasm_stand_in_class(id: c_uint, name: *const c_char) -> *const c_void {
     // SAFETY: a shim passes a C string.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
-    let class = without_panic(|| stand_ins::class(id.try_into().unwrap_or(0), name));
+    let class = without_panic(|| registered::class(id.try_into().unwrap_or(0), name));
     class.inspect_err(|error| log::error(error)).unwrap_or(std::ptr::null())
 }
 
@@ -124,7 +124,7 @@ unsafe extern "C" fn h5zwasm_register_compat(
 ) -> c_int {
     status(|| {
         let io = Io::linked_to(hdf5)?;
-        let ids = io.quietly(|| stand_ins::register(io, replace != 0));
+        let ids = io.quietly(|| registered::register(io, replace != 0));
         let text: String = ids.iter().map(|id| format!("{id}\n")).collect();
         // SAFETY: the header asks for this.
         if out.is_null() { Ok(()) } else { unsafe { hand_over(&text, out) } }

@@ -2,7 +2,7 @@
 
 use h5zwasm::{Buffer, Error, ErrorKind, Result, log};
 
-use super::filters::{Filters, Frame, StoredChunk};
+use super::filters::{EncodedChunk, Filters, StoredChunk};
 use crate::array::memory::{Input, Output};
 use crate::array::region::Tile;
 use crate::hdf5::{Dataset, Filling};
@@ -74,7 +74,12 @@ impl Chunks {
     ///
     /// The values are copied first in any case. If the program changed them meanwhile, the checksum
     /// would otherwise not fit, and the whole chunk be lost.
-    pub fn encode(&self, old: Option<StoredChunk>, tile: &Tile, values: &Input) -> Result<Frame> {
+    pub fn encode(
+        &self,
+        old: Option<StoredChunk>,
+        tile: &Tile,
+        values: &Input,
+    ) -> Result<EncodedChunk> {
         let mut chunk = Buffer::stale(self.byte_len())?;
         if let Some(old) = old {
             let mut out = Output::packed(&mut chunk, &self.shape, self.element_size);

@@ -3,7 +3,7 @@
 use h5zwasm::{Buffer, Direction, PoolHandle, Result};
 
 use super::chunks::Chunks;
-use super::filters::{Frame, StoredChunk};
+use super::filters::{EncodedChunk, StoredChunk};
 use super::{Dataset, Region, call};
 use crate::array::memory::{Input, Output};
 
@@ -41,16 +41,16 @@ impl Coder {
     /// The bytes to store for a whole chunk. What lies beyond `extents` becomes the fill value.
     pub fn encode(&self, chunk: &[u8], extents: &[u64]) -> Result<Buffer> {
         let (Chunks { filters, shape, element_size, .. }, used) = (&self.0, Region::whole(extents));
-        let frame = match used.tiles(shape).next().filter(|_| used.shape() != *shape) {
+        let encoded = match used.tiles(shape).next().filter(|_| used.shape() != *shape) {
             Some(tile) => {
                 let values = Input::packed(chunk, shape, *element_size).part(&used);
                 self.0.encode(None, &tile, &values)
             }
             None => filters.encode(chunk),
         };
-        match frame? {
-            Frame { is_plain: true, failure: Some(error), .. } => Err(error),
-            frame => Ok(frame.bytes),
+        match encoded? {
+            EncodedChunk { is_plain: true, failure: Some(error), .. } => Err(error),
+            encoded => Ok(encoded.bytes),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A dataset's filters as workers apply them: ours alone, or a chain that has stand-ins.
+//! A dataset's filters as workers apply them: ours alone, or a chain that has sandboxed filters.
 
 use std::sync::Arc;
 
@@ -18,10 +18,10 @@ pub struct StoredChunk {
 }
 
 /// A chunk for the file, and why it isn't compressed if a compressor has failed.
-pub struct Frame {
+pub struct EncodedChunk {
     pub bytes: Buffer,
     pub failure: Option<Error>,
-    /// A stand-in has failed, so these are the chunk's values, for HDF5 to filter as it can.
+    /// A sandboxed filter has failed, so these are the chunk's values, for HDF5 to filter as it can.
     pub is_plain: bool,
 }
 
@@ -51,17 +51,19 @@ impl Filters {
             state.runtime.grant_in_force().check(pipeline.spec())?;
             return Ok(Ok(Self::Ours(codec)));
         }
-        if len > Self::MAX_STAND_IN_CHUNK {
-            return Ok(Err("the chunks are too large for a stand-in".into()));
+        if len > Self::MAX_FILTER_CHUNK {
+            return Ok(Err("the chunks are too large for a sandboxed filter".into()));
         }
         let pair = |filter: Filter| match Registered::new(&state.runtime, filter.id) {
             _ if filter.id == FILTER_ID => Err("h5zwasm is not the only filter".into()),
-            stand_in if !stand_in.is_installed() => Err(format!("{filter} has no stand-in")),
-            stand_in => match stand_in.name() {
-                Ok(_) => Ok((filter, stand_in)),
+            sandboxed if !sandboxed.is_installed() => {
+                Err(format!("{filter} has no sandboxed filter"))
+            }
+            sandboxed => match sandboxed.name() {
+                Ok(_) => Ok((filter, sandboxed)),
                 Err(error) => {
                     log::warn_once(&error.to_string(), &error);
-                    Err(format!("the stand-in for {filter} can't be used"))
+                    Err(format!("the sandboxed filter for {filter} can't be used"))
                 }
             },
         };
@@ -69,7 +71,7 @@ impl Filters {
     }
 
     /// A guest has 4 GiB for a chunk, its stored form and its work.
-    const MAX_STAND_IN_CHUNK: usize = 1 << 30;
+    const MAX_FILTER_CHUNK: usize = 1 << 30;
 
     pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
         match self {
@@ -136,18 +138,20 @@ impl Filters {
         }
     }
 
-    pub fn encode(&self, chunk: &[u8]) -> Result<Frame> {
+    pub fn encode(&self, chunk: &[u8]) -> Result<EncodedChunk> {
         match self {
             Self::Ours(codec) => {
                 let frame = pipeline(codec).encode(chunk)?;
                 let failure = frame.failure().cloned();
-                Ok(Frame { bytes: frame.to_buffer()?, failure, is_plain: false })
+                Ok(EncodedChunk { bytes: frame.to_buffer()?, failure, is_plain: false })
             }
             Self::StandIns(chain) => Ok(match apply(&without(chain, 0), chunk) {
-                Ok(bytes) => Frame { bytes, failure: None, is_plain: false },
-                Err(error) => {
-                    Frame { bytes: Buffer::copy_of(chunk)?, failure: Some(error), is_plain: true }
-                }
+                Ok(bytes) => EncodedChunk { bytes, failure: None, is_plain: false },
+                Err(error) => EncodedChunk {
+                    bytes: Buffer::copy_of(chunk)?,
+                    failure: Some(error),
+                    is_plain: true,
+                },
             }),
         }
     }
@@ -182,15 +186,15 @@ fn unframed<'a>(codec: &Codec, stored: &'a StoredChunk) -> Result<Option<&'a [u8
 
 /// Each filter's output goes straight from its memory into that of the next.
 fn apply(chain: &[&(Filter, Registered)], data: &[u8]) -> Result<Buffer> {
-    let Some(((filter, stand_in), later)) = chain.split_first() else {
+    let Some(((filter, sandboxed), later)) = chain.split_first() else {
         return Buffer::copy_of(data);
     };
-    stand_in.encode(filter.words()?, data, |stream| apply(later, stream))?
+    sandboxed.encode(filter.words()?, data, |stream| apply(later, stream))?
 }
 
 fn undo(chain: &[&(Filter, Registered)], data: &[u8], len: usize, take: Take) -> Result<()> {
-    let Some(((filter, stand_in), earlier)) = chain.split_last() else { return take(data) };
+    let Some(((filter, sandboxed), earlier)) = chain.split_last() else { return take(data) };
     let checksums = earlier.iter().filter(|(filter, _)| filter.id == FLETCHER32).count();
     let size = len + FLETCHER32_LEN * checksums;
-    stand_in.decode(filter.words()?, data, Some(size), |data| undo(earlier, data, len, take))?
+    sandboxed.decode(filter.words()?, data, Some(size), |data| undo(earlier, data, len, take))?
 }

@@ -8,7 +8,7 @@ use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 
 use super::filters::{Filters, StoredChunk};
 use crate::array::region::Region;
-use crate::hdf5::{Dataset, Place, Stored};
+use crate::hdf5::{ChunkLocation, Dataset, Stored};
 
 /// The addresses of all chunks come at once, so they are fetched only if this part of them is needed.
 const WORTH_A_SCAN: u64 = 16;
@@ -17,7 +17,7 @@ pub struct Index<'a> {
     dataset: &'a Dataset,
     chunk_len: usize,
     /// Of the chunks that workers can read for themselves.
-    places: HashMap<Vec<u64>, Place>,
+    places: HashMap<Vec<u64>, ChunkLocation>,
     file: Option<&'a fs::File>,
 }
 
@@ -44,7 +44,7 @@ pub enum Old {
 /// A chunk's bytes, or how any thread can get them.
 pub enum Fetch<'a> {
     Done(StoredChunk),
-    From(&'a fs::File, Place),
+    From(&'a fs::File, ChunkLocation),
 }
 
 impl<'a> Index<'a> {
@@ -121,7 +121,7 @@ impl Fetch<'_> {
     pub fn finish(self, preads: Counter) -> Result<StoredChunk> {
         match self {
             Self::Done(stored) => Ok(stored),
-            Self::From(file, Place { address, len, skipped_filters }) => {
+            Self::From(file, ChunkLocation { address, len, skipped_filters }) => {
                 let mut bytes = Buffer::stale(len)?;
                 file.read_exact_at(&mut bytes, address)
                     .map_err(|error| Error::new(ErrorKind::Io, error))?;

@@ -15,6 +15,7 @@
 //! # Ok::<(), h5zwasm::Error>(())
 //! ```
 
+mod appender;
 mod batches;
 mod chunks;
 mod coder;
@@ -28,7 +29,6 @@ mod route;
 mod sink;
 mod source_parts;
 mod sources;
-mod stream;
 mod watch;
 mod write;
 
@@ -44,9 +44,9 @@ use crate::plugin;
 use crate::safety::checkpoint;
 use crate::safety::room::Room;
 use crate::scopes::with_grant;
+use appender::Appender;
 #[doc(hidden)]
 pub use coder::Coder;
-use stream::Stream;
 use watch::Watch;
 
 /// An open dataset of the caller's own HDF5. Each `datatype` is the id of the type in memory.
@@ -111,7 +111,7 @@ impl Dataset {
     /// A writer that appends along the first axis, with the resources that are in force now.
     pub fn into_writer(self) -> Result<Writer> {
         self.check_writable()?;
-        call(self.0.io(), || Stream::new(self.0)).map(|stream| Writer(Some(stream)))
+        call(self.0.io(), || Appender::new(self.0)).map(|appender| Writer(Some(appender)))
     }
 
     /// `view` makes the array from its shape and its element's size.
@@ -216,15 +216,17 @@ impl Dataset {
     }
 }
 
-/// Appends frames to a dataset. Each chunk is written once, and the dataset grows as they are.
+/// Appends frames to a dataset, each one slice along its first axis.
+///
+/// Each chunk is written once, and the dataset grows as they are.
 ///
 /// Dropping it closes it, but only [`Self::close`] can return an error.
-pub struct Writer(Option<Stream>);
+pub struct Writer(Option<Appender>);
 
 impl Writer {
     /// The length that the dataset will have, with all frames that were taken.
     pub fn frames(&self) -> u64 {
-        self.0.as_ref().map_or(0, Stream::len)
+        self.0.as_ref().map_or(0, Appender::len)
     }
 
     /// Copies `count` frames in C order. It waits while too many chunks are under way.
@@ -242,16 +244,16 @@ impl Writer {
         view: impl FnOnce(&[usize], usize) -> Result<Input<'a>>,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<()> {
-        self.with_stream(|stream| {
-            let datatype = Datatype::borrow(stream.dataset().io(), datatype)?;
-            let frames = view(&stream.next(count)?.shape(), datatype.size())?;
-            stream.append(&datatype, &frames, &mut Watch::new(keep_going))
+        self.with_appender(|appender| {
+            let datatype = Datatype::borrow(appender.dataset().io(), datatype)?;
+            let frames = view(&appender.next(count)?.shape(), datatype.size())?;
+            appender.append(&datatype, &frames, &mut Watch::new(keep_going))
         })
     }
 
     /// Writes all chunks that are complete, and flushes the file, so that they survive a kill.
     pub fn flush(&mut self) -> Result<()> {
-        self.with_stream(Stream::flush)
+        self.with_appender(Appender::flush)
     }
 
     /// Writes the rest. A compressor's failure on any chunk is reported here, as for
@@ -261,14 +263,14 @@ impl Writer {
     }
 
     fn finish(&mut self) -> Result<()> {
-        let Some(mut stream) = self.0.take() else { return Ok(()) };
-        // The stream's ids are released in there too, since they may have been closed already.
-        call(stream.dataset().io(), move || stream.finish())
+        let Some(mut appender) = self.0.take() else { return Ok(()) };
+        // The appender's ids are released in there too, since they may have been closed already.
+        call(appender.dataset().io(), move || appender.finish())
     }
 
-    fn with_stream(&mut self, work: impl FnOnce(&mut Stream) -> Result<()>) -> Result<()> {
-        let stream = self.0.as_mut().ok_or_else(|| invalid("the writer is closed"))?;
-        call(stream.dataset().io(), || work(stream))
+    fn with_appender(&mut self, work: impl FnOnce(&mut Appender) -> Result<()>) -> Result<()> {
+        let appender = self.0.as_mut().ok_or_else(|| invalid("the writer is closed"))?;
+        call(appender.dataset().io(), || work(appender))
     }
 }
 

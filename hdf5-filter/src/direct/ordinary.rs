@@ -8,8 +8,8 @@ use super::watch::Watch;
 use crate::array::memory::{Input, Output};
 use crate::array::region::Region;
 use crate::hdf5::{Allocation, Dataset, Datatype, FLETCHER32, SHUFFLE};
+use crate::registered;
 use crate::safety::room::{Need, Room};
-use crate::stand_ins;
 
 /// On a nearly full disk, a write goes in slabs of about this size, so that it can use what is left.
 const SMALL_SLAB_BYTES: usize = 256 << 10;
@@ -64,13 +64,13 @@ pub fn write(
     })
 }
 
-/// Runs a transfer once HDF5 has the stand-ins for the filters that it lacks.
+/// Runs a transfer once HDF5 has the sandboxed filters for the filters that it lacks.
 pub fn with_filters(dataset: &Dataset, mut transfer: impl FnMut() -> Result<()>) -> Result<()> {
-    stand_ins::register_for(dataset)?;
+    registered::register_for(dataset)?;
     transfer().or_else(|error| {
         // Only a failure shows that a virtual dataset's source needs one.
         let may_lack_one = error.kind() == ErrorKind::Io && dataset.as_virtual()?.is_some();
-        if may_lack_one && !stand_ins::register(dataset.io(), false).is_empty() {
+        if may_lack_one && !registered::register(dataset.io(), false).is_empty() {
             transfer()
         } else {
             Err(error)

@@ -1,8 +1,8 @@
-//! Handing HDF5 the values of a chunk on which a stand-in has failed.
+//! Handing HDF5 the values of a chunk on which a sandboxed filter has failed.
 
 use h5zwasm::Result;
 
-use super::filters::Frame;
+use super::filters::EncodedChunk;
 use super::ordinary;
 use crate::array::memory::Input;
 use crate::array::region::{Axis, Region};
@@ -10,11 +10,16 @@ use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Stored};
 use crate::safety::room::Room;
 
 /// HDF5 applies the filters that it has, and marks the chunk as having skipped the others.
-pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame, room: &mut Room) -> Result<()> {
+pub fn write(
+    dataset: &Dataset,
+    origin: &[u64],
+    encoded: &EncodedChunk,
+    room: &mut Room,
+) -> Result<()> {
     // Over a chunk of the same length HDF5 would lose that mark, and later decode plain values.
     let checksums = dataset.filters()?.iter().filter(|filter| filter.id == FLETCHER32).count();
-    if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &frame.failure)
-        && len == frame.bytes.len() + FLETCHER32_LEN * checksums
+    if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &encoded.failure)
+        && len == encoded.bytes.len() + FLETCHER32_LEN * checksums
     {
         return Err(failure.clone().within("it keeps its old values"));
     }
@@ -23,7 +28,7 @@ pub fn write(dataset: &Dataset, origin: &[u64], frame: &Frame, room: &mut Room) 
     let counts: Vec<u64> = (0..chunk.len()).map(count).collect();
     let region =
         Region(origin.iter().zip(&counts).map(|(at, len)| Axis::range(*at, *len)).collect());
-    let values = Input::packed(&frame.bytes, chunk, dataset.datatype.size());
+    let values = Input::packed(&encoded.bytes, chunk, dataset.datatype.size());
     let values = values.part(&Region::whole(&counts));
     ordinary::within_room(dataset, &region, 0, room, || {
         dataset.write(&dataset.datatype, &region, &values)

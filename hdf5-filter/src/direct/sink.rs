@@ -6,16 +6,16 @@ use h5zwasm::device::Frames;
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 
 use super::chunks::{Chunks, at, stored_raw};
-use super::filters::{Frame, StoredChunk};
+use super::filters::{EncodedChunk, StoredChunk};
 use super::index::{Index, Old};
 use super::{ordinary, plain};
 use crate::array::region::{Region, Tile};
 use crate::hdf5::{Allocation, Dataset, Filter, Handover, Stored};
+use crate::registered;
 use crate::safety::checkpoint;
 use crate::safety::room::{Need, Room};
-use crate::stand_ins;
 
-/// Where one call's frames, or one writer's, go into the file.
+/// Where the encoded chunks of one call, or of one writer, go into the file.
 pub struct Sink {
     pub room: Room,
     pub allocation: Allocation,
@@ -32,7 +32,7 @@ impl Sink {
         if allocation != Allocation::Incremental
             && !dataset.filters()?.iter().all(Filter::is_optional)
         {
-            stand_ins::register_for(dataset)?;
+            registered::register_for(dataset)?;
         }
         if let Some(need) = ordinary::late_allocation(dataset)? {
             room.claim(dataset, need)?;
@@ -57,23 +57,23 @@ impl Sink {
         result.and_then(|value| settled.and_then(|()| sink.finish()).map(|()| value))
     }
 
-    /// Room for the frame must have been claimed.
+    /// Room for the chunk must have been claimed.
     pub fn put(
         &mut self,
         dataset: &Dataset,
         chunks: &Chunks,
         tile: &Tile,
         old: Old,
-        frame: &Frame,
+        encoded: &EncodedChunk,
     ) -> Result<()> {
         self.has_replaced |= old != Old::Nothing;
-        if frame.is_plain {
-            plain::write(dataset, &tile.origin, frame, &mut self.room).map_err(at(tile))?;
+        if encoded.is_plain {
+            plain::write(dataset, &tile.origin, encoded, &mut self.room).map_err(at(tile))?;
         } else {
-            self.store(dataset, chunks, &tile.origin, old, &frame.bytes).map_err(at(tile))?;
+            self.store(dataset, chunks, &tile.origin, old, &encoded.bytes).map_err(at(tile))?;
             self.written.add(1);
         }
-        self.failure = self.failure.take().or_else(|| frame.failure.clone());
+        self.failure = self.failure.take().or_else(|| encoded.failure.clone());
         Ok(())
     }
 
@@ -106,7 +106,7 @@ impl Sink {
             chunks.filters.decode(&stored, chunks.byte_len(), &mut |chunk| {
                 chunks.filters.encode_skipping(mask, chunk).map(|bytes| skipping = bytes)
             })?;
-            self.room.claim(dataset, Need::of_frames(1, skipping.len()))?;
+            self.room.claim(dataset, Need::of_chunks(1, skipping.len()))?;
             return overwrite(dataset, origin, len, &skipping, mask);
         };
         overwrite(dataset, origin, len, bytes, 0)?;
@@ -128,7 +128,7 @@ impl Sink {
         place: Range<usize>,
         handover: Handover,
     ) -> Result<()> {
-        self.room.claim(dataset, Need::of_frames(1, place.len()))?;
+        self.room.claim(dataset, Need::of_chunks(1, place.len()))?;
         if handover == Handover::Device {
             let (device, address) = frames.on_device()?;
             dataset.write_chunk_from(

@@ -4,7 +4,7 @@ use h5zwasm::{Buffer, Direction, Result};
 
 use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
-use super::filters::{Filters, Frame, StoredChunk};
+use super::filters::{EncodedChunk, Filters, StoredChunk};
 use super::index::{Fetch, Found, Index, Old};
 use super::ordinary;
 use super::route::{Route, slab_cell};
@@ -90,14 +90,14 @@ fn direct(
     };
     let ([shape, _], index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
     let work = |(tile, (old, stored), values): (Tile, (Old, Option<StoredChunk>), Input)| {
-        let frame = chunks.encode(stored, &tile, &values).map_err(at(&tile))?;
-        Ok((tile, old, frame))
+        let encoded = chunks.encode(stored, &tile, &values).map_err(at(&tile))?;
+        Ok((tile, old, encoded))
     };
-    let put = |result: Result<(Tile, Old, Frame)>, sink: &mut Sink, watch: &mut Watch| {
-        let (tile, old, frame) = result?;
+    let put = |result: Result<(Tile, Old, EncodedChunk)>, sink: &mut Sink, watch: &mut Watch| {
+        let (tile, old, encoded) = result?;
         watch.check()?;
-        sink.room.claim(dataset, Need::of_frames(1, frame.bytes.len())).map_err(at(&tile))?;
-        sink.put(dataset, chunks, &tile, old, &frame)
+        sink.room.claim(dataset, Need::of_chunks(1, encoded.bytes.len())).map_err(at(&tile))?;
+        sink.put(dataset, chunks, &tile, old, &encoded)
     };
     chunks.filters.pool_handle(Direction::Encode).with_queue(work, |queue| {
         let window = chunks.window(queue.width());

@@ -7,7 +7,7 @@ use h5zwasm::embedded::{Decoders, missing};
 use h5zwasm::{Error, ErrorKind, Result, log};
 
 use super::store::Store;
-use crate::boundary::Buffer;
+use crate::boundary::CBuffer;
 use crate::codec::Codec;
 use crate::hdf5::{File, Hdf5};
 use crate::state::State;
@@ -42,7 +42,7 @@ pub fn codec_in(file: &File, words: &[u32]) -> Arc<Codec> {
 
 /// Decodes a chunk for HDF5, which doesn't say what file it is from. It is from one that has a
 /// dataset with these `cd_values` open.
-pub fn decode_for_caller(usual: &Codec, stored: &[u8], dataset: UnknownDataset) -> Result<Buffer> {
+pub fn decode_for_caller(usual: &Codec, stored: &[u8], dataset: UnknownDataset) -> Result<CBuffer> {
     let UnknownDataset { caller, words } = dataset;
     usual.decode(stored, dataset).or_else(|error| {
         let names = lacking(usual);

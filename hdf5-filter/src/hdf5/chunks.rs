@@ -21,7 +21,7 @@ pub enum Stored {
 
 /// Where a chunk lies in its file.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct ChunkLocation {
     pub address: u64,
     pub len: usize,
     pub skipped_filters: u32,
@@ -89,9 +89,9 @@ impl Dataset {
     }
 
     /// Bit `i` of `skipped` says that the bytes haven't gone through filter `i`.
-    pub fn write_chunk(&self, origin: &[u64], frame: &[u8], skipped: u32) -> Result<()> {
-        // SAFETY: the pointer and length describe `frame`.
-        unsafe { self.write_chunk_at(origin, frame.as_ptr().cast(), frame.len(), skipped) }
+    pub fn write_chunk(&self, origin: &[u64], bytes: &[u8], skipped: u32) -> Result<()> {
+        // SAFETY: the pointer and length describe `bytes`.
+        unsafe { self.write_chunk_at(origin, bytes.as_ptr().cast(), bytes.len(), skipped) }
     }
 
     /// # Safety
@@ -111,8 +111,8 @@ impl Dataset {
     }
 
     /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.
-    pub fn visit_chunks(&self, visit: impl FnMut(&[u64], Place)) -> bool {
-        unsafe extern "C" fn pass_on<F: FnMut(&[u64], Place)>(
+    pub fn visit_chunks(&self, visit: impl FnMut(&[u64], ChunkLocation)) -> bool {
+        unsafe extern "C" fn pass_on<F: FnMut(&[u64], ChunkLocation)>(
             origin: *const u64,
             mask: c_uint,
             address: u64,
@@ -124,14 +124,14 @@ impl Dataset {
                 let (rank, visit) = &mut *context.cast::<(usize, F)>();
                 (std::slice::from_raw_parts(origin, *rank), visit)
             };
-            let place = Place { address, len: len as usize, skipped_filters: mask };
+            let place = ChunkLocation { address, len: len as usize, skipped_filters: mask };
             let visited = crate::boundary::without_panic(|| {
                 visit(origin, place);
                 Ok(())
             });
             if visited.is_ok() { 0 } else { -1 }
         }
-        fn run<F: FnMut(&[u64], Place)>(handle: &Handle, mut context: (usize, F)) -> bool {
+        fn run<F: FnMut(&[u64], ChunkLocation)>(handle: &Handle, mut context: (usize, F)) -> bool {
             // SAFETY: `pass_on` takes a pointer to such a pair.
             handle.io.call.H5Dchunk_iter.is_some_and(|iterate| unsafe {
                 iterate(handle.id, DEFAULT, pass_on::<F>, (&raw mut context).cast()) >= 0

@@ -224,7 +224,7 @@ impl Dataset {
             Some(filter) => Error::new(
                 ErrorKind::Unavailable,
                 format_args!(
-                    "the dataset needs {filter}, which HDF5 lacks. Install its plugin, or a stand-in \
+                    "the dataset needs {filter}, which HDF5 lacks. Install its plugin, or \
                      filter-{}.wasm with its shim. {error}",
                     filter.id
                 ),

@@ -27,7 +27,7 @@ use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::{Library, base_of};
 
 pub use census::{Fronts, Search, Users};
-pub use chunks::{Place, Stored};
+pub use chunks::{ChunkLocation, Stored};
 pub use creation_list::{FIRST_PLUGIN_ID, FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
 pub use dataset::{Allocation, Dataset, Datatype, Filling};
 pub use file::File;

@@ -53,7 +53,7 @@ pub struct Need {
 
 impl Need {
     /// For chunks that are encoded already, and have `len` bytes in all.
-    pub fn of_frames(chunks: u64, len: usize) -> Self {
+    pub fn of_chunks(chunks: u64, len: usize) -> Self {
         Self { chunks, bytes: len as u64, growth: len as u64, certain: len as u64 }
     }
 
@@ -151,7 +151,7 @@ impl Room {
 
     /// Sees that `len` more bytes will fit into a file, outside any chunks.
     pub fn claim_bytes(file: &File, len: usize) -> Result<()> {
-        Self::default().ask(file, Need::of_frames(0, len))
+        Self::default().ask(file, Need::of_chunks(0, len))
     }
 
     /// Sees that a write will fit. It may flush files, so the dataset must be whole at this time.

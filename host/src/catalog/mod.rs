@@ -15,7 +15,7 @@ use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::files::{Stamp, open_regular};
 
 use crate::base::{lock, log};
-use crate::sandbox::{Compressor, Guest, Info, Sandbox, StandIn};
+use crate::sandbox::{Compressor, Guest, Info, Sandbox, SandboxedFilter};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -31,7 +31,7 @@ pub struct Installed {
     pub shadows: Vec<PathBuf>,
     /// Whether its folder lists its hash as trusted.
     pub trusted: bool,
-    /// The id of the registered filter that it stands in for, if it is no compressor.
+    /// The id of the registered filter that it implements, if it is no compressor.
     pub filter_id: Option<u16>,
     /// Its description, or why it can't be used.
     pub info: Result<Info>,
@@ -96,9 +96,9 @@ impl Loader<'_> {
         self.guest(name, false)?.compressor()
     }
 
-    /// The same for a filter's stand-in. With `deadlines`, it has them even if it is trusted.
-    pub fn stand_in(&self, id: u16, deadlines: bool) -> Result<Arc<StandIn>> {
-        self.guest(&StandIn::name_of(id), deadlines)?.stand_in(id)
+    /// The same for a sandboxed filter. With `deadlines`, it has them even if it is trusted.
+    pub fn sandboxed_filter(&self, id: u16, deadlines: bool) -> Result<Arc<SandboxedFilter>> {
+        self.guest(&SandboxedFilter::name_of(id), deadlines)?.sandboxed_filter(id)
     }
 
     fn guest(&self, name: &str, deadlines: bool) -> Result<Guest> {
@@ -118,17 +118,16 @@ impl Loader<'_> {
             let path = paths.remove(0);
             let guest = search::check_name(&name).and_then(|()| self.load(&name, &path, false));
             let guest = guest.and_then(|guest| match &guest {
-                Guest::StandIn(it) if it.info.name != name => {
-                    Err(Error::unavailable(format_args!(
-                        "it stands in for filter {}, so its file must be {}.wasm",
-                        it.id, it.info.name
-                    )))
-                }
+                Guest::Filter(it) if it.info.name != name => Err(Error::unavailable(format_args!(
+                    "it implements filter {}, so its file must be {}.wasm",
+                    it.id, it.info.name
+                ))),
                 _ => Ok(guest),
             });
             Installed {
                 trusted: guest.as_ref().is_ok_and(Guest::is_trusted),
-                filter_id: StandIn::id_of(&name).filter(|_| matches!(guest, Ok(Guest::StandIn(_)))),
+                filter_id: SandboxedFilter::id_of(&name)
+                    .filter(|_| matches!(guest, Ok(Guest::Filter(_)))),
                 info: guest.map(|guest| guest.info().clone()),
                 name,
                 path,

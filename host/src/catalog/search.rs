@@ -9,7 +9,7 @@ use h5zwasm_format::text::printable;
 use h5zwasm_format::{Error, Result};
 
 use crate::base::hints::did_you_mean;
-use crate::sandbox::StandIn;
+use crate::sandbox::SandboxedFilter;
 
 /// The folders in order, as they were given. An empty entry doesn't stand for the working folder.
 pub fn given_folders(plugin_folder: Option<&Path>) -> Vec<PathBuf> {
@@ -51,14 +51,16 @@ pub fn find(name: &str, given: &[PathBuf]) -> Result<PathBuf> {
         }
     }
     let folders = &distinct(given);
-    let is_akin = |other: &str| StandIn::id_of(other).is_some() == StandIn::id_of(name).is_some();
+    let is_akin = |other: &str| {
+        SandboxedFilter::id_of(other).is_some() == SandboxedFilter::id_of(name).is_some()
+    };
     let installed: Vec<String> =
         list(folders).into_keys().filter(|other| is_name(other) && is_akin(other)).collect();
     // HDF5's users know deflate by these names.
     let meant = if matches!(name, "gzip" | "zlib") { "deflate" } else { name };
     let hint = did_you_mean(
         meant,
-        installed.iter().map(String::as_str).filter(|_| StandIn::id_of(name).is_none()),
+        installed.iter().map(String::as_str).filter(|_| SandboxedFilter::id_of(name).is_none()),
     );
     let or_none =
         |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };

@@ -75,12 +75,12 @@ impl<'a> Opened<'a> {
     }
 
     pub(super) fn count(&self, time: Duration) {
-        let (Pipeline { place, environment, .. }, len) = (self.pipeline, self.decoded_len());
-        if place.path.is_empty() {
+        let (Pipeline { position, environment, .. }, len) = (self.pipeline, self.decoded_len());
+        if position.path.is_empty() {
             environment.totals.traffic[Direction::Decode as usize].add(self.stored_len, len, time);
             log::debug(format_args!(
                 "\"{}\" decoded {} bytes to {len}",
-                place.label, self.stored_len
+                position.label, self.stored_len
             ));
         }
     }

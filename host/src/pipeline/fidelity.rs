@@ -3,7 +3,7 @@
 use h5zwasm_format::number::Number;
 use h5zwasm_format::{Element, Error, Layout, Result, with_number};
 
-use super::plan::Stage;
+use super::plan::BoundStage;
 use crate::sandbox::{Planned, Value, value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub(super) enum Fidelity {
 
 impl Fidelity {
     /// What a stage promises for `input`. Only the `first` sees the dataset's values.
-    pub fn of(stage: &Stage, planned: &Planned, input: &Layout, first: bool) -> Result<Self> {
+    pub fn of(stage: &BoundStage, planned: &Planned, input: &Layout, first: bool) -> Result<Self> {
         let bounded = planned.has("error-bounded");
         if !bounded
             && (stage.rel.is_some() || stage.stable || stage.names_fill && !planned.has("lossy"))

@@ -38,7 +38,7 @@ pub struct Pipeline {
     environment: Environment,
     spec: Spec,
     contents: Contents,
-    place: Place,
+    position: TreePosition,
     /// One for each stage.
     nodes: Arc<[Arc<Node>]>,
     backoff: Arc<Backoff>,
@@ -51,7 +51,7 @@ pub struct Pipeline {
 }
 
 /// Where a pipeline stands in its tree.
-pub(crate) struct Place {
+pub(crate) struct TreePosition {
     /// Empty at the root.
     pub path: String,
     /// The spec as the user gave it, without a parent's overrides.
@@ -63,19 +63,19 @@ impl Pipeline {
         environment: &Environment,
         spec: Spec,
         contents: Contents,
-        place: Place,
+        position: TreePosition,
     ) -> Self {
         let array = if let Contents::Array(array) = &contents { Some(array) } else { None };
         let node = |(index, stage)| {
-            Node::new(environment, &place.path, stage, array.filter(|_| index == 0))
+            Node::new(environment, &position.path, stage, array.filter(|_| index == 0))
         };
         Self {
             environment: environment.clone(),
             nodes: spec.stages.iter().enumerate().map(node).collect(),
-            backoff: environment.backoffs.of(&place.label),
+            backoff: environment.backoffs.of(&position.label),
             spec,
             contents,
-            place,
+            position,
             plan: Mutex::default(),
             decoders: Mutex::default(),
             has_decoded: AtomicBool::new(false),
@@ -143,7 +143,7 @@ impl Pipeline {
 
     fn encode_in<'a>(&self, context: &Arc<Context>, chunk: &'a [u8]) -> Result<Encoded<'a>> {
         let (start, layout) = (Instant::now(), self.layout_for(chunk.len())?);
-        let is_root = self.place.path.is_empty();
+        let is_root = self.position.path.is_empty();
         let plan = self.backoff.may_try().then(|| self.plan_for(context, &layout));
         let usable = plan.as_ref().and_then(|plan| plan.as_deref().ok());
         if let Some(plan) = usable
@@ -183,7 +183,7 @@ impl Pipeline {
             );
             log::debug(format_args!(
                 "\"{}\" encoded {} bytes to {}, in {blocks} blocks of which {raw} are raw",
-                self.place.label,
+                self.position.label,
                 chunk.len(),
                 encoded.byte_len()
             ));
@@ -198,7 +198,7 @@ impl Pipeline {
 
     /// The context for a call from outside, by the grant in force. A child is given its own.
     fn root_context(&self) -> Arc<Context> {
-        self.environment.grants.context(&self.place.label, &self.spec)
+        self.environment.grants.context(&self.position.label, &self.spec)
     }
 
     fn may_lead_ranks(&self, context: &Context) -> bool {
@@ -260,7 +260,7 @@ impl Pipeline {
     }
 
     fn warn(&self, error: &Error) {
-        let spec = &self.place.label;
+        let spec = &self.position.label;
         let message = format_args!(
             "storing data uncompressed where \"{spec}\" fails. Nothing is lost, and this is said only once. Cause: {error}"
         );

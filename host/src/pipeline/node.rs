@@ -9,7 +9,7 @@ use h5zwasm_format::{Array, Error, Layout, Result, Spec};
 use sha2::{Digest, Sha256};
 
 use super::fidelity::parse_fill;
-use super::{Environment, Pipeline, Place};
+use super::{Environment, Pipeline, TreePosition};
 use crate::base::{Direction, lock};
 use crate::capabilities::children::ChildCall;
 use crate::capabilities::mpi::{Ranks, Server, Session, Setup};
@@ -143,13 +143,13 @@ impl Node {
         let mut array = Array::new(layout);
         let same_type = |parent: &&Array| parent.layout.element() == array.layout.element();
         array.fill = self.array.as_ref().filter(same_type).and_then(|parent| parent.fill.clone());
-        let place =
-            Place { path: format!("{}/{name}", self.path), label: given.to_string().into() };
+        let position =
+            TreePosition { path: format!("{}/{name}", self.path), label: given.to_string().into() };
         let pipeline = Arc::new(Pipeline::new(
             &self.environment,
             overridden(given, overrides)?,
             array.into(),
-            place,
+            position,
         ));
 
         let mut pipelines = lock(&self.pipelines);
@@ -167,7 +167,7 @@ impl Node {
     ) -> Result<T> {
         let (name, child) = (call.name, self.child(context, call)?);
         let result =
-            context.within_child(&child.place.path, &child.spec, |inner| work(&child, inner));
+            context.within_child(&child.position.path, &child.spec, |inner| work(&child, inner));
         result.map_err(|error| error.within(format_args!("its child `{name}`")))
     }
 }
@@ -246,7 +246,7 @@ impl StageNode for Node {
             child.full_plan(context)?;
             let frame = child.encode_in(context, data)?;
             if let Some(error) = frame.failure() {
-                *lock(&context.failure) = Some(error.clone().within(&child.place.path));
+                *lock(&context.failure) = Some(error.clone().within(&child.position.path));
             }
             Ok(frame.to_vec())
         })

@@ -17,8 +17,8 @@ use crate::sandbox::{Compressor, Options, Planned, Value};
 pub(super) const BLOCK_BYTES: usize = 256 << 10;
 const MIN_BLOCK_BYTES: usize = 4 << 10;
 
-/// A compressor with its options.
-pub(crate) struct Stage {
+/// A stage of a spec, bound to its compressor and its checked options.
+pub(crate) struct BoundStage {
     pub compressor: Arc<Compressor>,
     pub options: Options,
     pub rel: Option<f64>,
@@ -34,7 +34,7 @@ pub(crate) fn bind(
     loader: Loader,
     spec: &Spec,
     contents: Option<&Contents>,
-) -> Result<Arc<[Stage]>> {
+) -> Result<Arc<[BoundStage]>> {
     let bind_stage = |(index, stage): (usize, &spec::Stage)| {
         let compressor = loader.get(&stage.name)?;
         let bound = options::bind(stage, compressor.info())?;
@@ -49,7 +49,7 @@ pub(crate) fn bind(
         };
         let mut options = bound.guest;
         options.extend(fill.clone().map(|fill| ("host:fill".into(), Value::Bytes(fill))));
-        Ok(Stage {
+        Ok(BoundStage {
             compressor,
             options,
             rel: bound.rel,
@@ -71,7 +71,7 @@ fn check_child(loader: Loader, spec: &Spec) -> Result<()> {
 type Nodes = Arc<[Arc<Node>]>;
 
 pub(super) struct Plan {
-    pub stages: Arc<[Stage]>,
+    pub stages: Arc<[BoundStage]>,
     pub nodes: Nodes,
     pub layout: Layout,
     pub cut: Cut,
@@ -83,7 +83,7 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(
         context: &Arc<Context>,
-        stages: Arc<[Stage]>,
+        stages: Arc<[BoundStage]>,
         nodes: Nodes,
         layout: &Layout,
     ) -> Result<Self> {
@@ -142,7 +142,7 @@ impl Plan {
 
     fn with_cut(
         context: &Arc<Context>,
-        stages: Arc<[Stage]>,
+        stages: Arc<[BoundStage]>,
         nodes: Nodes,
         layout: &Layout,
         cut: Cut,
@@ -180,12 +180,12 @@ impl Plan {
 
 fn plan_chain(
     context: &Arc<Context>,
-    stages: &[Stage],
+    stages: &[BoundStage],
     nodes: &Nodes,
     block: &Layout,
 ) -> Result<(Vec<Planned>, Fidelity)> {
     let (mut chain, mut fidelity) = (Vec::<Planned>::new(), Fidelity::Exact);
-    for (stage @ Stage { compressor, options, .. }, node) in stages.iter().zip(nodes.iter()) {
+    for (stage @ BoundStage { compressor, options, .. }, node) in stages.iter().zip(nodes.iter()) {
         let known = chain.last().map_or(Some(block), |before| before.output.as_ref());
         let input = known.cloned().unwrap_or_else(|| Layout::bytes(block.byte_len()));
         let refused =

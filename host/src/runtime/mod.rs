@@ -20,7 +20,7 @@ use crate::capabilities::mpi::{Group, Server};
 use crate::capabilities::resources::{Grant, Resources};
 use crate::capabilities::threads::{PoolHandle, affordable};
 use crate::catalog::{Catalog, Installed};
-use crate::pipeline::{self, Environment, Pipeline, Place};
+use crate::pipeline::{self, Environment, Pipeline, TreePosition};
 use crate::sandbox::Sandbox;
 pub use registered::Registered;
 pub use settings::Settings;
@@ -95,8 +95,8 @@ impl Runtime {
 
     /// A pipeline for chunks with these contents. Compressors are loaded when it needs them.
     pub fn pipeline(&self, spec: Spec, contents: Contents) -> Pipeline {
-        let place = Place { path: String::new(), label: spec.to_string().into() };
-        Pipeline::new(&self.environment, spec, contents, place)
+        let position = TreePosition { path: String::new(), label: spec.to_string().into() };
+        Pipeline::new(&self.environment, spec, contents, position)
     }
 
     /// The threads for work that belongs to no spec.

@@ -17,7 +17,7 @@ pub use crate::catalog::trust::{is_listed, list_beside};
 use crate::pipeline::guard::Guard;
 use crate::pipeline::{self, Encoded, Node, Pipeline, options};
 use crate::sandbox::{Compressor, Guest, Info, Request};
-pub use crate::sandbox::{Domain, Options, Planned, StandIn, Value};
+pub use crate::sandbox::{Domain, Options, Planned, SandboxedFilter, Value};
 
 /// A compressor under deadlines, with one instance for writing and one for reading.
 ///
@@ -158,17 +158,17 @@ impl Setting {
     }
 }
 
-/// Loads a component of either kind. Returns its description, and its id if it is a stand-in.
+/// Loads a component of either kind. Returns its description, and its id if it is a sandboxed filter.
 pub fn describe(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<(Info, Option<u16>)> {
     let guest = runtime.environment.loader().load_bytes(name, wasm, false)?;
-    let id = if let Guest::StandIn(stand_in) = &guest { Some(stand_in.id) } else { None };
+    let id = if let Guest::Filter(sandboxed) = &guest { Some(sandboxed.id) } else { None };
     Ok((guest.info().clone(), id))
 }
 
-/// Loads a component under deadlines, if it is a stand-in for a registered filter.
-pub fn stand_in(runtime: &Runtime, name: &str, wasm: &[u8]) -> Option<StandIn> {
+/// Loads a component under deadlines, if it is a sandboxed version of a registered filter.
+pub fn sandboxed_filter(runtime: &Runtime, name: &str, wasm: &[u8]) -> Option<SandboxedFilter> {
     match runtime.environment.loader().load_bytes(name, wasm, false) {
-        Ok(Guest::StandIn(stand_in)) => Some(stand_in.fresh()),
+        Ok(Guest::Filter(sandboxed)) => Some(sandboxed.fresh()),
         _ => None,
     }
 }

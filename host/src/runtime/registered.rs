@@ -1,4 +1,4 @@
-//! A filter of HDF5's registry, served by a sandboxed stand-in.
+//! A filter of HDF5's registry, served by its sandboxed version.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,15 +6,15 @@ use h5zwasm_format::{Error, ErrorKind, Layout, Result};
 
 use crate::base::{Direction, lock};
 use crate::runtime::Runtime;
-use crate::sandbox::StandIn;
+use crate::sandbox::SandboxedFilter;
 
-/// One filter id. Its stand-in is loaded when it is needed, and looked for again after a failure.
+/// One filter id. Its sandboxed filter is loaded when it is needed, and looked for again after a failure.
 pub struct Registered {
     runtime: Runtime,
     id: u16,
     /// It has deadlines even if it is trusted, as no checksum vouches for its input.
-    reader: Mutex<Option<Arc<StandIn>>>,
-    writer: Mutex<Option<Arc<StandIn>>>,
+    reader: Mutex<Option<Arc<SandboxedFilter>>>,
+    writer: Mutex<Option<Arc<SandboxedFilter>>>,
 }
 
 impl Registered {
@@ -26,14 +26,15 @@ impl Registered {
     /// The ids for which there is a file, in order.
     pub fn installed(runtime: &Runtime) -> Vec<u16> {
         let names = runtime.environment.catalog.names();
-        let mut ids: Vec<u16> = names.iter().filter_map(|name| StandIn::id_of(name)).collect();
+        let mut ids: Vec<u16> =
+            names.iter().filter_map(|name| SandboxedFilter::id_of(name)).collect();
         ids.sort_unstable();
         ids
     }
 
     /// Whether there is a file for this id.
     pub fn is_installed(&self) -> bool {
-        self.runtime.environment.catalog.find(&StandIn::name_of(self.id)).is_ok()
+        self.runtime.environment.catalog.find(&SandboxedFilter::name_of(self.id)).is_ok()
     }
 
     /// The name that HDF5 stores in a dataset.
@@ -63,7 +64,7 @@ impl Registered {
         Ok(size.and_then(|size| u32::try_from(size).ok()).map(|size| size as usize))
     }
 
-    /// Shows `take` the stored form of `data`. What an untrusted stand-in writes is read back first.
+    /// Shows `take` the stored form of `data`. What an untrusted sandboxed filter writes is read back first.
     pub fn encode<T>(
         &self,
         words: &[u32],
@@ -95,22 +96,27 @@ impl Registered {
         self.with(Direction::Decode, |reader| reader.decode(words, stream, size, take))
     }
 
-    fn with<T>(&self, direction: Direction, work: impl FnOnce(&StandIn) -> Result<T>) -> Result<T> {
+    fn with<T>(
+        &self,
+        direction: Direction,
+        work: impl FnOnce(&SandboxedFilter) -> Result<T>,
+    ) -> Result<T> {
         let reading = direction == Direction::Decode;
         let slot = if reading { &self.reader } else { &self.writer };
         let known = lock(slot).clone();
-        let stand_in = match known {
-            Some(stand_in) => stand_in,
+        let sandboxed = match known {
+            Some(sandboxed) => sandboxed,
             None => {
-                let loaded = self.runtime.environment.loader().stand_in(self.id, reading)?;
+                let loaded =
+                    self.runtime.environment.loader().sandboxed_filter(self.id, reading)?;
                 Arc::clone(lock(slot).insert(loaded))
             }
         };
-        work(&stand_in).map_err(|error| {
+        work(&sandboxed).map_err(|error| {
             if error.kind() != ErrorKind::Memory {
                 *lock(slot) = None;
             }
-            error.within(format_args!("`{}`", stand_in.info.name))
+            error.within(format_args!("`{}`", sandboxed.info.name))
         })
     }
 }

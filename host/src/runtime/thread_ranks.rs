@@ -18,8 +18,8 @@ pub fn on_ranks<T>(
     worker_groups: usize,
     work: impl FnOnce() -> T,
 ) -> Result<T> {
-    let room = Room::new(size);
-    let group = |rank| Group::new(Box::new(Seat { room: Arc::clone(&room), rank }));
+    let rendezvous = Rendezvous::new(size);
+    let group = |rank| Group::new(Box::new(Seat { rendezvous: Arc::clone(&rendezvous), rank }));
     let (leader, mut resources) = (group(0), Resources::default());
     resources.set_with(None, "distributed:mpi_comm", Some(""), |_| Ok(Arc::clone(&leader)))?;
     resources.set(None, "distributed:n_worker_groups", Some(&worker_groups.to_string()))?;
@@ -34,41 +34,45 @@ pub fn on_ranks<T>(
     leader.leave(runtime).map(|()| result)
 }
 
-struct Room {
+struct Rendezvous {
     barrier: Barrier,
-    board: Mutex<Vec<Post>>,
+    posts: Mutex<Vec<Post>>,
 }
 
-/// What a rank has brought, and the room that it has opened for a split.
-type Post = (Vec<u8>, Option<Arc<Room>>);
+/// What a rank has brought, and the rendezvous that it has opened for a split.
+type Post = (Vec<u8>, Option<Arc<Rendezvous>>);
 
-impl Room {
+impl Rendezvous {
     fn new(size: usize) -> Arc<Self> {
         Arc::new(Self {
             barrier: Barrier::new(size),
-            board: Mutex::new(vec![(vec![], None); size]),
+            posts: Mutex::new(vec![(vec![], None); size]),
         })
     }
 }
 
 struct Seat {
-    room: Arc<Room>,
+    rendezvous: Arc<Rendezvous>,
     rank: usize,
 }
 
 impl Seat {
-    fn exchange(&self, bytes: &[u8], room: Option<Arc<Room>>) -> Vec<(Vec<u8>, Option<Arc<Room>>)> {
-        lock(&self.room.board)[self.rank] = (bytes.into(), room);
-        self.room.barrier.wait();
-        let all = lock(&self.room.board).clone();
-        self.room.barrier.wait();
+    fn exchange(
+        &self,
+        bytes: &[u8],
+        rendezvous: Option<Arc<Rendezvous>>,
+    ) -> Vec<(Vec<u8>, Option<Arc<Rendezvous>>)> {
+        lock(&self.rendezvous.posts)[self.rank] = (bytes.into(), rendezvous);
+        self.rendezvous.barrier.wait();
+        let all = lock(&self.rendezvous.posts).clone();
+        self.rendezvous.barrier.wait();
         all
     }
 }
 
 impl Communicator for Seat {
     fn place(&self) -> (usize, usize) {
-        (self.rank, lock(&self.room.board).len())
+        (self.rank, lock(&self.rendezvous.posts).len())
     }
 
     fn is_usable(&self) -> bool {
@@ -76,7 +80,7 @@ impl Communicator for Seat {
     }
 
     fn meet(&self, _: Option<Duration>) -> Result<bool> {
-        self.room.barrier.wait();
+        self.rendezvous.barrier.wait();
         Ok(true)
     }
 
@@ -96,8 +100,9 @@ impl Communicator for Seat {
         let color = color.to_le_bytes();
         let all = (0..).zip(self.exchange(&color, None));
         let peers: Vec<usize> = all.filter(|(_, it)| it.0 == color).map(|(rank, _)| rank).collect();
-        let room = self.exchange(&[], Some(Room::new(peers.len()))).swap_remove(peers[0]).1;
+        let rendezvous =
+            self.exchange(&[], Some(Rendezvous::new(peers.len()))).swap_remove(peers[0]).1;
         let rank = peers.partition_point(|peer| *peer < self.rank);
-        Ok(Box::new(Self { room: room.expect("each rank has brought one"), rank }))
+        Ok(Box::new(Self { rendezvous: rendezvous.expect("each rank has brought one"), rank }))
     }
 }

@@ -132,7 +132,7 @@ pub struct Exports {
 
 enum World {
     Compressor(wit::Basic),
-    StandIn(wit::StandIn),
+    Filter(wit::FilterWorld),
 }
 
 impl Exports {
@@ -141,8 +141,8 @@ impl Exports {
         world.h5zwasm_plugin_compressor()
     }
 
-    pub fn stand_in(&self) -> &wit::StandInGuest {
-        let World::StandIn(world) = &self.world else { unreachable!("it was linked as one") };
+    pub fn filter(&self) -> &wit::FilterGuest {
+        let World::Filter(world) = &self.world else { unreachable!("it was linked as one") };
         world.h5zwasm_compat_registered_filter()
     }
 }
@@ -172,8 +172,8 @@ impl Instance {
         });
         let exports = within(&mut store, budget, |store| {
             let all = linked.component.instantiate(&mut *store)?;
-            let world = match linked.is_stand_in {
-                true => World::StandIn(wit::StandIn::new(store, &all)?),
+            let world = match linked.is_filter {
+                true => World::Filter(wit::FilterWorld::new(store, &all)?),
                 false => World::Compressor(wit::Basic::new(store, &all)?),
             };
             Ok(Exports { all, world })

@@ -9,7 +9,7 @@ use super::wit::v1 as wit;
 use super::{explain, wasi};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
-const STAND_IN: &str = "h5zwasm:compat/registered-filter";
+const FILTER: &str = "h5zwasm:compat/registered-filter";
 const WORKER: &str = "h5zwasm:threads/worker@1.0.0";
 const POOL: &str = "h5zwasm:threads/pool";
 const CHILDREN: &str = "h5zwasm:children/children";
@@ -25,8 +25,8 @@ const VERSION: (u64, u64) = (1, 0);
 #[derive(Clone)]
 pub struct Linked {
     pub component: InstancePre<StoreState>,
-    /// Whether it stands in for a registered filter, and is no compressor.
-    pub is_stand_in: bool,
+    /// Whether it implements a registered filter, and is no compressor.
+    pub is_filter: bool,
     /// The version of the interface that it exports.
     pub version: String,
     pub imports: Vec<String>,
@@ -74,7 +74,7 @@ pub fn link(component: &Component) -> Result<Linked> {
         Some((interface, names.find_map(|name| name.strip_prefix(interface)?.strip_prefix('@'))?))
     };
     let (interface, version) =
-        exported(COMPRESSOR).or_else(|| exported(STAND_IN)).ok_or_else(|| {
+        exported(COMPRESSOR).or_else(|| exported(FILTER)).ok_or_else(|| {
             Error::unavailable(format_args!(
                 "it is a component, but no compressor: it doesn't export {COMPRESSOR}. \
                  `h5zwasm new` writes a project that does"
@@ -120,15 +120,15 @@ pub fn link(component: &Component) -> Result<Linked> {
     let worker = function(WORKER, "run");
     let batches = function(BATCHES, "encode").zip(function(BATCHES, "decode")).map(Into::into);
     let component = linker.instantiate_pre(component).map_err(unfit)?;
-    let is_stand_in = interface == STAND_IN;
-    match is_stand_in {
-        true => wit::StandInIndices::new(&component).map(drop),
+    let is_filter = interface == FILTER;
+    match is_filter {
+        true => wit::FilterIndices::new(&component).map(drop),
         false => wit::BasicIndices::new(&component).map(drop),
     }
     .map_err(unfit)?;
     Ok(Linked {
         component,
-        is_stand_in,
+        is_filter,
         version: excerpt(version, 40),
         imports,
         borrows,

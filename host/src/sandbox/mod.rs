@@ -6,13 +6,13 @@ mod cache;
 mod call;
 mod compressor;
 mod deadline;
+mod filter;
 mod handles;
 pub mod imports;
 mod info;
 mod instance;
 mod instances;
 mod link;
-mod stand_in;
 pub mod value;
 mod wasi;
 mod wit;
@@ -35,8 +35,8 @@ use cache::Cache;
 pub use compressor::Planned;
 pub(crate) use compressor::{Compressor, Request};
 use deadline::Clock;
+pub use filter::SandboxedFilter;
 pub use info::{Domain, Info, OptionInfo};
-pub use stand_in::StandIn;
 pub use value::{Options, Value};
 
 /// Compiling gains little from more threads, and each takes memory.
@@ -55,40 +55,40 @@ type ClockedEngine = (Engine, Option<Arc<Clock>>);
 #[derive(Clone)]
 pub(crate) enum Guest {
     Compressor(Arc<Compressor>),
-    StandIn(Arc<StandIn>),
+    Filter(Arc<SandboxedFilter>),
 }
 
 impl Guest {
     pub fn info(&self) -> &Info {
         match self {
             Self::Compressor(compressor) => compressor.info(),
-            Self::StandIn(stand_in) => &stand_in.info,
+            Self::Filter(sandboxed) => &sandboxed.info,
         }
     }
 
     pub fn is_trusted(&self) -> bool {
         match self {
             Self::Compressor(compressor) => compressor.is_trusted(),
-            Self::StandIn(stand_in) => !stand_in.has_deadlines(),
+            Self::Filter(sandboxed) => !sandboxed.has_deadlines(),
         }
     }
 
     pub fn compressor(self) -> Result<Arc<Compressor>> {
         match self {
             Self::Compressor(compressor) => Ok(compressor),
-            Self::StandIn(stand_in) => Err(Error::invalid(format_args!(
-                "`{}` stands in for a registered filter, and is no stage of a spec",
-                stand_in.info.name
+            Self::Filter(sandboxed) => Err(Error::invalid(format_args!(
+                "`{}` implements a registered filter, and is no stage of a spec",
+                sandboxed.info.name
             ))),
         }
     }
 
-    pub fn stand_in(self, id: u16) -> Result<Arc<StandIn>> {
+    pub fn sandboxed_filter(self, id: u16) -> Result<Arc<SandboxedFilter>> {
         match self {
-            Self::StandIn(stand_in) if stand_in.id == id => Ok(stand_in),
+            Self::Filter(sandboxed) if sandboxed.id == id => Ok(sandboxed),
             other => Err(Error::unavailable(format_args!(
-                "{}.wasm holds `{}`, which is no stand-in for that filter",
-                StandIn::name_of(id),
+                "{}.wasm holds `{}`, which doesn't implement that filter",
+                SandboxedFilter::name_of(id),
                 other.info().name
             ))),
         }
@@ -125,8 +125,8 @@ impl Sandbox {
             let component =
                 self.cache.load(&engine, hash, || self.compile(&engine, wasm, threads))?;
             Ok(match link::link(&component)? {
-                linked if linked.is_stand_in => {
-                    Guest::StandIn(Arc::new(StandIn::new(name, linked, clock)?))
+                linked if linked.is_filter => {
+                    Guest::Filter(Arc::new(SandboxedFilter::new(name, linked, clock)?))
                 }
                 linked => Guest::Compressor(Arc::new(Compressor::new(
                     name, hash, trusted, linked, clock,

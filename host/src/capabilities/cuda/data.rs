@@ -5,11 +5,11 @@ use std::sync::Arc;
 use h5zwasm_format::Result;
 
 use super::memory::{Memory, Owner, Pinned};
-use super::queue::Queue;
+use super::queue::DeviceQueue;
 
 /// It is on the host, on its queue's device, or both. Once it has moved it must not change.
 pub struct Data {
-    queue: Arc<Queue>,
+    queue: Arc<DeviceQueue>,
     owner: Owner,
     host: Option<Arc<Pinned>>,
     device: Option<Arc<Memory>>,
@@ -18,7 +18,7 @@ pub struct Data {
 impl Data {
     /// Bytes on the host, which `fill` writes.
     pub fn filled(
-        queue: &Arc<Queue>,
+        queue: &Arc<DeviceQueue>,
         len: usize,
         owner: Owner,
         fill: impl FnOnce(&mut [u8]),
@@ -29,12 +29,12 @@ impl Data {
     }
 
     /// A copy of some bytes, for the host's own kernels.
-    pub fn of(queue: &Arc<Queue>, bytes: &[u8]) -> Result<Self> {
+    pub fn of(queue: &Arc<DeviceQueue>, bytes: &[u8]) -> Result<Self> {
         Self::filled(queue, bytes.len(), Owner::Host, |staged| staged.copy_from_slice(bytes))
     }
 
     /// Room on the device.
-    pub fn blank(queue: &Arc<Queue>, len: usize, owner: Owner) -> Result<Self> {
+    pub fn blank(queue: &Arc<DeviceQueue>, len: usize, owner: Owner) -> Result<Self> {
         let device = Some(queue.allocate(len, owner)?);
         Ok(Self { queue: Arc::clone(queue), owner, host: None, device })
     }

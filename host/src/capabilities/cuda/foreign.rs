@@ -10,7 +10,7 @@ use h5zwasm_format::{Error, Result};
 
 use super::driver::{Device, Entered, cu};
 use super::event::Event;
-use super::queue::Queue;
+use super::queue::DeviceQueue;
 use super::{Copies, Data, Owner, Strided};
 
 /// The program's device array, which is ready once its stream has come this far.
@@ -60,8 +60,8 @@ impl Foreign {
     }
 
     /// A queue whose work comes after the program's.
-    pub(crate) fn queue(&self) -> Result<Arc<Queue>> {
-        let queue = Queue::open(self.device)?;
+    pub(crate) fn queue(&self) -> Result<Arc<DeviceQueue>> {
+        let queue = DeviceQueue::open(self.device)?;
         queue.wait_for(&self.ready).map(|()| queue)
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use h5zwasm_format::{Error, ErrorKind, Result};
 
-use super::{Argument, Device, Event, Memory, Module, Queue, Rows};
+use super::{Argument, Device, DeviceQueue, Event, Memory, Module, Rows};
 use crate::base::log;
 use crate::capabilities::StageCall;
 use crate::sandbox::imports::{DeviceAddress, DeviceObject, Devices, Geometry, KernelArgument};
@@ -75,7 +75,7 @@ impl Devices for HostFunctions {
 
     fn open_queue(&self, index: u32) -> Result<DeviceObject> {
         let device = self.devices().get(index as usize).ok_or_else(|| no_such_device(index))?;
-        Ok(Queue::open(device)?)
+        Ok(DeviceQueue::open(device)?)
     }
 
     fn allocate(&mut self, queue: DeviceObject, size: u64, cap: usize) -> Result<DeviceObject> {
@@ -87,7 +87,7 @@ impl Devices for HostFunctions {
             return Err(Error::new(ErrorKind::Memory, message));
         }
         let owner = self.call.owner.ok_or_else(|| no_such_device(0))?;
-        let memory = typed::<Queue>(queue)?.allocate(size as usize, owner)?;
+        let memory = typed::<DeviceQueue>(queue)?.allocate(size as usize, owner)?;
         self.allocated.push(Arc::downgrade(&memory));
         Ok(memory)
     }
@@ -97,11 +97,11 @@ impl Devices for HostFunctions {
     }
 
     fn upload(&self, queue: DeviceObject, target: DeviceAddress, data: &[u8]) -> Result<()> {
-        typed::<Queue>(queue)?.upload(&typed(target.buffer)?, target.offset, data)
+        typed::<DeviceQueue>(queue)?.upload(&typed(target.buffer)?, target.offset, data)
     }
 
     fn download(&self, queue: DeviceObject, source: DeviceAddress, size: u64) -> Result<Vec<u8>> {
-        typed::<Queue>(queue)?.download(&typed(source.buffer)?, source.offset, size)
+        typed::<DeviceQueue>(queue)?.download(&typed(source.buffer)?, source.offset, size)
     }
 
     fn copy(
@@ -116,7 +116,7 @@ impl Devices for HostFunctions {
             Rows { memory: &typed(target.buffer)?, offset: target.offset, pitch: target_pitch };
         let from =
             Rows { memory: &typed(source.buffer)?, offset: source.offset, pitch: source_pitch };
-        typed::<Queue>(queue)?.copy(&to, &from, width, rows)
+        typed::<DeviceQueue>(queue)?.copy(&to, &from, width, rows)
     }
 
     fn launch(
@@ -127,7 +127,7 @@ impl Devices for HostFunctions {
         geometry: &Geometry,
         arguments: Vec<KernelArgument>,
     ) -> Result<()> {
-        let (queue, module) = (typed::<Queue>(queue)?, typed::<Module>(module)?);
+        let (queue, module) = (typed::<DeviceQueue>(queue)?, typed::<Module>(module)?);
         let resolve = |argument| match argument {
             KernelArgument::Memory(at) => Ok(Argument::Memory(typed(at.buffer)?, at.offset)),
             KernelArgument::Scalar(bytes) => Ok(Argument::Scalar(bytes)),
@@ -137,10 +137,10 @@ impl Devices for HostFunctions {
     }
 
     fn mark(&self, queue: DeviceObject) -> Result<DeviceObject> {
-        Ok(Arc::new(typed::<Queue>(queue)?.mark()?))
+        Ok(Arc::new(typed::<DeviceQueue>(queue)?.mark()?))
     }
 
     fn wait_for(&self, queue: DeviceObject, event: DeviceObject) -> Result<()> {
-        typed::<Queue>(queue)?.wait_for(&*typed::<Event>(event)?)
+        typed::<DeviceQueue>(queue)?.wait_for(&*typed::<Event>(event)?)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::PerProcess;
 
-use super::{Argument, Data, Memory, Module, Owner, Queue, Strided};
+use super::{Argument, Data, DeviceQueue, Memory, Module, Owner, Strided};
 use crate::sandbox::imports::Geometry;
 
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
@@ -19,7 +19,7 @@ const SEGMENT: usize = 256;
 /// Runs a kernel with a row of the grid for each of the `count` entries of its table. The rows have
 /// enough threads for `work`, within reason.
 fn launch(
-    queue: &Queue,
+    queue: &DeviceQueue,
     kernel: &str,
     (table, count, work): (&[u64], usize, usize),
     results: Option<&Arc<Memory>>,
@@ -106,13 +106,17 @@ impl Copies {
         (self.count, self.units) = (self.count + 1, self.units.max(units));
     }
 
-    pub fn run(self, queue: &Queue) -> Result<()> {
+    pub fn run(self, queue: &DeviceQueue) -> Result<()> {
         launch(queue, "copy_boxes", (&self.table, self.count, self.units / 8), None)
     }
 }
 
 /// For each address and length, a word that is 1 if all its elements of `size` bytes are the same.
-pub fn find_constant(queue: &Arc<Queue>, spans: &[(u64, usize)], size: usize) -> Result<Data> {
+pub fn find_constant(
+    queue: &Arc<DeviceQueue>,
+    spans: &[(u64, usize)],
+    size: usize,
+) -> Result<Data> {
     let table: Vec<u64> = spans.iter().flat_map(|it| [it.0, it.1 as u64, size as u64]).collect();
     let mut flags = Data::blank(queue, 4 * spans.len(), Owner::Host)?;
     launch(queue, "find_constant", (&table, spans.len(), 1), Some(flags.on_device()?))?;
@@ -120,7 +124,7 @@ pub fn find_constant(queue: &Arc<Queue>, spans: &[(u64, usize)], size: usize) ->
 }
 
 /// For each address and length, which is not 0, a word with its CRC-32C.
-pub fn checksums(queue: &Arc<Queue>, spans: &[(u64, usize)]) -> Result<Data> {
+pub fn checksums(queue: &Arc<DeviceQueue>, spans: &[(u64, usize)]) -> Result<Data> {
     let table: Vec<u64> = spans.iter().flat_map(|it| [it.0, it.1 as u64]).collect();
     let segments = spans.iter().map(|span| span.1.div_ceil(SEGMENT)).max().unwrap_or(0);
     let mut sums = Data::blank(queue, 4 * spans.len(), Owner::Host)?;

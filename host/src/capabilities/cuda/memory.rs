@@ -48,7 +48,7 @@ impl Kind {
 }
 
 #[derive(Clone, Copy)]
-struct Block {
+struct Allocation {
     kind: Kind,
     address: u64,
     capacity: usize,
@@ -60,7 +60,7 @@ struct Block {
 pub(super) struct Store {
     ordinal: usize,
     limit: usize,
-    idle: Mutex<Vec<Block>>,
+    idle: Mutex<Vec<Allocation>>,
     /// The device memory that is in use or idle.
     held: Mutex<usize>,
 }
@@ -78,13 +78,13 @@ impl Store {
     }
 
     /// Prefers a block that `owner` has had before.
-    fn take(&self, kind: Kind, len: usize, owner: Owner) -> Result<Block> {
+    fn take(&self, kind: Kind, len: usize, owner: Owner) -> Result<Allocation> {
         let too_large = || self.over_limit(len);
         // Four sizes to each doubling waste little, and still let similar requests share.
         let step = len.checked_next_power_of_two().ok_or_else(too_large)? / 8;
         let capacity = len.max(1).next_multiple_of(step.max(MIN_CAPACITY));
         let mut idle = lock(&self.idle);
-        let fits = |it: &Block| it.kind == kind && (len..=2 * capacity).contains(&it.capacity);
+        let fits = |it: &Allocation| it.kind == kind && (len..=2 * capacity).contains(&it.capacity);
         let fitting = idle.iter().enumerate().filter(|(_, block)| fits(block));
         if let Some((at, _)) = fitting.min_by_key(|(_, it)| (it.owner != owner, it.capacity)) {
             return Ok(idle.swap_remove(at));
@@ -94,7 +94,7 @@ impl Store {
             self.free(|block| block.kind == kind);
             self.allocate(kind, capacity)
         })?;
-        Ok(Block { kind, address, capacity, owner: Owner::Host, idle_rounds: 0 })
+        Ok(Allocation { kind, address, capacity, owner: Owner::Host, idle_rounds: 0 })
     }
 
     fn allocate(&self, kind: Kind, capacity: usize) -> Result<u64> {
@@ -122,19 +122,19 @@ impl Store {
         Error::new(ErrorKind::Memory, message)
     }
 
-    fn put_back(&self, block: Block) {
+    fn put_back(&self, block: Allocation) {
         // A forked child must not touch the parent's locks, and a failed device is never used again.
         if self.device().and_then(Device::check).is_ok() {
-            lock(&self.idle).push(Block { idle_rounds: 0, ..block });
+            lock(&self.idle).push(Allocation { idle_rounds: 0, ..block });
             IdleReaper::get().alert();
         }
     }
 
     /// Gives these idle blocks back to the driver.
-    fn free(&self, is_unwanted: impl FnMut(&mut Block) -> bool) {
+    fn free(&self, is_unwanted: impl FnMut(&mut Allocation) -> bool) {
         let Ok(device) = self.device() else { return };
         let unwanted: Vec<_> = lock(&self.idle).extract_if(.., is_unwanted).collect();
-        for Block { kind, address, capacity, .. } in unwanted {
+        for Allocation { kind, address, capacity, .. } in unwanted {
             if kind == Kind::Pinned {
                 let start = with_exposed_provenance_mut(address as usize);
                 // SAFETY: the block came from the driver, and no queue holds it.
@@ -164,7 +164,7 @@ pub struct Memory {
     pub len: usize,
     /// If it had to be zeroed: the stream that does that, and the point after it.
     pub(super) zeroed: OnceLock<(usize, Event)>,
-    block: Block,
+    block: Allocation,
 }
 
 impl Memory {
@@ -206,7 +206,7 @@ impl Drop for Memory {
 pub(super) struct Pinned {
     device: &'static Device,
     len: usize,
-    block: Block,
+    block: Allocation,
 }
 
 impl Pinned {

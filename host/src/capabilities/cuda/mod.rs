@@ -23,6 +23,6 @@ pub(super) use host_functions::host_functions;
 pub(crate) use kernels::{Copies, checksums, find_constant};
 pub(crate) use memory::{Memory, Owner};
 pub(crate) use module::Module;
-pub(crate) use queue::{Argument, Queue, Rows};
+pub(crate) use queue::{Argument, DeviceQueue, Rows};
 pub(crate) use selection::{DeviceSelection, Named};
 pub use strided::Strided;

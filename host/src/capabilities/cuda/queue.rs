@@ -25,7 +25,7 @@ const MAX_HELD: usize = 4096;
 const MAX_THREADS: u64 = 1024;
 const MAX_SHARED_BYTES: u32 = 48 << 10;
 
-pub struct Queue {
+pub struct DeviceQueue {
     pub device: &'static Device,
     stream: Handle<sys::CUstream_st>,
     pending: Mutex<Pending>,
@@ -52,7 +52,7 @@ pub struct Rows<'a> {
     pub pitch: u64,
 }
 
-impl Queue {
+impl DeviceQueue {
     pub fn open(device: &'static Device) -> Result<Arc<Self>> {
         // This notices a reset before anything is taken from the pools.
         device.within(|| ())?;
@@ -279,7 +279,7 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
+impl Drop for DeviceQueue {
     fn drop(&mut self) {
         if self.wait().is_ok() {
             lock(&self.device.streams).push(Handle(self.stream.0));

@@ -69,7 +69,7 @@ impl Pipeline {
         };
         let name = compressor.name();
         let selection =
-            context.grant.selection(&context.root, &format!("{}/{name}", self.place.path));
+            context.grant.selection(&context.root, &format!("{}/{name}", self.position.path));
         let Some(selection) = selection.filter(|selection| !selection.is_empty()) else {
             self.note(format_args!("it has no grant, such as H5ZWASM_CUDA={name}"));
             return Ok(None);
@@ -109,7 +109,7 @@ impl Pipeline {
     }
 
     pub(super) fn check_devices_in(&self, context: &Context) -> Result<()> {
-        if !self.place.path.is_empty() {
+        if !self.position.path.is_empty() {
             return Ok(());
         }
         let mut selections =
@@ -169,11 +169,11 @@ impl Pipeline {
     }
 
     fn note(&self, cause: impl std::fmt::Display) {
-        log::info_once(format_args!("\"{}\" runs on the CPU: {cause}", self.place.label));
+        log::info_once(format_args!("\"{}\" runs on the CPU: {cause}", self.position.label));
     }
 
     pub(in crate::pipeline) fn warn_of_cpu(&self, cause: &Error) {
-        let message = format!("\"{}\" can't use CUDA: {cause}", self.place.label);
+        let message = format!("\"{}\" can't use CUDA: {cause}", self.position.label);
         log::warn_once(&message, &message);
     }
 }

@@ -12,7 +12,7 @@ use h5zwasm_format::frame::{Coding, Frame, checksum_of_blocks};
 use super::{Offload, Piece};
 use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::capabilities::cuda::{Copies, Data, Queue, Strided, checksums};
+use crate::capabilities::cuda::{Copies, Data, DeviceQueue, Strided, checksums};
 use crate::pipeline::Opened;
 use crate::sandbox::{Batch, DeviceBlock};
 
@@ -29,7 +29,7 @@ pub enum Target<'a> {
 
 /// A batch whose stored bytes are on their way to its device.
 struct Loaded<'a> {
-    queue: Arc<Queue>,
+    queue: Arc<DeviceQueue>,
     chunks: Range<usize>,
     frames: Vec<&'a Frame<'a>>,
     streams: Data,

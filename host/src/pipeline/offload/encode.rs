@@ -12,7 +12,9 @@ use super::frames::{Frames, Parts, assemble};
 use super::{Offload, Piece};
 use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::capabilities::cuda::{Copies, Data, Device, Queue, Strided, checksums, find_constant};
+use crate::capabilities::cuda::{
+    Copies, Data, Device, DeviceQueue, Strided, checksums, find_constant,
+};
 use crate::pipeline::Encoded;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
@@ -28,7 +30,7 @@ pub enum Source<'a> {
 
 /// A batch whose chunks are on their way to its device.
 struct Loaded {
-    queue: Arc<Queue>,
+    queue: Arc<DeviceQueue>,
     values: Data,
     chunks: usize,
 }
@@ -63,7 +65,7 @@ impl Offload<'_> {
                 Ok((batch.queue, frames, expected))
             };
             let started = loaded.into_iter().map(start).collect::<Result<Vec<_>>>()?;
-            let finish = |(queue, mut frames, expected): (Arc<Queue>, Frames, Vec<_>)| {
+            let finish = |(queue, mut frames, expected): (Arc<DeviceQueue>, Frames, Vec<_>)| {
                 queue.wait()?;
                 self.compare(&mut frames, &expected, queue.device)?;
                 if stay { Ok(frames) } else { frames.check_sums().map(|()| frames) }
@@ -219,7 +221,7 @@ impl Offload<'_> {
     fn count_encoded(&self, lens: Vec<usize>, chunks: usize, time: Duration) {
         Counter::named("cuda.chunks_encoded").add(lens.len());
         Counter::named("cuda.chunks_declined").add(chunks - lens.len());
-        if self.pipeline.place.path.is_empty() {
+        if self.pipeline.position.path.is_empty() {
             let (traffic, each) = (
                 self.pipeline.environment.totals.traffic[Direction::Encode as usize],
                 time / chunks as u32,

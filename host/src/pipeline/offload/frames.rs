@@ -7,7 +7,7 @@ use h5zwasm_format::frame::checked_body;
 use h5zwasm_format::wire::CHECKSUM_LEN;
 use h5zwasm_format::{Error, Result};
 
-use crate::capabilities::cuda::{Copies, Data, Device, Owner, Queue, checksums};
+use crate::capabilities::cuda::{Copies, Data, Device, DeviceQueue, Owner, checksums};
 
 /// Frames start at multiples of this, so that their checksums can be read by words.
 const ALIGNMENT: usize = 16;
@@ -57,7 +57,7 @@ pub(super) struct Parts {
 }
 
 /// Queues the work that joins each frame's parts, and ends it with its checksum.
-pub(super) fn assemble(queue: &Arc<Queue>, all: &[Option<Parts>]) -> Result<Frames> {
+pub(super) fn assemble(queue: &Arc<DeviceQueue>, all: &[Option<Parts>]) -> Result<Frames> {
     let mut end = 0_usize;
     let place = |parts: &Option<Parts>| {
         let (Parts { head, spans, .. }, start) = (parts.as_ref()?, end.next_multiple_of(ALIGNMENT));

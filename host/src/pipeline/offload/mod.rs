@@ -23,7 +23,7 @@ use super::Pipeline;
 use super::plan::Plan;
 use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::capabilities::cuda::{Device, Foreign, Owner, Queue, Strided};
+use crate::capabilities::cuda::{Device, DeviceQueue, Foreign, Owner, Strided};
 use crate::capabilities::{Context, StageCall};
 use crate::sandbox::Compressor;
 
@@ -88,13 +88,16 @@ impl Offload<'_> {
 
     /// A queue on the device whose turn it is. One that can't be opened, as when another process has it
     /// to itself, is passed over.
-    fn queue(&self) -> Result<Arc<Queue>> {
+    fn queue(&self) -> Result<Arc<DeviceQueue>> {
         if let Some(array) = self.array {
             return array.queue();
         }
-        let next =
-            || Queue::open(self.devices[self.turn.fetch_add(1, Relaxed) % self.devices.len()]);
-        next().or_else(|error| self.devices.iter().find_map(|it| Queue::open(it).ok()).ok_or(error))
+        let next = || {
+            DeviceQueue::open(self.devices[self.turn.fetch_add(1, Relaxed) % self.devices.len()])
+        };
+        next().or_else(|error| {
+            self.devices.iter().find_map(|it| DeviceQueue::open(it).ok()).ok_or(error)
+        })
     }
 
     /// Runs a job, unless an earlier one has failed. None leaves all its chunks to the CPU.

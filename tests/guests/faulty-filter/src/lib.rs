@@ -1,4 +1,4 @@
-//! A stand-in for a filter that doesn't exist, which misbehaves to order.
+//! A sandboxed filter with a made-up id, which misbehaves to order.
 //!
 //! Its stream is the data with every bit flipped, and then a mark. The first parameter picks a
 //! fault, and with a second one the mark is left out, so that chunks keep their length.

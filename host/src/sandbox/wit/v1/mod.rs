@@ -43,8 +43,8 @@ mod generated {
 }
 
 pub use description::lift_info;
-pub use generated::compat::exports::h5zwasm::compat::registered_filter::Guest as StandInGuest;
-pub use generated::compat::{StandIn, StandInIndices};
+pub use generated::compat::exports::h5zwasm::compat::registered_filter::Guest as FilterGuest;
+pub use generated::compat::{StandIn as FilterWorld, StandInIndices as FilterIndices};
 pub use generated::exports::h5zwasm::plugin::compressor::Guest;
 pub use generated::h5zwasm::cuda::device;
 pub use generated::h5zwasm::plugin::log::Host as LogHost;

@@ -1,16 +1,16 @@
-//! Boxes within an array, and grids that cut an array into boxes.
+//! Boxes within an array, and tilings that cut an array into boxes.
 
 use std::iter;
 use std::ops::Range;
 
 /// A box of elements, with the slowest axis first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct Hyperslab {
     pub start: Vec<u64>,
     pub count: Vec<u64>,
 }
 
-impl Block {
+impl Hyperslab {
     pub fn whole(shape: &[u64]) -> Self {
         Self { start: vec![0; shape.len()], count: shape.into() }
     }
@@ -33,7 +33,7 @@ impl Block {
         piece
     }
 
-    /// The elements of `part`, out of `data`, which holds this block's of `size` bytes each.
+    /// The elements of `part`, out of `data`, which holds this hyperslab's of `size` bytes each.
     pub fn extract(&self, data: &[u8], size: usize, part: &Self) -> Vec<u8> {
         let mut out = Vec::with_capacity(part.len() as usize * size);
         self.rows(size, part).for_each(|row| out.extend_from_slice(&data[row]));
@@ -48,7 +48,7 @@ impl Block {
         }
     }
 
-    /// Where the rows of `part` lie among this block's bytes.
+    /// Where the rows of `part` lie among this hyperslab's bytes.
     fn rows(&self, size: usize, part: &Self) -> impl Iterator<Item = Range<usize>> {
         let len = part.count.last().copied().unwrap_or(1).max(1);
         (0..part.len() / len).map(move |index| {
@@ -62,12 +62,12 @@ impl Block {
 
 /// An array that is cut into cells of one shape. Those at its edges may be smaller.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grid {
+pub struct Tiling {
     pub shape: Vec<u64>,
     pub cell: Vec<u64>,
 }
 
-impl Grid {
+impl Tiling {
     pub fn new(shape: &[u64], cell: &[u64]) -> Self {
         Self { shape: shape.into(), cell: cell.iter().map(|extent| *extent.max(&1)).collect() }
     }
@@ -82,7 +82,7 @@ impl Grid {
         Self::new(shape, &cell)
     }
 
-    /// A grid whose cells are made of this one's, and have from about `least` to `most` elements.
+    /// A tiling whose cells are made of this one's, and have from about `least` to `most` elements.
     /// Within those limits each also covers cells of `other` whole, so that few are read twice.
     pub fn coarser(&self, other: &[u64], least: u64, most: u64) -> Self {
         let counts = self.counts();
@@ -113,38 +113,38 @@ impl Grid {
 
     /// The number of cells.
     pub fn len(&self) -> u64 {
-        Block::whole(&self.counts()).len()
+        Hyperslab::whole(&self.counts()).len()
     }
 
     /// The cell that starts at `origin`, as far as it lies within the array.
-    pub fn block(&self, origin: &[u64]) -> Block {
+    pub fn cell_at(&self, origin: &[u64]) -> Hyperslab {
         let count =
             |axis: usize| self.cell[axis].min(self.shape[axis].saturating_sub(origin[axis]));
-        Block { start: origin.into(), count: (0..origin.len()).map(count).collect() }
+        Hyperslab { start: origin.into(), count: (0..origin.len()).map(count).collect() }
     }
 
     /// No cell is larger than this one.
-    pub fn first(&self) -> Block {
-        self.block(&vec![0; self.shape.len()])
+    pub fn first(&self) -> Hyperslab {
+        self.cell_at(&vec![0; self.shape.len()])
     }
 
     /// The cell with this place in C order.
-    pub fn nth(&self, index: u64) -> Block {
-        let place = Block::whole(&self.counts()).piece(index, 1).start;
-        self.block(&iter::zip(place, &self.cell).map(|(at, one)| at * one).collect::<Vec<_>>())
+    pub fn nth(&self, index: u64) -> Hyperslab {
+        let place = Hyperslab::whole(&self.counts()).piece(index, 1).start;
+        self.cell_at(&iter::zip(place, &self.cell).map(|(at, one)| at * one).collect::<Vec<_>>())
     }
 
-    pub fn blocks(&self) -> impl Iterator<Item = Block> {
+    pub fn cells(&self) -> impl Iterator<Item = Hyperslab> {
         (0..self.len()).map(|index| self.nth(index))
     }
 
-    /// The origins of the cells that share an element with `block`, which must not be empty.
-    pub fn touching(&self, block: &Block) -> impl Iterator<Item = Vec<u64>> + use<> {
-        let (mut cells, cell) = (block.clone(), self.cell.clone());
+    /// The origins of the cells that share an element with `hyperslab`, which must not be empty.
+    pub fn touching(&self, hyperslab: &Hyperslab) -> impl Iterator<Item = Vec<u64>> + use<> {
+        let (mut cells, cell) = (hyperslab.clone(), self.cell.clone());
         for (axis, one) in cell.iter().enumerate() {
             cells.start[axis] /= one;
             cells.count[axis] =
-                (block.start[axis] + block.count[axis]).div_ceil(*one) - cells.start[axis];
+                (hyperslab.start[axis] + hyperslab.count[axis]).div_ceil(*one) - cells.start[axis];
         }
         (0..cells.len()).map(move |index| {
             iter::zip(cells.piece(index, 1).start, &cell).map(|(at, one)| at * one).collect()

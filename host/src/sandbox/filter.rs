@@ -1,4 +1,4 @@
-//! A loaded stand-in for a registered filter: its functions, on instances that are reused.
+//! A loaded `filter-ID.wasm`: its functions, on instances that are reused.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::base::counters::Traffic;
 
 /// The component for one registered filter.
 #[derive(Clone)]
-pub struct StandIn {
+pub struct SandboxedFilter {
     /// The filter's id, as the component states it.
     pub id: u16,
     /// What HDF5 stores in a dataset.
@@ -31,11 +31,11 @@ pub struct StandIn {
     traffic: [Traffic; 2],
 }
 
-impl StandIn {
+impl SandboxedFilter {
     pub(super) fn new(name: &str, linked: Linked, clock: Option<Arc<Clock>>) -> Result<Self> {
         let instances = Instances::new(name, linked, clock.is_none(), clock);
         let info = instances.call(Call::new(Direction::Encode, 0), |guest, store| {
-            guest.stand_in().call_describe(store).map(Ok)
+            guest.filter().call_describe(store).map(Ok)
         })?;
         Ok(Self {
             id: info.id,
@@ -90,14 +90,14 @@ impl StandIn {
         let mut more = vec![("host:big-endian".into(), GuestValue::Flag(big_endian))];
         more.extend(base_size.map(|size| ("host:base-size".into(), GuestValue::Int(size as i64))));
         self.instances.call(Call::new(Direction::Encode, 0), |guest, store| {
-            guest.stand_in().call_set_local(store, words, &chunk.into(), &more)
+            guest.filter().call_set_local(store, words, &chunk.into(), &more)
         })
     }
 
     /// The bytes of a chunk, if the `cd_values` tell.
     pub fn chunk_size(&self, words: &[u32]) -> Result<Option<u64>> {
         self.instances.call(Call::new(Direction::Decode, 0), |guest, store| {
-            guest.stand_in().call_chunk_size(store, words).map(Ok)
+            guest.filter().call_chunk_size(store, words).map(Ok)
         })
     }
 
@@ -144,7 +144,7 @@ impl StandIn {
         input_len: usize,
         mut take: impl FnMut(&[u8]) -> T,
         function: impl Fn(
-            &wit::StandInGuest,
+            &wit::FilterGuest,
             &mut wasmtime::Store<super::instance::StoreState>,
         ) -> wasmtime::Result<(Result<Delivered, GuestError>,)>,
     ) -> Result<T> {
@@ -155,7 +155,7 @@ impl StandIn {
             Ok(())
         };
         self.instances.call(call, |guest, store| {
-            Ok(delivering(&mut sink, || function(guest.stand_in(), store))?.0)
+            Ok(delivering(&mut sink, || function(guest.filter(), store))?.0)
         })?;
         Ok(taken.expect("a call that succeeds has delivered its list"))
     }

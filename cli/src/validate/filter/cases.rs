@@ -1,9 +1,9 @@
-//! The chunks that a stand-in is tried on, and one round trip.
+//! The chunks that a sandboxed filter is tried on, and one round trip.
 
 use std::fmt;
 use std::str::FromStr;
 
-use h5zwasm::probe::StandIn;
+use h5zwasm::probe::SandboxedFilter;
 use h5zwasm::{Element, Error, ErrorKind, Layout, Result};
 use h5zwasm_hdf5::Params;
 
@@ -51,7 +51,7 @@ pub struct Case {
     pub data: Vec<u8>,
 }
 
-/// What a stand-in has made of a case.
+/// What a sandboxed filter has made of a case.
 #[derive(PartialEq)]
 pub struct Written {
     pub words: Vec<u32>,
@@ -89,9 +89,9 @@ impl Case {
             .collect()
     }
 
-    /// Creates a dataset, writes a chunk and reads it. The inner error is the stand-in's refusal.
-    pub fn run(&self, stand_in: &StandIn) -> Result<Result<Written>> {
-        let set_local = |words| stand_in.set_local(words, &self.layout, false, None);
+    /// Creates a dataset, writes a chunk and reads it. The inner error is the sandboxed filter's refusal.
+    pub fn run(&self, sandboxed: &SandboxedFilter) -> Result<Result<Written>> {
+        let set_local = |words| sandboxed.set_local(words, &self.layout, false, None);
         let words = match set_local(&self.request) {
             Ok(words) => words,
             Err(error) if is_mishap(&error) => return Err(error.within("set-local")),
@@ -109,17 +109,19 @@ impl Case {
             ));
         }
         let len = self.data.len();
-        if let Some(size) = stand_in.chunk_size(&words)?.filter(|size| *size != len as u64) {
+        if let Some(size) = sandboxed.chunk_size(&words)?.filter(|size| *size != len as u64) {
             return Err(problem(format_args!("chunk-size says {size} for a chunk of {len} bytes")));
         }
-        let stream = stand_in
+        let stream = sandboxed
             .encode(&words, &self.data, <[u8]>::to_vec)
             .map_err(|it| it.within("encode"))?;
         let decode = |size| {
-            stand_in.decode(&words, &stream, size, <[u8]>::to_vec).map_err(|it| it.within("decode"))
+            sandboxed
+                .decode(&words, &stream, size, <[u8]>::to_vec)
+                .map_err(|it| it.within("decode"))
         };
         let back = decode(Some(len))?;
-        if !stand_in.is_lossy || back.len() != len {
+        if !sandboxed.is_lossy || back.len() != len {
             self.compare(&self.data, &back)?;
         }
         for hint in [None, Some(len / 2)] {

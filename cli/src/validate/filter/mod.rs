@@ -1,10 +1,10 @@
-//! The conformance suite for stand-ins of registered filters.
+//! The conformance suite for sandboxed versions of registered filters.
 
 mod cases;
 
 use std::time::{Duration, Instant};
 
-use h5zwasm::probe::{self, StandIn};
+use h5zwasm::probe::{self, SandboxedFilter};
 use h5zwasm::{ErrorKind, Result, Runtime};
 use h5zwasm_hdf5::FILTER_ID;
 
@@ -17,7 +17,7 @@ use crate::output::{problem, shown};
 pub use cases::CdValues;
 use cases::{Case, Written};
 
-pub const CD_VALUES_HELP: &str = "For a stand-in: the filter parameters to check it with. Repeat it for several. [default: none]";
+pub const CD_VALUES_HELP: &str = "For a sandboxed filter: the filter parameters to check it with. Repeat it for several. [default: none]";
 
 /// How many cases each of the slower checks takes.
 const FEW: usize = 40;
@@ -29,22 +29,25 @@ type Sound<'a> = (&'a Case, Written);
 pub fn examine(
     runtime: &Runtime,
     arguments: &Arguments,
-    stand_in: &StandIn,
+    sandboxed: &SandboxedFilter,
     samples: &[Sample],
     mut report: Report,
 ) -> Result<Report> {
     if arguments.spec.is_some() || arguments.replay.is_some() || arguments.save.is_some() {
-        return Err(problem("a stand-in takes --cd-values, and no --spec, --replay or --save"));
+        return Err(problem(
+            "a sandboxed filter takes --cd-values, and no --spec, --replay or --save",
+        ));
     }
     let load_old = |path| {
-        probe::stand_in(runtime, &files::stem(path), &files::read_wasm(path)?)
-            .ok_or_else(|| problem(format_args!("{} is no stand-in that loads", shown(path))))
+        probe::sandboxed_filter(runtime, &files::stem(path), &files::read_wasm(path)?).ok_or_else(
+            || problem(format_args!("{} is no sandboxed filter that loads", shown(path))),
+        )
     };
     let old = arguments.against.as_deref().map(load_old).transpose()?;
 
-    let (version, imports) = stand_in.interfaces();
+    let (version, imports) = sandboxed.interfaces();
     report.add(Check::Component, Verdict::pass(format_args!("h5zwasm:compat@{version}")));
-    report.add(Check::Name, name(stand_in, arguments));
+    report.add(Check::Name, name(sandboxed, arguments));
     report.add(Check::Capabilities, description::capabilities(imports));
 
     let none = [CdValues::default()];
@@ -52,30 +55,30 @@ pub fn examine(
     let cases = Case::all(requests, samples);
     let mut add =
         |check, outcome: Result<Verdict>| report.add(check, outcome.unwrap_or_else(Verdict::fail));
-    match round_trips(stand_in, &cases, requests.len()) {
+    match round_trips(sandboxed, &cases, requests.len()) {
         Ok((sound, verdict)) => {
             add(Check::RoundTrip, Ok(verdict));
             let small: Vec<_> = sound.iter().filter(|it| it.0.data.len() <= SMALL_BYTES).collect();
-            add(Check::NoState, isolation(stand_in, &small));
-            add(Check::Damage, damaged_input(stand_in, &small));
-            add(Check::Memory, memory(stand_in, &small));
+            add(Check::NoState, isolation(sandboxed, &small));
+            add(Check::Damage, damaged_input(sandboxed, &small));
+            add(Check::Memory, memory(sandboxed, &small));
         }
         Err(error) => add(Check::RoundTrip, Err(error)),
     }
     if let Some(old) = old {
-        add(Check::Against, against(stand_in, &old, &cases));
+        add(Check::Against, against(sandboxed, &old, &cases));
     }
     Ok(report)
 }
 
-fn name(stand_in: &StandIn, arguments: &Arguments) -> Verdict {
-    let StandIn { id, filter_name, info, .. } = stand_in;
+fn name(sandboxed: &SandboxedFilter, arguments: &Arguments) -> Verdict {
+    let SandboxedFilter { id, filter_name, info, .. } = sandboxed;
     let file = arguments.file.file_name().unwrap_or_default();
     if [0, FILTER_ID].contains(id) {
-        Verdict::fail(format_args!("no stand-in may have the id {id}"))
+        Verdict::fail(format_args!("no sandboxed filter may have the id {id}"))
     } else if !file.eq_ignore_ascii_case(format!("{}.wasm", info.name)) {
         Verdict::fail(format_args!(
-            "it stands in for filter {id}; rename the file to {}.wasm",
+            "it implements filter {id}; rename the file to {}.wasm",
             info.name
         ))
     } else {
@@ -87,7 +90,7 @@ fn name(stand_in: &StandIn, arguments: &Arguments) -> Verdict {
 }
 
 fn round_trips<'a>(
-    stand_in: &StandIn,
+    sandboxed: &SandboxedFilter,
     cases: &'a [Case],
     requests: usize,
 ) -> Result<(Vec<Sound<'a>>, Verdict)> {
@@ -95,7 +98,7 @@ fn round_trips<'a>(
     for cases in cases.chunks(cases.len() / requests) {
         let (before, mut refusal) = (sound.len(), None);
         for case in cases {
-            match case.run(stand_in).map_err(|error| error.within(case))? {
+            match case.run(sandboxed).map_err(|error| error.within(case))? {
                 Ok(written) => sound.push((case, written)),
                 Err(error) => _ = refusal.get_or_insert_with(|| error.within(case)),
             }
@@ -112,29 +115,29 @@ fn round_trips<'a>(
     notes.extend(same.map(|(case, _)| {
         format!("HDF5 can lose track of a chunk that keeps its length, as with {case}.")
     }));
-    let how = if stand_in.is_lossy { "at their length, as it is lossy" } else { "bit for bit" };
+    let how = if sandboxed.is_lossy { "at their length, as it is lossy" } else { "bit for bit" };
     let verdict = Verdict::pass(format_args!("{} chunks come back {how}", sound.len()));
     Ok((sound, verdict.noting(notes)))
 }
 
 /// The round trips have shared their instances, and these have new ones.
-fn isolation(stand_in: &StandIn, sound: &[&Sound]) -> Result<Verdict> {
+fn isolation(sandboxed: &SandboxedFilter, sound: &[&Sound]) -> Result<Verdict> {
     for (case, written) in spread(sound, FEW) {
-        if !matches!(case.run(&stand_in.fresh()), Ok(Ok(again)) if again == *written) {
+        if !matches!(case.run(&sandboxed.fresh()), Ok(Ok(again)) if again == *written) {
             return Err(problem(format_args!("{case}: the result depends on an earlier call")));
         }
     }
     Ok(Verdict::pass("no call depends on an earlier one"))
 }
 
-fn damaged_input(stand_in: &StandIn, sound: &[&Sound]) -> Result<Verdict> {
+fn damaged_input(sandboxed: &SandboxedFilter, sound: &[&Sound]) -> Result<Verdict> {
     let (start, [mut refused, mut failed, mut decoded]) = (Instant::now(), [0; 3]);
     for (case, Written { words, stream, .. }) in spread(sound, FEW / 2) {
-        let stand_in = stand_in.fresh();
+        let sandboxed = sandboxed.fresh();
         for (damage, stream) in
             damage::damaged(stream).take_while(|_| start.elapsed() < damage::PATIENCE)
         {
-            match stand_in.decode(words, &stream, Some(case.data.len()), |_| ()) {
+            match sandboxed.decode(words, &stream, Some(case.data.len()), |_| ()) {
                 Ok(()) => decoded += 1,
                 Err(error) if error.kind() == ErrorKind::Timeout => {
                     return Err(error
@@ -151,15 +154,15 @@ fn damaged_input(stand_in: &StandIn, sound: &[&Sound]) -> Result<Verdict> {
 }
 
 /// After a first round, in which buffers and tables settle, a leak grows in both of two more.
-fn memory(stand_in: &StandIn, sound: &[&Sound]) -> Result<Verdict> {
-    let (stand_in, mut levels) = (stand_in.fresh(), [0; 3]);
+fn memory(sandboxed: &SandboxedFilter, sound: &[&Sound]) -> Result<Verdict> {
+    let (sandboxed, mut levels) = (sandboxed.fresh(), [0; 3]);
     for level in &mut levels {
         let start = Instant::now();
         while *level == 0 || start.elapsed() < Duration::from_millis(100) {
             for (case, _) in spread(sound, FEW / 4) {
-                case.run(&stand_in)?.map_err(|error| error.within(case))?;
+                case.run(&sandboxed)?.map_err(|error| error.within(case))?;
             }
-            *level = stand_in.memory().max(1);
+            *level = sandboxed.memory().max(1);
         }
     }
     match levels {
@@ -170,7 +173,7 @@ fn memory(stand_in: &StandIn, sound: &[&Sound]) -> Result<Verdict> {
     }
 }
 
-fn against(stand_in: &StandIn, old: &StandIn, cases: &[Case]) -> Result<Verdict> {
+fn against(sandboxed: &SandboxedFilter, old: &SandboxedFilter, cases: &[Case]) -> Result<Verdict> {
     let mut count = 0;
     for case in cases {
         // What the old build couldn't read itself was never stored.
@@ -180,7 +183,7 @@ fn against(stand_in: &StandIn, old: &StandIn, cases: &[Case]) -> Result<Verdict>
             _ => continue,
         };
         let read =
-            stand_in.decode(&words, &stream, Some(back.len()), |found| case.compare(&back, found));
+            sandboxed.decode(&words, &stream, Some(back.len()), |found| case.compare(&back, found));
         read.flatten().map_err(|error| {
             error.within(format_args!("{case}: it can't read what the old build wrote"))
         })?;

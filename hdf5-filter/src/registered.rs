@@ -1,4 +1,4 @@
-//! The callbacks by which HDF5 reaches the stand-ins for registered filters.
+//! The callbacks by which HDF5 reaches the sandboxed versions of registered filters.
 //!
 //! A callback isn't told its filter's id, so each id takes a slot that has functions of its own.
 #![allow(unsafe_code, reason = "HDF5 calls in with raw pointers")]
@@ -12,7 +12,7 @@ use h5zwasm_format::cd_values::check_count;
 use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
 
 use crate::FILTER_ID;
-use crate::boundary::Buffer;
+use crate::boundary::CBuffer;
 use crate::hdf5::{Dataset, FIRST_PLUGIN_ID, Hdf5, Id, Io, lock};
 use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
 use crate::state::{State, library_folder};
@@ -44,7 +44,7 @@ pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
     if id < FIRST_PLUGIN_ID || id == FILTER_ID {
         return Err(Error::new(
             ErrorKind::Invalid,
-            format_args!("no stand-in may have the id {id}"),
+            format_args!("no sandboxed filter may have the id {id}"),
         ));
     }
     let name = match name {
@@ -60,12 +60,16 @@ pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
             CLASSES.iter().zip(&ENTRIES).map(|(slot, entries)| slot.get_or_init(|| new(entries)));
         classes.into_iter().find(|class| class.id() == id)
     });
-    let full =
-        || Error::new(ErrorKind::Unavailable, format_args!("a process can have {SLOTS} stand-ins"));
+    let full = || {
+        Error::new(
+            ErrorKind::Unavailable,
+            format_args!("a process can have {SLOTS} sandboxed filters"),
+        )
+    };
     found.map(|class| std::ptr::from_ref(class).cast()).ok_or_else(full)
 }
 
-/// Gives an HDF5 the stand-ins for the ids that it lacks, or with `replace` all. Returns those ids.
+/// Gives an HDF5 the sandboxed filters for the ids that it lacks, or with `replace` all. Returns those ids.
 pub fn register(io: Io, replace: bool) -> Vec<u16> {
     let mut ids = Registered::installed(&State::get().runtime);
     ids.retain(|id| *id >= FIRST_PLUGIN_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
@@ -77,7 +81,7 @@ pub fn register(io: Io, replace: bool) -> Vec<u16> {
     ids
 }
 
-/// Gives HDF5 the stand-ins for those of a dataset's filters that it lacks.
+/// Gives HDF5 the sandboxed filters for those of a dataset's filters that it lacks.
 pub fn register_for(dataset: &Dataset) -> Result<()> {
     let (io, runtime) = (dataset.io(), &State::get().runtime);
     let ids = dataset.filters()?.into_iter().map(|filter| filter.id);
@@ -89,10 +93,10 @@ pub fn register_for(dataset: &Dataset) -> Result<()> {
     .try_for_each(|id| io.register(class(id, None)?))
 }
 
-/// A stand-in, and what it has learnt about the datasets that it serves.
+/// A sandboxed filter, and what it has learnt about the datasets that it serves.
 struct Served {
     id: u16,
-    stand_in: Registered,
+    sandboxed: Registered,
     /// By `cd_values`: the bytes of a chunk, if they tell.
     sizes: Mutex<HashMap<Vec<u32>, Option<usize>>>,
 }
@@ -101,8 +105,8 @@ fn served(slot: usize) -> &'static Served {
     static SERVED: PerProcess<[OnceLock<Served>; SLOTS]> = PerProcess::empty();
     SERVED.get_or_init(Default::default)[slot].get_or_init(|| {
         let id = CLASSES[slot].get().expect("HDF5 has got its functions from there").id();
-        let stand_in = Registered::new(&State::get().runtime, id);
-        Served { id, stand_in, sizes: Mutex::default() }
+        let sandboxed = Registered::new(&State::get().runtime, id);
+        Served { id, sandboxed, sizes: Mutex::default() }
     })
 }
 
@@ -112,7 +116,7 @@ impl Served {
         if let Some(size) = lock(&self.sizes).get(words) {
             return Ok(*size);
         }
-        let (size, mut known) = (self.stand_in.chunk_size(words)?, lock(&self.sizes));
+        let (size, mut known) = (self.sandboxed.chunk_size(words)?, lock(&self.sizes));
         if known.len() >= MAX_KNOWN {
             known.clear();
         }
@@ -122,33 +126,35 @@ impl Served {
     fn prepare(&self, hdf5: &'static Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
         let list = hdf5.creation_list(creation_list);
         let (filter, (chunk, big_endian)) = (list.filter(self.id)?, list.chunk(datatype)?);
-        if list.filters()?.first().is_some_and(|it| it.id != self.id) && self.stand_in.is_lossy()? {
+        if list.filters()?.first().is_some_and(|it| it.id != self.id)
+            && self.sandboxed.is_lossy()?
+        {
             let message = format_args!(
                 "{filter} can be lossy, and would spoil what earlier filters make; remove those"
             );
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let base_size = hdf5.base_size(datatype);
-        let words = self.stand_in.set_local(filter.words()?, &chunk, big_endian, base_size)?;
+        let words = self.sandboxed.set_local(filter.words()?, &chunk, big_endian, base_size)?;
         check_count(words.len())?;
         // These formats can't all hold a chunk as it is, and HDF5 loses one that a mandatory filter
         // fails on.
         list.modify(&filter.optional(), &words)
     }
 
-    fn encode(&self, words: &[u32], chunk: &[u8]) -> Result<Buffer> {
-        self.stand_in.encode(words, chunk, |stream| Buffer::joined(&[stream]))?
+    fn encode(&self, words: &[u32], chunk: &[u8]) -> Result<CBuffer> {
+        self.sandboxed.encode(words, chunk, |stream| CBuffer::joined(&[stream]))?
     }
 
-    fn decode(&self, words: &[u32], stored: &[u8], caller: *const c_void) -> Result<Buffer> {
+    fn decode(&self, words: &[u32], stored: &[u8], caller: *const c_void) -> Result<CBuffer> {
         let size = self.chunk_size(words)?;
-        self.stand_in.decode(words, stored, size, |chunk| {
+        self.sandboxed.decode(words, stored, size, |chunk| {
             if chunk.is_empty() {
                 let error = Error::corrupt("the chunk is damaged: it decodes to nothing");
                 return Err(error.within(format_args!("`filter-{}`", self.id)));
             }
             let readable = UnknownDataset { caller, words }.readable_len(self.id);
-            Buffer::padded(chunk, readable.max(size.unwrap_or(0)))
+            CBuffer::padded(chunk, readable.max(size.unwrap_or(0)))
         })?
     }
 }

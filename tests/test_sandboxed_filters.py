@@ -1,4 +1,4 @@
-"""Stand-ins from third parties: shipping one, and living with one that misbehaves."""
+"""Sandboxed filters from third parties: shipping one, and living with one that misbehaves."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 
 from support import CLI, FAULTY, PLUGIN, code_blocks, plain_python, python, run
 
-STAND_IN = FAULTY.with_name("filter-40000.wasm")
+FILTER = FAULTY.with_name("filter-40000.wasm")
 WRITE_FAULTS = {
     1: "it trapped after it said: panicked",
     2: "exceeded its time limit",
@@ -33,7 +33,7 @@ PRELUDE = """
 
 @pytest.fixture
 def faulty(guests):
-    shutil.copy(STAND_IN, guests)
+    shutil.copy(FILTER, guests)
     return lambda code: python(PRELUDE + code, H5ZWASM_TIMEOUT=0.5)
 
 
@@ -151,7 +151,7 @@ def test_a_fault_in_set_local_stops_the_creation(faulty, fault, message):
 )
 def test_validate_catches(fault, check, message):
     np.save("mine", np.array([0xBD, 0, 0], "u1"))
-    arguments = (STAND_IN, "--cd-values=0", f"--cd-values={fault}", "--data=mine.npy", "--json")
+    arguments = (FILTER, "--cd-values=0", f"--cd-values={fault}", "--data=mine.npy", "--json")
     result = run(CLI, "validate", *arguments, status=1, H5ZWASM_TIMEOUT=0.5)
     (failed,) = (it for it in json.loads(result.stdout)["checks"] if not it["passed"])
     assert failed["name"] == check
@@ -161,17 +161,17 @@ def test_validate_catches(fault, check, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("validate", STAND_IN, "--spec", "zstd"), "a stand-in takes --cd-values"),
-        (("validate", STAND_IN, "--cd-values", "1,x"), "`x` is no whole number"),
-        (("validate", STAND_IN, "--against", FAULTY), "is no stand-in"),
-        (("validate", FAULTY, "--cd-values", "1"), "is for stand-ins"),
+        (("validate", FILTER, "--spec", "zstd"), "a sandboxed filter takes --cd-values"),
+        (("validate", FILTER, "--cd-values", "1,x"), "`x` is no whole number"),
+        (("validate", FILTER, "--against", FAULTY), "is no sandboxed filter"),
+        (("validate", FAULTY, "--cd-values", "1"), "is for sandboxed filters"),
         (("cd-values", "filter-32015"), "is no stage of a spec"),
         (("shim", "255"), "255 is not in 256"),
         (("shim", "65536"), "65536 is not in 256"),
         (("shim", "zstd"), "invalid value 'zstd'"),
         (("shim", "42617"), "needs no shim"),
         (("shim", "32099"), "filter-32099` is not installed"),
-        (("shim", "32098"), "holds `zstd`, which is no stand-in"),
+        (("shim", "32098"), "holds `zstd`, which doesn't implement"),
         (("shim", "32097"), "holds `filter-40000`"),
         (("shim", "32015", "--output", "file/below"), "can't write file/below"),
     ],
@@ -179,15 +179,15 @@ def test_validate_catches(fault, check, message):
 )
 def test_wrong_commands_are_named(guests, arguments, message):
     shutil.copy(PLUGIN / "zstd.wasm", guests / "filter-32098.wasm")
-    shutil.copy(STAND_IN, guests / "filter-32097.wasm")
+    shutil.copy(FILTER, guests / "filter-32097.wasm")
     Path("file").touch()
     result = run(CLI, *arguments, status=None)
     assert result.returncode in (1, 2)
     assert message in result.stderr
 
 
-def test_a_misnamed_stand_in_is_pointed_out(guests):
-    path = shutil.copy(STAND_IN, guests / "filter-32097.wasm")
+def test_a_misnamed_sandboxed_filter_is_pointed_out(guests):
+    path = shutil.copy(FILTER, guests / "filter-32097.wasm")
     assert "rename the file to filter-40000.wasm" in run(CLI, "validate", path, status=1).stdout
     assert "so its file must be filter-40000.wasm" in run(CLI, "list").stdout
     result = python("print(*h5zwasm.register_compat())")

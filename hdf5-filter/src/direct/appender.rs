@@ -1,7 +1,7 @@
-//! Appending frames along the first axis, while workers encode the chunks that are complete.
+//! Appending slices (the API's "frames") along the first axis, while workers encode the chunks that are complete.
 //!
-//! A row is the frames of one chunk's height. The dataset grows by a row only when all of that row's
-//! chunks are encoded, and they are written in the same call. So it never has an unwritten frame
+//! A row is the slices of one chunk's height. The dataset grows by a row only when all of that row's
+//! chunks are encoded, and they are written in the same call. So it never has an unwritten slice
 //! at a time when the program could flush it.
 
 use std::collections::VecDeque;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use h5zwasm::{Buffer, Direction, Error, ErrorKind, Queue, Result};
 
 use super::chunks::{Chunks, at};
-use super::filters::Frame;
+use super::filters::EncodedChunk;
 use super::index::{Index, Old};
 use super::route::slab_cell;
 use super::sink::Sink;
@@ -19,11 +19,11 @@ use super::{ordinary, write};
 use crate::array::memory::{Input, Output};
 use crate::array::region::{Axis, Region, Tile};
 use crate::hdf5::{Allocation, Dataset, Datatype};
+use crate::registered;
 use crate::safety::checkpoint;
 use crate::safety::room::{Need, Room};
-use crate::stand_ins;
 
-/// Frames in the dataset's type, in C order.
+/// Slices in the dataset's type, in C order.
 struct Row {
     values: Buffer,
     region: Region,
@@ -36,8 +36,8 @@ impl Row {
     }
 }
 
-enum Piece {
-    Encoded(Tile, Old, Frame),
+enum RowPart {
+    Encoded(Tile, Old, EncodedChunk),
     /// The calling thread has to see to it, or else `H5Dwrite`.
     Plain(Arc<Row>, Tile),
 }
@@ -46,17 +46,17 @@ enum Piece {
 struct Pending {
     /// The dataset's length once it is written.
     end: u64,
-    pieces: Vec<Piece>,
+    parts: Vec<RowPart>,
     missing: usize,
 }
 
 struct Workers {
     chunks: Arc<Chunks>,
-    queue: Queue<'static, (Arc<Row>, Tile), Piece>,
+    queue: Queue<'static, (Arc<Row>, Tile), RowPart>,
     window: usize,
 }
 
-pub struct Stream {
+pub struct Appender {
     dataset: Dataset,
     chunk: Vec<usize>,
     /// The shape in the file.
@@ -75,7 +75,7 @@ fn invalid(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
 
-impl Stream {
+impl Appender {
     pub fn new(dataset: Dataset) -> Result<Self> {
         let [shape, greatest] = dataset.extents()?;
         let Some(chunk) = dataset.chunk.clone().filter(|_| greatest[0] > shape[0]) else {
@@ -112,7 +112,7 @@ impl Stream {
         self.len
     }
 
-    /// The region of `count` more frames.
+    /// The region of `count` more slices.
     pub fn next(&self, count: u64) -> Result<Region> {
         let mut region = Region::whole(&self.shape);
         region.0[0] = Axis::range(self.len, count);
@@ -121,10 +121,10 @@ impl Stream {
             .map(|()| region)
     }
 
-    /// Copies frames, which must have the shape of [`Self::next`]. After an error, [`Self::len`]
+    /// Copies slices, which must have the shape of [`Self::next`]. After an error, [`Self::len`]
     /// tells how many were taken.
-    pub fn append(&mut self, datatype: &Datatype, frames: &Input, watch: &mut Watch) -> Result<()> {
-        let (first, end) = (self.len, self.len + frames.shape()[0] as u64);
+    pub fn append(&mut self, datatype: &Datatype, slices: &Input, watch: &mut Watch) -> Result<()> {
+        let (first, end) = (self.len, self.len + slices.shape()[0] as u64);
         let (is_same, size) =
             (datatype.equals(&self.dataset.datatype), self.dataset.datatype.size());
         // After a failed write, no more is taken on until that has succeeded.
@@ -148,7 +148,7 @@ impl Stream {
                 indices
             };
             let (values, mut out) = (
-                frames.part(&from(first)),
+                slices.part(&from(first)),
                 Output::packed(&mut row.values, &row.region.shape(), size),
             );
             let mut out = out.part(&from(row.region.0[0].start));
@@ -175,10 +175,10 @@ impl Stream {
         flushed.and(committed)
     }
 
-    /// Writes all frames. Nothing may be appended afterwards.
+    /// Writes all slices. Nothing may be appended afterwards.
     pub fn finish(&mut self) -> Result<()> {
         self.submit();
-        let lost = |stream: &Self, error: Error| match stream.len - stream.shape[0] {
+        let lost = |appender: &Self, error: Error| match appender.len - appender.shape[0] {
             0 => error,
             count => error.within(format_args!("the last {count} frames are not written")),
         };
@@ -192,14 +192,14 @@ impl Stream {
         row.region.0[0].count = self.len - row.region.0[0].start;
         let (region, row) = (row.region.clone(), Arc::new(row));
         let Some(Workers { window, .. }) = self.workers else {
-            let pieces = region
+            let parts = region
                 .tiles(&slab_cell(&self.dataset, &self.dataset.datatype, &region))
-                .map(|tile| Piece::Plain(Arc::clone(&row), tile))
+                .map(|tile| RowPart::Plain(Arc::clone(&row), tile))
                 .collect();
-            return self.pending.push_back(Pending { end: self.len, pieces, missing: 0 });
+            return self.pending.push_back(Pending { end: self.len, parts, missing: 0 });
         };
         let missing = region.tile_count(&self.chunk) as usize;
-        self.pending.push_back(Pending { end: self.len, pieces: Vec::new(), missing });
+        self.pending.push_back(Pending { end: self.len, parts: Vec::new(), missing });
         for tile in region.tiles(&self.chunk.clone()) {
             if let Some(workers) = &mut self.workers {
                 workers.queue.push((Arc::clone(&row), tile));
@@ -208,12 +208,12 @@ impl Stream {
         }
     }
 
-    /// Takes the pieces that are ready, and works until at most `limit` are not.
+    /// Takes the parts that are ready, and works until at most `limit` are not.
     fn collect(&mut self, limit: usize) {
-        while let Some(piece) = self.workers.as_mut().and_then(|it| it.queue.pop_beyond(limit)) {
+        while let Some(part) = self.workers.as_mut().and_then(|it| it.queue.pop_beyond(limit)) {
             let row =
                 self.pending.iter_mut().find(|row| row.missing > 0).expect("each job has a row");
-            row.pieces.push(piece);
+            row.parts.push(part);
             row.missing -= 1;
         }
     }
@@ -248,15 +248,15 @@ impl Stream {
         let grown = [&[row.end], &shape[1..]].concat();
         let chunks = workers.as_ref().map(|workers| &*workers.chunks);
         let mut need = Need::default();
-        for piece in &mut row.pieces {
-            if let (Piece::Plain(row, tile), Some(chunks)) = (&*piece, chunks)
+        for part in &mut row.parts {
+            if let (RowPart::Plain(row, tile), Some(chunks)) = (&*part, chunks)
                 && let Some(merged) = merge(dataset, chunks, row, tile, &grown)?
             {
-                *piece = merged;
+                *part = merged;
             }
-            need += match piece {
-                Piece::Encoded(.., frame) => Need::of_frames(1, frame.bytes.len()),
-                Piece::Plain(_, tile) => ordinary::need(dataset, &tile.region)?,
+            need += match part {
+                RowPart::Encoded(.., encoded) => Need::of_chunks(1, encoded.bytes.len()),
+                RowPart::Plain(_, tile) => ordinary::need(dataset, &tile.region)?,
             };
         }
         if sink.allocation != Allocation::Incremental {
@@ -264,24 +264,23 @@ impl Stream {
             let count = Region::whole(&shape[1..]).tile_count(&chunk[1..]);
             need += Need::of_unfiltered(count, dataset.chunk_len().unwrap_or(0));
         }
-        let is_cached = row.pieces.iter().any(|piece| matches!(piece, Piece::Plain(..)));
+        let is_cached = row.parts.iter().any(|part| matches!(part, RowPart::Plain(..)));
         if is_cached {
-            stand_ins::register_for(dataset)?;
+            registered::register_for(dataset)?;
         }
         sink.room.claim(dataset, need)?;
         sink.has_replaced |= !shape[0].is_multiple_of(chunk[0] as u64);
 
-        let mut put = |piece: &Piece| match (piece, chunks) {
-            (Piece::Encoded(tile, old, frame), Some(chunks)) => {
-                sink.put(dataset, chunks, tile, *old, frame)
+        let mut put = |part: &RowPart| match (part, chunks) {
+            (RowPart::Encoded(tile, old, encoded), Some(chunks)) => {
+                sink.put(dataset, chunks, tile, *old, encoded)
             }
-            (Piece::Encoded(..), None) => unreachable!("only workers encode"),
-            (Piece::Plain(row, tile), _) => {
+            (RowPart::Encoded(..), None) => unreachable!("only workers encode"),
+            (RowPart::Plain(row, tile), _) => {
                 dataset.write(&dataset.datatype, &tile.region, &row.values().part(&tile.indices))
             }
         };
-        let written =
-            dataset.resize(&grown).and_then(|()| row.pieces.iter().try_for_each(&mut put));
+        let written = dataset.resize(&grown).and_then(|()| row.parts.iter().try_for_each(&mut put));
         // If even shrinking fails, the first error is the one to report.
         written.inspect_err(|_| _ = dataset.resize(&found))?;
         *shape = grown;
@@ -289,7 +288,7 @@ impl Stream {
     }
 }
 
-/// Encodes a piece on this thread, over the frames that its chunk has already. The dataset will have
+/// Encodes a part on this thread, over the slices that its chunk has already. The dataset will have
 /// `shape`.
 fn merge(
     dataset: &Dataset,
@@ -297,15 +296,16 @@ fn merge(
     row: &Row,
     tile: &Tile,
     shape: &[u64],
-) -> Result<Option<Piece>> {
+) -> Result<Option<RowPart>> {
     // HDF5 can't look up a chunk beyond the dataset's end.
     let old = match row.region.0[0].start == tile.origin[0] {
         true => Some((Old::Nothing, None)),
         false => write::prepare(&Index::new(dataset, chunks.byte_len()), chunks, tile, shape)?,
     };
     let Some((old, stored)) = old else { return Ok(None) };
-    let frame = chunks.encode(stored, tile, &row.values().part(&tile.indices)).map_err(at(tile))?;
-    Ok(Some(Piece::Encoded(tile.clone(), old, frame)))
+    let encoded =
+        chunks.encode(stored, tile, &row.values().part(&tile.indices)).map_err(at(tile))?;
+    Ok(Some(RowPart::Encoded(tile.clone(), old, encoded)))
 }
 
 fn shape_in_file(dataset: &Dataset) -> Result<Vec<u64>> {
@@ -314,20 +314,20 @@ fn shape_in_file(dataset: &Dataset) -> Result<Vec<u64>> {
     Ok(shape)
 }
 
-fn encode(chunks: &Chunks, row: Arc<Row>, tile: Tile) -> Piece {
-    // Only the calling thread can fetch the frames that the chunk has already.
+fn encode(chunks: &Chunks, row: Arc<Row>, tile: Tile) -> RowPart {
+    // Only the calling thread can fetch the slices that the chunk has already.
     if row.region.0[0].start != tile.origin[0] {
-        return Piece::Plain(row, tile);
+        return RowPart::Plain(row, tile);
     }
     let values = row.values().part(&tile.indices);
     // Nobody else can change the row, so a whole chunk of it needs no copy.
-    let frame = match values.as_packed().filter(|_| values.shape() == chunks.shape) {
+    let encoded = match values.as_packed().filter(|_| values.shape() == chunks.shape) {
         Some(chunk) => chunks.filters.encode(chunk),
         None => chunks.encode(None, &tile, &values),
     };
-    match frame {
-        Ok(frame) => Piece::Encoded(tile, Old::Nothing, frame),
+    match encoded {
+        Ok(encoded) => RowPart::Encoded(tile, Old::Nothing, encoded),
         // Memory has run out, and the calling thread tries again.
-        Err(_) => Piece::Plain(row, tile),
+        Err(_) => RowPart::Plain(row, tile),
     }
 }
