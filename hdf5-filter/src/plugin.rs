@@ -3,10 +3,11 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
-use h5zwasm::{Error, ErrorKind, Result, log};
+use h5zwasm::{Direction, Error, ErrorKind, Result, log};
 use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{CBuffer, borrow, without_panic};
+use crate::codec::code_for_hdf5;
 use crate::embedded::decode_for_caller;
 use crate::hdf5::{Hdf5, Id, Io};
 use crate::scopes::with_grant;
@@ -157,28 +158,26 @@ unsafe extern "C" fn filter(
     buffer: *mut *mut c_void,
     caller: *const c_void,
 ) -> usize {
-    let work = |encoding: bool, words: &[u32], input: &[u8]| {
+    let work = |direction: Direction, input: &[u8], dataset: UnknownDataset| {
         let state = State::get();
-        let codec = state.codec(words);
+        let codec = state.codec(dataset.words);
         // A filter that failed over this would cost the chunk.
         if let Ok(Err(error)) =
             codec.pipeline().map(|it| state.runtime.grant_in_force().check(it.spec()))
         {
             log::warn_once(&error.to_string(), format_args!("ignoring a resource: {error}"));
         }
-        let dataset = UnknownDataset { caller, words };
-        if encoding {
-            codec.encode(input, dataset)
-        } else {
-            decode_for_caller(&codec, input, dataset)
+        match direction {
+            Direction::Encode => code_for_hdf5(&*codec, direction, input, dataset),
+            Direction::Decode => decode_for_caller(&codec, input, dataset),
         }
     };
     // SAFETY: the caller promises this.
     unsafe { transform(flags, (values, count), (buffer, len, capacity), caller, &work) }
 }
 
-/// Makes the new bytes from the direction (true for encoding), the `cd_values` and the old bytes.
-type Transform<'a> = &'a dyn Fn(bool, &[u32], &[u8]) -> Result<CBuffer>;
+/// Makes a chunk's new bytes from its old ones.
+type Transform<'a> = &'a dyn Fn(Direction, &[u8], UnknownDataset) -> Result<CBuffer>;
 
 /// The body of a filter callback.
 ///
@@ -195,7 +194,10 @@ pub unsafe fn transform(
 ) -> usize {
     // SAFETY: the caller promises this, and the buffer is freed only after the last use of `input`.
     let (words, input) = unsafe { (borrow(values, count), borrow((*buffer).cast::<u8>(), len)) };
-    let result = without_panic(|| with_grant(|| work(flags & H5Z_FLAG_REVERSE == 0, words, input)));
+    let direction =
+        if flags & H5Z_FLAG_REVERSE == 0 { Direction::Encode } else { Direction::Decode };
+    let result =
+        without_panic(|| with_grant(|| work(direction, input, UnknownDataset { caller, words })));
     match result {
         // SAFETY: a filter that succeeds owns the old buffer, and replaces it.
         Ok(output) => unsafe {

@@ -5,21 +5,21 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_int, c_uint, c_void};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use h5zwasm::{Error, ErrorKind, Registered, Result, log};
+use h5zwasm::{Direction, Error, ErrorKind, Registered, Result, log};
 use h5zwasm_format::cd_values::check_count;
 use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
 
 use crate::FILTER_ID;
-use crate::boundary::CBuffer;
+use crate::codec::{RegisteredCodec, code_for_hdf5};
 use crate::hdf5::{Dataset, FIRST_PLUGIN_ID, Hdf5, Id, Io, lock};
 use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
 use crate::state::{State, library_folder};
 use crate::unknown_dataset::UnknownDataset;
 
-/// Beyond this many, what is known about datasets is forgotten.
-const MAX_KNOWN: usize = 1024;
+/// Beyond this many, a filter's codecs are forgotten. Each is cheap to make again.
+const MAX_CODECS: usize = 1024;
 
 macro_rules! entries {
     ($($slot:literal)*) => {[$({
@@ -93,69 +93,54 @@ pub fn register_for(dataset: &Dataset) -> Result<()> {
     .try_for_each(|id| io.register(class(id, None)?))
 }
 
-/// A sandboxed filter, and what it has learnt about the datasets that it serves.
+/// A sandboxed filter that HDF5 has been given, with the codecs of the datasets that it has met.
 struct Served {
-    id: u16,
-    sandboxed: Registered,
-    /// By `cd_values`: the bytes of a chunk, if they tell.
-    sizes: Mutex<HashMap<Vec<u32>, Option<usize>>>,
+    filter: Arc<Registered>,
+    /// By their `cd_values`.
+    codecs: Mutex<HashMap<Vec<u32>, Arc<RegisteredCodec>>>,
 }
 
 fn served(slot: usize) -> &'static Served {
     static SERVED: PerProcess<[OnceLock<Served>; SLOTS]> = PerProcess::empty();
     SERVED.get_or_init(Default::default)[slot].get_or_init(|| {
         let id = CLASSES[slot].get().expect("HDF5 has got its functions from there").id();
-        let sandboxed = Registered::new(&State::get().runtime, id);
-        Served { id, sandboxed, sizes: Mutex::default() }
+        Served {
+            filter: Registered::new(&State::get().runtime, id).into(),
+            codecs: Mutex::default(),
+        }
     })
 }
 
 impl Served {
-    /// The bytes of a chunk, if the `cd_values` tell.
-    fn chunk_size(&self, words: &[u32]) -> Result<Option<usize>> {
-        if let Some(size) = lock(&self.sizes).get(words) {
-            return Ok(*size);
+    fn codec(&self, words: &[u32]) -> Arc<RegisteredCodec> {
+        let mut codecs = lock(&self.codecs);
+        if let Some(known) = codecs.get(words) {
+            return Arc::clone(known);
         }
-        let (size, mut known) = (self.sandboxed.chunk_size(words)?, lock(&self.sizes));
-        if known.len() >= MAX_KNOWN {
-            known.clear();
+        if codecs.len() >= MAX_CODECS {
+            codecs.clear();
         }
-        Ok(*known.entry(words.into()).or_insert(size))
+        let codec = Arc::new(RegisteredCodec::new(Arc::clone(&self.filter), words));
+        codecs.insert(words.into(), Arc::clone(&codec));
+        codec
     }
 
+    /// Lets the filter complete the `cd_values` of a new dataset.
     fn prepare(&self, hdf5: &'static Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
-        let list = hdf5.creation_list(creation_list);
-        let (filter, (chunk, big_endian)) = (list.filter(self.id)?, list.chunk(datatype)?);
-        if list.filters()?.first().is_some_and(|it| it.id != self.id)
-            && self.sandboxed.is_lossy()?
-        {
+        let (id, list) = (self.filter.id(), hdf5.creation_list(creation_list));
+        let (filter, (chunk, big_endian)) = (list.filter(id)?, list.chunk(datatype)?);
+        if list.filters()?.first().is_some_and(|it| it.id != id) && self.filter.is_lossy()? {
             let message = format_args!(
                 "{filter} can be lossy, and would spoil what earlier filters make; remove those"
             );
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let base_size = hdf5.base_size(datatype);
-        let words = self.sandboxed.set_local(filter.words()?, &chunk, big_endian, base_size)?;
+        let words = self.filter.set_local(filter.words()?, &chunk, big_endian, base_size)?;
         check_count(words.len())?;
         // These formats can't all hold a chunk as it is, and HDF5 loses one that a mandatory filter
         // fails on.
         list.modify(&filter.optional(), &words)
-    }
-
-    fn encode(&self, words: &[u32], chunk: &[u8]) -> Result<CBuffer> {
-        self.sandboxed.encode(words, chunk, |stream| CBuffer::joined(&[stream]))?
-    }
-
-    fn decode(&self, words: &[u32], stored: &[u8], caller: *const c_void) -> Result<CBuffer> {
-        let size = self.chunk_size(words)?;
-        self.sandboxed.decode(words, stored, size, |chunk| {
-            if chunk.is_empty() {
-                let error = Error::corrupt("the chunk is damaged: it decodes to nothing");
-                return Err(error.within(format_args!("`filter-{}`", self.id)));
-            }
-            let readable = UnknownDataset { caller, words }.readable_len(self.id);
-            CBuffer::padded(chunk, readable.max(size.unwrap_or(0)))
-        })?
     }
 }
 
@@ -180,9 +165,8 @@ unsafe extern "C" fn filter<const SLOT: usize>(
     buffer: *mut *mut c_void,
     caller: *const c_void,
 ) -> usize {
-    let work = |encoding: bool, words: &[u32], input: &[u8]| match encoding {
-        true => served(SLOT).encode(words, input),
-        false => served(SLOT).decode(words, input, caller),
+    let work = |direction: Direction, input: &[u8], dataset: UnknownDataset| {
+        code_for_hdf5(&*served(SLOT).codec(dataset.words), direction, input, dataset)
     };
     // SAFETY: the caller promises this.
     unsafe { plugin::transform(flags, (values, count), (buffer, len, capacity), caller, &work) }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use h5zwasm::{Grant, Resources, Result, Runtime, Settings};
 use h5zwasm_platform::{PerProcess, library, without_fork};
 
-use crate::codec::Codec;
+use crate::codec::OurCodec;
 use crate::hdf5::lock;
 
 /// Beyond this many the codecs are forgotten. Each is cheap to make again.
@@ -17,7 +17,7 @@ const MAX_CODECS: usize = 1024;
 /// threads. It is only locked while no thread forks.
 static PROCESS_RESOURCES: Mutex<Option<Resources>> = Mutex::new(None);
 
-type Codecs = HashMap<Vec<u32>, Arc<Codec>>;
+type Codecs = HashMap<Vec<u32>, Arc<OurCodec>>;
 
 pub struct State {
     pub runtime: Runtime,
@@ -58,20 +58,20 @@ impl State {
         self.runtime.set_grant(grant);
     }
 
-    pub fn codec(&self, words: &[u32]) -> Arc<Codec> {
+    pub fn codec(&self, words: &[u32]) -> Arc<OurCodec> {
         let known = self.codecs().get(words).cloned();
-        known.unwrap_or_else(|| self.keep(words, Codec::new(&self.runtime, words)))
+        known.unwrap_or_else(|| self.keep(words, OurCodec::new(&self.runtime, words)))
     }
 
     /// A codec for new data, checked against the compressors as they are on disk now.
-    pub fn checked_codec(&self, words: &[u32]) -> Result<Arc<Codec>> {
-        let mut codec = Codec::new(&self.runtime, words);
+    pub fn checked_codec(&self, words: &[u32]) -> Result<Arc<OurCodec>> {
+        let mut codec = OurCodec::new(&self.runtime, words);
         codec.pipeline()?.check()?;
         codec.is_made_here = true;
         Ok(self.keep(words, codec))
     }
 
-    fn keep(&self, words: &[u32], codec: Codec) -> Arc<Codec> {
+    fn keep(&self, words: &[u32], codec: OurCodec) -> Arc<OurCodec> {
         let codec = Arc::new(codec);
         let mut codecs = self.codecs();
         if codecs.len() >= MAX_CODECS {

@@ -1,4 +1,4 @@
-//! A dataset's filters as workers apply them: ours alone, or a chain that has sandboxed filters.
+//! A dataset's chain of filters, as workers apply it.
 
 use std::sync::Arc;
 
@@ -7,9 +7,12 @@ use h5zwasm::{Buffer, Direction, Error, Opened, Pipeline, PoolHandle, Registered
 
 use crate::FILTER_ID;
 use crate::array::memory::Output;
-use crate::codec::Codec;
+use crate::codec::{ChunkCodec, Coded, RegisteredCodec, Take, collect};
 use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter};
 use crate::state::State;
+
+/// A sandboxed filter gets whole chunks, and has 4 GiB for one, its stored form and its work.
+const MAX_REGISTERED_CHUNK: usize = 1 << 30;
 
 /// A chunk as the file has it.
 pub struct StoredChunk {
@@ -21,63 +24,51 @@ pub struct StoredChunk {
 pub struct EncodedChunk {
     pub bytes: Buffer,
     pub failure: Option<Error>,
-    /// A sandboxed filter has failed, so these are the chunk's values, for HDF5 to filter as it can.
+    /// A registered filter has failed, so these are the chunk's values, for HDF5 to filter as it can.
     pub is_plain: bool,
 }
 
-pub enum Filters {
-    Ours(Arc<Codec>),
-    StandIns(Vec<(Filter, Registered)>),
-}
+/// Our filter alone, or any number of registered ones, in the order of writing.
+pub struct Filters(Vec<Arc<dyn ChunkCodec>>);
 
-type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+/// A codec, or else why only HDF5 can apply its filter.
+type CodecOrReason = Result<Arc<dyn ChunkCodec>, String>;
 
 impl Filters {
     /// The filters for chunks of `len` bytes, or else why only HDF5 can apply them.
     pub fn of(dataset: &Dataset, len: usize) -> Result<Result<Self, String>> {
-        let (state, filters) = (State::get(), dataset.filters()?);
+        let filters = dataset.filters()?;
         if filters.is_empty() || !dataset.filters_all_chunks()? {
             return Ok(Err("not all chunks have filters".into()));
         }
-        if filters.iter().any(|filter| filter.words().is_err()) {
-            return Ok(Err("a filter has too many parameters".into()));
-        }
-        if let [only @ Filter { id: FILTER_ID, .. }] = &filters[..] {
-            let codec = crate::embedded::codec_in(&dataset.file, only.words()?);
-            let actual = dataset.contents()?;
-            let Some(pipeline) = codec.pipeline().ok().filter(|it| *it.contents() == actual) else {
-                return Ok(Err("the filter's parameters don't describe the dataset".into()));
+        let mut codecs = Vec::new();
+        for filter in &filters {
+            let codec = match (filter.id, filter.words()) {
+                (_, Err(_)) => Err("a filter has too many parameters".into()),
+                (FILTER_ID, _) if filters.len() > 1 => Err("h5zwasm is not the only filter".into()),
+                (FILTER_ID, Ok(words)) => our_codec(dataset, words)?,
+                (_, Ok(words)) => registered_codec(filter, words, len),
             };
-            state.runtime.grant_in_force().check(pipeline.spec())?;
-            return Ok(Ok(Self::Ours(codec)));
-        }
-        if len > Self::MAX_FILTER_CHUNK {
-            return Ok(Err("the chunks are too large for a sandboxed filter".into()));
-        }
-        let pair = |filter: Filter| match Registered::new(&state.runtime, filter.id) {
-            _ if filter.id == FILTER_ID => Err("h5zwasm is not the only filter".into()),
-            sandboxed if !sandboxed.is_installed() => {
-                Err(format!("{filter} has no sandboxed filter"))
+            match codec {
+                Ok(codec) => codecs.push(codec),
+                Err(reason) => return Ok(Err(reason)),
             }
-            sandboxed => match sandboxed.name() {
-                Ok(_) => Ok((filter, sandboxed)),
-                Err(error) => {
-                    log::warn_once(&error.to_string(), &error);
-                    Err(format!("the sandboxed filter for {filter} can't be used"))
-                }
-            },
-        };
-        Ok(filters.into_iter().map(pair).collect::<Result<_, _>>().map(Self::StandIns))
+        }
+        Ok(Ok(Self(codecs)))
     }
 
-    /// A guest has 4 GiB for a chunk, its stored form and its work.
-    const MAX_FILTER_CHUNK: usize = 1 << 30;
+    fn pipeline(&self) -> Option<&Pipeline> {
+        self.0[0].frame_pipeline()
+    }
+
+    /// Whether chunks are stored as frames. A frame can hold any chunk, and never has its length.
+    pub fn write_frames(&self) -> bool {
+        self.pipeline().is_some()
+    }
 
     pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
-        match self {
-            Self::Ours(codec) => pipeline(codec).pool_handle(direction),
-            Self::StandIns(_) => State::get().runtime.pool_handle(),
-        }
+        let unnamed = || State::get().runtime.pool_handle();
+        self.pipeline().map_or_else(unnamed, |pipeline| pipeline.pool_handle(direction))
     }
 
     /// The way to CUDA devices for a transfer of `len` bytes, if it should take that.
@@ -87,114 +78,115 @@ impl Filters {
         len: usize,
         array: Option<&'a Foreign>,
     ) -> Result<Option<Offload<'a>>> {
-        let Self::Ours(codec) = self else { return Ok(None) };
-        pipeline(codec).check_devices()?;
-        pipeline(codec).offload(direction, len, array)
+        let Some(pipeline) = self.pipeline() else { return Ok(None) };
+        pipeline.check_devices()?;
+        pipeline.offload(direction, len, array)
     }
 
-    /// The frame, if the chunk has one and that is sound.
+    /// The frame, if the chunk is stored as one and that is sound.
     pub fn open<'a>(&'a self, stored: &'a StoredChunk) -> Option<Opened<'a>> {
-        let Self::Ours(codec) = self else { return None };
-        matches!(unframed(codec, stored), Ok(None))
-            .then(|| pipeline(codec).open(&stored.bytes).ok())?
+        self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)?.open(&stored.bytes).ok()
     }
 
     /// Whether a stored chunk of `stored_len` bytes, for `len`, may have skipped a filter.
     pub fn may_have_skipped(&self, stored_len: usize, len: usize) -> bool {
         // Of several filters any may have been skipped, whatever the length.
-        matches!(self, Self::StandIns(chain) if chain.len() > 1) || stored_len == len
+        self.0.len() > 1 || stored_len == len
     }
 
     /// Fills `out`, which has the shape of a chunk and lies in one piece.
     pub fn decode_into(&self, stored: &StoredChunk, out: &mut Output) -> Result<()> {
         let place = out.as_packed().expect("the caller has checked it");
-        match self {
-            Self::Ours(codec) if unframed(codec, stored)?.is_none() => {
-                pipeline(codec).open(&stored.bytes)?.decode_into(place)
-            }
-            _ => self.decode(stored, place.len(), &mut |chunk| {
-                place.write_copy_of_slice(chunk);
-                Ok(())
-            }),
-        }
+        let chain = self.without(stored.skipped_filters);
+        undo(&chain, &stored.bytes, place.len(), &mut |chunk| chunk.write_to(place))
     }
 
-    /// Shows `take` the chunk, which has `len` bytes.
-    pub fn decode(&self, stored: &StoredChunk, len: usize, take: Take) -> Result<()> {
-        let mut take = |chunk: &[u8]| match chunk.len() {
-            found if found == len => take(chunk),
-            found => {
-                Err(Error::corrupt(format_args!("the chunk has {found} bytes instead of {len}")))
-            }
-        };
-        match self {
-            Self::Ours(codec) => match unframed(codec, stored)? {
-                Some(chunk) => take(chunk),
-                None => take(&pipeline(codec).open(&stored.bytes)?.to_buffer()?),
-            },
-            Self::StandIns(chain) => {
-                undo(&without(chain, stored.skipped_filters), &stored.bytes, len, &mut take)
-            }
-        }
+    /// Shows `look` the chunk, which has `len` bytes.
+    pub fn decode(
+        &self,
+        stored: &StoredChunk,
+        len: usize,
+        look: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let chain = self.without(stored.skipped_filters);
+        undo(&chain, &stored.bytes, len, &mut |chunk| chunk.with_bytes(&mut *look))
     }
 
     pub fn encode(&self, chunk: &[u8]) -> Result<EncodedChunk> {
-        match self {
-            Self::Ours(codec) => {
-                let frame = pipeline(codec).encode(chunk)?;
-                let failure = frame.failure().cloned();
-                Ok(EncodedChunk { bytes: frame.to_buffer()?, failure, is_plain: false })
-            }
-            Self::StandIns(chain) => Ok(match apply(&without(chain, 0), chunk) {
-                Ok(bytes) => EncodedChunk { bytes, failure: None, is_plain: false },
-                Err(error) => EncodedChunk {
-                    bytes: Buffer::copy_of(chunk)?,
-                    failure: Some(error),
-                    is_plain: true,
-                },
+        match self.encode_skipping(0, chunk) {
+            Err(error) if !self.write_frames() => Ok(EncodedChunk {
+                bytes: Buffer::copy_of(chunk)?,
+                failure: Some(error),
+                is_plain: true,
             }),
+            result => result,
         }
     }
 
     /// The stored form of a chunk that skips the filters of a mask.
-    pub fn encode_skipping(&self, skipped: u32, chunk: &[u8]) -> Result<Buffer> {
-        match self {
-            Self::Ours(_) if skipped & 1 == 0 => Ok(self.encode(chunk)?.bytes),
-            Self::Ours(_) => Buffer::copy_of(chunk),
-            Self::StandIns(chain) => apply(&without(chain, skipped), chunk),
-        }
+    pub fn encode_skipping(&self, skipped: u32, chunk: &[u8]) -> Result<EncodedChunk> {
+        collect(
+            |take| apply(&self.without(skipped), Coded::Bytes(chunk), take),
+            |stored| {
+                Ok(EncodedChunk {
+                    bytes: stored.to_buffer()?,
+                    failure: stored.failure(),
+                    is_plain: false,
+                })
+            },
+        )
+    }
+
+    /// The filters whose bits are clear in the mask `skipped`.
+    fn without(&self, skipped: u32) -> Vec<&dyn ChunkCodec> {
+        (0..).zip(&self.0).filter(|(at, _)| skipped >> at & 1 == 0).map(|(_, it)| &**it).collect()
     }
 }
 
-/// The filters whose bits are clear in the mask `skipped`.
-fn without(chain: &[(Filter, Registered)], skipped: u32) -> Vec<&(Filter, Registered)> {
-    (0..).zip(chain).filter(|(at, _)| skipped >> at & 1 == 0).map(|(_, it)| it).collect()
+fn our_codec(dataset: &Dataset, words: &[u32]) -> Result<CodecOrReason> {
+    let (codec, actual) = (crate::embedded::codec_in(&dataset.file, words), dataset.contents()?);
+    let Some(pipeline) = codec.frame_pipeline().filter(|it| *it.contents() == actual) else {
+        return Ok(Err("the filter's parameters don't describe the dataset".into()));
+    };
+    State::get().runtime.grant_in_force().check(pipeline.spec())?;
+    Ok(Ok(codec))
 }
 
-fn pipeline(codec: &Codec) -> &Pipeline {
-    codec.pipeline().expect("`Filters::of` has checked it")
-}
-
-/// The values of a chunk that no pipeline has touched.
-fn unframed<'a>(codec: &Codec, stored: &'a StoredChunk) -> Result<Option<&'a [u8]>> {
-    if stored.skipped_filters & 1 != 0 {
-        Ok(Some(&stored.bytes))
-    } else {
-        codec.verbatim.read(&stored.bytes)
+fn registered_codec(filter: &Filter, words: &[u32], len: usize) -> CodecOrReason {
+    if len > MAX_REGISTERED_CHUNK {
+        return Err("the chunks are too large for a sandboxed filter".into());
     }
+    let sandboxed = Registered::new(&State::get().runtime, filter.id);
+    if !sandboxed.is_installed() {
+        return Err(format!("{filter} has no sandboxed version"));
+    }
+    if let Err(error) = sandboxed.name() {
+        log::warn_once(&error.to_string(), &error);
+        return Err(format!("the sandboxed version of {filter} can't be used"));
+    }
+    Ok(Arc::new(RegisteredCodec::new(sandboxed.into(), words)))
 }
 
 /// Each filter's output goes straight from its memory into that of the next.
-fn apply(chain: &[&(Filter, Registered)], data: &[u8]) -> Result<Buffer> {
-    let Some(((filter, sandboxed), later)) = chain.split_first() else {
-        return Buffer::copy_of(data);
-    };
-    sandboxed.encode(filter.words()?, data, |stream| apply(later, stream))?
+fn apply(chain: &[&dyn ChunkCodec], data: Coded, take: Take) -> Result<()> {
+    let Some((first, later)) = chain.split_first() else { return take(data) };
+    data.with_bytes(|bytes| first.encode(bytes, &mut |encoded| apply(later, encoded, take)))
 }
 
-fn undo(chain: &[&(Filter, Registered)], data: &[u8], len: usize, take: Take) -> Result<()> {
-    let Some(((filter, sandboxed), earlier)) = chain.split_last() else { return take(data) };
-    let checksums = earlier.iter().filter(|(filter, _)| filter.id == FLETCHER32).count();
-    let size = len + FLETCHER32_LEN * checksums;
-    sandboxed.decode(filter.words()?, data, Some(size), |data| undo(earlier, data, len, take))?
+/// The way back, to a chunk of `len` bytes.
+fn undo(chain: &[&dyn ChunkCodec], stored: &[u8], len: usize, take: Take) -> Result<()> {
+    let mut checked = |chunk: Coded| match chunk.byte_len() {
+        found if found == len => take(chunk),
+        found => Err(Error::corrupt(format_args!("the chunk has {found} bytes instead of {len}"))),
+    };
+    match chain {
+        [] => checked(Coded::Bytes(stored)),
+        [only] => only.decode(stored, Some(len), &mut checked),
+        [earlier @ .., last] => {
+            let checksums = earlier.iter().filter(|codec| codec.id() == FLETCHER32).count();
+            last.decode(stored, Some(len + FLETCHER32_LEN * checksums), &mut |decoded| {
+                decoded.with_bytes(|bytes| undo(earlier, bytes, len, take))
+            })
+        }
+    }
 }

@@ -7,7 +7,6 @@ use h5zwasm::{Counter, Direction, Result, log};
 use h5zwasm_platform::PerProcess;
 
 use super::chunks::Chunks;
-use super::filters::Filters;
 use super::index::{Index, Old};
 use crate::array::region::Region;
 use crate::hdf5::{Dataset, Datatype, Id, lock};
@@ -72,7 +71,7 @@ fn may_lose_mask(dataset: &Dataset, chunks: &Chunks, region: &Region) -> Result<
     // Asking drives a changed chunk out of HDF5's cache, so it is done once for each.
     type Checked = HashSet<(Id, Vec<u64>)>;
     static CHECKED: PerProcess<Mutex<Checked>> = PerProcess::empty();
-    let (Filters::StandIns(_), Some(tile)) = (&chunks.filters, region.tiles(&chunks.shape).next())
+    let Some(tile) = region.tiles(&chunks.shape).next().filter(|_| !chunks.filters.write_frames())
     else {
         return Ok(false);
     };

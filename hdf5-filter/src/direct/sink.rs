@@ -104,7 +104,7 @@ impl Sink {
                 Buffer::default(),
             );
             chunks.filters.decode(&stored, chunks.byte_len(), &mut |chunk| {
-                chunks.filters.encode_skipping(mask, chunk).map(|bytes| skipping = bytes)
+                chunks.filters.encode_skipping(mask, chunk).map(|encoded| skipping = encoded.bytes)
             })?;
             self.room.claim(dataset, Need::of_chunks(1, skipping.len()))?;
             return overwrite(dataset, origin, len, &skipping, mask);

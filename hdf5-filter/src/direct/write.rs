@@ -4,7 +4,7 @@ use h5zwasm::{Buffer, Direction, Result};
 
 use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
-use super::filters::{EncodedChunk, Filters, StoredChunk};
+use super::filters::{EncodedChunk, StoredChunk};
 use super::index::{Fetch, Found, Index, Old};
 use super::ordinary;
 use super::route::{Route, slab_cell};
@@ -57,7 +57,7 @@ pub fn prepare(
         None => None,
         // A direct write would have to leave a dataset's only chunk unfiltered, as the sink explains.
         Some(Old::Skipped { .. })
-            if matches!(chunks.filters, Filters::Ours(_))
+            if chunks.filters.write_frames()
                 && Region::whole(shape).tile_count(&chunks.shape) == 1 =>
         {
             None

@@ -4,11 +4,11 @@ use std::slice;
 use std::sync::Arc;
 
 use h5zwasm::embedded::{Decoders, missing};
-use h5zwasm::{Error, ErrorKind, Result, log};
+use h5zwasm::{Direction, Error, ErrorKind, Result, log};
 
 use super::store::Store;
 use crate::boundary::CBuffer;
-use crate::codec::Codec;
+use crate::codec::{OurCodec, code_for_hdf5};
 use crate::hdf5::{File, Hdf5};
 use crate::state::State;
 use crate::unknown_dataset::UnknownDataset;
@@ -29,12 +29,12 @@ pub fn is_allowed() -> bool {
     }
 }
 
-fn lacking(codec: &Codec) -> Vec<&str> {
+fn lacking(codec: &OurCodec) -> Vec<&str> {
     codec.pipeline().map_or(Vec::new(), |it| missing(&State::get().runtime, it.spec()))
 }
 
 /// The codec for a dataset of this file.
-pub fn codec_in(file: &File, words: &[u32]) -> Arc<Codec> {
+pub fn codec_in(file: &File, words: &[u32]) -> Arc<OurCodec> {
     let usual = State::get().codec(words);
     let own = codec_for(slice::from_ref(file), words, &lacking(&usual));
     own.map_or(usual, Arc::new)
@@ -42,9 +42,14 @@ pub fn codec_in(file: &File, words: &[u32]) -> Arc<Codec> {
 
 /// Decodes a chunk for HDF5, which doesn't say what file it is from. It is from one that has a
 /// dataset with these `cd_values` open.
-pub fn decode_for_caller(usual: &Codec, stored: &[u8], dataset: UnknownDataset) -> Result<CBuffer> {
+pub fn decode_for_caller(
+    usual: &OurCodec,
+    stored: &[u8],
+    dataset: UnknownDataset,
+) -> Result<CBuffer> {
     let UnknownDataset { caller, words } = dataset;
-    usual.decode(stored, dataset).or_else(|error| {
+    let decode = |codec: &OurCodec| code_for_hdf5(codec, Direction::Decode, stored, dataset);
+    decode(usual).or_else(|error| {
         let names = lacking(usual);
         if names.is_empty() {
             return Err(error);
@@ -56,7 +61,7 @@ pub fn decode_for_caller(usual: &Codec, stored: &[u8], dataset: UnknownDataset) 
             })
         };
         match Hdf5::calling_from(caller).and_then(Hdf5::io).and_then(find) {
-            Some(Some(codec)) => codec.decode(stored, dataset),
+            Some(Some(codec)) => decode(&codec),
             Some(None) => Err(error),
             // The file is a virtual dataset's source, or open under MPI.
             None => Err(Error::new(
@@ -68,7 +73,7 @@ pub fn decode_for_caller(usual: &Codec, stored: &[u8], dataset: UnknownDataset) 
 }
 
 /// None if the files carry none of these compressors.
-fn codec_for(files: &[File], words: &[u32], names: &[&str]) -> Option<Codec> {
+fn codec_for(files: &[File], words: &[u32], names: &[&str]) -> Option<OurCodec> {
     if names.is_empty() {
         return None;
     }
@@ -101,5 +106,5 @@ fn codec_for(files: &[File], words: &[u32], names: &[&str]) -> Option<Codec> {
         );
         decoders.refuse(name, Error::new(ErrorKind::Unavailable, message));
     }
-    (!decoders.is_empty()).then(|| Codec::new(&decoders.into_runtime(runtime), words))
+    (!decoders.is_empty()).then(|| OurCodec::new(&decoders.into_runtime(runtime), words))
 }

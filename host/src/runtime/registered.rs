@@ -32,6 +32,11 @@ impl Registered {
         ids
     }
 
+    /// The filter's id.
+    pub fn id(&self) -> u16 {
+        self.id
+    }
+
     /// Whether there is a file for this id.
     pub fn is_installed(&self) -> bool {
         self.runtime.environment.catalog.find(&SandboxedFilter::name_of(self.id)).is_ok()
