@@ -7,7 +7,7 @@ use h5zwasm::device::{Frames, Offload, Piece, Source, Strided, Target};
 use h5zwasm::{Counter, Direction, Queue, Result};
 
 use super::chunks::{Chunks, at};
-use super::index::{Fetch, Found, Index, Old};
+use super::index::{Admission, Fetch, Found, Index, Old};
 use super::sink::Sink;
 use super::watch::Watch;
 use crate::array::memory::{Input, Output};
@@ -64,18 +64,20 @@ impl Batches<'_> {
         };
 
         let ([shape, _], index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
-        // What must be merged with an old chunk is left out, and what replaces an unfiltered one.
         let replaces = Cell::new(false);
         let admit = |tile: Tile| {
-            let old = index.old(&tile.origin, &chunks.filters);
-            replaces.set(replaces.get() || old == Some(Old::Filtered));
-            let is_new = old == Some(Old::Nothing)
-                || old == Some(Old::Filtered) && tile.covers(&chunks.shape, &shape);
+            // Merging is left to the CPU, and so is replacing a chunk that has skipped a filter.
+            let Admission::Whole(old @ (Old::Nothing | Old::Filtered)) =
+                index.admit(chunks, &tile, &shape)
+            else {
+                return None;
+            };
+            replaces.set(replaces.get() || old == Old::Filtered);
             let part = match array {
                 Array::Host(values) => Array::Host(values.part(&tile.indices)),
                 Array::Device(values) => Array::Device(values.part(&tile.indices.picks())),
             };
-            is_new.then_some((tile, part))
+            Some((tile, part))
         };
         let mut done = Done::new();
         let mut put = |(tiles, all): (Vec<Tile>, Vec<Frames>)| {

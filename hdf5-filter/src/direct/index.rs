@@ -6,8 +6,9 @@ use std::os::unix::fs::FileExt;
 
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 
+use super::chunks::Chunks;
 use super::filters::{Filters, StoredChunk};
-use crate::array::region::Region;
+use crate::array::region::{Region, Tile};
 use crate::hdf5::{ChunkLocation, Dataset, Stored};
 
 /// The addresses of all chunks come at once, so they are fetched only if this part of them is needed.
@@ -41,6 +42,16 @@ pub enum Old {
     },
 }
 
+/// How a tile gets into the file. The CPU and the devices both go by this.
+pub enum Admission {
+    /// Its values make a whole new chunk, in the place of this.
+    Whole(Old),
+    /// It must be merged into the old chunk.
+    Merge(Old),
+    /// Only HDF5's own write can do it.
+    Ordinary,
+}
+
 /// A chunk's bytes, or how any thread can get them.
 pub enum Fetch<'a> {
     Done(StoredChunk),
@@ -72,6 +83,22 @@ impl<'a> Index<'a> {
             index.file = file;
         }
         index
+    }
+
+    /// How to write a tile of a dataset that has this shape.
+    pub fn admit(&self, chunks: &Chunks, tile: &Tile, shape: &[u64]) -> Admission {
+        let is_only_chunk = || Region::whole(shape).tile_count(&chunks.shape) == 1;
+        match self.old(&tile.origin, &chunks.filters) {
+            None => Admission::Ordinary,
+            // A direct write would have to leave this chunk unfiltered, as the sink explains.
+            Some(Old::Skipped { .. }) if chunks.filters.write_frames() && is_only_chunk() => {
+                Admission::Ordinary
+            }
+            Some(old) if old == Old::Nothing || tile.covers(&chunks.shape, shape) => {
+                Admission::Whole(old)
+            }
+            Some(old) => Admission::Merge(old),
+        }
     }
 
     /// What a direct write of this chunk would replace, unless only an ordinary call can tell.

@@ -5,7 +5,7 @@ use h5zwasm::{Buffer, Direction, Result};
 use super::batches::{Array, Batches, Done};
 use super::chunks::{Chunks, at};
 use super::filters::{EncodedChunk, StoredChunk};
-use super::index::{Fetch, Found, Index, Old};
+use super::index::{Admission, Fetch, Found, Index, Old};
 use super::ordinary;
 use super::route::{Route, slab_cell};
 use super::sink::Sink;
@@ -53,17 +53,10 @@ pub fn prepare(
     tile: &Tile,
     shape: &[u64],
 ) -> Result<Option<(Old, Option<StoredChunk>)>> {
-    Ok(match index.old(&tile.origin, &chunks.filters) {
-        None => None,
-        // A direct write would have to leave a dataset's only chunk unfiltered, as the sink explains.
-        Some(Old::Skipped { .. })
-            if chunks.filters.write_frames()
-                && Region::whole(shape).tile_count(&chunks.shape) == 1 =>
-        {
-            None
-        }
-        Some(old) if old == Old::Nothing || tile.covers(&chunks.shape, shape) => Some((old, None)),
-        Some(old) => match index.find(&tile.origin).map_err(at(tile))? {
+    Ok(match index.admit(chunks, tile, shape) {
+        Admission::Ordinary => None,
+        Admission::Whole(old) => Some((old, None)),
+        Admission::Merge(old) => match index.find(&tile.origin).map_err(at(tile))? {
             Found::Chunk(Fetch::Done(stored)) => Some((old, Some(stored))),
             _ => None,
         },

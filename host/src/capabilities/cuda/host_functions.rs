@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use h5zwasm_format::{Error, ErrorKind, Result};
 
-use super::{Argument, Device, DeviceQueue, Event, Memory, Module, Rows};
+use super::{Argument, Device, DeviceQueue, DeviceSelection, Event, Memory, Module, Rows};
 use crate::base::log;
-use crate::capabilities::StageCall;
+use crate::capabilities::{Context, StageCall};
 use crate::sandbox::imports::{DeviceAddress, DeviceObject, Devices, Geometry, KernelArgument};
 
 /// Even the smallest buffer takes up this much of a device.
@@ -36,19 +36,29 @@ impl HostFunctions {
     }
 }
 
-/// The devices that are granted to a stage, and that work.
+/// The devices that are granted to the stage at `path`. The error is a reason for the log.
+pub fn granted_selection(context: &Context, path: &str) -> Result<DeviceSelection> {
+    let selection = context.grant.selection(&context.root, path).filter(|it| !it.is_empty());
+    let name = name_at(path);
+    selection.ok_or_else(|| {
+        Error::unavailable(format_args!("has no grant, such as H5ZWASM_CUDA={name}"))
+    })
+}
+
+fn name_at(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+/// Those of a stage's devices that work.
 fn granted_devices(StageCall { node, context, .. }: &StageCall) -> Vec<&'static Device> {
-    let name = node.path().rsplit('/').next().unwrap_or_default();
-    let selection = context.grant.selection(&context.root, node.path());
-    let Some(selection) = selection.filter(|it| !it.is_empty()) else {
-        log::info_once(format_args!("`{name}` has no grant, such as H5ZWASM_CUDA={name}"));
-        return Vec::new();
-    };
+    let name = name_at(node.path());
+    let note = |reason: &Error| log::info_once(format_args!("`{name}` {reason}"));
     let warn = |cause: &Error| {
         let message = format!("`{name}` can't use CUDA: {cause}");
         log::warn_once(&message, &message);
     };
-    selection.devices().inspect_err(warn).unwrap_or_default()
+    let selection = granted_selection(context, node.path()).inspect_err(note);
+    selection.and_then(|it| it.devices().inspect_err(warn)).unwrap_or_default()
 }
 
 fn no_such_device(index: u32) -> Error {

@@ -19,7 +19,7 @@ pub(crate) use data::Data;
 pub use driver::Device;
 pub(crate) use event::Event;
 pub use foreign::Foreign;
-pub(super) use host_functions::host_functions;
+pub(crate) use host_functions::{granted_selection, host_functions};
 pub(crate) use kernels::{Copies, checksums, find_constant};
 pub(crate) use memory::{Memory, Owner};
 pub(crate) use module::Module;

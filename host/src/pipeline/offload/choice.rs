@@ -8,7 +8,7 @@ use h5zwasm_format::{Array, Contents, Error, Layout, Result};
 use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MIN_BYTES, Offload};
 use crate::base::{Direction, lock, log};
 use crate::capabilities::Context;
-use crate::capabilities::cuda::{Device, DeviceSelection, Foreign};
+use crate::capabilities::cuda::{self, Device, DeviceSelection, Foreign};
 use crate::pipeline::Pipeline;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
@@ -67,11 +67,9 @@ impl Pipeline {
         let Some(compressor) = compressors.first().filter(|it| it.takes_batches()) else {
             return Ok(None);
         };
-        let name = compressor.name();
-        let selection =
-            context.grant.selection(&context.root, &format!("{}/{name}", self.position.path));
-        let Some(selection) = selection.filter(|selection| !selection.is_empty()) else {
-            self.note(format_args!("it has no grant, such as H5ZWASM_CUDA={name}"));
+        let path = format!("{}/{}", self.position.path, compressor.name());
+        let note = |reason: &Error| self.note(format_args!("it {reason}"));
+        let Ok(selection) = cuda::granted_selection(context, &path).inspect_err(note) else {
             return Ok(None);
         };
         let DeviceSelection { is_required, .. } = selection;
