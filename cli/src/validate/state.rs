@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use h5zwasm::Resources;
-use h5zwasm::probe::{self, Probe};
+use h5zwasm::probe::{self, Probe, Trait};
 
 use super::cases::Case;
 use super::report::{Check, Verdict};
@@ -35,7 +35,7 @@ pub fn check_same_bytes(suite: &Suite, cases: &[&Case]) -> Verdict {
                 return fault("its bytes depend on the number of threads");
             }
         }
-        if trial.planned.has("collective") {
+        if trial.planned.has(Trait::Collective) {
             is_collective.set(true);
             same_on_ranks(&probe, &trial, &first)?;
         }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use h5zwasm::probe::{self, Probe, Value};
+use h5zwasm::probe::{self, Probe, Trait, Value};
 use h5zwasm_format::number::Number;
 use h5zwasm_format::with_number;
 
@@ -14,22 +14,16 @@ use super::suite::Suite;
 use super::trial::{Outcome, Stop, Trial, fault};
 use super::values::{Values, show};
 
-const KNOWN: [&str; 6] =
-    ["whole-chunk", "collective", "lossy", "error-bounded", "self-guarding", "rewrite-stable"];
-
 pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
     let (declared, beyond_reach) = (RefCell::new(BTreeSet::new()), Cell::new(0));
+    let unknown = RefCell::new(BTreeSet::new());
+    let shown = |name: &str| name.escape_debug().take(40).collect::<String>();
     let test = |case: &Case| {
         let probe = suite.probe.fresh();
         let trial = Trial::plan(&probe, case)?;
         let mut declared = declared.borrow_mut();
-        declared.extend(
-            trial
-                .planned
-                .traits
-                .iter()
-                .map(|name| name.escape_debug().take(40).collect::<String>()),
-        );
+        declared.extend(trial.planned.traits.names().map(shown));
+        unknown.borrow_mut().extend(trial.planned.traits.unknown().iter().map(|name| shown(name)));
         declared.extend((!trial.is_lossy()).then(|| "lossless".into()));
         declared.extend(trial.planned.output.as_ref().map(|_| "a fixed output".into()));
         if !trial.is_lossy() && trial.planned.output.is_none() {
@@ -45,7 +39,7 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
                 stream.len()
             ));
         }
-        if trial.planned.has("self-guarding") {
+        if trial.planned.has(Trait::SelfGuarding) {
             return stable(&probe, case, &trial, &back)
                 .and_then(|()| guards_itself(&probe, trial, back));
         }
@@ -62,8 +56,7 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
         return verdict;
     }
     let declared: Vec<_> = declared.into_inner().into_iter().collect();
-    let ours = |name: &str| KNOWN.contains(&name) || ["lossless", "a fixed output"].contains(&name);
-    let unknown = declared.iter().filter(|name| !ours(name));
+    let unknown = unknown.into_inner().into_iter();
     let misses = format!(
         "It misses the bound in {} blocks of extreme values. The host stores such values exactly.",
         beyond_reach.get()
@@ -118,7 +111,7 @@ fn guards_itself(probe: &Probe, mut trial: Trial, mut back: Vec<u8>) -> Outcome 
 
 /// Rewrites the decoded block as it is, and then with its second half replaced, as an append does.
 fn stable(probe: &Probe, case: &Case, trial: &Trial, back: &[u8]) -> Outcome {
-    if !trial.planned.has("rewrite-stable") {
+    if !trial.planned.has(Trait::RewriteStable) {
         return Ok(());
     }
     let (element, other) = (trial.view.element(), case.with(Values::Noisy).data);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use h5zwasm::probe::{self, Bound, Planned, Probe, Value};
+use h5zwasm::probe::{self, Bound, Planned, Probe, Trait, Value};
 use h5zwasm::{Error, ErrorKind, Layout};
 
 use super::cases::Case;
@@ -65,7 +65,7 @@ impl<'a> Trial<'a> {
         if trial.is_lossy() && !element.is_number() {
             return Err(Stop::Declined("it is lossy, and doesn't list the type".into()));
         }
-        if trial.planned.has("error-bounded") {
+        if trial.planned.has(Trait::ErrorBounded) {
             trial.abs = Some(match trial.bound.options.iter().find(|option| option.0 == "abs") {
                 Some((_, Value::Real(abs))) if *abs > 0.0 => *abs,
                 _ => {
@@ -76,7 +76,7 @@ impl<'a> Trial<'a> {
                 }
             });
         }
-        if trial.abs.is_some() && !trial.planned.has("self-guarding") {
+        if trial.abs.is_some() && !trial.planned.has(Trait::SelfGuarding) {
             // The host hides these from it.
             let values = trial.data.to_mut().chunks_exact_mut(element.size());
             values
@@ -87,7 +87,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn is_lossy(&self) -> bool {
-        self.planned.has("lossy") || self.planned.has("error-bounded")
+        self.planned.has(Trait::Lossy) || self.planned.has(Trait::ErrorBounded)
     }
 
     pub fn encode(&self, probe: &Probe) -> Outcome<Vec<u8>> {

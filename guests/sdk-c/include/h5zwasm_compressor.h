@@ -87,7 +87,15 @@ const void *h5zw_fill(void);
 
 /* For h5zw_plan. */
 
-/* Declares one of the traits that the WIT interface lists, such as "error-bounded". */
+/* The traits that the WIT interface lists. The host ignores a name that it doesn't know. */
+#define H5ZW_TRAIT_WHOLE_CHUNK "whole-chunk"
+#define H5ZW_TRAIT_COLLECTIVE "collective"
+#define H5ZW_TRAIT_LOSSY "lossy"
+#define H5ZW_TRAIT_ERROR_BOUNDED "error-bounded"
+#define H5ZW_TRAIT_SELF_GUARDING "self-guarding"
+#define H5ZW_TRAIT_REWRITE_STABLE "rewrite-stable"
+#define H5ZW_TRAIT_DEVICE "device"
+/* Declares one of them. */
 void h5zw_trait(const char *name);
 /* Asks for blocks of about so many bytes. Larger ones leave less to do in parallel. */
 void h5zw_block_size(size_t size);

@@ -47,6 +47,21 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// A trait: the host must not cut chunks into blocks.
+    pub const WHOLE_CHUNK: &str = "whole-chunk";
+    /// A trait: `encode` runs on all ranks of the group.
+    pub const COLLECTIVE: &str = "collective";
+    /// A trait: `decode` may return other values.
+    pub const LOSSY: &str = "lossy";
+    /// A trait: it is lossy, but within the real option `abs`. The host keeps what it misses.
+    pub const ERROR_BOUNDED: &str = "error-bounded";
+    /// A trait: it is error-bounded, and itself keeps its bound, NaN, infinities and the fill value.
+    pub const SELF_GUARDING: &str = "self-guarding";
+    /// A trait: encoding and decoding what `decode` has returned changes nothing.
+    pub const REWRITE_STABLE: &str = "rewrite-stable";
+    /// A trait: with these options its CUDA kernels do the same work.
+    pub const DEVICE: &str = "device";
+
     /// Promises that `encode` returns exactly such an array, which the next stage may make use of.
     pub fn output(mut self, layout: Layout) -> Self {
         self.output = Some(layout);
@@ -59,7 +74,8 @@ impl Stage {
         self
     }
 
-    /// Declares one of the traits that the WIT interface lists, such as "error-bounded".
+    /// Declares a trait, such as [`Self::ERROR_BOUNDED`]. The host ignores a name that it doesn't know,
+    /// so use the constants.
     pub fn with_trait(mut self, name: &str) -> Self {
         self.traits.push(name.into());
         self

@@ -4,7 +4,7 @@ use h5zwasm_format::number::Number;
 use h5zwasm_format::{Element, Error, Layout, Result, with_number};
 
 use super::plan::BoundStage;
-use crate::sandbox::{Planned, Value, value};
+use crate::sandbox::{Planned, Trait, Value, value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fidelity {
@@ -19,15 +19,17 @@ pub(super) enum Fidelity {
 impl Fidelity {
     /// What a stage promises for `input`. Only the `first` sees the dataset's values.
     pub fn of(stage: &BoundStage, planned: &Planned, input: &Layout, first: bool) -> Result<Self> {
-        let bounded = planned.has("error-bounded");
+        let bounded = planned.has(Trait::ErrorBounded);
         if !bounded
-            && (stage.rel.is_some() || stage.stable || stage.names_fill && !planned.has("lossy"))
+            && (stage.rel.is_some()
+                || stage.stable
+                || stage.names_fill && !planned.has(Trait::Lossy))
         {
             return Err(Error::invalid(
                 "with these options it keeps no error bound, so `rel`, `fill` and `stable` mean nothing",
             ));
         }
-        if !bounded && !planned.has("lossy") {
+        if !bounded && !planned.has(Trait::Lossy) {
             return Ok(Self::Exact);
         }
         if !first {

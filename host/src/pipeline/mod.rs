@@ -23,7 +23,7 @@ use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result, Spec};
 use crate::base::{Direction, lock, log};
 use crate::capabilities::Context;
 use crate::capabilities::threads::PoolHandle;
-use crate::sandbox::Compressor;
+use crate::sandbox::{Compressor, Trait};
 use backoff::Backoff;
 pub use decode::Opened;
 pub use encoded::Encoded;
@@ -247,7 +247,7 @@ impl Pipeline {
         let spec = &self.spec;
         let remedy = match plan.fidelity {
             Fidelity::Abs(_) => "add `stable=true`",
-            Fidelity::Rel(_) if plan.first_stage_is("rewrite-stable") => "use `abs`",
+            Fidelity::Rel(_) if plan.first_stage_is(Trait::RewriteStable) => "use `abs`",
             Fidelity::Rel(_) => "use `abs` and `stable=true`",
             _ => "use `quant(abs=...)`",
         };

@@ -15,7 +15,7 @@ use crate::capabilities::children::ChildCall;
 use crate::capabilities::mpi::{Ranks, Server, Session, Setup};
 use crate::capabilities::{Context, StageCall, StageNode};
 use crate::catalog::Loader;
-use crate::sandbox::{Compressor, OptionInfo, Options, Planned, Request, Value};
+use crate::sandbox::{Compressor, OptionInfo, Options, Planned, Request, Trait, Value};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;
@@ -86,7 +86,7 @@ impl Node {
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
         let mut call = self.call(context, compressor, Direction::Encode);
-        if compressor.uses_ranks() && planned.has("collective") {
+        if compressor.uses_ranks() && planned.has(Trait::Collective) {
             call.session = self.start_collective_call(context, request)?.map(Arc::new);
         }
         compressor.encode(&call, request, take)

@@ -10,7 +10,7 @@ use super::fidelity::{Fidelity, parse_fill};
 use super::{Node, options};
 use crate::capabilities::Context;
 use crate::catalog::Loader;
-use crate::sandbox::{Compressor, Options, Planned, Value};
+use crate::sandbox::{Compressor, Options, Planned, Trait, Value};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -108,14 +108,14 @@ impl Plan {
         match self.fidelity {
             Fidelity::Exact => true,
             Fidelity::Rel(_) => false,
-            _ => self.stages[0].stable || self.first_stage_is("rewrite-stable"),
+            _ => self.stages[0].stable || self.first_stage_is(Trait::RewriteStable),
         }
     }
 
     /// The grid that the host must keep, if the compressor has none of its own.
     pub fn grid(&self) -> Option<Grid> {
         let Fidelity::Abs(abs) = self.fidelity else { return None };
-        (self.stages[0].stable && !self.first_stage_is("rewrite-stable"))
+        (self.stages[0].stable && !self.first_stage_is(Trait::RewriteStable))
             .then(|| Grid::new(self.layout.element(), abs))
     }
 
@@ -123,19 +123,20 @@ impl Plan {
     pub fn is_self_guarding(&self) -> bool {
         matches!(self.fidelity, Fidelity::Abs(_) | Fidelity::Rel(_))
             && self.grid().is_none()
-            && self.first_stage_is("self-guarding")
+            && self.first_stage_is(Trait::SelfGuarding)
     }
 
-    pub fn first_stage_is(&self, name: &str) -> bool {
-        self.chains.iter().all(|(_, chain)| chain[0].has(name))
+    pub fn first_stage_is(&self, wanted: Trait) -> bool {
+        self.chains.iter().all(|(_, chain)| chain[0].has(wanted))
     }
 
     /// What a parent is told about this pipeline.
     pub fn as_one_stage(&self) -> Planned {
         let answers = || self.chains.iter().flat_map(|(_, chain)| chain);
-        let lossy = (self.fidelity != Fidelity::Exact).then_some("lossy");
-        let whole = answers().any(|planned| planned.has("whole-chunk")).then_some("whole-chunk");
-        let traits = lossy.into_iter().chain(whole).map(String::from).collect();
+        let lossy = (self.fidelity != Fidelity::Exact).then_some(Trait::Lossy);
+        let whole =
+            answers().any(|planned| planned.has(Trait::WholeChunk)).then_some(Trait::WholeChunk);
+        let traits = lossy.into_iter().chain(whole).collect();
         let block_size = answers().filter_map(|planned| planned.block_size).max();
         Planned { format: 0, traits, output: None, block_size }
     }
@@ -163,7 +164,7 @@ impl Plan {
 
     fn wanted_cut(&self) -> Result<Cut> {
         let answers = || self.chains.iter().flat_map(|(_, chain)| chain.iter().zip(&*self.stages));
-        if let Some((_, stage)) = answers().find(|(planned, _)| planned.has("whole-chunk")) {
+        if let Some((_, stage)) = answers().find(|(planned, _)| planned.has(Trait::WholeChunk)) {
             if self.layout.byte_len() > MAX_BLOCK_BYTES {
                 let name = stage.compressor.name();
                 return Err(Error::invalid(format_args!(
@@ -213,7 +214,7 @@ pub(crate) fn check(planned: &Planned, block: &Layout) -> Result<()> {
     {
         return Err(Error::invalid("its output would be over 8 times as large as the block"));
     }
-    for name in &planned.traits {
+    for name in planned.traits.unknown() {
         if let Some(need) = name.strip_prefix("needs:") {
             let need = excerpt(need, 80);
             return Err(Error::invalid(format_args!(

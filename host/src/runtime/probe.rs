@@ -17,7 +17,7 @@ pub use crate::catalog::trust::{is_listed, list_beside};
 use crate::pipeline::guard::Guard;
 use crate::pipeline::{self, Encoded, Node, Pipeline, options};
 use crate::sandbox::{Compressor, Guest, Info, Request};
-pub use crate::sandbox::{Domain, Options, Planned, SandboxedFilter, Value};
+pub use crate::sandbox::{Domain, Options, Planned, SandboxedFilter, Trait, Value};
 
 /// A compressor under deadlines, with one instance for writing and one for reading.
 ///

@@ -14,7 +14,7 @@ use super::instance::StoreState;
 use super::instances::{Call, Instances};
 use super::link::Linked;
 use super::wit::v1 as wit;
-use super::{Info, Options, value};
+use super::{Info, Options, Trait, Traits, value};
 use crate::base::Direction;
 use crate::base::buffer::Buffer;
 use crate::base::counters::Traffic;
@@ -24,8 +24,8 @@ use crate::base::counters::Traffic;
 pub struct Planned {
     /// The stream format that it writes.
     pub format: u32,
-    /// Those of the WIT interface, and any others.
-    pub traits: Vec<String>,
+    /// What it promises, and asks of the host.
+    pub traits: Traits,
     /// The array that it promises to write.
     pub output: Option<Layout>,
     /// The bytes per block that it would like.
@@ -34,8 +34,8 @@ pub struct Planned {
 
 impl Planned {
     /// Whether it declares this trait.
-    pub fn has(&self, name: &str) -> bool {
-        self.traits.iter().any(|declared| declared == name)
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.has(wanted)
     }
 }
 
@@ -134,7 +134,7 @@ impl Compressor {
         let output = stage.output.map(Layout::try_from).transpose();
         Ok(Planned {
             format: stage.format,
-            traits: stage.traits,
+            traits: Traits::parse(stage.traits),
             output: output.map_err(|error| error.within("it promises an impossible output"))?,
             block_size: value::count(&wit::lift_options(stage.more), "block-size"),
         })

@@ -13,6 +13,7 @@ mod info;
 mod instance;
 mod instances;
 mod link;
+mod traits;
 pub mod value;
 mod wasi;
 mod wit;
@@ -37,6 +38,7 @@ pub(crate) use compressor::{Compressor, Request};
 use deadline::Clock;
 pub use filter::SandboxedFilter;
 pub use info::{Domain, Info, OptionInfo};
+pub use traits::{Trait, Traits};
 pub use value::{Options, Value};
 
 /// Compiling gains little from more threads, and each takes memory.

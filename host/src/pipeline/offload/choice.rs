@@ -12,7 +12,7 @@ use crate::capabilities::cuda::{self, Device, DeviceSelection, Foreign};
 use crate::pipeline::Pipeline;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
-use crate::sandbox::Compressor;
+use crate::sandbox::{Compressor, Trait};
 
 /// A batch has at least one chunk, and needs several times its size.
 const MAX_CHUNK_BYTES: usize = 512 << 20;
@@ -152,7 +152,7 @@ impl Pipeline {
             Err(_) if direction == Direction::Decode => return Ok((layout, None)),
             plan => plan?,
         };
-        if !plan.first_stage_is("device") {
+        if !plan.first_stage_is(Trait::Device) {
             return refuse("with these options it has no kernels");
         }
         match plan.fidelity {

@@ -42,7 +42,10 @@ impl Host for StoreState {
         Ok(planned.map_err(Into::into).map(|planned| {
             let more =
                 planned.block_size.map(|size| ("block-size".into(), GuestValue::Int(size as i64)));
-            Planned { traits: planned.traits, more: more.into_iter().collect() }
+            Planned {
+                traits: planned.traits.names().map(Into::into).collect(),
+                more: more.into_iter().collect(),
+            }
         }))
     }
 
