@@ -1,21 +1,23 @@
-//! Fields of up to 56 bits, packed from the lowest bit of each byte on.
+//! Packing of bit fields of up to 56 bits, from the lowest bit of each byte on.
 
 use h5zwasm_sdk::Result;
 
 use crate::bytes::sound;
 
-/// The most bits of one field.
+/// The most bits of one bit field. With the up to 7 bits before it in its first byte, it fits one
+/// 64-bit load or store.
 pub const MAX_BITS: u32 = 56;
-/// So many zeros follow the bytes, so that a load needn't stop at their end.
+/// How many zero bytes follow a reader's data, so that a load needn't stop at the end. It covers
+/// the vector loads for one group's plain bits in [`crate::numbers`], and is not stored.
 pub(crate) const PADDING: usize = 128;
 
-/// A number of so many ones.
+/// A mask of the lowest `bits` bits.
 #[inline(always)]
 pub fn ones(bits: u32) -> u64 {
     (1_u64 << bits) - 1
 }
 
-/// Packs fields.
+/// Packs bit fields into bytes.
 #[derive(Default)]
 pub struct BitWriter {
     bytes: Vec<u8>,
@@ -41,10 +43,11 @@ impl BitWriter {
         self.pending_bits &= 7;
     }
 
-    /// Adds the low bits of each word. Two of those must fit one field.
+    /// Adds the low `bits` of each word, two words at a time. Their count must be even, and
+    /// `2 * bits` at most [`MAX_BITS`].
     #[inline(never)]
     pub(crate) fn put_all(&mut self, words: &[u32], bits: u32) {
-        // A writer of its own lives in registers.
+        // A local writer can live in registers.
         let mut writer = std::mem::take(self);
         for pair in words.as_chunks::<2>().0 {
             let [first, second] = pair.map(|it| u64::from(it) & ones(bits));
@@ -61,7 +64,7 @@ impl BitWriter {
     }
 }
 
-/// Unpacks fields. Past the end of a damaged stream there are zeros.
+/// Unpacks bit fields. Past the end of a damaged stream it reads zeros.
 #[derive(Clone, Copy)]
 pub struct BitReader<'a> {
     bytes: &'a [u8],
@@ -88,18 +91,18 @@ impl<'a> BitReader<'a> {
         bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes)) >> (self.at % 8)
     }
 
-    /// Moves on.
+    /// Moves past so many bits.
     #[inline(always)]
     pub fn skip(&mut self, bits: u32) {
         self.at += u64::from(bits);
     }
 
-    /// Makes sure that the last field ended in the last byte.
+    /// Makes sure that the last bit field ended in the last byte.
     pub fn finish(self) -> Result<()> {
         sound(self.at.div_ceil(8) + PADDING as u64 == self.bytes.len() as u64)
     }
 
-    /// The next field.
+    /// Reads the next bit field.
     #[inline(always)]
     pub fn take(&mut self, bits: u32) -> u64 {
         let value = self.peek() & ones(bits);

@@ -1,4 +1,4 @@
-//! The streams' building blocks.
+//! The byte-aligned building blocks of streams: LEB128 numbers, and strings with their length.
 
 use h5zwasm_predict::Word;
 use h5zwasm_sdk::{Error, Result};
@@ -8,7 +8,7 @@ pub fn damaged() -> Error {
     Error::corrupt("the stream is damaged")
 }
 
-/// [`damaged`], unless this holds.
+/// Fails with [`damaged`] unless a condition holds.
 pub fn sound(holds: bool) -> Result<()> {
     holds.then_some(()).ok_or_else(damaged)
 }
@@ -33,7 +33,7 @@ pub fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// What is still unread.
+/// A cursor over a stream, which holds the bytes that are still unread.
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {

@@ -1,32 +1,39 @@
-//! Finding the weights, by least squares on a sample. Only the encoder does this.
+//! Fitting the predictor's weights by weighted least squares on a sample.
+//!
+//! Only the encoder does this, and it stores the weights. So floating point is safe here, and the
+//! constants change what is written but not what can be read.
 
 use h5zwasm_predict::{Word, spread};
 
 use crate::rows::Rows;
 use crate::stencil::{CLASSES, POINT, Scale, TAPS, Weights, taps};
 
-/// With fewer samples than this, weights would fit the noise.
+/// The fewest samples for a fit. With fewer, the nine unknowns would fit the noise.
 const MIN_SAMPLES: usize = 48;
-/// Taps must save one in so many bits, or else so much [`cost`] for each word.
+/// Prediction must save one bit in this many, or else [`ENOUGH`], to be worth its time. A greater
+/// number gives slightly smaller streams of noisy data, which are slower to code.
 const MIN_GAIN: u64 = 24;
+/// The saving in [`cost`] for each word that always justifies prediction: a sixteenth of a bit.
 const ENOUGH: u64 = 16;
-/// A constant, the first tap, the others' differences from that, and the word's own difference.
+/// The columns of the regression: a constant, the first tap, the other taps' differences from that,
+/// and last the target, which is the word's own difference from it.
 const COLUMNS: usize = TAPS + 2;
 
 /// A word, and its taps.
 type Sample = (u32, [i16; TAPS]);
 
-/// About 256 times the bits that an error takes.
+/// About 256 times the bits that an error takes. A float's bits approximate its logarithm.
 fn cost(error: u32) -> u64 {
     (((2.0 * (error as i32 as f32).abs() + 1.0).to_bits() - 1_f32.to_bits()) >> 15).into()
 }
 
-/// How many samples so many places are worth.
+/// How many samples to take of so many places: about 1%, within limits that keep the fit of a small
+/// block sound and that of a large one quick.
 fn sample_count(places: usize) -> usize {
     (places / 96).clamp(256, 1024).min(places)
 }
 
-/// The words of a block, which are differences or not.
+/// The words of a block as the predictor sees them, perhaps after taking differences.
 pub struct Words<'a> {
     pub rows: Rows,
     pub words: &'a [u32],
@@ -39,7 +46,8 @@ impl Words<'_> {
         self.holes.get(at) == Some(&true)
     }
 
-    /// A scale that holds nearly all words, and the [`cost`] of its sample with no taps.
+    /// A scale under which nearly all words fit a tap, and the [`cost`] of a sample with no
+    /// prediction. Its centre is the median, and its shift goes by the 99th percentile.
     pub fn scale(&self) -> (Scale, u64) {
         let places = spread(sample_count(self.words.len()), self.words.len());
         let mut sample: Vec<_> =
@@ -53,7 +61,8 @@ impl Words<'_> {
         (Scale { centre: first.plus(centre), shift }, errors.map(cost).sum())
     }
 
-    /// The weights for a class of planes, and the [`cost`] of their sample.
+    /// The best weights for a class of planes, and the [`cost`] of a sample with them. They are the
+    /// fitted ones, the Lorenzo predictor's, or all zero.
     pub fn fit(&self, class: usize, scale: Scale) -> (Weights, u64) {
         let samples = self.sample(class, scale);
         let total = |weights: Weights| {
@@ -102,6 +111,8 @@ impl Words<'_> {
     }
 }
 
+/// The weights that minimize the errors of the samples, by two rounds of iteratively reweighted
+/// least squares, rounded to fixed point.
 fn solve(samples: &[Sample], scale: Scale) -> Weights {
     let step = 1.0 / f64::from(1 << scale.shift);
     let columns = |(word, taps): &Sample| {
@@ -126,7 +137,8 @@ fn solve(samples: &[Sample], scale: Scale) -> Weights {
     let scales = errors.iter().map(|error| 1.0 / ((typical + error) * (typical + 0.125 * error)));
     let equations = equations(&samples, scales);
 
-    // Each weight makes up for the rounding of those after it.
+    // Each weight makes up for the rounding of those after it. An i16 with `POINT` fractional bits
+    // holds less than 8, hence the clamp.
     let unit = f64::from(1 << POINT);
     let [constant, fixed @ ..] = substitute(&equations, |column, weight| {
         (if column == 0 { weight } else { weight.clamp(-7.0, 7.0) } * unit).round() / unit
@@ -137,7 +149,7 @@ fn solve(samples: &[Sample], scale: Scale) -> Weights {
     Weights { bias: constant.wrapping_add(1 << (POINT - scale.shift) >> 1), taps }
 }
 
-/// The value that one in `part` of these lie above.
+/// The value that one in `part` of the values lie above: the median for 2.
 fn quantile<T: Ord + Copy>(values: impl Iterator<Item = T>, part: usize) -> T {
     let mut values: Vec<T> = values.collect();
     let at = values.len() - 1 - values.len() / part;
@@ -146,7 +158,8 @@ fn quantile<T: Ord + Copy>(values: impl Iterator<Item = T>, part: usize) -> T {
 
 type Equations = [[f64; COLUMNS]; COLUMNS - 1];
 
-/// The normal equations, made triangular by Gaussian elimination.
+/// The normal equations for samples that count by their `scales`, made triangular by Gaussian
+/// elimination.
 fn equations(samples: &[[f64; COLUMNS]], scales: impl Iterator<Item = f64>) -> Equations {
     let mut matrix: Equations = Default::default();
     for (sample, scale) in samples.iter().zip(scales) {
@@ -155,7 +168,7 @@ fn equations(samples: &[[f64; COLUMNS]], scales: impl Iterator<Item = f64>) -> E
             (index & !1..COLUMNS).for_each(|column| row[column] += factor * sample[column]);
         }
     }
-    // The ridge keeps the weights of taps that tell nothing new at zero.
+    // Ridge regression keeps the weights of taps that tell nothing new at zero.
     let ridge = 1e-4 * matrix[0][0];
     (1..COLUMNS - 1).for_each(|at| matrix[at][at] += ridge + 1e-12 * matrix[at][at]);
     for pivot in 0..COLUMNS - 1 {
@@ -168,6 +181,7 @@ fn equations(samples: &[[f64; COLUMNS]], scales: impl Iterator<Item = f64>) -> E
     matrix
 }
 
+/// Solves triangular equations by back substitution, and rounds each weight as it is found.
 fn substitute(equations: &Equations, round: impl Fn(usize, f64) -> f64) -> [f64; COLUMNS - 1] {
     let mut weights = [0.0; COLUMNS - 1];
     for (index, row) in equations.iter().enumerate().rev() {

@@ -1,4 +1,7 @@
-//! The places whose words don't matter, as runs that are in order and don't touch.
+//! Holes: the places of a block whose words are not coded, since the caller stores them apart.
+//!
+//! They are `auto`'s filler and `quant`'s exact values. A list of holes is a list of runs, which
+//! are in order and don't touch.
 
 use std::arch::wasm32::*;
 use std::ops::Range;
@@ -21,7 +24,8 @@ pub fn marked(marks: &[bool]) -> Vec<Range<usize>> {
     runs(cast_slice(marks), 1_u8).collect()
 }
 
-/// The first place whose word is equal to the value, or the first that is not, or else the end.
+/// The first place whose word equals `value`, or with `equal` false differs from it. Without such a
+/// place it is the end.
 #[inline(always)]
 fn find<W: Word>(words: &[W], value: W, equal: bool) -> usize {
     let (size, vectors) = (size_of::<W>(), cast_slice::<W, u8>(words).as_chunks::<16>().0);

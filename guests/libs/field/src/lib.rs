@@ -1,8 +1,20 @@
-//! A fast coder for arrays of integers that vary smoothly, for `quant` and `auto`.
+//! The field coder: fast lossless coding of arrays of 32-bit integers that vary smoothly.
 //!
-//! It takes differences along the rows, predicts those from earlier rows with weights that are fitted
-//! to the block, and codes the errors. All that the decoder repeats is done in integers that wrap, so
-//! any weights give the words back. `docs/streams.md` specifies the stream.
+//! It is linear predictive coding in up to three dimensions, and serves `auto` and level 1 of
+//! `quant`. A block goes through these steps:
+//!
+//! 1. [`rows`] folds it into planes of rows, and takes differences along the rows up to three
+//!    times.
+//! 2. `stencil` predicts each word as a weighted sum of eight "taps", which are words of earlier
+//!    rows. `fit` finds the weights for each block by least squares.
+//! 3. [`numbers`] splits each prediction error into low bits, which are stored as they are, and a
+//!    small digit, which `tans` codes with tabled asymmetric numeral systems (tANS).
+//!
+//! Places in [`holes`] are skipped. No tap lies in the word's own row, so a whole row is predicted
+//! with SIMD in either direction. Level 2 of `quant` gives that up for a better ratio.
+//!
+//! All that the decoder repeats is done in integers that wrap, so any weights give the words back.
+//! `docs/streams.md` specifies the stream under "Fields".
 
 pub mod bits;
 pub mod bytes;
@@ -25,16 +37,20 @@ use holes::{Gaps, between};
 use rows::{MAX_LANE, Rows, Sums};
 use stencil::{CLASSES, History, POINT, Scale, Weights};
 
-/// The words of one turn of a loop. Buffers have so many to spare.
+/// The words in one turn of a SIMD loop: a vector of 16-bit taps. Buffers have so many words to
+/// spare at their end, so that no loop needs a scalar tail.
 const SLACK: usize = 8;
-/// How often differences may be taken. With holes, it is once.
+/// How many times differences may be taken along the rows. The stream format fixes it. With holes,
+/// the encoder takes them at most once.
 const MAX_ORDER: u8 = 3;
-/// The decoder hands over about so many words at a time.
+/// About how many words the decoder hands over at a time: enough to pay for the call, and few
+/// enough to be still in the L1 cache. It doesn't affect the stream.
 const BATCH: usize = 1024;
 
-/// What is stored in front of the errors.
+/// The predictor's parameters, which are stored in front of the errors.
 struct Predictor {
     rows: Rows,
+    /// How many times differences are taken along the rows before the prediction.
     order: u8,
     scale: Scale,
     weights: [Weights; CLASSES],
@@ -68,7 +84,7 @@ impl Predictor {
         (best, words)
     }
 
-    /// The classes of planes that have weights.
+    /// How many classes of planes have stored weights.
     fn classes(rows: &Rows) -> usize {
         if rows.height > 1 { rows.depth.min(CLASSES) } else { 0 }
     }
@@ -97,13 +113,15 @@ impl Predictor {
         self.order == 0 && self.rows.height > 1
     }
 
-    /// None if the weights are all zero, as for noise. Each prediction is then the centre.
+    /// The state for predicting rows. None if the weights are all zero, as for noise: each
+    /// prediction is then the centre.
     fn history(&self) -> Option<History> {
         let is_used = self.weights != [Weights::default(); CLASSES];
         is_used.then(|| History::new(self.rows, self.scale, &self.weights))
     }
 
-    /// A difference across a hole tells nothing of those around it, so taps see zero there.
+    /// Ends a row of the history. A difference across a hole tells nothing of those around it, so
+    /// taps see zero there.
     #[inline(always)]
     fn end_row(&self, history: &mut History, gaps: &[Range<usize>]) {
         for gap in gaps.iter().filter(|_| self.order > 0) {
@@ -116,7 +134,7 @@ impl Predictor {
     }
 }
 
-/// The code of a block's words, but for those in its [`holes`].
+/// Codes a block's words, except those in its [`holes`].
 pub fn encode(mut words: Vec<u32>, shape: &[usize], holes: &[Range<usize>]) -> Vec<u8> {
     let rows = Rows::new(shape);
     let Rows { width, lane, .. } = rows;
@@ -232,7 +250,8 @@ fn add(words: &[u32], term: u32, out: &mut [u32]) {
     out.iter_mut().zip(words).for_each(|(it, word)| *it = word.plus(term));
 }
 
-/// Gives each place in the gaps of a row the word on its left. The first ones get those `before`.
+/// Gives each place in the gaps of a row the word on its left. A row's first `lane` places have
+/// none, and take theirs from `before`.
 #[inline(always)]
 fn repeat(row: &mut [u32], gaps: &[Range<usize>], lane: usize, before: [u32; MAX_LANE]) {
     let left = |row: &[u32], x: usize| if x < lane { before[x] } else { row[x - lane] };

@@ -1,8 +1,12 @@
-//! An entropy coder for signed numbers whose size drifts, in groups of 32.
+//! An entropy coder for signed numbers whose magnitude drifts, such as prediction errors.
 //!
-//! A group's class tells how large its numbers are. Their low bits are noise, and are stored as they
-//! are. What lies above is a digit of 2 or 4 bits, and a byte of those goes through [`tans`] as one
-//! symbol. That makes few symbols, and leaves all else to SIMD.
+//! The numbers are zigzagged and cut into groups of 32. Each group has a class, which tells how
+//! large its numbers are, much as the parameter of a Rice code does. Their low "plain" bits are
+//! noise, and are stored as they are. What lies above is a digit of 2 or 4 bits, whose greatest
+//! value is an escape for outliers. A byte of digits goes through `tans` as one symbol. That makes
+//! few symbols, and leaves all else to SIMD.
+//!
+//! `docs/streams.md` specifies this under "Lists". It fixes the constants down to `MAX_PLAIN`.
 
 use std::arch::wasm32::*;
 
@@ -15,18 +19,22 @@ use crate::bits::{BitReader, BitWriter, PADDING, ones, padded};
 use crate::bytes::{Reader, damaged, put_number, put_string, sound};
 use crate::tans::{self, WAYS};
 
+/// The numbers that share a class. The digits of 32 fill one vector at 4 bits each, and their plain
+/// bits always make whole bytes.
 const GROUP: usize = 32;
-/// Classes below this have digits of 2 bits, and class 0 has only zeros.
+/// The first class with digits of 4 bits. Classes 1 and 2 have 2 bits, and class 0 has only zeros.
 const FIRST_WIDE: u8 = 3;
-/// Each class above this has one more plain bit.
+/// The last class without plain bits. Each class above it has one more.
 const LAST_WHOLE: u8 = 4;
-/// Classes from this one on share a table.
+/// The number of tANS tables for digits. Classes from this one on share the last, since their
+/// digits are alike once the plain bits are off.
 const TABLES: usize = 6;
-/// So many bits lie within four bytes, wherever they start.
+/// The most plain bits of a number: 25 bits lie within four bytes, wherever they start.
 const MAX_PLAIN: usize = 25;
-/// So many lie within two bytes, at the places where eight numbers start.
+/// The most plain bits for the faster path in 16-bit lanes. Up to 10, each of eight packed numbers
+/// lies within two bytes.
 const MAX_SHORT: usize = 10;
-/// The decoder stays about so many numbers ahead, which fit the nearest cache.
+/// About how many numbers the decoder unpacks ahead. Their 4 KiB fit the L1 cache.
 const BATCH: usize = 1024;
 
 fn digit_bits(class: u8) -> u32 {
@@ -46,7 +54,11 @@ fn total(vectors: [v128; 8]) -> u32 {
     sums.into_iter().sum()
 }
 
-/// The class that suits the mean. An outlier or two are better left to escape.
+/// The class that suits the mean of a group. An outlier or two are better left to escape, so each
+/// number counts as at most about four times the geometric mean.
+///
+/// The thresholds are for the sum of all 32, and are the encoder's own choice. From 48 on they keep
+/// the mean digit under 3, far from the escape.
 fn classify(zigzags: [v128; 8]) -> u8 {
     let zigzags = zigzags.map(|it| u32x4_min(it, u32x4_splat(1 << 30)));
     // The bits of a float are about its logarithm.
@@ -61,7 +73,7 @@ fn classify(zigzags: [v128; 8]) -> u8 {
     }
 }
 
-/// Appends the code of the numbers, but not their count.
+/// Appends the coded numbers, but not their count.
 #[inline(never)]
 pub fn encode(out: &mut Vec<u8>, mut numbers: Vec<u32>) {
     numbers.resize(numbers.len().next_multiple_of(GROUP), 0);
@@ -115,7 +127,7 @@ fn lengths(classes: &[u8]) -> ([usize; TABLES + 1], usize) {
     (lens, plain)
 }
 
-/// Packs each two bytes into one.
+/// Packs each pair of bytes, which hold `bits` bits each, into one byte.
 #[inline(always)]
 fn join(bytes: [v128; 2], bits: u32) -> v128 {
     let [low, high] = bytes.map(|it| v128_or(it, u16x8_shr(it, 8 - bits)));
@@ -133,6 +145,7 @@ fn part(bytes: v128, bits: u32) -> [v128; 2] {
     ]
 }
 
+/// Calls `visit` with the place of each digit of a group that is the escape.
 #[inline(always)]
 fn each_escape(digits: [v128; 2], escape: u8, mut visit: impl FnMut(usize)) {
     let [low, high] = digits.map(|it| u32::from(u8x16_bitmask(u8x16_eq(it, u8x16_splat(escape)))));
@@ -171,7 +184,7 @@ static UNPACKING: [[[[u32; 4]; 2]; 2]; MAX_PLAIN + 1] = {
     all
 };
 
-/// The same for eight numbers in lanes of 16 bits.
+/// Like [`UNPACKING`], for eight numbers in lanes of 16 bits.
 static SHORT_UNPACKING: [[[u16; 8]; 2]; MAX_SHORT + 1] = {
     let (mut all, mut index) = ([[[0; 8]; 2]; MAX_SHORT + 1], 8);
     while index < 8 * all.len() {
@@ -200,7 +213,7 @@ fn complete_short(digits: [v128; 2], plain: &[u8; PADDING], bits: u32) -> [[u32;
     cast(out)
 }
 
-/// The same for any count of plain bits.
+/// Like [`complete_short`], for up to [`MAX_PLAIN`] plain bits.
 #[inline(always)]
 fn complete_long(digits: [v128; 2], plain: &[u8; PADDING], bits: u32) -> [[u32; 4]; 8] {
     let (len, mut out) = ((bits as usize).min(MAX_PLAIN), cast::<_, [v128; 8]>(digits.map(widen)));
@@ -214,7 +227,7 @@ fn complete_long(digits: [v128; 2], plain: &[u8; PADDING], bits: u32) -> [[u32; 
     cast(out)
 }
 
-/// Hands out the numbers in order.
+/// Undoes [`encode`], and hands out the numbers in order.
 pub struct Decoder {
     classes: std::vec::IntoIter<u8>,
     digits: Vec<u8>,
@@ -223,7 +236,7 @@ pub struct Decoder {
     plain: Vec<u8>,
     plain_at: usize,
     escapes: Vec<u32>,
-    /// How many digits have asked for one of those.
+    /// How many digits have asked for one of the `escapes`.
     escaped: usize,
     ready: Vec<u32>,
     unread: std::ops::Range<usize>,
@@ -270,7 +283,7 @@ impl Decoder {
         })
     }
 
-    /// The next `count` numbers, and some more of no meaning.
+    /// The next `count` numbers, followed by a few of no meaning for SIMD loops to run over.
     #[inline(always)]
     pub fn take(&mut self, count: usize) -> &[u32] {
         if self.unread.len() < count {
@@ -280,7 +293,8 @@ impl Decoder {
         &self.ready[self.unread.start - count..][..count + SLACK]
     }
 
-    /// Makes sure, once all numbers are taken, that the stream had an escape for each that needs one.
+    /// Makes sure, once all numbers are taken, that the stream had just the escapes that its digits
+    /// asked for.
     pub fn finish(self) -> Result<()> {
         sound(self.escaped == self.escapes.len())
     }

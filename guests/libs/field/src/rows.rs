@@ -1,4 +1,4 @@
-//! A block as planes of rows, and the differences along those.
+//! A block of any shape as planes of rows, and first differences along those rows.
 
 use std::arch::wasm32::*;
 
@@ -7,24 +7,27 @@ use h5zwasm_predict::{Word, extents};
 
 use crate::SLACK;
 
-/// A last axis up to this long holds the parts of one value, such as x, y and z.
+/// The longest last axis that is taken for the components of one value, such as x, y and z.
+///
+/// Such an axis is folded into the rows, and each component is predicted from its own kind. The
+/// decoder folds by the same rule, so the stream format fixes this number.
 pub const MAX_LANE: usize = 4;
 
-/// The extents of a block.
+/// The extents of a block, folded into three dimensions.
 #[derive(Clone, Copy)]
 pub struct Rows {
-    /// The planes.
+    /// The number of planes.
     pub depth: usize,
-    /// The rows of a plane.
+    /// The number of rows in a plane.
     pub height: usize,
-    /// The places of a row.
+    /// The number of places in a row.
     pub width: usize,
-    /// How far back the neighbour on the left is.
+    /// How far back the neighbour on the left is: 1, or the number of interleaved components.
     pub lane: usize,
 }
 
 impl Rows {
-    /// Folds any shape.
+    /// Folds a shape of any rank, as "Rows" in `docs/streams.md` specifies.
     pub fn new(shape: &[usize]) -> Self {
         match extents(shape) {
             [lane, width, height, depth] if lane <= MAX_LANE && width > 1 => {
@@ -51,7 +54,8 @@ impl Rows {
         }
     }
 
-    /// Each word minus the one on its left. A row's first ones go by the row before, or else the plane.
+    /// Each word minus its neighbour on the left. For a row's first words, that neighbour is in the
+    /// row before, or else in the first row of the plane before.
     pub(crate) fn subtract(&self, words: &[u32]) -> Vec<u32> {
         let mut differences = Vec::with_capacity(words.len() + 4 * SLACK);
         differences.extend(&words[..self.lane]);
@@ -65,15 +69,15 @@ impl Rows {
     }
 }
 
-/// Undoes [`Rows::subtract`], row by row.
+/// The state for undoing [`Rows::subtract`] row by row, with prefix sums.
 #[derive(Clone, Default)]
 pub(crate) struct Sums {
-    /// The first words of the last row, and of the last plane.
+    /// The first words of the latest row, and those of the latest plane's first row.
     starts: [[u32; MAX_LANE]; 2],
 }
 
 impl Sums {
-    /// The words that the first ones of a row go by.
+    /// The neighbours of the first words of row `y`.
     #[inline(always)]
     pub fn before(&self, y: usize) -> [u32; MAX_LANE] {
         self.starts[usize::from(y == 0)]
@@ -86,7 +90,7 @@ impl Sums {
         self.starts[usize::from(y == 0)] = self.starts[0];
     }
 
-    /// `row` has [`SLACK`].
+    /// Turns row `y` from differences back into words. `row` has [`SLACK`] words to spare.
     #[inline(never)]
     pub fn add_up(&mut self, rows: &Rows, y: usize, row: &mut [u32]) {
         let (before, words) = (self.before(y), &mut row[..rows.width]);

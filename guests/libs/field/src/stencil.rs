@@ -1,4 +1,8 @@
-//! Predicting a row from earlier ones. No word depends on another of its row, so all is SIMD.
+//! Linear prediction of a row from earlier rows.
+//!
+//! A tap is a neighbouring word, scaled to 16 bits, and a prediction is a weighted sum of taps in
+//! fixed point. No word depends on another of its row, so the decoder too runs on SIMD. The stream
+//! format fixes the constants here.
 
 use std::arch::wasm32::*;
 
@@ -10,11 +14,13 @@ use crate::SLACK;
 use crate::bytes::{Reader, damaged, put_signed};
 use crate::rows::Rows;
 
+/// The taps of one prediction. SIMD's dot product weighs them in pairs, so this makes four.
 pub const TAPS: usize = 8;
-/// The first plane, the second, and all others have their own taps and weights.
+/// The classes of planes, each with its own taps and weights: the first plane, the second, and all
+/// later ones. They differ in how many planes lie behind them.
 pub const CLASSES: usize = 3;
 
-/// Steps back along z, y and x.
+/// For each class of planes, how many steps back along z, y and x each tap lies.
 #[rustfmt::skip]
 const STEPS: [[[isize; 3]; TAPS]; CLASSES] = [
     [[0, 1, 0], [0, 1, 1], [0, 1, -1], [0, 2, 0], [0, 1, 2], [0, 1, -2], [0, 2, 1], [0, 2, -1]],
@@ -22,7 +28,8 @@ const STEPS: [[[isize; 3]; TAPS]; CLASSES] = [
     [[0, 1, 0], [0, 1, 1], [0, 1, -1], [0, 2, 0], [1, 0, 0], [1, 1, 0], [1, -1, 0], [2, 0, 0]],
 ];
 
-/// For each tap, how many rows and places back it lies. The nearest row stands in for a missing one.
+/// For each tap, how many rows and places back it lies. The nearest row is the substitute for a
+/// missing one.
 pub fn taps(rows: &Rows, (z, y): (usize, usize)) -> [(usize, isize); TAPS] {
     let (y, height) = (y as isize, rows.height as isize);
     STEPS[z.min(CLASSES - 1)].map(|[planes, lines, places]| {
@@ -31,10 +38,10 @@ pub fn taps(rows: &Rows, (z, y): (usize, usize)) -> [(usize, isize); TAPS] {
     })
 }
 
-/// Weights have so many bits behind the point.
+/// The fractional bits of a weight. In an i16, that leaves a range from -8 to just below 8.
 pub const POINT: u32 = 12;
 
-/// How a word becomes a tap of 16 bits, of which SIMD weighs eight at once.
+/// How a word becomes a 16-bit tap: less `centre`, shifted right, and saturated.
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub centre: u32,
@@ -50,6 +57,7 @@ impl Scale {
     }
 }
 
+/// The coefficients of the predictor for one class of planes.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Weights {
     pub bias: i32,
@@ -78,7 +86,8 @@ impl Weights {
     }
 }
 
-/// Weights as SIMD takes them. The compiler would spread them out anew in each turn of a loop.
+/// [`Weights`] and [`Scale`], spread across vectors. The compiler would otherwise spread them anew
+/// in each turn of a loop.
 #[derive(Clone, Copy)]
 struct Factors {
     pairs: [v128; TAPS / 2],
@@ -87,7 +96,8 @@ struct Factors {
     shift: u32,
 }
 
-/// The taps of the rows that are still within reach, in a ring. Each row has a margin on both sides.
+/// A ring buffer with the taps of the rows that are still within reach. Each row has a margin on
+/// both sides, so that its ends need no special case.
 pub struct History {
     rows: Rows,
     scale: Scale,
@@ -96,6 +106,7 @@ pub struct History {
     stride: usize,
     /// Where the current row's first tap is.
     at: usize,
+    /// How far back in the ring each tap of the current row lies.
     distances: [usize; TAPS],
 }
 

@@ -1,4 +1,8 @@
-//! How often each byte occurs, as it is stored in front of their code.
+//! The frequency table of a tANS code: how it is estimated, stored and normalized.
+//!
+//! Counts are stored on a logarithmic scale with two steps to each doubling, each as an Exp-Golomb
+//! code of its difference from the one before. Both sides then normalize them in the same way.
+//! `docs/streams.md` specifies this under "Coded bytes".
 
 use h5zwasm_predict::Word;
 use h5zwasm_sdk::Result;
@@ -6,9 +10,14 @@ use h5zwasm_sdk::Result;
 use crate::bits::{BitReader, BitWriter, ones};
 use crate::bytes::damaged;
 
+/// The base-2 logarithm of the fewest states. The precision is stored as 3 bits above this.
 pub const MIN_PRECISION: u32 = 5;
+/// The base-2 logarithm of the most states. At 12, four states' bits fit one load, and the
+/// decoder's table takes 16 KiB.
 pub const MAX_PRECISION: u32 = 12;
-/// Fewer bytes than this don't pay for a count of each, and only their digits are counted.
+/// The fewest bytes that pay for a count of each byte value. With fewer, only their digits are
+/// counted, and are taken to be independent: a smaller table, but a looser fit. The decoder reads
+/// either form.
 const MIN_JOINT: usize = 1500;
 
 /// The frequencies of the bytes, which add up to 2 to the power of `precision`.
@@ -18,7 +27,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// Stores the table for some bytes, which consist of digits of `width` bits.
+    /// Makes and stores the table for some bytes, which consist of digits of `width` bits.
     pub fn write(out: &mut BitWriter, bytes: &[u8], width: u32) -> Self {
         let width = if bytes.len() < MIN_JOINT { width } else { 8 };
         let mut counts = [0_u64; 256];
@@ -26,6 +35,8 @@ impl Table {
             digits(byte, width).for_each(|digit| counts[digit] += u64::from(count));
         }
         let used = counts.iter().rposition(|count| *count > 0).unwrap_or(0) + 1;
+        // The limit keeps a byte's weight, the product of its digits' weights, below 2^40, so
+        // normalizing can't overflow.
         let (greatest, limit) = (counts.iter().max().unwrap_or(&0), weight(10 * width - 1));
         let scale = greatest.div_ceil(limit).max(1);
         let codes = counts.map(|count| code(count.div_ceil(scale)));
@@ -65,7 +76,8 @@ impl Table {
             .ok_or_else(damaged)
     }
 
-    /// Each byte that occurs gets 1. The rest is shared out by how much more each deserves.
+    /// Normalizes weights to frequencies. Each byte that occurs gets 1, and the rest is shared out
+    /// by how much more each deserves.
     fn new(weights: &[u64; 256], precision: u32) -> Self {
         let unit = weights.iter().sum::<u64>() >> precision;
         let excess: u64 = weights.iter().map(|weight| weight.saturating_sub(unit)).sum();
@@ -84,7 +96,7 @@ impl Table {
 }
 
 fn histogram(bytes: &[u8]) -> [u32; 256] {
-    // With one count for each byte, a run would wait for its own stores.
+    // Four counters for each byte take turns. With one, a run would wait for its own stores.
     let (mut counts, (fours, rest)) = ([[0; 4]; 256], bytes.as_chunks::<4>());
     for four in fours {
         (0..4).for_each(|turn| counts[usize::from(four[turn])][turn] += 1);
@@ -97,7 +109,7 @@ fn digits(byte: usize, width: u32) -> impl Iterator<Item = usize> {
     (0..8 >> width.ilog2()).map(move |digit| byte >> (digit * width) & ((1 << width) - 1))
 }
 
-/// 0, 1, 2, 3, 4, 6, 8, 12 and so on.
+/// The count that a stored code stands for: 0, 1, 2, 3, 4, 6, 8, 12 and so on.
 fn weight(code: u32) -> u64 {
     if code == 0 { 0 } else { u64::from(2 + (code & 1)) << (code / 2) >> 1 }
 }

@@ -1,4 +1,9 @@
-//! An entropy coder for bytes: tabled ANS, with four states that take turns on one stream of bits.
+//! An entropy coder for bytes: tabled asymmetric numeral systems (tANS), as in Finite State
+//! Entropy.
+//!
+//! A decoding step is one look-up by the state, which gives a byte, how many bits to read, and the
+//! base of the next state. Four interleaved states share one sequence of bits. ANS decodes in the
+//! opposite order of encoding, so the encoder works from the last byte to the first.
 
 use h5zwasm_sdk::Result;
 
@@ -6,11 +11,13 @@ use crate::bits::{BitReader, BitWriter, ones, padded};
 use crate::bytes::{Reader, put_number, sound};
 use crate::table::{MAX_PRECISION, Table};
 
-/// So many states fit into one load, and keep a CPU busy.
+/// How many states take turns, so that a CPU can overlap their look-ups. Four steps of up to 12
+/// bits fit one load of a [`BitReader`]. The stream format fixes it.
 pub const WAYS: usize = 4;
 const MAX_STATES: usize = 1 << MAX_PRECISION;
 
-/// The byte of each state. The stride scatters the states of each byte evenly.
+/// The byte of each state. The stride, which is that of Finite State Entropy, scatters each byte's
+/// states evenly. It is odd, and so visits every state once.
 fn scatter(table: &Table) -> Vec<u8> {
     let len = 1 << table.precision;
     let (mut bytes, mut at) = ([0; MAX_STATES], 0);
@@ -23,7 +30,7 @@ fn scatter(table: &Table) -> Vec<u8> {
     bytes[..len].into()
 }
 
-/// Appends the code of some bytes, which consist of digits of `width` bits.
+/// Appends the table and the code of some bytes, which consist of digits of `width` bits.
 pub fn encode(out: &mut Vec<u8>, bytes: &[u8], width: u32) {
     let Some(&first) = bytes.first() else { return };
     let mut head = BitWriter::new(1024);
@@ -68,7 +75,7 @@ pub fn encode(out: &mut Vec<u8>, bytes: &[u8], width: u32) {
     out.extend(code);
 }
 
-/// Packs fields from the last to the first.
+/// A bit writer that fills its buffer from the end, so that the decoder can read forwards.
 struct Backwards {
     bytes: Vec<u8>,
     end: usize,
@@ -104,7 +111,7 @@ impl Backwards {
     }
 }
 
-/// Fills `out`, whose length is that of the bytes rounded up to whole groups.
+/// Undoes [`encode`]. `out` has room for the bytes, rounded up to whole groups of [`WAYS`].
 pub fn decode(reader: &mut Reader, out: &mut [[u8; WAYS]]) -> Result<()> {
     if out.is_empty() {
         return Ok(());

@@ -1,12 +1,14 @@
-//! Unchecked 16-byte moves.
+//! Unchecked copies in whole 16-byte vectors, which may write past their end ("wild copies").
 
 use std::arch::wasm32::{u8x16_swizzle, v128, v128_load, v128_store};
 
-/// The bytes in a vector.
+/// The bytes in a vector of WebAssembly SIMD.
 pub const WIDE: usize = 16;
-/// From this length on, it pays to call the host's `memcpy`, which has wider vectors.
+/// The length from which it pays to call the host's `memcpy`, which has wider vectors. A tuning
+/// choice that affects only speed.
 pub const LONG: usize = 512;
-/// Buffers for output have this much spare room, so that moves need not stop at the exact end.
+/// The spare room behind an output buffer, so that copies need not stop at the exact end. It must
+/// cover the 32 bytes by which [`copy_roughly`] and [`copy_match`] may overshoot.
 pub const SLACK: usize = 4 * WIDE;
 
 /// For each offset up to 16, the swizzle that repeats so many bytes across a vector.
@@ -23,6 +25,8 @@ static PATTERNS: [[u8; WIDE]; WIDE + 1] = {
 /// For each offset below 16, its largest multiple that fits a vector.
 static STRIDES: [u8; WIDE] = [0, 16, 16, 15, 16, 15, 12, 14, 16, 9, 10, 11, 12, 13, 14, 15];
 
+/// Loads a vector from any address.
+///
 /// # Safety
 ///
 /// 16 bytes at `from` must be readable.
@@ -32,6 +36,8 @@ pub unsafe fn load(from: *const u8) -> v128 {
     unsafe { v128_load(from.cast()) }
 }
 
+/// Stores a vector at any address.
+///
 /// # Safety
 ///
 /// 16 bytes at `to` must be writable.
@@ -62,7 +68,8 @@ pub unsafe fn copy_roughly(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Repeats the `count` bytes that start `offset` before `to`.
+/// Copies a match: the `count` bytes that start `offset` before `to`. The two may overlap, and then
+/// the first `offset` bytes repeat.
 ///
 /// # Safety
 ///

@@ -1,25 +1,34 @@
-//! Finding matches.
+//! Finding matches, greedily with a hash table or more thoroughly with hash chains.
+//!
+//! The tuning constants here change which matches are written, but not what a decoder can read.
 
 use std::arch::wasm32::{u8x16_bitmask, u8x16_ne};
 
 use crate::raw::{WIDE, load};
 
+/// The base-2 logarithm of the entries in [`greedy`]'s hash table, whose 16 KiB fit the L1 cache. A
+/// larger table finds more matches, but takes longer to clear and to reach.
 const HASH_BITS: u32 = 13;
+/// The longest step through data without matches. Longer steps cross noise faster, but overshoot
+/// further into what compresses again.
 const MAX_STEP: usize = 48;
-/// No match starts in this many bytes at the end. LZ4 asks for 12, wide loads for more.
+/// How many bytes at the input's end start no match. LZ4 asks for 12, and wide loads for more.
 const END_MARGIN: usize = 2 * WIDE;
-/// LZ4 and BloscLZ want a block to end with literals.
+/// How many bytes at the input's end stay literals. LZ4's format demands 5, and BloscLZ too wants a
+/// block to end with literals.
 const LAST_LITERALS: usize = 5;
 
-/// A format's limits, and how it writes what is found.
+/// An LZ77 format's limits, and how it writes a sequence.
 pub trait Writer {
-    /// At most 4.
+    /// The shortest match to write. At most 4, since candidates are compared as one u32.
     const MIN_MATCH: usize = 4;
-    /// At most 65,535.
+    /// The greatest offset of a match. At most 65,535, since the tables hold 16-bit positions.
     const MAX_OFFSET: usize = 65_535;
-    /// Matches shorter than this are not looked for. They save little, and cost time both ways.
+    /// How many bytes [`greedy`] hashes, and so the shortest match that it looks for. Shorter ones
+    /// save little, and cost time both ways.
     const HASHED_BYTES: u32 = 6;
-    /// The search takes steps that grow by a byte for each 2 ^ this many bytes without a match.
+    /// How slowly [`greedy`] speeds up without matches: its step grows by a byte for each
+    /// 2^`SKIP_SHIFT` bytes. A greater shift finds more matches, and is slower on noise.
     const SKIP_SHIFT: u32 = 5;
 
     /// Writes `count` literals and a match of `len` bytes at `out`, and returns their end.
@@ -37,12 +46,13 @@ pub trait Writer {
     ) -> *mut u8;
 }
 
+/// A multiplicative hash, of so many `bits`, of a word's low `bytes`.
 fn slot(word: u64, bytes: u32, bits: u32) -> usize {
     ((word << (64 - 8 * bytes)).wrapping_mul(0x9e37_79b1_85eb_ca87) >> (64 - bits)) as usize
 }
 
-/// Takes the first match that it meets. Writes all sequences that end in a match, and returns their
-/// end and how much input they stand for.
+/// Parses the input greedily, with one candidate for each place. Writes all sequences that end in a
+/// match, and returns their end and how much input they stand for.
 ///
 /// # Safety
 ///
@@ -85,7 +95,8 @@ pub unsafe fn greedy<W: Writer>(input: &[u8], mut out: *mut u8) -> (*mut u8, usi
     (out, anchor)
 }
 
-/// Like [`greedy`], but takes the longest of up to `tries` matches, unless the next byte has a longer.
+/// Like [`greedy`], but with hash chains and lazy matching. It takes the longest of up to `tries`
+/// candidates, unless the next byte starts a longer match.
 ///
 /// # Safety
 ///
@@ -113,7 +124,8 @@ pub unsafe fn thorough<W: Writer>(input: &[u8], mut out: *mut u8, tries: u32) ->
     (out, anchor)
 }
 
-/// For each position of the last 64 KiB, the way back to the previous one that starts alike.
+/// Hash chains: for each position of the last 64 KiB, the distance back to the previous one whose
+/// first four bytes have the same hash.
 struct Chains<'a> {
     input: &'a [u8],
     latest: Box<[u32; 1 << 15]>,
@@ -122,6 +134,8 @@ struct Chains<'a> {
 }
 
 impl<'a> Chains<'a> {
+    /// The length of match that ends the search. A greater one gains a little on very repetitive
+    /// data, where it also costs the most time.
     const GOOD_ENOUGH: usize = 256;
 
     fn new(input: &'a [u8]) -> Self {
@@ -132,7 +146,8 @@ impl<'a> Chains<'a> {
         u32::from_le_bytes(*self.input[at..].first_chunk().expect("matches end before the input"))
     }
 
-    /// The length and offset of a match at `at` that is longer than `len`. Without one the offset is 0.
+    /// The length and offset of the longest match at `at` that is longer than `len`. Without one
+    /// the offset is 0.
     fn longest(&mut self, at: usize, mut len: usize, reach: usize, tries: u32) -> (usize, usize) {
         for place in self.entered..=at {
             let latest = &mut self.latest[slot(self.four(place).into(), 4, 15)];
@@ -163,7 +178,8 @@ impl<'a> Chains<'a> {
     }
 }
 
-/// The first position from `at` on that differs from the byte `offset` before it, or is near the end.
+/// Where a match ends: the first position from `at` on whose byte differs from the one `offset`
+/// before it, or that is near the input's end.
 ///
 /// # Safety
 ///

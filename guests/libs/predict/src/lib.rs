@@ -1,10 +1,18 @@
-//! The Lorenzo predictor: differences along some axes of an array of integers, which wrap.
+//! The Lorenzo predictor, on arrays of integers whose arithmetic wraps.
+//!
+//! It predicts a value from the corners of the unit box behind it: in two dimensions, as left plus
+//! above minus above-left. The error of that is the same as taking differences along each axis in
+//! turn, which is how [`subtract`] computes it. [`add_up`] undoes it with prefix sums. Each axis
+//! cancels more of a smooth trend but amplifies noise, so [`choose`] picks the axes by a sample.
+//!
+//! `delta`, `auto` and level 0 of `quant` predict this way. The other codecs share [`Word`],
+//! [`extents`] and [`spread`] from here.
 
 use std::ops::{BitOr, BitXor, Shl, Shr};
 
 use bytemuck::Pod;
 
-/// An unsigned integer.
+/// An unsigned integer that holds an element's bits, whatever the element's type.
 pub trait Word:
     Pod
     + Ord
@@ -14,7 +22,7 @@ pub trait Word:
     + Shl<u32, Output = Self>
     + Shr<u32, Output = Self>
 {
-    /// Its width.
+    /// The width in bits.
     const BITS: u32;
     /// The low bits of a number.
     fn wrap(number: u64) -> Self;
@@ -95,6 +103,8 @@ pub fn extents<const N: usize>(shape: &[usize]) -> [usize; N] {
 /// A set of the four [`extents`], in which bit 0 is the fastest.
 pub type Axes = u8;
 
+/// How many places [`choose`] samples. More choose better and take longer. `quant`'s `predict.cuh`
+/// must have the same number, or a GPU would write other bytes than the CPU.
 const SAMPLES: usize = 600;
 
 /// The stride and the extent of each of these axes.
@@ -104,7 +114,9 @@ fn strides(shape: &[usize], axes: Axes) -> impl Iterator<Item = (usize, usize)> 
     chosen.map(move |axis| (extents[..axis].iter().product(), extents[axis]))
 }
 
-/// `count` places below `len`. The golden ratio spreads them, and falls in with no shape.
+/// `count` sample places below `len`, spread evenly and without a period that could fall in with an
+/// array's rows. They are the multiples of the golden ratio modulo 1, a low-discrepancy sequence,
+/// in 32-bit fixed point.
 pub fn spread(count: usize, len: usize) -> impl Iterator<Item = usize> {
     let fractions = (0..count as u32).map(|number| number.wrapping_mul(0x9e37_79b9));
     fractions.map(move |fraction| ((u64::from(fraction) * len as u64) >> 32) as usize)

@@ -1,7 +1,10 @@
-//! Between elements and bit planes.
+//! The bit shuffle: between elements and their bit planes.
 //!
 //! Plane `8 * k + b` holds bit `b` of byte `k` of every element. Eight elements share a byte, the
 //! first in the lowest bit, and zeros fill a plane's last byte.
+//!
+//! It takes two steps: a tile of elements goes into byte planes, and each of those is transposed as
+//! matrices of 8 by 8 bits.
 
 use std::arch::wasm32::{u8x16_splat, u16x8_shl, u16x8_shr, v128, v128_and, v128_xor};
 use std::array;
@@ -17,7 +20,8 @@ pub fn plane_len(count: usize) -> usize {
     count.div_ceil(8)
 }
 
-/// The bytes of elements that go through byte planes at once, without leaving the first cache.
+/// The bytes of a tile: the elements that go through byte planes at once. About 8 KiB, so that a
+/// tile and its planes stay in the L1 cache. It doesn't affect the result.
 fn tile_len(size: usize) -> usize {
     (8192 / size).next_multiple_of(GROUP).max(GROUP) * size
 }

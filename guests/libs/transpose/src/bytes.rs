@@ -1,4 +1,6 @@
-//! Between elements and byte planes. Plane `k` holds byte `k` of every element.
+//! The byte shuffle: between elements and their byte planes.
+//!
+//! Plane `k` holds byte `k` of every element.
 
 use crate::vectors::{LANES, Room, append, collected, join, load, split, store};
 

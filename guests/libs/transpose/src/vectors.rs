@@ -7,6 +7,7 @@ use std::arch::wasm32::{i8x16_shuffle, v128, v128_load, v128_store};
 use std::array;
 use std::mem::MaybeUninit;
 
+/// The bytes in a vector of WebAssembly SIMD.
 pub const LANES: usize = 16;
 
 /// Room for output. Zeroing it first would cost a pass.
@@ -52,15 +53,16 @@ pub unsafe fn append(bytes: &mut Vec<u8>, len: usize, fill: impl FnOnce(&mut Roo
     unsafe { bytes.set_len(bytes.len() + len) };
 }
 
-/// What `append` adds to nothing.
+/// The bytes that `append` adds to an empty vector.
 pub fn collected(append: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut bytes = Vec::new();
     append(&mut bytes);
     bytes
 }
 
-/// Interleaves the first half of the bytes with the second, which rotates the bits of each byte's
-/// index left by one. Every step is a single instruction on x86-64 and on Arm.
+/// A perfect shuffle: interleaves the first half of the bytes with the second, which rotates the
+/// bits of each byte's index left by one. A transposition is a few such rotations. Every step is a
+/// single instruction on x86-64 and on Arm.
 #[inline(always)]
 fn riffle<const N: usize>(vectors: [v128; N]) -> [v128; N] {
     array::from_fn(|index| {
