@@ -1,4 +1,9 @@
-//! Replacing floats that were rounded to some decimal places by the integers that they stand for.
+//! Decimal scaling: floats that were rounded to a few decimal places become integers.
+//!
+//! A value such as 21.37 has a mantissa that looks random, while 2137 is small and close to its
+//! neighbours. As in ALP (adaptive lossless floating-point compression), each value is multiplied
+//! by a power of ten, rounded, and checked to convert back to the same bits. Here one power serves
+//! the whole block, and a few distinct exceptions get integers of their own.
 
 use h5zwasm_field::bytes::damaged;
 use h5zwasm_predict::Word;
@@ -6,22 +11,30 @@ use h5zwasm_sdk::{Block, Element, Layout, Result};
 
 use crate::PIECE;
 
+/// The scale factor for each count of decimal places. All are exact in an f32. The decoder refuses
+/// more places than are listed here.
 const POWERS: [f64; 9] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
-/// So many other values may occur, such as the fill value, NaN and -0.
+/// The most distinct values that may fail to convert, such as the fill value, NaN and -0. Each
+/// costs the decoder a pass over the block, and it refuses a stream that has more.
 const MAX_OTHERS: usize = 4;
+/// The flag for [`Scale::multiplies`] in the stored byte that counts the decimal places.
 const MULTIPLIES: u8 = 16;
-/// Adding this rounds a float to an integer, which then stands in the low bits of the sum.
+/// 1.5 * 2^52. Adding it to an f64 rounds that to an integer, and leaves the integer in the low
+/// bits of the sum, in two's complement.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 
-/// What it takes to get the floats back.
+/// What the decoder needs to turn the integers back into floats.
 struct Key {
     scale: Scale,
-    /// The integers from this one on stand for `others`, and lie just below all the rest.
+    /// The integer for the first of `others`. Those lie just below the block's least integer, so
+    /// they hardly widen its range.
     first: i32,
+    /// The bits of the values that don't convert.
     others: Vec<u64>,
 }
 
-/// Programs divide by a power of ten, or multiply by its inverse, and those round differently.
+/// How an integer becomes a float. The program that rounded the data may have divided by a power of
+/// ten or multiplied by its inverse, and the two can differ in the last bit.
 #[derive(Clone, Copy)]
 struct Scale {
     places: u8,
@@ -30,7 +43,7 @@ struct Scale {
 
 macro_rules! conversions {
     ($($name:ident: $float:ty => $bits:ty),*) => {$(
-        /// From an integer to the bits of the float that it stands for.
+        /// The function from an integer to the bits of the float that it stands for.
         fn $name(self) -> impl Fn(i32) -> $bits {
             let power = POWERS[usize::from(self.places)] as $float;
             let (multiplies, inverse) = (self.multiplies, 1.0 / power);
@@ -43,7 +56,7 @@ impl Scale {
     conversions!(single: f32 => u32, double: f64 => u64);
 }
 
-/// The integers and the key, if the block is of such floats.
+/// The block as i32s and the stored form of their [`Key`], if it holds decimal floats.
 pub fn scale(block: &Block) -> Result<Option<(Block, Vec<u8>)>> {
     let found = match (block.values::<f32>(), block.values::<f64>()) {
         (Ok(values), _) => search(values, 1 << 23, |it| (it.into(), it.to_bits()), Scale::single),
@@ -58,8 +71,11 @@ pub fn scale(block: &Block) -> Result<Option<(Block, Vec<u8>)>> {
     Ok(Some((Block::from_values(block.layout().shape.clone(), &integers)?, key)))
 }
 
-/// Other data fails within a few values, so trying every power costs next to nothing. From `limit`
-/// on, the floats are coarser than the integers, which then gain nothing.
+/// Finds the scale with the fewest places that gives back all values but [`MAX_OTHERS`].
+///
+/// Other data fails within a few values, so trying every power costs next to nothing. Integers must
+/// stay below `limit`. Beyond 2^23 an f32 is as coarse as the integers, which then gain nothing.
+/// For an f64, 2^30 leaves the top of an i32 free to mark exceptions during the search.
 fn search<T: Copy, W: Word, F: Fn(i32) -> W>(
     values: &[T],
     limit: u32,
@@ -139,7 +155,8 @@ pub fn restore(
     }
 }
 
-/// Each loop is simple enough for SIMD.
+/// Converts integers to floats, and then patches in the exceptions. Each loop is simple enough for
+/// SIMD.
 #[inline(never)]
 fn convert<W: Word>(integers: &[i32], key: &Key, conversion: impl Fn(i32) -> W, out: &mut [W]) {
     out.iter_mut().zip(integers).for_each(|(bits, integer)| *bits = conversion(*integer));

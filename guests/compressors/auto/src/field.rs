@@ -1,4 +1,8 @@
-//! Numbers of any type, through the coder for fields of 32-bit integers.
+//! The adapter between numbers of any type and [`h5zwasm_field`], which codes 32-bit words.
+//!
+//! The runs of a [`Filler`] are taken out, and become the field's holes. A [`Mapping`] splits each
+//! other element into a word, which is predicted and entropy-coded, and low "plain" bits, which are
+//! stored as they are. `docs/streams.md` specifies the result as "Coder 6".
 
 use std::arch::wasm32::*;
 use std::ops::Range;
@@ -94,7 +98,7 @@ fn decode_words<W: Word>(mut reader: Reader, layout: &Layout, elements: &mut [W]
     bits.finish()
 }
 
-/// Packs so many bits of each number outside the gaps, from bit `zeros` on.
+/// Packs the plain bits of each number outside the gaps: `counts` of them, from bit `zeros` on.
 #[inline(never)]
 fn pack<W: Word>(
     target: &mut BitWriter,
@@ -103,7 +107,7 @@ fn pack<W: Word>(
     zeros: u32,
     gaps: &[Range<usize>],
 ) {
-    // A writer of its own lives in registers.
+    // A local writer can live in registers.
     let mut writer = std::mem::take(target);
     for run in between(gaps, numbers.len()) {
         for (number, mut bits) in numbers[run.clone()].iter().zip(counts[run].iter().copied()) {
@@ -145,7 +149,8 @@ fn unpack<W: Word>(
     *source = reader;
 }
 
-/// [`unpack`] for whole vectors, with one load for each where that holds its bits. Returns how many it did.
+/// [`unpack`] for four numbers at a time, with one load if their bits fit it. Returns how many
+/// numbers it has done.
 #[inline(always)]
 fn unpack_fours(reader: &mut BitReader, numbers: &mut [u32], counts: &[u32], zeros: u32) -> usize {
     let fours = numbers.as_chunks_mut::<4>().0;
@@ -171,7 +176,8 @@ fn unpack_fours(reader: &mut BitReader, numbers: &mut [u32], counts: &[u32], zer
     4 * fours.len()
 }
 
-// As functions of their own, these loops are known not to overlap their slices, and run on SIMD.
+// The loops below are functions of their own so that the compiler knows that their slices don't
+// overlap, and vectorizes them.
 
 #[inline(never)]
 fn rank<W: Word>(
@@ -192,7 +198,7 @@ fn unrank<W: Word>(format: Format, origin: W, ranks: &mut [W]) {
     ranks.iter_mut().for_each(|it| *it = format.unrank(it.plus(origin)));
 }
 
-/// Words as numbers of another width, with room for so many `plain` bits below.
+/// Converts 32-bit words to the width of `W`. A 64-bit `W` gets room for `plain` bits below.
 #[inline(never)]
 fn narrow<W: Word>(words: &[u32], plain: u32, out: &mut [W]) {
     let halves = |a, b| u16x8_shuffle::<0, 2, 4, 6, 8, 10, 12, 14>(a, b);

@@ -1,4 +1,8 @@
-//! Finding a value that fills the gaps in a block, and has nothing to do with its neighbours.
+//! Detection of a filler: a frequent value that has nothing to do with its neighbours.
+//!
+//! An example is the marker for land in an ocean field. Each step to or from it would be a huge
+//! prediction error, so it is run-length coded apart and the predictor skips its places. It is
+//! found from the data, and needn't be the dataset's declared fill value.
 
 use std::ops::Range;
 
@@ -8,11 +12,14 @@ use h5zwasm_field::numbers;
 use h5zwasm_predict::{Word, spread};
 use h5zwasm_sdk::Result;
 
+/// How many places, and how many ends of runs, are sampled. More would find rarer fillers, and take
+/// longer. The decoder doesn't depend on it.
 const SAMPLES: usize = 512;
-/// A step to the filler must take so many more bits than other steps do.
+/// How many more bits a step from the filler must take, on average, than other steps do. A tuning
+/// choice: a lower one also takes out values that the predictor would have coded cheaply.
 const MIN_JUMP: u32 = 3;
 
-/// The value, and where it is. There may be no such places.
+/// The filler's value and its runs. A block without a filler has no runs.
 pub struct Filler<W> {
     pub value: W,
     pub runs: Vec<Range<usize>>,
@@ -23,7 +30,8 @@ impl<W: Word> Filler<W> {
         Self { value: W::zeroed(), runs: Vec::new() }
     }
 
-    /// `lane` is how far back a word's neighbour is.
+    /// Takes the commonest value of a sample as the filler, if it occurs three times there and
+    /// stands out by [`MIN_JUMP`]. `lane` is how far back a word's neighbour is.
     pub fn find(words: &[W], lane: usize) -> Self {
         let places = || spread(SAMPLES.min(words.len() - lane), words.len() - lane);
         let mut sample: Vec<u64> = places().map(|at| words[at].into()).collect();

@@ -1,4 +1,16 @@
-//! `auto`: lossless. It tries several methods on a sample of each block, and uses the best.
+//! `auto`: a lossless compressor that chooses its method for each block.
+//!
+//! First it tries to turn the block into small integers, by dictionary coding ([`palette`]) or else
+//! by decimal scaling ([`decimal`]). Then it chooses among the coders of [`method`]:
+//!
+//! - LZ4 or Zstandard, perhaps behind a shuffle, for data that repeats itself
+//! - [`field`], linear prediction with tANS, for data that varies smoothly
+//! - Pcodec, for data whose distribution tells more than its order does
+//!
+//! Some coders may get Lorenzo differences in place of the values. At the default level the field
+//! coder runs in full, and the others only if they do well on a sample. `docs/streams.md` specifies
+//! the stream. The constants that steer the choice change what is written, but not what can be
+//! read.
 
 mod decimal;
 mod field;
@@ -13,21 +25,31 @@ use h5zwasm_predict::extents;
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 use method::{Coder, Predicted};
 
-/// The last byte of a stream of scaled floats, and of one of ranks. No method has either.
+/// The last byte of a stream of decimal floats. A method's last byte has its coder, 0 to 6, in the
+/// low four bits, so it can't be mistaken for this or for [`PALETTE`].
 const DECIMAL: u8 = 14;
+/// The last byte of a stream that has a palette.
 const PALETTE: u8 = 15;
-/// A sample is so many runs from all over the block, and at most so many elements.
+/// How many runs from all over the block make up a sample. More runs represent the block better,
+/// but shorter ones show fewer matches and neighbours.
 const RUNS: usize = 32;
+/// The elements in a sample. More give better estimates, but each candidate method codes them all.
+/// A block of up to twice as many is not sampled, but coded in full by every method.
 const SAMPLE_LEN: usize = 4096;
-/// So many elements go through all steps while they are in the nearest cache.
+/// How many elements go through all steps of a conversion together, so that they stay in the L1
+/// cache. It doesn't affect the stream.
 const PIECE: usize = 2048;
-/// Rows up to this long may be those of a table, whose columns have nothing in common.
+/// The longest row that is taken for that of a table, whose columns have nothing in common. A
+/// tuning choice: a greater one spends time on Lorenzo differences for more shapes.
 const MAX_COLUMNS: usize = 48;
-/// A method runs in full if its sample promises less than this times the shortest stream so far.
-/// Pcodec is slow to read too, and must promise and then show a clear gain.
+/// An LZ4 or Zstandard method runs in full if its sample promises less than this times the shortest
+/// stream so far. It is above 1 since these are quick to try, and a sample hides matches.
 const FAST_MARGIN: f64 = 1.05;
+/// Like [`FAST_MARGIN`], for Pcodec. That is slow to read too, so it must promise and then show a
+/// clear gain.
 const PCO_MARGIN: f64 = 0.95;
-/// About what a method's tables take, which a whole block has no more of than its sample.
+/// About how many bytes a method's headers and tables take. A whole block has no more of those than
+/// its sample, so they are taken off before the sample's length is scaled up.
 const OVERHEAD: usize = 100;
 
 #[derive(Options)]
@@ -48,7 +70,9 @@ impl Compressor for Auto {
     }
 
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
-        // A chunk of the usual size makes two blocks. Wide elements need more, to fill zstd's window.
+        // A chunk of the usual size makes two blocks, and so can use two threads. Wide elements get
+        // more, so that each byte plane fills a Zstandard block of 128 KiB. Level 3 gives up
+        // threads for distant matches.
         let wide = (input.element.size().min(8) as u32) << 17;
         Ok(Stage::default().block_size(if options.level > 2 {
             4 << 20
@@ -91,10 +115,12 @@ impl Compressor for Auto {
     }
 }
 
+/// Codes a block with the method that does best, among those that `level` allows.
 fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
     let Layout { element, .. } = *block.layout();
     let (count, has_numbers) = (block.layout().count(), Element::NUMBERS.contains(&element));
-    // The field coder takes better differences itself, but only of 32 bits, and not down the columns of a table.
+    // The field coder predicts better than Lorenzo differences do, but it sees only 32 bits of an
+    // element, and takes no differences down the columns of a table.
     let is_table = (MAX_LANE + 1..=MAX_COLUMNS).contains(&extents::<2>(&block.layout().shape)[0]);
     let wants_differences =
         level == 1 || level == 3 || level == 2 && (element.size() == 8 || is_table);
@@ -144,15 +170,17 @@ fn compress(block: Block, level: u8) -> Result<Vec<u8>> {
     Ok(stream)
 }
 
+/// A coder and the input that it would get.
 type Method<'a> = (&'a Predicted, Coder);
 
-/// The method that makes the least of a sample, and that length.
+/// The method that codes a sample in the fewest bytes, and that length.
 fn most_promising<'a>(methods: &[Method<'a>], level: u8) -> Result<Option<(usize, Method<'a>)>> {
     let estimate =
         |&method: &Method<'a>| Ok((sample(method.0)?.encode(method.1, level)?.len(), method));
     Ok(methods.iter().map(estimate).collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|it| it.0))
 }
 
+/// [`RUNS`] runs from all over a block, joined into one row of [`SAMPLE_LEN`] elements.
 fn sample(input: &Predicted) -> Result<Predicted> {
     let (layout, data) = (input.block.layout(), input.block.bytes());
     let (size, run) = (layout.element.size(), SAMPLE_LEN / RUNS);

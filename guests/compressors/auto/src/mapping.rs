@@ -1,32 +1,40 @@
-//! Splitting an element into a word of 32 bits, which its neighbours predict, and plain bits.
+//! Splitting an element into a 32-bit word, which its neighbours predict, and plain bits.
+//!
+//! Prediction needs words whose differences are small where the values are close. An element's
+//! rank, its bits as an unsigned integer of the same order, does that for integers and for floats
+//! of one magnitude. Floats that cross zero or many powers of two do better in fixed point. The
+//! plain bits are whatever the word leaves out, so neither mapping loses anything.
 
 use h5zwasm_field::bits::ones;
 use h5zwasm_field::bytes::{Reader, damaged, put_number};
 use h5zwasm_predict::{Word, spread};
 use h5zwasm_sdk::{Element, Result};
 
+/// How many pairs of neighbours decide between the mappings. More choose better, and take longer.
 const SAMPLES: usize = 256;
-/// The most bits of a word in fixed point, which an f32 holds exactly.
+/// The most bits of a word in fixed point. The decoder finds a word's leading one by converting it
+/// to an f32, which is exact up to 24 bits.
 const FIXED_BITS: u32 = 24;
 
 /// How the elements of a block become words.
 #[derive(Clone, Copy)]
 pub struct Mapping {
-    /// So many low bits are zero in every element.
+    /// How many low bits are zero in every element, as they are after bit rounding.
     pub zeros: u32,
     pub kind: Kind,
 }
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// The word is how far the element lies above `origin`, but for so many `plain` bits.
+    /// The word is the element's rank minus `origin`, without its low `plain` bits. Only 64-bit
+    /// elements need either, to fit a word.
     Linear { origin: u64, plain: u32 },
-    /// The word is a float in fixed point, where 1 has this biased exponent. Steps keep their size
-    /// across zero and powers of two, as they don't in a float's bits.
+    /// The word is the float in fixed point, whose unit has this biased exponent. Steps keep their
+    /// size across zero and powers of two, as they don't in a float's bits.
     Fixed { exponent: u32 },
 }
 
-/// The bits of an element's mantissa, if it is a float.
+/// How many bits an element's mantissa has, if it is a float.
 pub fn mantissa_bits(element: Element) -> Option<u32> {
     match element {
         Element::F16 => Some(10),
@@ -36,15 +44,16 @@ pub fn mantissa_bits(element: Element) -> Option<u32> {
     }
 }
 
-/// A type of element, less its low zeros.
+/// The bit layout of an element type, without the low bits that are zero throughout a block.
 #[derive(Clone, Copy)]
 pub struct Format {
     zeros: u32,
     is_float: bool,
     /// The top bit of the element if it has a sign.
     sign: u64,
+    /// How many bits of the mantissa lie above the zeros.
     mantissa: u32,
-    /// All bits but the top one.
+    /// How many bits lie between the top bit and the zeros.
     magnitude: u32,
 }
 
@@ -60,7 +69,7 @@ impl Format {
         }
     }
 
-    /// An unsigned integer of the same order.
+    /// An element's rank: an unsigned integer that sorts as the element does.
     #[inline(always)]
     pub fn rank<W: Word>(self, element: W) -> W {
         (if self.is_float { element.ordered() } else { element } ^ W::wrap(self.sign)) >> self.zeros
@@ -86,8 +95,8 @@ impl Format {
         FIXED_BITS.min(self.mantissa + 1)
     }
 
-    /// A float's word in fixed point, and the count of its low bits that this leaves open. One out
-    /// of reach counts as zero, and leaves all but the sign open.
+    /// A float's word in fixed point, and how many plain bits that leaves over. A float that is too
+    /// large or too small for a word counts as zero, and all its bits but the sign are plain.
     #[inline(always)]
     pub fn fix<W: Word>(self, element: W, exponent: u32) -> (u32, u32) {
         let top = self.exponent(element).wrapping_sub(exponent);
@@ -100,7 +109,7 @@ impl Format {
         (size ^ (element.sign().into() as i16 as u32), open)
     }
 
-    /// Undoes [`Self::fix`], with zeros for the open bits.
+    /// Undoes [`Self::fix`], with zeros for the plain bits, and tells how many of those there are.
     #[inline(always)]
     pub fn unfix<W: Word>(self, word: u32, exponent: u32) -> (W, u32) {
         let size = word ^ word.sign();
@@ -118,7 +127,8 @@ impl Format {
 }
 
 impl Mapping {
-    /// What suits these elements. Those that equal `filler` don't count.
+    /// The mapping under which neighbours differ by the fewest bits in a sample. Elements that
+    /// equal `filler` don't count.
     pub fn choose<W: Word>(
         elements: &[W],
         element: Element,
@@ -153,7 +163,8 @@ impl Mapping {
         let pairs = places.map(|at| [elements[at], elements[at + lane]]);
         let pairs: Vec<_> =
             pairs.filter(|pair| format.is_float && pair.iter().all(is_valid)).collect();
-        // The sample may miss the greatest values. A stray one far beyond must not set the scale.
+        // The sample may miss the greatest values, so the scale covers up to four more powers of
+        // two. A stray value far beyond must not set it.
         let infinite = ones(format.magnitude - format.mantissa) as u32;
         let exponents =
             pairs.iter().map(|pair| format.exponent(pair[0]).min(format.exponent(pair[1])));
@@ -172,7 +183,8 @@ impl Mapping {
             let [(a, open), (b, _)] = [a, b].map(|it| format.fix(it, exponent));
             fixed += bits(a.minus(b).zigzag().into()) + open;
         }
-        // Where they are about even by this measure, a good predictor gains more in fixed point.
+        // Where the two are about even by this measure, a good predictor gains more in fixed point.
+        // So that gets a quarter of a bit for each pair.
         let is_fixed = fixed < by_rank + pairs.len() as u32 / 4;
         Self { zeros, kind: if is_fixed { Kind::Fixed { exponent } } else { linear } }
     }

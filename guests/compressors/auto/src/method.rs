@@ -1,4 +1,6 @@
-//! The ways in which `auto` can compress a block. `docs/streams.md` specifies them.
+//! The methods among which `auto` chooses: a coder, with or without Lorenzo differences first.
+//!
+//! A stream's last byte names both. `docs/streams.md` specifies them.
 
 use std::num::NonZero;
 
@@ -11,9 +13,11 @@ use h5zwasm_transpose::{bits, bytes};
 
 use crate::{SAMPLE_LEN, field};
 
-/// A plane shorter than this doesn't pay for entropy tables of its own.
+/// The fewest bytes of a byte plane that pay for Zstandard entropy tables of its own. A tuning
+/// choice, as in the `zstd` compressor. The decoder doesn't depend on it.
 const MIN_PLANE_LEN: usize = 4 << 10;
 
+/// A way to code a block. The discriminants are stored, so their order is fixed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Coder {
     Lz4,
@@ -25,6 +29,7 @@ pub enum Coder {
     Field,
 }
 
+/// Each coder at the index of its stored number.
 const CODERS: [Coder; 7] = {
     use Coder::*;
     [Lz4, ShuffleLz4, BitshuffleLz4, Zstd, ShuffleZstd, Pco, Field]
@@ -37,7 +42,7 @@ pub struct Predicted {
 }
 
 impl Predicted {
-    /// The differences that look smallest, if the block holds numbers.
+    /// A block's Lorenzo differences along the axes that look best, if it holds numbers.
     pub fn differences(block: &Block) -> Result<Option<Self>> {
         let Layout { element, shape } = block.layout();
         let Some(layout) = signed(block.layout()) else { return Ok(None) };
@@ -51,7 +56,7 @@ impl Predicted {
         }, else Ok(None))
     }
 
-    /// The stream, whose last byte says what was done.
+    /// Codes the block, and appends the byte that names the axes and the coder.
     pub fn encode(&self, coder: Coder, level: u8) -> Result<Vec<u8>> {
         let (data, size) = (self.block.bytes(), self.block.layout().element.size());
         let zstd = |data: &[u8], planes: usize| {
@@ -136,6 +141,7 @@ fn signed(layout: &Layout) -> Option<Layout> {
     Some(Layout { element, shape: layout.shape.clone() })
 }
 
+/// Turns the bits of floats into integers of the same order, or back. Other types stay as they are.
 fn order<W: Word>(values: &mut [W], element: Element) {
     if matches!(element, Element::F16 | Element::F32 | Element::F64) {
         values.iter_mut().for_each(|value| *value = value.ordered());

@@ -1,13 +1,22 @@
-//! Replacing a block's few distinct values by their ranks, which closes the gaps between them.
+//! Dictionary coding: each value of a block that has few distinct ones becomes its rank among them.
+//!
+//! The dictionary, or palette, is sorted. So a smooth field stays smooth for the predictor, while
+//! the gaps between its values close. That suits data that was quantized and then scaled, such as
+//! integer counts stored as floats.
 
 use h5zwasm_field::bytes::damaged;
 use h5zwasm_predict::{Word, spread, with_word};
 use h5zwasm_sdk::{Block, Element, Layout, Result};
 
+/// The most values in a palette. It sizes the decoder's table, 32 KiB for 8-byte elements, so
+/// lowering it would break old streams, and raising it old readers.
 const MAX_VALUES: usize = 4096;
+/// The slots of the encoder's hash table, which stays three quarters empty so that linear probing
+/// ends soon. The hash's shift of 50 assumes 2^14 slots.
 const SLOTS: usize = 4 * MAX_VALUES;
 
-/// The ranks, and the values in order as bytes. None if there are too many, or hardly any gaps.
+/// The block of ranks, and the sorted palette as bytes. None if there are too many distinct values,
+/// or hardly any gaps between them.
 pub fn rank(block: &Block) -> Result<Option<(Block, Vec<u8>)>> {
     let Layout { element, shape } = block.layout();
     if !Element::NUMBERS.contains(element) || element.size() == 1 {
@@ -25,6 +34,7 @@ pub fn rank(block: &Block) -> Result<Option<(Block, Vec<u8>)>> {
     Ok(Some((ranks?, values)))
 }
 
+/// The layout of the ranks for a palette of so many `values`.
 pub fn ranks_layout(layout: &Layout, values: usize) -> Layout {
     Layout {
         element: if values <= 256 { Element::U8 } else { Element::U16 },
@@ -32,7 +42,8 @@ pub fn ranks_layout(layout: &Layout, values: usize) -> Layout {
     }
 }
 
-/// Whether the usual values have no gaps between them, whatever the rare ones have.
+/// Whether the usual values are consecutive integers already, whatever gaps the rare ones have. It
+/// asks that of four in five steps in the middle three quarters of a sorted sample.
 fn looks_dense<W: Word>(words: &[W]) -> bool {
     let mut sample: Vec<u64> = spread(512, words.len()).map(|at| words[at].into()).collect();
     sample.sort_unstable();
@@ -47,11 +58,12 @@ fn rank_words<W: Word>(words: &[W], element: Element) -> Option<(Vec<u16>, Vec<u
     if looks_dense(words) {
         return None;
     }
-    // Each value is stored once besides, so it must recur often.
+    // The palette is stored too, so a value must occur 32 times on average to pay for its entry.
     let limit = MAX_VALUES.min(words.len() / 32);
     let (mut table, mut used) = (vec![None::<u64>; SLOTS], Vec::new());
     let mut slots = Vec::with_capacity(words.len());
     for word in words.iter().map(|word| (*word).into()) {
+        // Fibonacci hashing: the factor is 2^64 divided by the golden ratio.
         let mut slot = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize;
         while table[slot] != Some(word) {
             match table[slot] {
@@ -84,7 +96,7 @@ fn rank_words<W: Word>(words: &[W], element: Element) -> Option<(Vec<u16>, Vec<u
 pub fn look_up(ranks: &Block, values: &[u8], output: &Layout) -> Result<Block> {
     let mut block = Block::zeroed(output);
     with_word!(output.element.size(), W => {
-        // With room for any rank, a damaged one does no harm.
+        // The table has an entry for any rank modulo its length, so a damaged rank does no harm.
         let mut table = [0; MAX_VALUES];
         let values = values.chunks_exact(size_of::<W>()).map(bytemuck::pod_read_unaligned);
         table.iter_mut().zip(values).for_each(|(it, value)| *it = value);

@@ -1,15 +1,22 @@
-//! Telling whether a block repeats itself over distances that a sample doesn't show.
+//! A quick test for long-range repeats, which an LZ77 coder would find and a sample doesn't show.
+//!
+//! It hashes short passages at regular places of the block, and looks up others among them. If many
+//! are found, `auto` tries Zstandard in full although its sample promised little.
 
 use h5zwasm_predict::spread;
 use h5zwasm_sdk::Block;
 
-/// One in so many elements starts a passage that can be found again.
+/// One element in this many starts a passage that enters the hash table. A greater stride is
+/// faster, but leaves fewer hits to estimate from.
 const STRIDE: usize = 8;
+/// How many passages are looked up. If a tenth of the block repeats, about 25 of them hit.
 const PROBES: usize = 2048;
-/// A passage holds about so many bits of information, and so doesn't recur by chance.
+/// About how many bits of information a passage holds, so that it doesn't recur by chance. With
+/// more, shorter repeats would go unseen.
 const PASSAGE_BITS: usize = 48;
 
-/// Whether over a tenth of the block occurs elsewhere in it too. `coded_len` is what it takes without that.
+/// Whether over a tenth of the block occurs elsewhere in it too. `coded_len` is the block's length
+/// when coded without matches, which tells how much information a byte holds.
 pub fn abound(block: &Block, coded_len: usize) -> bool {
     let (data, size) = (block.bytes(), block.layout().element.size());
     let len = (PASSAGE_BITS * (data.len() / coded_len) / 8).clamp(8, 64).next_multiple_of(8);

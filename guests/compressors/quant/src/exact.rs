@@ -1,4 +1,8 @@
-//! The values that the grid can't keep: NaN, infinities, the fill value, and those beyond its reach.
+//! The exact values: those that the grid can't keep, and that are stored bit for bit.
+//!
+//! They are NaN, infinities, the fill value, and values that are beyond the grid's reach or would
+//! miss the bound. They are run-length coded. Most runs have the same value, so the coder remembers
+//! one "common" value, which a run needn't repeat.
 
 use std::ops::Range;
 
@@ -12,7 +16,7 @@ pub struct Run<'a> {
     value: &'a [u8],
 }
 
-/// Stores the marked elements of `data`. There are no marks at all if none is set.
+/// Stores the marked elements of `data`, and returns their runs. `marks` is empty if none is set.
 pub fn write<'a>(out: &mut Vec<u8>, marks: &[bool], data: &'a [u8], size: usize) -> Vec<Run<'a>> {
     let mut runs: Vec<Run> = Vec::new();
     let marked =
@@ -45,12 +49,14 @@ pub fn write<'a>(out: &mut Vec<u8>, marks: &[bool], data: &'a [u8], size: usize)
     runs
 }
 
-/// The run has the common value, brings a new common value, or brings one for itself alone.
+/// The kind of a run that has the common value.
 const KNOWN: usize = 0;
+/// The kind of a run that brings a new common value.
 const COMMON: usize = 1;
+/// The kind of a run that brings a value for itself alone.
 const STRAY: usize = 2;
 
-/// Without the call of `memcmp` that `==` makes.
+/// Whether two elements are equal, without the call of `memcmp` that `==` makes.
 fn same(a: &[u8], b: &[u8]) -> bool {
     a.iter().zip(b).all(|(a, b)| a == b)
 }
@@ -72,6 +78,7 @@ pub fn read<'a>(reader: &mut Reader<'a>, count: usize, size: usize) -> Result<Ve
     Ok(runs)
 }
 
+/// For each place, whether it lies in a run. Empty if there are no runs.
 pub fn marks(runs: &[Run], count: usize) -> Vec<bool> {
     let mut marks = vec![false; if runs.is_empty() { 0 } else { count }];
     runs.iter().for_each(|run| marks[run.places.clone()].fill(true));
@@ -86,6 +93,7 @@ pub fn hold(runs: &[Run], indices: &mut [u32]) {
     }
 }
 
+/// Writes the exact values over the decoded elements.
 pub fn apply(runs: &[Run], data: &mut [u8], size: usize) {
     for Run { places, value } in runs {
         let bytes = data[places.start * size..places.end * size].iter_mut();

@@ -1,9 +1,14 @@
-//! From values to their indices on the grid, and back.
+//! Linear quantization: from values to their indices on a uniform grid, and back.
+//!
+//! A value's index is the nearest integer to `value / step`. With a step of up to twice the bound,
+//! the grid point lies within the bound. Rounding can spoil that for floats, so each is checked,
+//! and those that fail go to [`crate::exact`]. `cuda/grid.cuh` must compute the same bits.
 
 use bytemuck::Pod;
 use half::f16;
 
-/// A type of element. Its step is a u64: the bits of an f64 for floats, and otherwise the number.
+/// An element type that can be quantized. Its step is passed as a u64: the bits of an f64 for
+/// floats, and otherwise the number.
 pub trait Value: Pod + PartialEq {
     /// Whether an index may need more than 32 bits.
     const WIDE: bool = size_of::<Self>() == 8;
@@ -12,16 +17,19 @@ pub trait Value: Pod + PartialEq {
     fn step(abs: f64) -> u64;
     /// The nearest index, its value, and whether that keeps the bound.
     fn snap(self, step: u64, abs: f64) -> (i64, Self, bool);
+    /// The value of the grid point with this index.
     fn at(index: i64, step: u64) -> Self;
 }
 
-/// At most `2 * abs`, with 7 significant bits. Its multiples then need no rounding, which would
-/// push values that lie midway past the bound.
+/// The step for floats: at most `2 * abs`, cut to 7 significant bits. Its multiples then need no
+/// rounding unless the index is huge, and rounding would push values that lie midway past the
+/// bound. The cut narrows the step by less than one part in 64.
 fn float_step(abs: f64, least: f64, greatest: f64) -> u64 {
     (2.0 * abs).clamp(least, greatest).to_bits() >> 46 << 46
 }
 
-/// Adding `MAGIC` rounds a float to an integer, which then stands in the low bits of the sum.
+/// Implements [`Value`] for a float. `MAGIC` is 1.5 times 2 to the power of the mantissa's bits.
+/// Adding it rounds a float to an integer, and leaves that in the low bits of the sum.
 macro_rules! floats {
     ($($type:ty, $bits:ty, $magic:expr, $limit:expr;)*) => {$(
         impl Value for $type {
@@ -51,7 +59,8 @@ macro_rules! floats {
         }
     )*};
 }
-// Within these limits, snapping a snapped value gives the same index.
+// The last column limits the index. Below it `MAGIC` rounds correctly, and snapping a snapped value
+// gives the same index.
 floats! {
     f32, i32, 12_582_912.0, 1 << 22;
     f64, i64, 6_755_399_441_055_744.0, 1 << 51;
@@ -77,6 +86,8 @@ impl Value for f16 {
     }
 }
 
+/// Implements [`Value`] for integers. The step is odd, so each grid point covers the same whole
+/// distance on both sides, and no value can miss the bound.
 macro_rules! integers {
     ($($type:ty, $index:ty, $wide:ty;)*) => {$(
         impl Value for $type {
@@ -106,15 +117,17 @@ integers! {
     u32, u32, i64; i32, i32, i64; u64, u64, i128; i64, i64, i128;
 }
 
+/// The grid indices of a block, as the 32-bit words that the coders take.
 pub struct Indices {
-    /// The low 32 bits of each.
+    /// The low 32 bits of each index.
     pub low: Vec<u32>,
-    /// What each has beyond those as a signed number, or nothing if that is always zero.
+    /// What each index has beyond its low word as a signed number. Empty if that is always zero.
     pub high: Vec<u32>,
-    /// The places whose value must be stored as it is, or nothing if there are none.
+    /// For each place, whether its value must be stored exactly. Empty if none must.
     pub exact: Vec<bool>,
 }
 
+/// Quantizes a block's values, and marks those that the grid can't keep.
 pub fn snap<T: Value>(values: &[T], step: u64, abs: f64, fill: Option<T>) -> Indices {
     let (has_fill, fill) = (fill.is_some(), fill.unwrap_or(T::zeroed()));
     let one = |value: T| {
@@ -141,6 +154,7 @@ fn high_word(index: i64) -> u32 {
     (index.wrapping_sub((index as i32).into()) >> 32) as u32
 }
 
+/// Turns the words of [`Indices`] into the values of their grid points.
 pub fn restore<T: Value>(low: &[u32], high: &[u32], step: u64, values: &mut [T]) {
     let lows = values.iter_mut().zip(low).map(|(value, low)| (value, i64::from(*low as i32)));
     if high.is_empty() {

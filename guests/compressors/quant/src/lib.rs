@@ -1,7 +1,16 @@
-//! `quant`: error-bounded. It snaps values to a fixed grid, and codes their indices without loss.
+//! `quant`: error-bounded lossy compression by linear quantization and lossless prediction.
 //!
-//! The grid depends on `abs` alone, so a value that has been snapped stays where it is, however
-//! often it is written again. `docs/streams.md` specifies the stream.
+//! [`grid`] snaps each value to the nearest multiple of a step of about `2 * abs`. That is the only
+//! loss, and [`exact`] stores the values that it would not keep within the bound. The integer
+//! indices are then coded by one of three levels:
+//!
+//! - 0, [`pack`]: the Lorenzo predictor and bit packing. It also runs on a GPU, in [`cuda`].
+//! - 1, [`h5zwasm_field`]: least-squares linear prediction from earlier rows, and tANS.
+//! - 2, [`model`]: least-squares linear prediction from more neighbours, and [`rans`] in contexts.
+//!
+//! Classic SZ quantizes the errors of a prediction. Here the values are quantized first, on a grid
+//! that depends on `abs` alone. So a snapped value stays where it is, however often it is written
+//! again. `docs/lossy.md` has the promises, and `docs/streams.md` specifies the stream.
 
 mod cuda;
 mod exact;
@@ -29,14 +38,16 @@ struct Settings {
 }
 
 impl Settings {
-    /// Where `rel` gives a bound below the least normal number, the host passes that number.
+    /// The error bound to check values against. Where `rel` gives a bound below the least normal
+    /// number, the host passes that number, so the least subnormal one is taken in its place.
     fn bound(&self) -> f64 {
         if self.abs == f64::MIN_POSITIVE { f64::from_bits(1) } else { self.abs }
     }
 }
 
+/// The mask of the level in a stream's flags.
 const LEVEL: u8 = 3;
-/// The indices have a second, higher word.
+/// The flag that says that the indices have a second, higher word.
 const WIDE: u8 = 4;
 
 macro_rules! with_type {
@@ -64,7 +75,8 @@ impl Compressor for Quant {
 
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
         let traits = ["error-bounded", "self-guarding", "rewrite-stable"];
-        // The model gains from depth, and a chunk of the usual size should still make two blocks.
+        // The fitted predictors of levels 1 and 2 gain from more planes in a block, but a chunk of
+        // the usual size should still make two blocks, for two threads.
         let stage =
             Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
         let device = (options.level == 0 && !cuda::PTX.is_empty()).then_some("device");

@@ -1,6 +1,7 @@
-//! Level 0: Lorenzo differences, packed in groups of 32 at the width of each group's largest.
+//! Level 0: the Lorenzo predictor and bit packing, with no entropy coder.
 //!
-//! A group is one word for each bit plane. That is a warp's ballot on a GPU, and a bit mask here.
+//! The zigzagged differences are packed in groups of 32, at the width of each group's largest. A
+//! group is one word for each bit plane. That is a warp's ballot on a GPU, and a bit mask here.
 //! Groups depend on nothing but the sum of the widths before them.
 
 use std::arch::wasm32::*;
@@ -10,6 +11,8 @@ use h5zwasm_sdk::Result;
 
 use crate::bytes::{Reader, damaged};
 
+/// The differences that share a width: one for each thread of a CUDA warp, and for each bit of a
+/// plane's u32. The stream format fixes it.
 const GROUP: usize = 32;
 
 pub fn encode(mut indices: Vec<u32>, shape: &[usize]) -> Vec<u8> {

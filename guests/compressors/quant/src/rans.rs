@@ -1,19 +1,26 @@
-//! An entropy coder for numbers in contexts: rANS on tokens, with a fixed table for each context.
+//! Level 2's entropy coder: range asymmetric numeral systems (rANS), with a table for each context.
 //!
-//! A small number is its own token. A larger one has a token for its length and its second bit, and
-//! its other bits go into a plain stream.
+//! The tables are static: they are counted over the whole block, and stored with it. A small number
+//! is its own token. A larger one has a token for its length and its second bit, and its other
+//! "plain" bits are stored as they are. The stream format fixes the constants here.
 
 use h5zwasm_sdk::Result;
 
 use crate::bytes::{Reader, damaged, put_number};
 
+/// The most contexts that a stream may have tables for. The model uses the first 71. In memory,
+/// contexts and tokens both have 128 places, so that a mask can replace a bounds check.
 pub const CONTEXTS: usize = 80;
+/// The numbers below this are their own tokens.
 const SMALL: u32 = 16;
+/// The number of tokens: the [`SMALL`] ones, and two for each length from 5 to 32 bits.
 const TOKENS: usize = 72;
-/// The frequencies of a context add up to 2 to this power.
+/// The base-2 logarithm of the sum of a context's frequencies. More would fit rare tokens better,
+/// but the decoder has a byte for each slot of each context, which should stay in the cache.
 const PRECISION: u32 = 12;
 const TOTAL: u32 = 1 << PRECISION;
-/// A state is at least this, and takes in 16 bits when it falls below.
+/// The least state. One that falls below takes in 16 bits, so a state fits a u32, and a step needs
+/// at most one read.
 const LOW: u32 = 1 << 16;
 
 /// The least number of a token, and how many plain bits it has.
@@ -31,7 +38,8 @@ fn rough(count: u32) -> u8 {
     (4 * shift + ((count + (1 << shift >> 1)) >> shift)) as u8
 }
 
-/// The frequencies for such counts. Each token that occurs gets at least 1.
+/// Normalizes counts from [`rough`] to frequencies that add up to [`TOTAL`]. Each token that occurs
+/// gets at least 1.
 fn frequencies(counts: &[u8]) -> Option<Vec<u32>> {
     let count = |&code: &u8| {
         if code < 8 { code.into() } else { u64::from(4 | code & 3) << (code.min(127) / 4 - 1) }
@@ -53,8 +61,9 @@ fn spans(frequencies: &[u32]) -> impl Iterator<Item = u32> {
     })
 }
 
+/// Collects a block's numbers, and codes them at the end, once their counts are known.
 pub struct Encoder {
-    /// Each is 128 times the context, plus the token.
+    /// For each number, 128 times its context plus its token.
     symbols: Vec<u16>,
     plain: Vec<u8>,
     pending: u64,
@@ -99,7 +108,7 @@ impl Encoder {
     }
 
     pub fn finish(mut self, out: &mut Vec<u8>) {
-        // First the counts, and then the spans.
+        // The table holds each symbol's count at first, and later its span.
         let mut table = vec![0_u32; 1 << 14];
         let table: &mut [u32; 1 << 14] =
             table.as_mut_slice().try_into().expect("it has that length");
@@ -144,11 +153,12 @@ pub struct Tables {
     /// For each context and each slot, the token.
     tokens: Box<[u8; 128 << PRECISION]>,
     spans: Box<[u32; 1 << 14]>,
-    /// Both have some zeros at their end.
+    /// The plain bits. They and `words` have some zeros at their end, for reads that run over.
     plain: Vec<u8>,
     words: Vec<u16>,
 }
 
+/// The two interleaved rANS states, and the read positions in the words and the plain bits.
 #[derive(Clone, Copy)]
 pub struct Decoder {
     state: u32,

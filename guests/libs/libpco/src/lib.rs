@@ -11,9 +11,9 @@ use pco::{ChunkConfig, DeltaSpec, PagingSpec};
 /// How hard Pcodec tries.
 #[derive(Clone, Copy)]
 pub struct Effort {
-    /// From 0 to 12.
+    /// Pcodec's compression level, from 0 to 12.
     pub level: u8,
-    /// Whether it looks for differences that help, which it needn't if they have been taken.
+    /// Whether Pcodec tries delta encoding, which it needn't if the input is differences already.
     pub deltas: bool,
 }
 

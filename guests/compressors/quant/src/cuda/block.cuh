@@ -3,22 +3,24 @@
 
 #include "team.cuh"
 
-// Offsets into the batch's buffers, and the extents with the fastest first.
+// A block's offsets into the batch's buffers, and its extents with the fastest first. mod.rs fills
+// these in.
 struct Job {
     u64 values, stream, stream_size, scratch;
     u64 extents[4];
 };
 
-// With more, an index or a number of the stream could pass 28 bits.
+// The most elements of a block. With more, an index or a number of the stream could pass 28 bits,
+// which is all that Reader::number takes.
 constexpr u64 MAX_COUNT = 1 << 24;
-// The flags and the step.
+// The bytes of a stream's header: one of flags, and eight of the step.
 constexpr u32 HEADER = 9;
 
 struct Block {
     u8 *values, *stream;
     u32 size, stream_size, count, groups;
     u32 strides[5];
-    // A word for each element, another for each, and one for each group of 32.
+    // Scratch space: a word for each element, another for each, and one for each group of 32.
     u32 *indices, *spare, *per_group;
 
     __device__ Block(const Job &job, u8 *all_values, u8 *streams, u32 *scratch, u32 element_size)
@@ -86,7 +88,7 @@ struct Reader {
     u32 at, end;
     bool has_failed;
 
-    // Returns where they start.
+    // Moves past `len` bytes, and returns where they start.
     __device__ u32 skip(u32 len) {
         has_failed |= len > end - at;
         if (has_failed) return 0;

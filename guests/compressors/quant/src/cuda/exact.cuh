@@ -1,10 +1,10 @@
-// The values that the grid can't keep. It follows exact.rs, with scans in place of its running
-// state.
+// Run-length coding of the values that the grid can't keep. It follows exact.rs, with parallel
+// scans in place of its running state.
 #pragma once
 
 #include "block.cuh"
 
-// The kinds of a run.
+// The kinds of a run, as in exact.rs.
 constexpr u32 KNOWN = 0, COMMON = 1, STRAY = 2;
 
 struct Run {
@@ -13,12 +13,14 @@ struct Run {
     u32 value;
 };
 
-// They lie in the spare words. Blocks with more than fit there are left to the CPU.
+// A block's runs, which lie in its spare words. A block with more than fit there is left to the
+// CPU.
 struct Runs {
     Run *all;
     u32 count;
 };
 
+// How many runs fit the spare words, at three words each.
 __device__ inline u32 most_runs(const Block &block) { return 32 * block.groups / 3; }
 
 // Finds the runs from the marks, which are a bit for each element. It also gives each marked place
@@ -86,7 +88,8 @@ __device__ inline u32 write_runs(const Block &block, const Runs &runs, u32 start
     return start + lens.total;
 }
 
-// One thread does this, as each run's place in the stream depends on all before it.
+// Parses the runs. One thread does this, as each run's place in the stream depends on all before
+// it.
 __device__ inline Runs read_runs(const Block &block, Reader &reader) {
     const Runs runs = {reinterpret_cast<Run *>(block.spare), reader.number()};
     reader.has_failed |= runs.count > most_runs(block);

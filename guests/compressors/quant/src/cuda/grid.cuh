@@ -1,4 +1,5 @@
-// From values to their indices on the grid, and back. It follows grid.rs, operation by operation.
+// Linear quantization: from values to their indices on the grid, and back. It follows grid.rs
+// operation by operation, so that both round alike.
 #pragma once
 
 #include "team.cuh"
@@ -27,7 +28,8 @@ __device__ bool touches_fill(const Grid &grid, T value, T snapped) {
     return grid.has_fill && (value == fill || snapped == fill);
 }
 
-// `MANTISSA` is the number of stored bits, and `Bits` the signed integer of the same size.
+// The grid for f32 and f64. `MANTISSA` is the number of stored mantissa bits, and `Bits` the signed
+// integer of the same size.
 template <class T, class Bits, int MANTISSA>
 struct Float {
     using Stored = T;
@@ -57,7 +59,8 @@ struct Float {
     }
 };
 
-// NVRTC has no half floats without a toolkit's headers, so these are done by hand.
+// The grid for f16. NVRTC has no half floats without a toolkit's headers, so they are converted by
+// hand. 1008 is the difference between the exponent biases of f64 and f16.
 struct Half {
     using Stored = u16;
 
@@ -70,7 +73,7 @@ struct Half {
         return bits >> 15 ? -size : size;
     }
 
-    // Like the crate `half`, it rounds by the high word alone.
+    // The value at an index. Like the crate `half`, it rounds by the f64's high word alone.
     __device__ static u16 at(int index, u64 step) {
         const u32 high = bits_as<u64>(index * bits_as<double>(step)) >> 32;
         const u32 sign = high >> 31 << 15;
@@ -99,14 +102,14 @@ struct Half {
     }
 };
 
-// `Size` is an unsigned type that holds any value's distance from zero.
+// The grid for integers. `Size` is an unsigned type that holds any value's distance from zero.
 template <class T, class Size>
 struct Integer {
     using Stored = T;
     static constexpr bool IS_SIGNED = T(-1) < T(1);
     static constexpr u64 MAX = ~0ull >> (64 - 8 * sizeof(T) + IS_SIGNED);
 
-    // No encoder writes another, and with these no product below wraps.
+    // No encoder writes a greater step, and with these no product below wraps.
     __device__ static bool is_step(u64 step) { return step <= MAX; }
 
     __device__ static T at(int index, u64 step) {

@@ -1,5 +1,6 @@
-// Level 0, with the same bytes as the CPU. The threads of one CUDA block do all the work on one
-// block of values, so its indices stay in the cache from the bound check to the packing.
+// The kernels for quant's level 0, which write the same bytes as the CPU. The threads of one CUDA
+// block do all the work on one block of values, so its indices stay in the cache from the bound
+// check to the packing.
 //
 // Anything unusual is left to the CPU: indices beyond 32 bits, very many exact values, and damage.
 
@@ -7,6 +8,7 @@
 #include "grid.cuh"
 #include "predict.cuh"
 
+// The result for a block that is left to the CPU, as in mod.rs.
 constexpr u32 DECLINED = ~0u;
 
 __device__ inline u32 size_of(u32 element) {
@@ -14,10 +16,11 @@ __device__ inline u32 size_of(u32 element) {
                      [](auto type) -> u32 { return sizeof(typename decltype(type)::Stored); });
 }
 
-// Fills in the indices, and marks the values that the grid doesn't keep. Returns this thread's
-// findings.
+// What snap_all can find: a value that the grid doesn't keep, and an index beyond 32 bits.
 constexpr u32 MISSES = 1, WIDE = 2;
 
+// Fills in the indices, and marks the values that the grid doesn't keep. Returns this thread's
+// findings.
 template <class Type>
 __device__ u32 snap_all(const Block &block, const Grid &grid) {
     using Stored = typename Type::Stored;
@@ -37,7 +40,8 @@ __device__ u32 snap_all(const Block &block, const Grid &grid) {
     return found;
 }
 
-// Writes the rest of the stream from `start` on, if it fits, and returns where that ends.
+// Writes the bit-packed Lorenzo differences from `start` on, if they fit, and returns where they
+// end. It follows pack.rs: a warp takes a group, and each ballot is one bit plane.
 __device__ inline u32 pack(const Block &block, u32 start) {
     const u32 axes = choose(block);
     const Range own = share(block.groups, warp(), WARPS);
@@ -93,7 +97,8 @@ __device__ inline u32 encode(const Block &block, u32 element, const Grid &grid) 
     return pack(block, runs.count == 0 ? writer.at : write_runs(block, runs, writer.at));
 }
 
-// Turns the widths and planes at `part` into differences. Tells whether they fit its `len` bytes.
+// Turns the widths and the planes behind them into differences. Tells whether they fit their `len`
+// bytes.
 __device__ inline bool unpack(const Block &block, const u8 *widths, u32 len) {
     const Range own = share(block.groups, warp(), WARPS);
     u32 planes = 0;
@@ -119,7 +124,7 @@ __device__ inline bool unpack(const Block &block, const u8 *widths, u32 len) {
     return true;
 }
 
-// What comes before the widths.
+// The parsed part of a stream that comes before the widths.
 struct Head {
     u64 step;
     Runs runs;

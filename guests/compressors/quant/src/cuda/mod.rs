@@ -5,8 +5,9 @@ use h5zwasm_predict::extents;
 use h5zwasm_sdk::cuda::{Argument, Batch, Geometry, Module};
 use h5zwasm_sdk::{Element, Error, Result};
 
-/// Empty if it was built without NVRTC.
+/// The compiled kernels. Empty if the guest was built without NVRTC.
 pub const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
+/// The threads of a CUDA block. It must equal `THREADS` in `team.cuh`.
 const THREADS: u32 = 512;
 /// A kernel's answer for a block that it leaves to the CPU.
 const DECLINED: u32 = u32::MAX;
@@ -15,7 +16,8 @@ thread_local! {
     static MODULE: std::cell::OnceCell<Module> = const { std::cell::OnceCell::new() };
 }
 
-/// Returns each stream's size. `fill` is the bytes of one element.
+/// Encodes a batch, and returns each stream's size, or none for a block that is left to the CPU.
+/// `fill` is the bytes of one element.
 pub fn encode(batch: &Batch, step: u64, abs: f64, fill: Option<&[u8]>) -> Result<Vec<Option<u64>>> {
     let mut bits = [0; 8];
     let fill = fill.filter(|fill| fill.len() == batch.blocks[0].layout.element.size());
@@ -25,6 +27,7 @@ pub fn encode(batch: &Batch, step: u64, abs: f64, fill: Option<&[u8]>) -> Result
     Ok(sizes.into_iter().map(|size| (size != DECLINED).then_some(size.into())).collect())
 }
 
+/// Decodes a batch, and tells for each block whether it is done or left to the CPU.
 pub fn decode(batch: &Batch) -> Result<Vec<bool>> {
     Ok(run(batch, "quant_decode", Vec::new())?.into_iter().map(|it| it != DECLINED).collect())
 }
@@ -38,13 +41,14 @@ fn run(batch: &Batch, kernel: &str, more: Vec<Argument>) -> Result<Vec<u32>> {
     let (Batch { queue, blocks, .. }, mut words) = (batch, 0);
     let element = Element::NUMBERS.iter().position(|it| *it == blocks[0].layout.element);
     let element = element.ok_or_else(|| Error::unsupported("it takes integers and floats"))?;
-    // Each is a `Job` of the kernels.
+    // Each entry has the layout of a `Job` in `block.cuh`.
     let mut jobs = Vec::with_capacity(blocks.len());
     for block in blocks {
         let [a, b, c, d] = extents::<4>(&block.layout.shape).map(|extent| extent as u64);
         let places = [block.offset, block.stream_offset, block.stream_size, words];
         jobs.push([places, [a, b, c, d]]);
-        // Two words for each element, and one for each group, rounded up to whole lines of the cache.
+        // The scratch space has two words for each element and one for each group of 32, so 65 for
+        // a group. It is rounded up to whole cache lines.
         words += (65 * (a * b * c * d).div_ceil(32)).next_multiple_of(32);
     }
     let jobs: &[u8] = cast_slice(&jobs);

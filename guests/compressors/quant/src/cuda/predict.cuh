@@ -3,9 +3,11 @@
 
 #include "block.cuh"
 
+// How many places `choose` samples. It must equal the crate's SAMPLES, and the places must be those
+// of its `spread`, or the GPU would write other bytes than the CPU.
 constexpr u32 SAMPLES = 600;
 
-// An index's difference along a set of axes, with its sign in the lowest bit.
+// The zigzag of an index's Lorenzo difference along a set of axes.
 __device__ inline u32 residual(const Block &block, u32 at, u32 axes) {
     u32 steps[4];
 #pragma unroll

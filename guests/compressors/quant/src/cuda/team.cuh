@@ -1,4 +1,5 @@
-// What the threads that share a block do together. All of them must call each function.
+// What the threads of a CUDA block do together, above all prefix scans. All of the threads must
+// call each scan.
 #pragma once
 
 typedef unsigned char u8;
@@ -7,6 +8,8 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef long long i64;
 
+// THREADS is the size of a CUDA block, and must equal THREADS in mod.rs. It is a tuning choice that
+// doesn't affect the stream: more threads finish a block sooner, but each gets fewer registers.
 constexpr u32 THREADS = 512, WARPS = THREADS / 32, ALL_LANES = ~0u;
 
 __device__ inline u32 lane() { return threadIdx.x % 32; }
@@ -31,7 +34,7 @@ struct Greatest {
     __device__ u32 operator()(u32 a, u32 b) const { return a > b ? a : b; }
 };
 
-// Over this lane and those before it.
+// An inclusive scan within a warp: `join` over this lane and those before it.
 template <class Join>
 __device__ u32 scan_warp(u32 value, Join join) {
     for (u32 lanes = 1; lanes < 32; lanes *= 2) {
@@ -42,11 +45,12 @@ __device__ u32 scan_warp(u32 value, Join join) {
 }
 
 struct Scan {
-    // Over the threads before this one, and over all.
+    // The result over the threads before this one, and over all threads.
     u32 before, total;
 };
 
-// It also makes what each thread has written visible to the others.
+// An exclusive scan over the CUDA block. It also makes what each thread has written visible to the
+// others.
 template <class Join>
 __device__ Scan scan(u32 value, Join join) {
     __shared__ u32 totals[WARPS];

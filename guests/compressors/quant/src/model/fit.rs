@@ -1,17 +1,27 @@
-//! Finding the weights, by least squares on a sample. Only the encoder does this.
+//! Fitting level 2's weights by weighted least squares on a sample.
+//!
+//! Only the encoder does this, and it stores the weights. So floating point is safe here, and the
+//! constants change what is written but not what can be read.
 
 use h5zwasm_predict::spread;
 
 use super::stencil::{CLASSES, Grid, Row, TAPS, Weights};
 
-/// A class of rows with fewer inner places than this doesn't pay for weights of its own.
+/// The fewest inner places for which a class of rows gets weights. With fewer, storing 21 weights
+/// wouldn't pay, and the class uses the Lorenzo predictor.
 const MIN_PLACES: usize = 300;
+/// The most samples for one class of rows. More give slightly better weights, and each costs an
+/// update of the whole matrix.
 const MAX_SAMPLES: usize = 1536;
+/// The most fractional bits of a weight, of the 16 that the format allows. More make the weights
+/// finer, but longer to store, and leave a 32-bit sum less room.
 const FINEST_SHIFT: u32 = 12;
-/// The taps' differences from the base, then the index's own, and padding for SIMD.
+/// The columns of a sample: 21 taps' differences from the base, then the index's own, and padding
+/// to whole vectors.
 const COLUMNS: usize = 24;
 const UNKNOWNS: usize = TAPS.len() - 1;
 
+/// The weights for each class of rows, in the finest fixed point that the block's steps allow.
 pub fn fit(grid: &Grid, indices: &[u32], exact: &[bool]) -> Weights {
     let mut rows: [Vec<Row>; CLASSES] = Default::default();
     grid.rows().for_each(|row| rows[row.class].push(row));
@@ -58,6 +68,7 @@ fn sample(grid: &Grid, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f3
     samples
 }
 
+/// The weights that minimize the samples' squared errors, from the normal equations.
 fn solve(samples: &[[f32; COLUMNS]]) -> [f64; UNKNOWNS] {
     // Bits go with the logarithm of an error, so a rough place must not count for more than a
     // smooth one. Each is scaled by how badly a plane fits next to it.

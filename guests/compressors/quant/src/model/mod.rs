@@ -1,7 +1,12 @@
-//! Level 2: each index is predicted from its neighbours, with weights that are fitted to the block.
-//! The error is coded in a context of how large the errors around it were.
+//! Level 2: least-squares linear prediction, with context modelling of the errors.
+//!
+//! Each index is predicted from 22 neighbours in three dimensions ([`stencil`]), with weights that
+//! are fitted to the block ([`fit`]). Its error goes to [`crate::rans`], in a context that tells
+//! how large the errors around it were. Unlike level 1, both use the row's own earlier indices.
+//! That gives a better ratio, but the decoder has to go index by index.
 //!
 //! All that the decoder repeats is done in integers that wrap, so any weights give the data back.
+//! `docs/streams.md` specifies this under "Level 2", and fixes the constants here.
 
 mod fit;
 mod stencil;
@@ -13,12 +18,14 @@ use crate::bytes::{Reader, damaged};
 use crate::rans::{Decoder, Encoder, Tables};
 use stencil::{Grid, Row, SLACK, Weights};
 
-/// An error counts as at most this in a context.
+/// The most that one error counts for in a context. The errors around a place have a total weight
+/// of 8, so their sum stays below 2^24, and is exact in the f32 of [`level`].
 const MAX_ERROR: u32 = 1 << 20;
-/// Below this level of errors, it matters where between two indices the prediction lies.
+/// The [`level`] below which errors are so small that it matters where between two indices the
+/// prediction lies. Each lower level has four contexts for that, and each other level has one.
 const QUIET: u32 = 8;
 
-/// `exact` marks the places that need no coding, and is empty if there are none.
+/// Codes a block's indices. `exact` marks the places to skip, and is empty if there are none.
 pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8> {
     let grid = Grid::new(shape);
     let weights = fit::fit(&grid, &indices, exact);
@@ -31,7 +38,8 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8>
     let [mut around, mut numbers, mut contexts] = [(); 3].map(|()| vec![0_u32; grid.width]);
     for row in grid.rows() {
         let (lane, shift, here) = (grid.lane, weights.shift, &indices[row.start..][..grid.width]);
-        // `sums` become predictions relative to the index on the left, and then `numbers` the errors.
+        // `sums` become predictions relative to the index on the left, and then `numbers` the
+        // errors.
         weights.sum(&grid, row, &indices, &mut sums, true);
         numbers[..lane].copy_from_slice(&here[..lane]);
         numbers[lane..]
@@ -98,7 +106,7 @@ pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec
     Ok(indices)
 }
 
-/// What is known of a row before its first index is.
+/// What the decoder knows of a row from earlier rows, before it decodes the first index.
 struct Line<'a> {
     sums: &'a [u32],
     /// For each place, the sum of the errors around it in other rows.
@@ -109,7 +117,8 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// The index and its error. `left` has the two indices before it, and `errors` theirs.
+    /// Decodes one index, and returns it with its error. `left` has the two indices before it, and
+    /// `errors` has their errors.
     #[inline(always)]
     fn one(
         &self,
@@ -178,13 +187,15 @@ impl Line<'_> {
     }
 }
 
-/// Twice the logarithm of one more than a sum of errors. SIMD finds that in a float's bits.
+/// The level of a sum of errors: twice the base-2 logarithm of one more than it. SIMD finds that in
+/// a float's exponent and first mantissa bit.
 fn level(errors: u32) -> u32 {
     (((errors + 1) as i32 as f32).to_bits() >> 22) - 2 * 127
 }
 
-/// From a sum in fixed point: the nearest whole step, all ones if the sum lies above that, and
-/// how far off it lies, in eighths.
+/// Splits a prediction in fixed point into the nearest whole step, a mask of all ones if the
+/// prediction lies above that, and how far off it lies, in eighths. The mask flips the error's
+/// sign, so that both sides can share their contexts.
 #[inline(always)]
 fn split(sum: u32, shift: u32) -> (u32, u32, u32) {
     let fraction = sum << (32 - shift);
@@ -192,12 +203,14 @@ fn split(sum: u32, shift: u32) -> (u32, u32, u32) {
     ((sum.plus(1 << shift >> 1) as i32 >> shift) as u32, !below, (fraction ^ below) >> 29)
 }
 
+/// The rANS context for a [`level`] of errors and the offset from [`split`].
 #[inline(always)]
 fn context(level: u32, offset: u32) -> u32 {
     std::hint::select_unpredictable(level < QUIET, 4 * level + offset, 3 * QUIET + level)
 }
 
-/// The errors of the last plane, and of the rows of this one so far.
+/// The errors that contexts are made of: those of this plane's rows so far, and for the other rows
+/// those of the plane before.
 struct Errors {
     plane: Vec<u32>,
 }
@@ -218,7 +231,7 @@ impl Errors {
     fn around(&mut self, grid: &Grid, row: Row, sums: &mut [u32]) -> &mut [u32] {
         let (width, lane, rows) = (grid.width, grid.lane, self.plane.len() / grid.width);
         let line = |y: usize| &self.plane[y % rows * width..][..width];
-        // Where one of the two rows is missing, the other stands in.
+        // Where one of the two rows is missing, the other is its substitute.
         let above = line(row.y - usize::from(row.y > 0));
         let beneath = if row.z > 0 { line(row.y) } else { above };
         sums.iter_mut().zip(above.iter().zip(beneath)).for_each(|(sum, (a, b))| *sum = 2 * a + b);

@@ -1,4 +1,4 @@
-//! Which neighbours predict an index, and their weighted sum.
+//! Level 2's linear predictor: which neighbours, or taps, predict an index, and their weighted sum.
 
 use std::arch::wasm32::{i32x4_add, i32x4_mul, u32x4_splat};
 
@@ -8,7 +8,7 @@ use h5zwasm_predict::Word;
 
 use crate::bytes::{Reader, put_number};
 
-/// A block as planes of rows. The neighbour on the left is `lane` places back.
+/// A block as planes of rows, as in [`Rows`]. The neighbour on the left is `lane` places back.
 pub struct Grid {
     pub depth: usize,
     pub height: usize,
@@ -25,11 +25,16 @@ pub struct Row {
     pub class: usize,
 }
 
-/// The sums and the indices need so many spare places at their end, for SIMD.
+/// The spare places at the end of the sums and the indices, so that the last vector of four fits.
 pub const SLACK: usize = 3;
+/// The classes of rows, by which neighbours they have: in the first, second or a later plane, times
+/// the first, second, a middle or the last row.
 pub const CLASSES: usize = 12;
 
-/// Steps back along z, y and x. The first is the base, whose weight makes all add up to zero.
+/// How many steps back along z, y and x each tap lies. The stream format fixes them.
+///
+/// The first tap is the base, from which the others count as differences. So its weight is not
+/// stored: it makes all weights add up to zero.
 #[rustfmt::skip]
 pub const TAPS: [[isize; 3]; 22] = [
     [0, 0, 1], [0, 0, 2],
@@ -68,8 +73,8 @@ impl Grid {
     }
 }
 
-/// For each class of row, the weights of all taps but the base, in units of 2 to the power of
-/// minus `shift`. With none, the Lorenzo predictor is used.
+/// For each class of rows, the weights of all taps but the base, with `shift` fractional bits. A
+/// class without weights uses the Lorenzo predictor.
 pub struct Weights {
     pub shift: u32,
     pub classes: [Option<[u32; TAPS.len() - 1]>; CLASSES],
