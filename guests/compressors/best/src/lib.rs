@@ -1,6 +1,10 @@
 //! `best`: tries its children on each block, in parallel, and keeps the smallest result.
 //!
-//! The stream is the child's frame, and then the letter of that child.
+//! A child is a whole pipeline that is nested in the spec. Each codes the block in full, and one
+//! that fails is passed over. In contrast, `auto` estimates from samples among methods of its own,
+//! and `opt` searches over a child's settings.
+//!
+//! The stream is the child's frame, and then the letter of that child. See `docs/streams.md`.
 
 use h5zwasm_sdk::{
     Block, Child, Compressor, Element, Error, Info, Layout, Options, Result, Stage, Worker,
@@ -61,6 +65,7 @@ impl Compressor for Best {
 }
 
 impl Worker for Best {
+    /// Runs one child on a block. A job is the child's letter, and then the block's layout.
     fn run(data: &[u8], job: &[u8]) -> Result<Vec<u8>> {
         let (letter, layout) = job.split_first().ok_or(Error::failed("the job is empty"))?;
         let mut stream = child(*letter).encode(&Layout::from_bytes(layout)?, data)?;

@@ -1,4 +1,9 @@
-//! `bitround`: rounds floats to so many bits of mantissa, and leaves the rest zero.
+//! `bitround`: bit rounding, which keeps only the leading bits of each float's mantissa.
+//!
+//! It rounds to the nearest, with ties to even, and leaves the other bits zero. So it limits the
+//! relative error of normal numbers, where `quant` limits the absolute error. The output is as long
+//! as the input, and a lossless stage behind it gains from the zeros. NaN, infinities and the fill
+//! value stay as they are, and no value is rounded to one of them. See `docs/lossy.md`.
 
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
@@ -38,7 +43,7 @@ impl Compressor for Bitround {
                 let dropped = u32::saturating_sub($mantissa, options.bits.into());
                 let infinity = <$word>::MAX >> 1 >> $mantissa << $mantissa;
                 let fill = options.fill.as_deref().and_then(|it| it.try_into().ok());
-                // With no fill value, an infinity stands in, which is kept anyway.
+                // With no fill value, the substitute is an infinity, which is kept anyway.
                 let fill = fill.map_or(infinity, <$word>::from_le_bytes);
                 // Readers compare numbers, so a fill value of zero has both signs.
                 let compared = <$word>::MAX >> u32::from(fill << 1 == 0);

@@ -1,4 +1,7 @@
 //! `bitshuffle`: groups the bits of a block by their place in the element.
+//!
+//! This is Bitshuffle's transposition. A bit that rarely changes becomes a long run for the next
+//! stage, even where its byte does change.
 
 use h5zwasm_sdk::{Block, Compressor, Error, Info, Layout, Result, Stage};
 use h5zwasm_transpose::bits;

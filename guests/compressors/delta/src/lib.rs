@@ -1,4 +1,7 @@
-//! `delta`: replaces each element by its difference from the one before it in memory.
+//! `delta`: delta coding, which replaces each element by its difference from the one before it.
+//!
+//! It goes by memory order, and takes an element's bits as an integer whatever its type. The
+//! differences are zigzagged, so that small ones of either sign have zeros in their high bytes.
 
 use h5zwasm_predict::{Word, add_up, subtract, with_word};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Result, Stage};

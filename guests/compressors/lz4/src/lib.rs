@@ -1,11 +1,14 @@
-//! `lz4`: one LZ4 block, with no header.
+//! `lz4`: one LZ4 block, with no header. LZ4 is LZ77 matching with no entropy coder.
 
 use h5zwasm_liblz4::{compress, decompress};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Result, Stage};
 
+/// The bytes to ask for in a block, or in each of its byte planes: twice LZ4's window. More would
+/// find few more matches, and leave the cache.
 const BLOCK_BYTES: u32 = 128 << 10;
-/// Other shapes are not the output of `shuffle` on numbers.
+/// The most rows of a shape that is taken for the output of `shuffle`: the widest number's bytes.
 const MAX_PLANES: usize = 8;
+/// The shortest row that is taken for a byte plane, and not for a row of a small array of bytes.
 const MIN_PLANE_LEN: usize = 4 << 10;
 
 struct Lz4;

@@ -1,4 +1,7 @@
-//! The values of a child's option, on a scale along which its effect is about even.
+//! The range of a child's option, on a scale along which its effect is about even.
+//!
+//! The search works on positions along that scale. For an error bound, a position is the value's
+//! logarithm, since each halving of the bound costs about one more bit for each value.
 
 use h5zwasm_sdk::{Child, Error, Result};
 
@@ -9,17 +12,19 @@ enum Scale {
     Logarithmic,
 }
 
+/// The values of one child's option that the search may try.
 #[derive(Clone, Copy)]
 pub struct Axis {
     scale: Scale,
     low: f64,
     high: f64,
-    /// An error bound has no ends worth trying, so its search starts from this and goes outward.
+    /// Where the search for an error bound starts, to go outward: its ends are not worth trying.
+    /// None for any other option.
     pub guess: Option<f64>,
 }
 
 impl Axis {
-    /// None if the child has no such option.
+    /// The axis for a child's option within `min` and `max`, or none if it has no such option.
     pub fn of(
         child: &Child,
         name: &str,
@@ -53,12 +58,14 @@ impl Axis {
         if self.guess.is_none() {
             return self;
         }
+        // The low end is below an f64's precision at that magnitude, and the high end is far beyond
+        // all values, even for a coder that uses little of its bound.
         let [low, high] = [1e-18 * magnitude, 64.0 * magnitude].map(|end| self.nearest(end));
         let low = low.min(self.nearest(guess));
         Self { low, high, guess: Some(guess.clamp(low, high)), ..self }
     }
 
-    /// A value to plan with.
+    /// A valid value of the option, with which to plan the child.
     pub fn sample(&self) -> f64 {
         self.nearest(self.guess.unwrap_or(self.high))
     }
@@ -75,7 +82,8 @@ impl Axis {
         [self.low, self.high]
     }
 
-    /// Positions that are this close count as neighbours.
+    /// The distance within which two positions aren't worth telling apart. A finer one costs more
+    /// rounds. On the logarithmic scale it is 1.2% of a bound, or about 0.1 dB of PSNR.
     pub fn resolution(&self) -> f64 {
         match self.scale {
             Scale::Whole => 1.0,

@@ -1,9 +1,10 @@
-//! What a trial gives, and which of two results is the better.
+//! What a trial gives, and which of two outcomes is the better.
 
 use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
 
+/// A setting to try: a child, and a value for its option.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Candidate {
@@ -13,33 +14,40 @@ pub struct Candidate {
     pub value: f64,
 }
 
+/// The result of trying a candidate. It is plain data, so that ranks can exchange it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Outcome {
     pub candidate: Candidate,
-    /// Infinite, as is the rest, if the child has refused the setting.
+    /// The bytes of the child's frame. It is infinite, as are the next three fields, if the child
+    /// has refused the setting.
     pub size: f64,
+    /// How far the decoded chunk misses its limits, as in [`crate::quality::Measure`].
     pub excess: f64,
+    /// The sum of the squared errors, as in [`crate::quality::Measure`].
     pub squares: f64,
+    /// The time that encoding took.
     pub seconds: f64,
-    /// A rank that has the stream.
+    /// An MPI rank that has the stream.
     pub rank: u64,
 }
 
+/// What the search minimizes.
 #[derive(Clone, Copy)]
 pub enum Goal {
-    /// The smallest that meets the limits.
+    /// The smallest stream that meets the limits on quality.
     Smallest,
-    /// The least error that meets them, within so many bytes.
+    /// The least error that meets the limits on quality, within so many bytes.
     Size(f64),
 }
 
 impl Goal {
+    /// Whether an outcome meets all constraints.
     pub fn admits(self, outcome: &Outcome) -> bool {
         outcome.excess <= 0.0 && self.pressure(outcome) <= 0.0
     }
 
-    /// The better comes first. No two settings are equal, so all ranks agree on the best.
+    /// Orders outcomes with the better first. No two settings tie, so all ranks agree on the best.
     pub fn order(self, a: &Outcome, b: &Outcome) -> Ordering {
         let key = |it: &Outcome| {
             [self.cost(it), it.size, it.squares, it.candidate.letter as f64, it.candidate.value]
@@ -51,7 +59,9 @@ impl Goal {
         if let Self::Smallest = self { outcome.size } else { outcome.squares }
     }
 
-    /// It rises as the cost falls, and is 0 at the edge of what is allowed.
+    /// The function whose root the search looks for: the logarithm of how far an outcome passes the
+    /// limit that opposes its cost. It rises as the cost falls, and is 0 at the edge of what is
+    /// allowed.
     pub fn pressure(self, outcome: &Outcome) -> f64 {
         if let Self::Size(most) = self { (outcome.size / most).ln() } else { outcome.excess }
     }

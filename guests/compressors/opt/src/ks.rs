@@ -1,13 +1,18 @@
 //! The two-sample Kolmogorov-Smirnov test, for two samples of one size.
 //!
-//! Its statistic is counted in values here: the textbook's D is a gap divided by the size.
+//! It asks whether the decoded values have the same distribution as the original ones. Its
+//! statistic D is the greatest distance between their empirical distribution functions. Here that
+//! is counted in values, as a "gap": D times the size. A p-value is turned into the greatest
+//! allowed gap once for each chunk, so that a trial only has to sort and count.
 
-/// Above this size, scipy's `ks_2samp` uses an approximation that is a little stricter.
+/// The greatest sample size for which scipy's `ks_2samp` computes the exact p-value. Above it,
+/// scipy uses an approximation that is a little stricter, and a gap must pass that too.
 const EXACT_UP_TO: usize = 10_000;
 
 /// The most by which the counts of values below any point differ. Both samples are sorted.
 pub fn gap<T: PartialOrd>(a: &[T], b: &[T]) -> usize {
-    // One sample is ahead by more than `gap` where its value at `i + gap` is below the other's at `i`.
+    // One sample is ahead by more than `gap` where its value at `i + gap` is below the other's at
+    // `i`.
     let lead = |ahead: &[T], behind: &[T], mut gap: usize| {
         for (at, value) in behind.iter().enumerate() {
             while ahead.get(at + gap).is_some_and(|other| other < value) {
@@ -19,7 +24,8 @@ pub fn gap<T: PartialOrd>(a: &[T], b: &[T]) -> usize {
     lead(b, a, lead(a, b, 0))
 }
 
-/// The greatest gap whose p-value is at least `p`. The true samples may have up to `most` values.
+/// The greatest gap whose p-value is at least `p`, found by bisection. The samples have `count`
+/// values, or up to `most` if what looks like padding is data.
 pub fn allowed_gap(count: usize, most: usize, p: f64) -> usize {
     let passes = |gap: usize| {
         exact(count, gap) >= p * (1.0 + 1e-9)
@@ -33,7 +39,8 @@ pub fn allowed_gap(count: usize, most: usize, p: f64) -> usize {
     good
 }
 
-/// Gnedenko and Korolyuk's sum, 2 Σ (-1)^(j+1) C(2n, n - j gap) / C(2n, n).
+/// The exact p-value of a gap: Gnedenko and Korolyuk's sum, 2 Σ (-1)^(j+1) C(2n, n - j gap) / C(2n,
+/// n).
 fn exact(count: usize, gap: usize) -> f64 {
     let (mut sum, mut term, mut sign) = (0.0, 1.0, 2.0);
     for step in 1..=count {
@@ -48,7 +55,8 @@ fn exact(count: usize, gap: usize) -> f64 {
     sum
 }
 
-/// Kolmogorov's distribution for half the size, with a correction for that being finite.
+/// The asymptotic p-value of a gap: Kolmogorov's distribution for half the size, with a correction
+/// for that size being finite.
 fn approximate(count: usize, gap: usize) -> f64 {
     let half = (count as f64 / 2.0).ceil();
     let plain = half.sqrt() * gap as f64 / count as f64;

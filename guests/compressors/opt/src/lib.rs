@@ -1,7 +1,18 @@
 //! `opt`: searches, chunk by chunk, for the best setting that meets a standard of quality.
 //!
-//! The search goes in rounds. Which settings a round tries depends only on the results of the rounds
-//! before, so ranks and threads change how long it takes and never what it finds.
+//! It treats each child compressor as a black box with one numeric option, usually its error bound.
+//! A trial encodes the chunk with one value, decodes it and measures it. The best value lies where
+//! a constraint is just met, so this is root finding. `docs/opt.md` is the manual.
+//!
+//! - [`quality`] and [`ks`] turn PSNR, the greatest error and the Kolmogorov-Smirnov test into one
+//!   measure of how far a trial misses.
+//! - [`goal`] says which outcome is better.
+//! - [`search`] chooses the next values to try, along an [`axis`].
+//! - [`trial`] runs them, on threads and MPI ranks.
+//!
+//! The search goes in rounds. Which settings a round tries depends only on the results of the
+//! rounds before, so ranks and threads change how long it takes and never what it finds, unless the
+//! objective is speed.
 //!
 //! The stream is a child's frame, and then the letter of that child, or `z` for the fallback.
 
@@ -21,9 +32,11 @@ use quality::Reference;
 use search::Line;
 use trial::{FALLBACK, Trials};
 
-/// A job holds the chunk, its sorted values, a decoded copy and a stream within a guest's 4 GiB.
+/// The largest chunk. A job must hold the chunk, its sorted values, a decoded copy and a stream
+/// within a guest's 4 GiB.
 const MAX_CHUNK_BYTES: usize = 256 << 20;
-/// The most that the host's frame and the letter add to a child's frame.
+/// The most bytes that the host's frame and the letter add to a child's frame. They are taken off
+/// the size that `ratio` allows.
 const OVERHEAD: f64 = 48.0;
 
 #[derive(Choice, Clone, Copy, PartialEq)]

@@ -1,4 +1,9 @@
-//! What a chunk's constraints come to, and how a decoded chunk measures up to them.
+//! Measuring a decoded chunk against the constraints on its quality.
+//!
+//! [`Reference`] studies the original once, and turns each constraint into a limit: `psnr` on the
+//! sum of squared errors, `abs` on the greatest error, and `ks` on the gap between distributions.
+//! [`measure`] then holds each trial to those. Only valid values count: those that are finite and
+//! no fill value. See "What is measured" in `docs/opt.md`.
 
 use bytemuck::{Pod, Zeroable, cast_slice, pod_read_unaligned};
 use h5zwasm_sdk::{Block, Element, Error, Result};
@@ -6,17 +11,22 @@ use half::f16;
 
 use crate::ks;
 
-/// An extreme that lies so many times further out than the rest spread is an undeclared fill value.
+/// How many times further out than the other values spread an extreme must lie, to be taken for an
+/// undeclared fill value such as -1e34. The host has the same rule for `rel`.
 const OUTLYING: f64 = 1e6;
-/// Leaves room for someone else's rounding, when they measure again.
+/// The part of the error allowed by `psnr` that is used. The rest, about 0.0001 dB, leaves room for
+/// someone else's rounding when they measure again.
 const MARGIN: f64 = 1.0 - 1e-5;
+/// The most axes of a chunk, as in HDF5.
 const MAX_RANK: usize = 32;
 
 trait Value: Pod + PartialOrd {
     type Key: Pod + Ord;
+    /// The value as an f64.
     fn real(self) -> f64;
+    /// The absolute difference between two values.
     fn distance(self, other: Self) -> f64;
-    /// It sorts as the value does.
+    /// An integer that sorts as the value does.
     fn key(self) -> Self::Key;
     fn from_key(key: Self::Key) -> Self;
 }
@@ -29,7 +39,8 @@ macro_rules! values {
                 self as f64
             }
             fn distance(self, other: Self) -> f64 {
-                // Beyond 2^53 this must not round down.
+                // An f64 holds integers exactly only up to 2^53, just over 9e15. Beyond that, the
+                // distance must not round down.
                 let distance = self.abs_diff(other) as f64;
                 if distance < 9e15 { distance } else { distance.next_up() }
             }
@@ -77,30 +88,40 @@ macro_rules! with_type {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Limits {
-    /// Errors are summed as multiples of this, so that their squares neither overflow nor vanish.
+    /// The unit of errors in `squares`: the chunk's range, so that their squares neither overflow
+    /// nor vanish.
     unit: f64,
+    /// The greatest sum of squared errors, from `psnr`.
     squares: f64,
+    /// The greatest error of any value, from `abs`.
     error: f64,
+    /// The greatest [`ks::gap`], from `ks`.
     gap: f64,
-    /// Besides NaN and infinities, these are no data and must come back as they are.
+    /// The fill values, from [`Missing::to_words`]. Like NaN and infinities, they are no data and
+    /// must come back as they are.
     missing: [[u64; 2]; 3],
-    /// The corner of the chunk that holds data for certain. The zeros beyond it may be padding.
+    /// The extents of the chunk's corner that holds data for certain. The zeros beyond it may be
+    /// the padding of an edge chunk.
     corner: [u32; MAX_RANK],
 }
 
+/// What is worked out once from the original chunk, for all trials.
 pub struct Reference {
     pub limits: Limits,
     /// The keys of the corner's valid values in order, if `ks` is asked for.
     pub sorted: Vec<u8>,
     /// An error bound that should about meet the limits.
     pub first_guess: f64,
-    /// That of the valid value furthest from zero.
+    /// The absolute value of the valid value furthest from zero.
     pub magnitude: f64,
 }
 
+/// How a decoded chunk compares with its [`Limits`].
 pub struct Measure {
-    /// The logarithm of the factor by which it misses a limit. Up to 0, it meets them all.
+    /// The logarithm of the greatest factor by which the chunk misses a limit. Up to 0, it meets
+    /// them all.
     pub excess: f64,
+    /// The sum of the squared errors, in the unit of the limits.
     pub squares: f64,
 }
 
@@ -134,7 +155,7 @@ impl<T: Value> Missing<T> {
         value.real().is_finite() & self.0.iter().all(|missing| *missing != Some(value))
     }
 
-    /// For each, whether there is one, and its bytes.
+    /// For each fill value, whether there is one, and its bytes.
     fn to_words(self) -> [[u64; 2]; 3] {
         self.0.map(|missing| {
             let mut words = [u64::from(missing.is_some()), 0];
@@ -148,7 +169,7 @@ impl<T: Value> Missing<T> {
     }
 }
 
-/// Each row of an array, with the length of its part within the corner.
+/// The start of each row of an array, with the length of its part within the corner.
 fn rows<'a>(shape: &'a [usize], corner: &'a [u32]) -> impl Iterator<Item = (usize, usize)> + 'a {
     let (len, outer) = shape.split_last().expect("a layout has an axis");
     (0..outer.iter().product()).map(move |row: usize| {
@@ -162,6 +183,7 @@ fn rows<'a>(shape: &'a [usize], corner: &'a [u32]) -> impl Iterator<Item = (usiz
     })
 }
 
+/// The extents of the smallest box from the origin that holds all values other than zero.
 fn corner_of<T: Value>(values: &[T], shape: &[usize]) -> [u32; MAX_RANK] {
     let (mut corner, len) = ([0; MAX_RANK], shape[shape.len() - 1]);
     for (row, values) in values.chunks(len).enumerate() {

@@ -1,22 +1,31 @@
-//! Which settings to try next.
+//! Choosing the settings to try next: a bracketing search for a root, several points at a time.
 //!
-//! A child's best setting lies where it just meets the constraints. Each round narrows the gap between
-//! the best one that does and its neighbour that doesn't, by interpolation and by even steps at once.
+//! A child's best setting lies at the "edge", where it just meets the constraints. The first rounds
+//! go outward until two neighbouring settings bracket the edge. Each later round narrows the
+//! bracket in two ways at once. Two points straddle the root that linear interpolation predicts, as
+//! in regula falsi, which is quick where the measure is smooth. The others divide the bracket
+//! evenly, as bisection does, which makes progress where it is not.
+//!
+//! The constants trade trials for closeness to the best setting. They can change which setting is
+//! stored, but every setting that wins has been measured to meet the constraints.
 
 use crate::axis::Axis;
 use crate::goal::{Candidate, Goal, Outcome};
 
+/// The most rounds for one child, which bounds the time where a search doesn't settle.
 const MAX_ROUNDS: usize = 12;
-/// A gap isn't worth narrowing once its ends differ by less than this part.
+/// The relative difference in cost between a bracket's ends below which it isn't worth narrowing.
 const CLOSE_ENOUGH: f64 = 0.003;
-/// The KS statistic is ragged, so settings up to this many resolutions past the edge may pass again.
+/// How many more settings to try past the edge under `ks`, 1.5 resolutions apart. The
+/// Kolmogorov-Smirnov statistic is ragged, so one of them may pass again.
 const RAGGED_REACH: usize = 16;
 
+/// The best outcome of any child that meets the constraints.
 pub fn winner(lines: &[Line], goal: Goal) -> Option<Outcome> {
     lines.iter().filter_map(|line| line.best(goal)).min_by(|a, b| goal.order(a, b))
 }
 
-/// The best setting of the fastest child. Single timings are noisy, so a child's least counts.
+/// The best setting of the fastest child. Single timings are noisy, so a child's least time counts.
 pub fn fastest(lines: &[Line], goal: Goal) -> Option<Outcome> {
     let timed = lines.iter().filter_map(|line| {
         let admitted = line.tried.iter().filter(|outcome| goal.admits(outcome));
@@ -29,10 +38,11 @@ pub fn fastest(lines: &[Line], goal: Goal) -> Option<Outcome> {
 pub struct Line {
     letter: u64,
     axis: Option<Axis>,
-    /// By value.
+    /// The outcomes so far, sorted by the option's value.
     tried: Vec<Outcome>,
     rounds: usize,
-    /// Whether the last round has found only results that were known, as between the steps of a stair.
+    /// Whether the last round has found only known results, as it does where the child's output
+    /// changes in steps.
     is_stale: bool,
 }
 
@@ -49,6 +59,7 @@ impl Line {
         self.tried.iter().filter(|it| goal.admits(it)).copied().min_by(|a, b| goal.order(a, b))
     }
 
+    /// Takes in this child's outcomes from a round.
     pub fn learn(&mut self, round: &[Outcome]) {
         let own: Vec<_> = round.iter().filter(|it| it.candidate.letter == self.letter).collect();
         let is_known = |new: &&Outcome| {
@@ -60,7 +71,8 @@ impl Line {
         self.tried.sort_by(|a, b| a.candidate.value.total_cmp(&b.candidate.value));
     }
 
-    /// Nothing once it has ended, or can't come up to `to_beat`.
+    /// The candidates for the next round. There are none once this search has ended, or can't come
+    /// up to `to_beat`.
     pub fn next(
         &self,
         goal: Goal,
@@ -86,6 +98,7 @@ impl Line {
         values.into_iter().map(candidate).collect()
     }
 
+    /// The positions to try in a round after the first.
     fn onward(
         &self,
         axis: &Axis,
@@ -106,7 +119,8 @@ impl Line {
         let ((from, low), (to, high), step) = (point(inside), point(outside), axis.resolution());
         let is_close = (to - from).abs() <= step || cost - hope <= CLOSE_ENOUGH * cost;
         if !is_close && !self.is_stale {
-            // An end that is infinite tells nothing.
+            // The interpolated root, as a part of the bracket. An end that is infinite tells
+            // nothing, and then the midpoint serves.
             let share =
                 Some(low / (low - high)).filter(|share| share.is_finite() && high.is_finite());
             let share = share.unwrap_or(0.5);
@@ -124,7 +138,8 @@ impl Line {
         past.filter(is_new).collect()
     }
 
-    /// Of the neighbours that lie on the two sides of the edge, those whose inner one is best.
+    /// The best bracket: two neighbouring outcomes, the first within the limit and the second
+    /// beyond it but cheaper.
     fn edge(&self, goal: Goal) -> Option<(&Outcome, &Outcome)> {
         let pairs =
             self.tried.windows(2).flat_map(|pair| [(&pair[0], &pair[1]), (&pair[1], &pair[0])]);
@@ -136,7 +151,8 @@ impl Line {
         pairs.filter(is_edge).min_by(|a, b| goal.order(a.0, b.0))
     }
 
-    /// With no edge in sight, an error bound goes further out, in steps that grow.
+    /// The positions to try while there is no bracket. An error bound goes further out, twice as
+    /// far with each round.
     fn outward(&self, axis: &Axis, goal: Goal, width: usize) -> Vec<f64> {
         let (least, greatest) = (&self.tried[0], &self.tried[self.tried.len() - 1]);
         let is_met = |outcome| goal.pressure(outcome) <= 0.0;
@@ -155,6 +171,7 @@ impl Line {
     }
 }
 
+/// The values for the first round: from just below a guess upward, or else across the whole range.
 fn opening(axis: &Axis, width: usize) -> Vec<f64> {
     let spread = |from: f64, to: f64, count: usize| {
         (0..count).map(move |at| axis.value_at(from + (to - from) * at as f64 / (count - 1) as f64))
@@ -164,7 +181,8 @@ fn opening(axis: &Axis, width: usize) -> Vec<f64> {
         let inner = spread(axis.position(low), axis.position(high), width).skip(1).take(width - 2);
         return inner.chain([low, high]).collect();
     };
-    // A quantiser uses all of its bound, and a transform coder about a tenth.
+    // A quantizer uses all of its bound, and a transform coder about a tenth. So the values reach
+    // up to e^3, or 20, times the guess.
     let at = axis.position(guess);
     spread(at - 0.05, at + 3.0, width - 1).chain([guess]).collect()
 }

@@ -1,4 +1,7 @@
-//! Trying settings, on all ranks and their threads.
+//! Running trials on all MPI ranks and their threads.
+//!
+//! A round's candidates are dealt out to the ranks, which then exchange only the outcomes. Each
+//! rank keeps its best streams, and only the winner's is sent at the end.
 
 use bytemuck::{bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 use h5zwasm_sdk::{Block, Child, Error, Group, Layout, Result, Worker};
@@ -6,12 +9,14 @@ use h5zwasm_sdk::{Block, Child, Error, Group, Layout, Result, Worker};
 use crate::goal::{Candidate, Goal, Outcome};
 use crate::quality::{self, Limits, Reference};
 
+/// The letter that names the child `fallback` in a stream.
 pub const FALLBACK: u8 = b'z';
 
 pub fn child(letter: u8) -> Child {
     Child::new(&if letter == FALLBACK { "fallback".into() } else { char::from(letter).to_string() })
 }
 
+/// A child with one option set to a value.
 pub fn with(child: &Child, option: &str, value: f64) -> Child {
     // An integer option takes no exponent, and a spec no hundreds of digits.
     let is_whole = value.fract() == 0.0 && value.abs() < 1e19;
@@ -22,9 +27,10 @@ pub fn with(child: &Child, option: &str, value: f64) -> Child {
 pub struct Trials {
     group: Group,
     goal: Goal,
-    /// The limits, the option's name, the layout, the sorted keys and the chunk.
+    /// What every job gets: the limits, the option's name, the layout, the sorted keys and the
+    /// chunk, behind their five lengths.
     shared: Vec<u8>,
-    /// For each child, the best that this rank has made.
+    /// For each child, the best outcome that this rank has made, with its stream.
     kept: Vec<(Outcome, Vec<u8>)>,
     /// Why the fallback has failed here.
     failure: Option<Error>,
@@ -44,12 +50,13 @@ impl Trials {
         Self { group: Group::here(), goal, shared, kept: Vec::new(), failure: None }
     }
 
-    /// The outcomes in the order of the candidates. It is collective.
+    /// Tries a round's candidates, and returns the outcomes in their order. All ranks must call it.
     pub fn run(&mut self, round: &[Candidate]) -> Result<Vec<Outcome>> {
         let Group { size, worker_group, worker_groups, .. } = self.group;
         let own: Vec<_> = round.iter().skip(worker_group).step_by(worker_groups).collect();
         let mut outcomes = Vec::new();
-        // All of a batch's streams are in memory at once.
+        // All of a batch's streams are in memory at once, so a batch has about 128 MiB of input,
+        // and at least four jobs.
         for batch in own.chunks(4 + (128 << 20) / self.shared.len()) {
             let jobs = batch.iter().map(|candidate| bytes_of(*candidate));
             // A job has no ranks to hand to its child.
@@ -88,7 +95,7 @@ impl Trials {
         outcome
     }
 
-    /// Brings the stream of a child's best outcome to rank 0. It is collective.
+    /// Brings the stream of a child's best outcome to rank 0. All ranks must call it.
     pub fn stream_of(mut self, winner: &Outcome) -> Result<Vec<u8>> {
         let is_winner = |it: &Outcome| bytes_of(&it.candidate) == bytes_of(&winner.candidate);
         let own = self.kept.into_iter().find(|it| is_winner(&it.0)).map(|it| it.1);
@@ -103,7 +110,7 @@ impl Trials {
 }
 
 impl Worker for Trials {
-    /// Returns the stream, unless it is of no use, and then the outcome.
+    /// Runs one trial. Returns the stream, unless it misses a limit, followed by the [`Outcome`].
     fn run(shared: &[u8], job: &[u8]) -> Result<Vec<u8>> {
         let (lens, mut rest) = shared.split_at(size_of::<[usize; 5]>());
         let [limits, option, layout, sorted, data] =

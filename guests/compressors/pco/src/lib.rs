@@ -1,4 +1,7 @@
-//! `pco`: Pcodec, which models the distribution of numbers.
+//! `pco`: Pcodec, a lossless coder that models the distribution of numbers.
+//!
+//! It sorts the numbers or their differences into bins, codes each one's bin with tANS, and stores
+//! its offset within the bin as plain bits.
 
 use h5zwasm_libpco::{Effort, compress, decompress, unfit};
 use h5zwasm_sdk::{Block, Compressor, Element, Info, Layout, Options, Result, Stage};
@@ -21,7 +24,7 @@ impl Compressor for Pco {
     }
 
     fn plan(_: &Settings, input: &Layout) -> Result<Stage> {
-        // It studies each block first, which pays only over many values.
+        // Pcodec studies each block first, which pays only over many values.
         matches!(input.element.size(), 1 | 2 | 4 | 8)
             .then(|| Stage::default().block_size(768 << 10))
             .ok_or_else(unfit)

@@ -1,4 +1,7 @@
-//! `shuffle`: groups the bytes of a block by their place in the element.
+//! `shuffle`: groups the bytes of a block by their place in the element, as HDF5's shuffle does.
+//!
+//! The high bytes of neighbouring numbers tend to agree, and so become runs for the next stage. The
+//! output's shape is one row for each byte plane, by which `lz4` and `zstd` recognize the planes.
 
 use h5zwasm_sdk::{Block, Compressor, Info, Layout, Result, Stage};
 use h5zwasm_transpose::bytes;

@@ -1,4 +1,13 @@
-//! `zfp`: the transform coder, in any of its four modes.
+//! `zfp`: the zfp transform coder, in any of four modes.
+//!
+//! zfp cuts an array into boxes of four values a side. It gives each box one exponent, decorrelates
+//! it with a near-orthogonal transform, and codes the coefficients from the highest bit plane down.
+//! The mode says where that stops: at an error bound (accuracy), after so many bits (rate), after
+//! so many planes (precision), or not before all is exact (reversible).
+//!
+//! The crate `zfp-rs` does the coding. In accuracy mode the host checks the bound and keeps NaN and
+//! fill values, as `docs/lossy.md` describes. The sandboxed filter in `guests/filters/zfp` is the
+//! same coder in the format of H5Z-ZFP.
 //!
 //! The stream is the mode's number, its parameter as an f64, and then zfp's own with no header.
 
@@ -24,12 +33,14 @@ struct Settings {
     reversible: bool,
 }
 
+// The modes' numbers, which the stream's first byte holds.
 const REVERSIBLE: u8 = 0;
 const ACCURACY: u8 = 1;
 const RATE: u8 = 2;
 const PRECISION: u8 = 3;
 
 impl Settings {
+    /// The number and the parameter of the one mode that the options ask for.
     fn mode(&self) -> Result<(u8, f64)> {
         let parameters =
             [self.reversible.then_some(0.0), self.abs, self.rate, self.precision.map(Into::into)];
@@ -69,7 +80,8 @@ impl Compressor for Zfp {
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
         let mode = options.mode()?;
         with_type!(input.element, config(mode, input))?;
-        // It works on boxes of four values a side, and each cut leaves some of those part empty.
+        // zfp works on boxes of four values a side, and each cut between blocks leaves some of
+        // those part empty. So it asks for large blocks.
         let stage = Stage::default().block_size(1 << 20);
         match (mode.0, input.element) {
             (REVERSIBLE, _) => Ok(stage),
@@ -92,7 +104,7 @@ impl Compressor for Zfp {
     }
 }
 
-/// The extents that are not one, the fastest first, and then zeros.
+/// A shape as zfp takes it: the extents that are not one, the fastest first, and then zeros.
 fn dims(layout: &Layout) -> [usize; 4] {
     let mut dims = [1, 0, 0, 0];
     let long = layout.shape.iter().rev().filter(|extent| **extent != 1);

@@ -1,16 +1,17 @@
-//! `zstd`: one Zstandard frame.
+//! `zstd`: one Zstandard frame. Zstandard is LZ77 matching followed by Huffman and tANS coding.
 //!
-//! Behind `shuffle`, each byte plane has statistics of its own. So planes don't share a block of
-//! the frame, whose entropy tables would then suit neither.
+//! Behind `shuffle`, each byte plane has statistics of its own. So planes don't share a Zstandard
+//! block, whose entropy tables would then suit neither.
 
 use std::num::NonZero;
 
 use h5zwasm_libzstd::{BLOCK_LEN, Settings, compress, decompress};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
-/// A plane shorter than this doesn't pay for tables of its own.
+/// The fewest bytes of a byte plane that pay for entropy tables of its own. A tuning choice that
+/// the decoder doesn't depend on.
 const MIN_PLANE_LEN: usize = 4 << 10;
-/// More rows than this are not the planes of a number.
+/// The most rows of a shape that is taken for byte planes. 16 covers a complex number of two f64s.
 const MAX_PLANES: usize = 16;
 
 #[derive(Options)]
