@@ -1,8 +1,9 @@
-//! Filter 32008: the bit planes of each block, as they are or compressed in [`Blocks`].
+//! Registered filter 32008, Bitshuffle: each block's bit planes, as they are or compressed in
+//! [`Blocks`].
 //!
-//! Every block has a multiple of eight elements, and those that are left over follow unchanged. A
-//! request is the elements in a block, the codec and its level. What is stored has Bitshuffle's
-//! version and the size of an element in front of that.
+//! Every block has a multiple of eight elements, and those that are left over follow unchanged. The
+//! `cd_values` of a request are the elements in a block, the codec and its level. The stored ones
+//! have Bitshuffle's version and the size of an element in front of those.
 
 use h5zwasm_liblz4 as lz4;
 use h5zwasm_libzstd as zstd;
@@ -10,7 +11,9 @@ use h5zwasm_registered::{Blocks, cut_short, damaged, padded, room, word};
 use h5zwasm_sdk::{Chunk, Error, RegisteredFilter, Result};
 use h5zwasm_transpose::bits::{append_elements, append_planes};
 
+/// The major and minor version of Bitshuffle that the stored `cd_values` name.
 const VERSION: [u32; 2] = [0, 4];
+// The codecs' numbers in the `cd_values`, as the native filter defines them.
 const NO_CODEC: u32 = 0;
 const LZ4: u32 = 2;
 const ZSTD: u32 = 3;
@@ -31,6 +34,8 @@ impl Cut {
         if !(1..1 << 28).contains(&size) {
             return Err(Error::bad_option("the parameters lack the size of an element"));
         }
+        // The native library's default: 8 KiB, and at least 128 elements. Without a codec, nothing
+        // stores the length that was used, so this must not change.
         let count = if count == 0 { (8192 / size / 8 * 8).max(128) } else { count };
         match count.checked_mul(size) {
             Some(block_len) if count.is_multiple_of(8) => Ok(Self { size, block_len }),

@@ -1,4 +1,4 @@
-//! The codecs inside a Blosc chunk.
+//! The codecs inside a Blosc buffer.
 
 use h5zwasm_liblz4 as lz4;
 use h5zwasm_liblzf::BloscLz;
@@ -18,22 +18,23 @@ pub enum Codec {
 }
 
 impl Codec {
-    /// By their number in `cd_values`.
+    /// The codecs by their number in the `cd_values`.
     pub const REQUESTED: [Self; 6] =
         [Self::BloscLz, Self::Lz4, Self::Lz4Hc, Self::Snappy, Self::Zlib, Self::Zstd];
-    /// By their number in a chunk's header, where LZ4HC counts as LZ4.
+    /// The codecs by their number in a Blosc buffer's header, where LZ4HC counts as LZ4.
     pub const STORED: [Self; 5] = [Self::BloscLz, Self::Lz4, Self::Snappy, Self::Zlib, Self::Zstd];
 
     pub fn stored_number(self) -> u8 {
         self as u8 - u8::from(self as u8 >= Self::Lz4Hc as u8)
     }
 
-    /// Whether it gains from longer blocks.
+    /// Whether the codec searches hard enough to gain from longer blocks.
     pub fn is_thorough(self) -> bool {
         matches!(self, Self::Lz4Hc | Self::Zlib | Self::Zstd)
     }
 
-    /// `level` is from 1 to 9.
+    /// Appends the compressed `data`. `level` is Blosc's, from 1 to 9, and is mapped to the
+    /// codec's.
     pub fn compress_onto(self, data: &[u8], level: u32, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::BloscLz => BloscLz::compress_onto(data, out),
@@ -55,7 +56,7 @@ impl Codec {
         Ok(())
     }
 
-    /// Appends exactly `len` bytes.
+    /// Appends the decompressed `stream`, which must make exactly `len` bytes.
     pub fn decompress_onto(self, stream: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         let is_whole = match self {

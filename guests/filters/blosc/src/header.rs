@@ -1,4 +1,6 @@
-//! The 16 bytes that start a Blosc chunk, and what they mean for its blocks.
+//! The 16 bytes that start a Blosc buffer, and what they mean for its blocks.
+//!
+//! Blosc 1's format fixes all constants here.
 
 use h5zwasm_registered::{cut_short, damaged};
 use h5zwasm_sdk::{Error, Result};
@@ -6,19 +8,24 @@ use h5zwasm_transpose::{bits, bytes};
 
 use crate::codec::Codec;
 
+/// The version of Blosc's format, in the header's first byte.
 pub const FORMAT: u8 = 2;
+/// The version of the codec's format, in the second byte. It is 1 for every codec.
 const CODEC_FORMAT: u8 = 1;
 
+// The flags, in the third byte. Its top three bits name the codec.
 pub const BYTE_SHUFFLE: u8 = 1;
-/// The data follows the header as it is.
+/// The flag for data that follows the header as it is.
 pub const VERBATIM: u8 = 2;
 pub const BIT_SHUFFLE: u8 = 4;
 const RESERVED: u8 = 8;
-/// Otherwise a whole block is compressed in as many parts as an element has bytes.
+/// The flag for blocks in one part. Without it, a whole block is compressed in as many parts as an
+/// element has bytes.
 pub const UNSPLIT: u8 = 16;
 
-/// Blosc doesn't compress fewer bytes than this.
+/// The fewest bytes that Blosc compresses, and the shortest part that it splits a block into.
 pub const MIN_PART_LEN: usize = 128;
+/// The widest element, in bytes, whose blocks Blosc splits.
 const MAX_PARTS: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -54,7 +61,7 @@ impl Header {
         Ok(Self { flags: flags & 31, codec, size: usize::from(*size), len, block_len })
     }
 
-    /// Fills in the start of a complete stream.
+    /// Writes the header over the start of an otherwise complete Blosc buffer.
     pub fn write(self, stream: &mut [u8]) {
         let flags = self.flags | self.codec.stored_number() << 5;
         let [len, block_len, stored_len] =

@@ -1,7 +1,9 @@
-//! Filter 32001: a chunk of Blosc 1.
+//! Registered filter 32001, Blosc 1: each chunk is one Blosc buffer.
 //!
-//! After the header comes the place of each block, and each part of a block has its stored length
-//! in front. All are little-endian, of four bytes. A part at its full length is not compressed.
+//! Blosc cuts a chunk into blocks, shuffles each by bytes or bits, and gives it to one of several
+//! codecs. After the header comes the place of each block, and each part of a block has its stored
+//! length in front. All are little-endian, of four bytes. A part at its full length is not
+//! compressed.
 //!
 //! The parameters are two versions, the bytes of an element and of a chunk, the level, the shuffle
 //! and the codec.
@@ -15,6 +17,7 @@ use h5zwasm_sdk::{Chunk, Error, RegisteredFilter, Result};
 use codec::Codec;
 use header::{BIT_SHUFFLE, BYTE_SHUFFLE, FORMAT, Header, MIN_PART_LEN, UNSPLIT, VERBATIM};
 
+/// The revision of the native HDF5 filter, which is the first of the stored `cd_values`.
 const FILTER_VERSION: u32 = 2;
 
 struct Blosc;
@@ -46,7 +49,7 @@ fn plan(cd_values: &[u32], len: usize) -> Result<(Header, u32)> {
     Ok((header, level))
 }
 
-/// All but the header's bytes.
+/// A Blosc buffer of compressed blocks, whose header is still to be written.
 fn compress(header: Header, level: u32, data: &[u8]) -> Result<Vec<u8>> {
     let blocks = data.chunks(header.block_len);
     let (mut stream, mut shuffled) = (room(data.len() as u64 * 65 / 64)?.0, Vec::new());

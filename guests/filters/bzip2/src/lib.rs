@@ -1,4 +1,6 @@
-//! Filter 307: one bzip2 stream. The parameter is the length of a block, in units of 100,000 bytes.
+//! Registered filter 307, bzip2: the Burrows-Wheeler transform with Huffman coding.
+//!
+//! A chunk is one bzip2 stream. The parameter is the length of a block, in units of 100,000 bytes.
 
 use std::io::Write;
 

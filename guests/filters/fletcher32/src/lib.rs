@@ -1,7 +1,8 @@
-//! Filter 3: the data, and then two little-endian sums of its big-endian 16-bit words, modulo 65,535.
+//! Registered filter 3, HDF5's Fletcher-32 checksum.
 //!
-//! The first adds up the words, and the second the first as it stands after each word. Only data that
-//! is all zeros has the sums 0; other multiples of 65,535 are stored as that number.
+//! The data is followed by two little-endian sums of its big-endian 16-bit words, modulo 65,535.
+//! The first adds up the words, and the second the first as it stands after each word. Only data
+//! that is all zeros has the sums 0; other multiples of 65,535 are stored as that number.
 
 use std::arch::wasm32::{
     u16x8_shl, u16x8_shr, u32x4_add, u32x4_extend_high_u16x8, u32x4_extend_low_u16x8, u32x4_splat,
@@ -13,7 +14,8 @@ use h5zwasm_sdk::{Error, RegisteredFilter, Result};
 
 /// The bytes of one step: four vectors.
 const STEP: usize = 64;
-/// A lane's second sum stays within 32 bits for 360 vectors.
+/// The bytes that are summed between two reductions modulo 65,535. A lane's second sum grows with
+/// the square of their count, and stays within 32 bits for 360 vectors.
 const STRETCH: usize = 90 * STEP;
 
 struct Fletcher32;
@@ -38,7 +40,7 @@ fn checksum(data: &[u8]) -> [u8; 4] {
     ((second << 16 | first) as u32).to_le_bytes()
 }
 
-/// Both sums for every eighth word, from each of the first eight.
+/// Fletcher's two sums for each of eight lanes. Lane `k` has every eighth word from word `k` on.
 fn lane_sums(steps: &[[u8; STEP]]) -> [[u32; 8]; 2] {
     let [mut firsts, mut seconds] = [[u32x4_splat(0); 2]; 2];
     for step in steps {

@@ -1,10 +1,13 @@
-//! Filter 32004: LZ4 blocks in [`Blocks`]. A block that is stored at its full length is not
-//! compressed. The parameter is the length of a block.
+//! Registered filter 32004, LZ4: LZ4 blocks in [`Blocks`].
+//!
+//! A block that is stored at its full length is not compressed. The parameter is the length of a
+//! block.
 
 use h5zwasm_liblz4::{compress_onto, decompress_onto};
 use h5zwasm_registered::{Blocks, damaged, room, unless_longer, word};
 use h5zwasm_sdk::{RegisteredFilter, Result};
 
+/// The native filter's default length of a block, 1 GiB, with which nearly any chunk is one block.
 const DEFAULT_BLOCK_LEN: usize = 1 << 30;
 
 struct Lz4;
@@ -36,6 +39,7 @@ impl RegisteredFilter for Lz4 {
         let asked = Some(word(cd_values, 0) as usize).filter(|len| *len > 0);
         let block_len = asked.unwrap_or(DEFAULT_BLOCK_LEN).min(data.len()).max(1);
         match stream_for(&data, block_len, true)? {
+            // A stream must not have its chunk's length: see `h5zwasm_registered::padded`.
             stream if stream.len() == data.len() => stream_for(&data, block_len, false),
             stream => Ok(stream),
         }

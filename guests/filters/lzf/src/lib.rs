@@ -1,10 +1,12 @@
-//! Filter 32000: one LZF stream. The parameters are the versions of the filter and of LZF, and the
-//! bytes of a chunk.
+//! Registered filter 32000, h5py's LZF: a chunk is one LZF stream.
+//!
+//! The parameters are the versions of the filter and of LZF, and the bytes of a chunk.
 
 use h5zwasm_liblzf::Lzf;
 use h5zwasm_registered::{damaged, with_growing_room, word};
 use h5zwasm_sdk::{Chunk, RegisteredFilter, Result};
 
+/// The versions that h5py stores: 4 of its filter, and 1.5 of LZF's interface.
 const VERSIONS: [u32; 2] = [4, 0x105];
 
 struct Filter;
@@ -31,6 +33,7 @@ impl RegisteredFilter for Filter {
     fn encode(_: &[u32], data: Vec<u8>) -> Result<Vec<u8>> {
         let mut stream = Vec::new();
         Lzf::compress_onto(&data, &mut stream);
+        // A stream must not have its chunk's length: see `h5zwasm_registered::padded`.
         if stream.len() == data.len() {
             stream.clear();
             Lzf::literals_onto(&data, &mut stream);

@@ -1,5 +1,6 @@
-//! Filter 2: byte planes, and then the bytes that make no whole element. The parameter is the size
-//! of an element.
+//! Registered filter 2, HDF5's shuffle: byte planes, and then the bytes that make no whole element.
+//!
+//! The parameter is the size of an element.
 
 use h5zwasm_sdk::{Chunk, Error, RegisteredFilter, Result};
 use h5zwasm_transpose::bytes::{from_planes, to_planes};

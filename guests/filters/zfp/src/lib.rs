@@ -1,4 +1,4 @@
-//! Filter 32013: zfp's stream, whose header is in the `cd_values`.
+//! Registered filter 32013, H5Z-ZFP: a chunk is zfp's stream, whose header is in the `cd_values`.
 
 mod params;
 

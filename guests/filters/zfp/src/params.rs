@@ -1,7 +1,7 @@
-//! The two forms of the `cd_values`.
+//! The two forms of H5Z-ZFP's `cd_values`.
 //!
-//! A request is a mode's number, an unused word and the mode's settings. What is stored is a word of
-//! versions and then zfp's own header, which holds the type, the extents and the mode.
+//! A request is a mode's number, an unused word and the mode's settings. What is stored is a word
+//! of versions and then zfp's own header, which holds the type, the extents and the mode.
 
 use h5zwasm_registered::word;
 use h5zwasm_sdk::{Chunk, Element, Error, Result};
@@ -12,10 +12,11 @@ use zfp_rs::{
 
 /// The version of zfp's stream format.
 const CODEC: u32 = 5;
-/// Those of zfp, of its format and of H5Z-ZFP, whose bytes we write.
+/// The stored word of versions: zfp 1.0.1, its format, and H5Z-ZFP 1.1.1, whose bytes we write.
 const VERSIONS: u32 = 0x1010 << 16 | CODEC << 12 | 0x111;
-/// Earlier versions of H5Z-ZFP don't store that of the format.
+/// H5Z-ZFP 1.1.0, the first version that stores the version of zfp's format.
 const FIRST_WITH_CODEC: u32 = 0x110;
+/// The first word of zfp's header.
 const MAGIC: u32 = u32::from_le_bytes([b'z', b'f', b'p', CODEC as u8]);
 
 pub struct Params {
@@ -52,7 +53,7 @@ impl Params {
     }
 }
 
-/// What to store for a request, or for what another dataset has stored.
+/// The `cd_values` to store, from a request or from those that another dataset has stored.
 pub fn stored(cd_values: &[u32], chunk: &Chunk) -> Result<Vec<u32>> {
     let field = field_of(chunk)?;
     let with_rate = |rate| {
@@ -76,6 +77,7 @@ pub fn stored(cd_values: &[u32], chunk: &Chunk) -> Result<Vec<u32>> {
     };
     // The header can't hold all expert settings, and like H5Z-ZFP we take the nearest.
     let config = ZfpConfig::from_mode_bits(config.mode_bits()).unwrap_or(config);
+    // zfp's header has at most 148 bits, which make three words of 64.
     let mut header = ZfpBitStream::new(24).map_err(Error::failed)?;
     let bits =
         header.write_header(&config, &field, ZfpHeaderMask::FULL).map_err(Error::unsupported)?;

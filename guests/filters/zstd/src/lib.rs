@@ -1,10 +1,12 @@
-//! Filter 32015: Zstandard frames. The parameter is the level, as a signed number.
+//! Registered filter 32015, Zstandard: a chunk is one or more Zstandard frames.
+//!
+//! The parameter is the level, as a signed number.
 
 use h5zwasm_libzstd::{Settings, compress, decompress_onto, greatest_len};
 use h5zwasm_registered::{damaged, padded, room, word};
 use h5zwasm_sdk::{Error, RegisteredFilter, Result};
 
-/// An empty frame of the kind that decoders skip.
+/// An empty Zstandard frame of the kind that decoders skip, which serves as padding.
 const SKIPPABLE_FRAME: [u8; 8] = [0x50, 0x2a, 0x4d, 0x18, 0, 0, 0, 0];
 
 struct Zstd;

@@ -15,6 +15,8 @@ pub fn decompress_onto(stream: &[u8], len: usize, out: &mut Vec<u8>) -> Option<(
     Some(())
 }
 
+/// Decodes an LZ4 block's sequences into exactly `len` bytes at `start`.
+///
 /// # Safety
 ///
 /// `start` must have room for `len + SLACK` bytes.

@@ -4,7 +4,8 @@ use h5zwasm_lz77::{LONG, SLACK, Writer, copy_roughly, greedy, load, store, thoro
 
 use crate::{MIN_MATCH, MORE};
 
-/// Appends one block. It compares up to `tries` matches at each place, and is fastest with 1.
+/// Appends `input` as one LZ4 block. It compares up to `tries` matches at each place, and is
+/// fastest with 1.
 pub fn compress_onto(input: &[u8], tries: u32, stream: &mut Vec<u8>) {
     stream.reserve(input.len() + input.len() / 255 + 2 * SLACK);
     // SAFETY: a match never takes more room than it stands for, and literals take one byte more per

@@ -9,12 +9,12 @@ mod encode;
 pub use decode::decompress_onto;
 pub use encode::compress_onto;
 
-/// The shortest match. A token stores what a match has beyond it.
+/// The shortest match in LZ4's format. A token stores what a match has beyond it.
 const MIN_MATCH: usize = 4;
-/// A length field of a token with this value is continued in further bytes.
+/// The greatest value of a token's 4-bit length, which says that the length goes on in more bytes.
 const MORE: usize = 15;
 
-/// One block.
+/// Compresses `input` into one LZ4 block.
 pub fn compress(input: &[u8]) -> Vec<u8> {
     let mut stream = Vec::new();
     compress_onto(input, 1, &mut stream);

@@ -1,25 +1,27 @@
 //! LZF, and BloscLZ, which adds longer matches and a longer reach to it.
 //!
 //! A control byte below 32 announces one literal more than its value. In any other, the top three
-//! bits are a match's length less 2, and if they are 7 the next byte adds to them. The low five bits
-//! and one more byte are the offset less 1. BloscLZ goes on adding to the length for as long as the
-//! bytes are 255. It follows the greatest offset with two big-endian bytes that add to it, and
-//! ignores the top bits of the first control byte.
+//! bits are a match's length less 2, and if they are 7 the next byte adds to them. The low five
+//! bits and one more byte are the offset less 1. BloscLZ goes on adding to the length for as long
+//! as the bytes are 255. It follows the greatest offset with two big-endian bytes that add to it,
+//! and ignores the top bits of the first control byte.
 
 use h5zwasm_lz77::{SLACK, WIDE, Writer, copy_match, greedy, load, store};
 
+/// The most literals behind one control byte. The format's 32 are just two vectors.
 const MAX_RUN: usize = 2 * WIDE;
 /// The greatest offset that 13 bits hold.
 const NEAR: usize = 1 << 13;
 /// The shortest match whose length takes a byte of its own.
 const LONG_MATCH: usize = 9;
+/// LZF's longest match, since it has only one byte to add to the length.
 const MAX_LZF_MATCH: usize = LONG_MATCH + 255;
 
 /// LZF itself.
 pub type Lzf = Format<false>;
 /// Blosc's default codec.
 pub type BloscLz = Format<true>;
-/// Either of them.
+/// The codec for LZF, or with `BLOSC` for BloscLZ.
 pub struct Format<const BLOSC: bool>;
 
 impl<const BLOSC: bool> Format<BLOSC> {
@@ -55,7 +57,8 @@ impl<const BLOSC: bool> Format<BLOSC> {
             if control < MAX_RUN {
                 let count = control + 1;
                 let rest = stream.get(count..)?;
-                // SAFETY: `at <= len`, the slack takes a whole run, and the stream has what is read.
+                // SAFETY: `at <= len`, the slack takes a whole run, and the stream has what is
+                // read.
                 unsafe {
                     if stream.len() >= MAX_RUN {
                         store(start.add(at), load(stream.as_ptr()));
@@ -105,6 +108,8 @@ impl<const BLOSC: bool> Format<BLOSC> {
         Some((count, offset))
     }
 
+    /// Writes a match at `out`, and returns its end.
+    ///
     /// # Safety
     ///
     /// `out` must have room for `len / 255 + 5` bytes.

@@ -8,7 +8,7 @@
         if (ZSTD_isError(result)) return result; \
     } while (0)
 
-/* The contexts are kept, since setting one up costs more than a small block does. */
+/* The Zstandard contexts are kept, since setting one up costs more than a small block does. */
 
 size_t h5zwasm_compress(void *out, size_t room, const void *in, size_t len, int level, int light,
                         size_t part_len) {
@@ -25,6 +25,7 @@ size_t h5zwasm_compress(void *out, size_t room, const void *in, size_t len, int 
     TRY(ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters));
     TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level));
     if (light) {
+        /* Small tables give byte planes the same ratio in less time. */
         TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, 7));
         TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, 15));
         TRY(ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, 14));

@@ -3,6 +3,8 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::null_mut;
 
+/// The bytes in front of an allocation that hold its layout. It is also the alignment, which suits
+/// any C type and a vector.
 const HEADER: usize = 16;
 
 #[unsafe(no_mangle)]

@@ -7,9 +7,10 @@ mod heap;
 use std::ffi::{CStr, c_char, c_int};
 use std::num::NonZero;
 
-/// Zstandard's largest block.
+/// The most bytes that one Zstandard block decodes to, as its format fixes.
 pub const BLOCK_LEN: usize = 128 << 10;
-/// With so much room to spare, the decoder keeps its literals out of the way of its output.
+/// The spare room behind the output. With so much, the decoder keeps its literals out of the way of
+/// its output.
 const SPARE: usize = 2 * BLOCK_LEN + 1024;
 
 // The C side's `size_t` has 64 bits.
@@ -37,7 +38,8 @@ pub struct Settings {
     pub level: i32,
     /// Look only for matches of 7 bytes or more, with tables that fit a core's cache.
     pub light: bool,
-    /// The data consists of so many equal parts, which should share no block.
+    /// How many equal parts the data consists of, such as byte planes. No two share a Zstandard
+    /// block, so each gets its own entropy tables.
     pub parts: NonZero<usize>,
 }
 
@@ -48,7 +50,7 @@ impl Settings {
     }
 }
 
-/// One frame, or the library's message.
+/// Compresses `data` into one Zstandard frame, or fails with the library's message.
 pub fn compress(data: &[u8], settings: Settings) -> Result<Vec<u8>, &'static str> {
     let mut stream = Vec::new();
     compress_onto(data, settings, &mut stream).map(|()| stream)
@@ -103,7 +105,8 @@ pub fn decompress_onto(stream: &[u8], len: usize, data: &mut Vec<u8>) -> Result<
     Ok(())
 }
 
-/// The most that a stream's frames can hold, if they are frames. It is exact if they state their length.
+/// The most bytes that a stream's Zstandard frames can hold, or none if it doesn't consist of such.
+/// It is exact if they state their lengths.
 pub fn greatest_len(stream: &[u8]) -> Option<u64> {
     // SAFETY: the pointer comes with its length.
     let bound = unsafe { ZSTD_decompressBound(stream.as_ptr(), stream.len() as u64) };

@@ -1,12 +1,17 @@
-//! What the stand-ins for registered filters share.
+//! What the sandboxed filters share: errors, guarded allocation, and a container of blocks.
+//!
+//! A sandboxed filter is our WebAssembly implementation of a registered filter, one that has an id
+//! from HDF5's registry. It reads and writes the native filter's format. See `docs/registered.md`.
 
 use std::fmt::Display;
 
 use h5zwasm_sdk::{Error, Result};
 
-/// The most that a chunk may decode to.
+/// The most bytes that a chunk may decode to. With [`SPARE`], it stays below the 2 GiB that Rust
+/// allows one allocation in 32-bit WebAssembly.
 const MAX_LEN: u64 = 0x7f00_0000;
-/// What any of the decoders reserves beyond its output.
+/// The most that any of the decoders reserves beyond its output, so that none has to move the
+/// buffer. Zstandard's takes the most, 257 KiB.
 const SPARE: usize = 260 << 10;
 
 /// The error for a chunk that no encoder has written.
@@ -19,12 +24,13 @@ pub fn cut_short() -> Error {
     damaged("it is cut short")
 }
 
-/// A parameter, or 0 if there are fewer.
+/// The parameter at `index` of the `cd_values`, or 0 if there are fewer.
 pub fn word(cd_values: &[u32], index: usize) -> u32 {
     cd_values.get(index).copied().unwrap_or(0)
 }
 
-/// An empty buffer for a length that a chunk claims, which may be any number, and that length.
+/// An empty buffer with room for `len` bytes, and that length as a `usize`. A damaged chunk may
+/// claim any length, so one that is too large is an error and no trap.
 pub fn room(len: u64) -> Result<(Vec<u8>, usize)> {
     let mut buffer = Vec::new();
     if len > MAX_LEN || buffer.try_reserve_exact(len as usize + SPARE).is_err() {
@@ -35,7 +41,8 @@ pub fn room(len: u64) -> Result<(Vec<u8>, usize)> {
     Ok((buffer, len as usize))
 }
 
-/// Decodes a stream that doesn't state its length. `attempt` gets a limit, and tells if that was enough.
+/// Decodes a stream that doesn't state its length, with ever larger buffers. `attempt` gets a
+/// limit, and tells whether that was enough.
 pub fn with_growing_room(
     guess: usize,
     mut attempt: impl FnMut(usize, &mut Vec<u8>) -> Result<bool>,
@@ -53,9 +60,9 @@ pub fn with_growing_room(
 /// The container of the lz4 and bitshuffle filters. All its numbers are big-endian: the chunk's
 /// length in 8 bytes, that of a block in 4, and before each block its stored length in 4.
 pub struct Blocks<'a> {
-    /// The bytes of the chunk.
+    /// The length of the decoded chunk, in bytes.
     pub len: u64,
-    /// The bytes of a whole block.
+    /// The decoded length of a whole block, in bytes.
     pub block_len: usize,
     /// What has not been read yet.
     pub rest: &'a [u8],
@@ -126,6 +133,9 @@ pub fn unless_longer(
 }
 
 /// Keeps a stream from having the length of its chunk, with bytes that its readers pass over.
+///
+/// HDF5 can keep the old record of skipped filters when a chunk replaces one of the same length. So
+/// a filtered chunk should never be as long as an unfiltered one.
 pub fn padded(mut stream: Vec<u8>, chunk_len: usize, padding: &[u8]) -> Vec<u8> {
     if stream.len() == chunk_len {
         stream.extend_from_slice(padding);
