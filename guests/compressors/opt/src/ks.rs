@@ -39,8 +39,8 @@ pub fn allowed_gap(count: usize, most: usize, p: f64) -> usize {
     good
 }
 
-/// The exact p-value of a gap: Gnedenko and Korolyuk's sum, 2 Σ (-1)^(j+1) C(2n, n - j gap) / C(2n,
-/// n).
+/// The exact p-value of a gap: Gnedenko and Korolyuk's sum,
+/// 2 Σ (-1)^(j+1) C(2n, n - j gap) / C(2n, n).
 fn exact(count: usize, gap: usize) -> f64 {
     let (mut sum, mut term, mut sign) = (0.0, 1.0, 2.0);
     for step in 1..=count {
