@@ -52,7 +52,7 @@ void h5zw_describe() {
 
 h5zw_status h5zw_plan(const h5zw_layout *input) {
     if (input->element == H5ZW_OPAQUE) return h5zw_fail(H5ZW_UNSUPPORTED, "it takes f32 and f64");
-    h5zw_trait("error-bounded");
+    h5zw_trait(H5ZW_TRAIT_ERROR_BOUNDED);
     // Its interpolation gains from a wide view.
     h5zw_block_size(4 << 20);
     return H5ZW_OK;

@@ -10,7 +10,7 @@ void h5zw_describe() {
 
 h5zw_status h5zw_plan(const h5zw_layout *input) {
     if (input->element_size > 8) return h5zw_fail(H5ZW_UNSUPPORTED, "it takes up to 8 bytes each");
-    h5zw_trait("device");
+    h5zw_trait(H5ZW_TRAIT_DEVICE);
     return H5ZW_OK;
 }
 

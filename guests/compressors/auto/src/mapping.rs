@@ -136,9 +136,9 @@ impl Mapping {
         lane: usize,
     ) -> Self {
         let is_valid = |it: &W| filler != Some(*it);
-        let stand_in = elements.iter().copied().find(is_valid).unwrap_or(W::zeroed());
-        let filler = filler.unwrap_or(stand_in);
-        let valid = move |it: &W| if *it == filler { stand_in } else { *it };
+        let substitute = elements.iter().copied().find(is_valid).unwrap_or(W::zeroed());
+        let filler = filler.unwrap_or(substitute);
+        let valid = move |it: &W| if *it == filler { substitute } else { *it };
         let all = || elements.iter().map(valid);
         let mut any = 0;
         for piece in elements.chunks(1024) {

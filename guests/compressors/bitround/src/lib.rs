@@ -34,7 +34,10 @@ impl Compressor for Bitround {
         if let Element::Opaque(_) = input.element {
             return Err(Error::unsupported("it takes f16, f32 and f64"));
         }
-        Ok(Stage::default().with_trait("lossy").with_trait("rewrite-stable").output(input.clone()))
+        Ok(Stage::default()
+            .with_trait(Stage::LOSSY)
+            .with_trait(Stage::REWRITE_STABLE)
+            .output(input.clone()))
     }
 
     fn encode(options: &Settings, mut block: Block) -> Result<Vec<u8>> {

@@ -29,7 +29,7 @@ use h5zwasm_sdk::{
     Block, Child, Choice, Compressor, Element, Error, Info, Layout, Options, Result, Stage,
 };
 use quality::Reference;
-use search::Line;
+use search::ChildSearch;
 use trial::{FALLBACK, Trials};
 
 /// The largest chunk. A job must hold the chunk, its sorted values, a decoded copy and a stream
@@ -134,13 +134,16 @@ impl Compressor for Opt {
             let sample = axis.map(|axis| trial::with(child, vary, axis.sample()));
             sample.as_ref().unwrap_or(child).plan(input, Stage::default())?;
         }
-        if options.fallback.plan(input, Stage::default())?.has_trait("lossy") {
+        if options.fallback.plan(input, Stage::default())?.has_trait(Stage::LOSSY) {
             return Err(Error::bad_option("its `fallback` must be lossless"));
         }
-        let promise =
-            if abs.is_some() { &["error-bounded", "self-guarding"][..] } else { &["lossy"] };
+        let promise = if abs.is_some() {
+            &[Stage::ERROR_BOUNDED, Stage::SELF_GUARDING][..]
+        } else {
+            &[Stage::LOSSY]
+        };
         // The host plans again for the whole chunk, so the limit above is applied to that.
-        let traits = ["whole-chunk", "collective"].iter().chain(promise);
+        let traits = [Stage::WHOLE_CHUNK, Stage::COLLECTIVE].iter().chain(promise);
         Ok(traits.fold(Stage::default(), |stage, name| stage.with_trait(name)))
     }
 
@@ -153,16 +156,16 @@ impl Compressor for Opt {
         };
         let line = |(child, axis): (&Child, Option<Axis>)| {
             let axis = axis.map(|axis| axis.for_data(reference.first_guess, reference.magnitude));
-            Line::new(child.name().as_bytes()[0], axis)
+            ChildSearch::new(child.name().as_bytes()[0], axis)
         };
         let mut lines: Vec<_> = options.children()?.into_iter().map(line).collect();
-        lines.push(Line::new(FALLBACK, None));
+        lines.push(ChildSearch::new(FALLBACK, None));
 
         let mut trials = Trials::new(block, reference, &options.vary, goal);
         loop {
             // In a search for speed, a child's size can't rule it out.
             let to_beat = search::winner(&lines, goal).filter(|_| objective == Objective::Ratio);
-            let next = |line: &Line| line.next(goal, width, to_beat.as_ref(), ks.is_some());
+            let next = |line: &ChildSearch| line.next(goal, width, to_beat.as_ref(), ks.is_some());
             let round: Vec<Candidate> = lines.iter().flat_map(next).collect();
             if round.is_empty() {
                 break;

@@ -21,12 +21,12 @@ const CLOSE_ENOUGH: f64 = 0.003;
 const RAGGED_REACH: usize = 16;
 
 /// The best outcome of any child that meets the constraints.
-pub fn winner(lines: &[Line], goal: Goal) -> Option<Outcome> {
+pub fn winner(lines: &[ChildSearch], goal: Goal) -> Option<Outcome> {
     lines.iter().filter_map(|line| line.best(goal)).min_by(|a, b| goal.order(a, b))
 }
 
 /// The best setting of the fastest child. Single timings are noisy, so a child's least time counts.
-pub fn fastest(lines: &[Line], goal: Goal) -> Option<Outcome> {
+pub fn fastest(lines: &[ChildSearch], goal: Goal) -> Option<Outcome> {
     let timed = lines.iter().filter_map(|line| {
         let admitted = line.tried.iter().filter(|outcome| goal.admits(outcome));
         Some((line.best(goal)?, admitted.map(|outcome| outcome.seconds).reduce(f64::min)?))
@@ -35,7 +35,7 @@ pub fn fastest(lines: &[Line], goal: Goal) -> Option<Outcome> {
 }
 
 /// The search for one child.
-pub struct Line {
+pub struct ChildSearch {
     letter: u64,
     axis: Option<Axis>,
     /// The outcomes so far, sorted by the option's value.
@@ -43,12 +43,12 @@ pub struct Line {
     rounds: usize,
     /// Whether the last round has found only known results, as it does where the child's output
     /// changes in steps.
-    is_stale: bool,
+    has_stalled: bool,
 }
 
-impl Line {
+impl ChildSearch {
     pub fn new(letter: u8, axis: Option<Axis>) -> Self {
-        Self { letter: letter.into(), axis, tried: Vec::new(), rounds: 0, is_stale: false }
+        Self { letter: letter.into(), axis, tried: Vec::new(), rounds: 0, has_stalled: false }
     }
 
     pub fn first(&self) -> Outcome {
@@ -65,7 +65,7 @@ impl Line {
         let is_known = |new: &&Outcome| {
             self.tried.iter().any(|old| (old.size, old.squares) == (new.size, new.squares))
         };
-        self.is_stale = own.iter().all(is_known);
+        self.has_stalled = own.iter().all(is_known);
         self.rounds += 1;
         self.tried.extend(own);
         self.tried.sort_by(|a, b| a.candidate.value.total_cmp(&b.candidate.value));
@@ -118,7 +118,7 @@ impl Line {
         }
         let ((from, low), (to, high), step) = (point(inside), point(outside), axis.resolution());
         let is_close = (to - from).abs() <= step || cost - hope <= CLOSE_ENOUGH * cost;
-        if !is_close && !self.is_stale {
+        if !is_close && !self.has_stalled {
             // The interpolated root, as a part of the bracket. An end that is infinite tells
             // nothing, and then the midpoint serves.
             let share =

@@ -74,12 +74,12 @@ impl Compressor for Quant {
     }
 
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
-        let traits = ["error-bounded", "self-guarding", "rewrite-stable"];
+        let traits = [Stage::ERROR_BOUNDED, Stage::SELF_GUARDING, Stage::REWRITE_STABLE];
         // The fitted predictors of levels 1 and 2 gain from more planes in a block, but a chunk of
         // the usual size should still make two blocks, for two threads.
         let stage =
             Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
-        let device = (options.level == 0 && !cuda::PTX.is_empty()).then_some("device");
+        let device = (options.level == 0 && !cuda::PTX.is_empty()).then_some(Stage::DEVICE);
         let stage = traits.into_iter().chain(device).fold(stage, Stage::with_trait);
         Element::NUMBERS.contains(&input.element).then_some(stage).ok_or_else(unfit)
     }

@@ -88,8 +88,8 @@ impl Compressor for Zfp {
             (_, Element::I32 | Element::I64) => {
                 Err(Error::unsupported("it takes integers only without loss; try `quant`"))
             }
-            (ACCURACY, _) => Ok(stage.with_trait("error-bounded")),
-            _ => Ok(stage.with_trait("lossy")),
+            (ACCURACY, _) => Ok(stage.with_trait(Stage::ERROR_BOUNDED)),
+            _ => Ok(stage.with_trait(Stage::LOSSY)),
         }
     }
 

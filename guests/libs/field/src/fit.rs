@@ -128,7 +128,7 @@ fn solve(samples: &[Sample], scale: Scale) -> Weights {
     // smooth one. The first round goes by how far the taps lie apart, and the second by its errors.
     let spread = |columns: &[f64; COLUMNS]| columns[2..].iter().map(|it| it.abs()).sum::<f64>();
     let rough = equations(&samples, samples.iter().map(|it| (4.0 + spread(it)).powi(-2)));
-    let rough = substitute(&rough, |_, weight| weight);
+    let rough = back_substitute(&rough, |_, weight| weight);
     let error = |columns: &[f64; COLUMNS]| {
         columns.iter().zip(rough).fold(columns[COLUMNS - 1], |rest, (a, b)| rest - a * b).abs()
     };
@@ -140,7 +140,7 @@ fn solve(samples: &[Sample], scale: Scale) -> Weights {
     // Each weight makes up for the rounding of those after it. An i16 with `POINT` fractional bits
     // holds less than 8, hence the clamp.
     let unit = f64::from(1 << POINT);
-    let [constant, fixed @ ..] = substitute(&equations, |column, weight| {
+    let [constant, fixed @ ..] = back_substitute(&equations, |column, weight| {
         (if column == 0 { weight } else { weight.clamp(-7.0, 7.0) } * unit).round() / unit
     })
     .map(|weight| (weight * unit) as i32);
@@ -182,7 +182,7 @@ fn equations(samples: &[[f64; COLUMNS]], scales: impl Iterator<Item = f64>) -> E
 }
 
 /// Solves triangular equations by back substitution, and rounds each weight as it is found.
-fn substitute(equations: &Equations, round: impl Fn(usize, f64) -> f64) -> [f64; COLUMNS - 1] {
+fn back_substitute(equations: &Equations, round: impl Fn(usize, f64) -> f64) -> [f64; COLUMNS - 1] {
     let mut weights = [0.0; COLUMNS - 1];
     for (index, row) in equations.iter().enumerate().rev() {
         let known: f64 = row.iter().zip(weights).skip(index + 1).map(|(a, b)| a * b).sum();

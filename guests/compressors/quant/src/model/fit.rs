@@ -5,7 +5,7 @@
 
 use h5zwasm_predict::spread;
 
-use super::stencil::{CLASSES, Grid, Row, TAPS, Weights};
+use super::stencil::{CLASSES, Row, Shape, TAPS, Weights};
 
 /// The fewest inner places for which a class of rows gets weights. With fewer, storing 21 weights
 /// wouldn't pay, and the class uses the Lorenzo predictor.
@@ -22,11 +22,11 @@ const COLUMNS: usize = 24;
 const UNKNOWNS: usize = TAPS.len() - 1;
 
 /// The weights for each class of rows, in the finest fixed point that the block's steps allow.
-pub fn fit(grid: &Grid, indices: &[u32], exact: &[bool]) -> Weights {
+pub fn fit(shape: &Shape, indices: &[u32], exact: &[bool]) -> Weights {
     let mut rows: [Vec<Row>; CLASSES] = Default::default();
-    grid.rows().for_each(|row| rows[row.class].push(row));
+    shape.rows().for_each(|row| rows[row.class].push(row));
     let solutions = rows.map(|rows| {
-        let samples = sample(grid, &rows, indices, exact);
+        let samples = sample(shape, &rows, indices, exact);
         (samples.len() >= MIN_PLACES / 2).then(|| solve(&samples))
     });
 
@@ -34,13 +34,13 @@ pub fn fit(grid: &Grid, indices: &[u32], exact: &[bool]) -> Weights {
     // overflow there or anywhere costs some bits, and nothing else.
     let step = |pair: (&u32, &u32)| (pair.0.wrapping_sub(*pair.1) as i32).unsigned_abs();
     let steps =
-        indices.iter().skip(grid.lane).zip(indices).step_by((indices.len() / 512) | 1).map(step);
-    let starts = grid
+        indices.iter().skip(shape.lane).zip(indices).step_by((indices.len() / 512) | 1).map(step);
+    let starts = shape
         .rows()
-        .step_by((grid.depth * grid.height / 16) | 1)
+        .step_by((shape.depth * shape.height / 16) | 1)
         .map(|row| step((&indices[row.start], &0)));
     let largest =
-        steps.chain(starts.take(if grid.width < 1024 { 99 } else { 0 })).max().unwrap_or(0);
+        steps.chain(starts.take(if shape.width < 1024 { 99 } else { 0 })).max().unwrap_or(0);
     let shift = largest.leading_zeros().saturating_sub(2).clamp(1, FINEST_SHIFT);
     let fixed = |weight: f64| (weight * f64::from(1 << shift)).round() as i32 as u32;
     // With so few bits, weights would do worse than the Lorenzo predictor.
@@ -50,15 +50,15 @@ pub fn fit(grid: &Grid, indices: &[u32], exact: &[bool]) -> Weights {
     }
 }
 
-fn sample(grid: &Grid, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f32; COLUMNS]> {
-    let (inner, mut samples) = (grid.inner(), Vec::new());
+fn sample(shape: &Shape, rows: &[Row], indices: &[u32], exact: &[bool]) -> Vec<[f32; COLUMNS]> {
+    let (inner, mut samples) = (shape.inner(), Vec::new());
     let places = rows.len() * inner.len();
     let Some(&first) = rows.first().filter(|_| places >= MIN_PLACES) else { return samples };
-    let distances = TAPS.map(|tap| grid.distance(first, tap).unwrap_or(grid.lane));
+    let distances = TAPS.map(|tap| shape.distance(first, tap).unwrap_or(shape.lane));
     for place in spread((places / 24).clamp(MIN_PLACES, MAX_SAMPLES), places) {
         let at = rows[place / inner.len()].start + inner.start + place % inner.len();
         if exact.get(at) != Some(&true) {
-            let (base, mut sample) = (indices[at - grid.lane], [0.0; COLUMNS]);
+            let (base, mut sample) = (indices[at - shape.lane], [0.0; COLUMNS]);
             for (column, distance) in sample.iter_mut().zip(distances[1..].iter().chain(&[0])) {
                 *column = indices[at - distance].wrapping_sub(base) as i32 as f32;
             }

@@ -16,7 +16,7 @@ use h5zwasm_sdk::Result;
 
 use crate::bytes::{Reader, damaged};
 use crate::rans::{Decoder, Encoder, Tables};
-use stencil::{Grid, Row, SLACK, Weights};
+use stencil::{Row, SLACK, Shape, Weights};
 
 /// The most that one error counts for in a context. The errors around a place have a total weight
 /// of 8, so their sum stays below 2^24, and is exact in the f32 of [`level`].
@@ -27,20 +27,20 @@ const QUIET: u32 = 8;
 
 /// Codes a block's indices. `exact` marks the places to skip, and is empty if there are none.
 pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8> {
-    let grid = Grid::new(shape);
-    let weights = fit::fit(&grid, &indices, exact);
+    let shape = Shape::new(shape);
+    let weights = fit::fit(&shape, &indices, exact);
     indices.extend([0; SLACK]);
-    let mut sums = vec![0_u32; grid.width + SLACK];
+    let mut sums = vec![0_u32; shape.width + SLACK];
     let mut stream = Vec::new();
     weights.write(&mut stream);
 
-    let (mut encoder, mut errors) = (Encoder::new(indices.len()), Errors::new(&grid));
-    let [mut around, mut numbers, mut contexts] = [(); 3].map(|()| vec![0_u32; grid.width]);
-    for row in grid.rows() {
-        let (lane, shift, here) = (grid.lane, weights.shift, &indices[row.start..][..grid.width]);
+    let (mut encoder, mut errors) = (Encoder::new(indices.len()), Errors::new(&shape));
+    let [mut around, mut numbers, mut contexts] = [(); 3].map(|()| vec![0_u32; shape.width]);
+    for row in shape.rows() {
+        let (lane, shift, here) = (shape.lane, weights.shift, &indices[row.start..][..shape.width]);
         // `sums` become predictions relative to the index on the left, and then `numbers` the
         // errors.
-        weights.sum(&grid, row, &indices, &mut sums, true);
+        weights.sum(&shape, row, &indices, &mut sums, true);
         numbers[..lane].copy_from_slice(&here[..lane]);
         numbers[lane..]
             .iter_mut()
@@ -51,14 +51,14 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8>
             *number = (number.minus(step) ^ flip).minus(flip).zigzag();
         }
         let marks =
-            exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
+            exact.get(row.start..row.start + shape.width).filter(|marks| marks.contains(&true));
         marks
             .into_iter()
             .flatten()
             .zip(&mut numbers)
             .for_each(|(mark, number)| *number *= u32::from(!mark));
 
-        let own = errors.around(&grid, row, &mut around);
+        let own = errors.around(&shape, row, &mut around);
         own.iter_mut().zip(&numbers).for_each(|(error, number)| *error = MAX_ERROR.min(*number));
         for (back, weight) in [(lane, 2), (2 * lane, 1)] {
             around.iter_mut().skip(back).zip(&*own).for_each(|(sum, error)| *sum += weight * error);
@@ -66,7 +66,7 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8>
         for (place, (around, sum)) in contexts.iter_mut().zip(around.iter().zip(&sums)) {
             *place = context(level(*around), split(*sum, shift).2);
         }
-        let mut len = grid.width;
+        let mut len = shape.width;
         if let Some(marks) = marks {
             len = 0;
             for (at, mark) in marks.iter().enumerate() {
@@ -81,17 +81,17 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8>
 }
 
 pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec<u32>> {
-    let grid = Grid::new(shape);
+    let shape = Shape::new(shape);
     let weights = Weights::read(&mut reader).ok_or_else(damaged)?;
     let (tables, mut decoder) = Tables::read(reader)?;
     let count: usize = shape.iter().product();
-    let (mut indices, mut errors) = (vec![0_u32; count + SLACK], Errors::new(&grid));
-    let (mut sums, mut around) = (vec![0_u32; grid.width + SLACK], vec![0_u32; grid.width]);
-    for row in grid.rows() {
-        weights.sum(&grid, row, &indices, &mut sums, false);
-        let own = errors.around(&grid, row, &mut around);
+    let (mut indices, mut errors) = (vec![0_u32; count + SLACK], Errors::new(&shape));
+    let (mut sums, mut around) = (vec![0_u32; shape.width + SLACK], vec![0_u32; shape.width]);
+    for row in shape.rows() {
+        weights.sum(&shape, row, &indices, &mut sums, false);
+        let own = errors.around(&shape, row, &mut around);
         let marks =
-            exact.get(row.start..row.start + grid.width).filter(|marks| marks.contains(&true));
+            exact.get(row.start..row.start + shape.width).filter(|marks| marks.contains(&true));
         let before = row.start.checked_sub(1).map_or(0, |at| indices[at]);
         let line = Line {
             sums: &sums,
@@ -99,8 +99,8 @@ pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec
             shift: weights.shift,
             in_row: weights.in_row(row),
         };
-        let here = &mut indices[row.start..][..grid.width];
-        decoder = line.rebuild(decoder, &tables, grid.lane, (here, own), (marks, before));
+        let here = &mut indices[row.start..][..shape.width];
+        decoder = line.rebuild(decoder, &tables, shape.lane, (here, own), (marks, before));
     }
     indices.truncate(count);
     Ok(indices)
@@ -216,20 +216,21 @@ struct Errors {
 }
 
 impl Errors {
-    fn new(grid: &Grid) -> Self {
+    fn new(shape: &Shape) -> Self {
         // A block of one plane needs only the row before.
         Self {
             plane: vec![
                 0;
-                grid.width * if grid.depth > 1 { grid.height } else { grid.height.min(2) }
+                shape.width
+                    * if shape.depth > 1 { shape.height } else { shape.height.min(2) }
             ],
         }
     }
 
     /// Sums up the errors around each place of a row, but for those in the row itself. Returns the
     /// room for its own.
-    fn around(&mut self, grid: &Grid, row: Row, sums: &mut [u32]) -> &mut [u32] {
-        let (width, lane, rows) = (grid.width, grid.lane, self.plane.len() / grid.width);
+    fn around(&mut self, shape: &Shape, row: Row, sums: &mut [u32]) -> &mut [u32] {
+        let (width, lane, rows) = (shape.width, shape.lane, self.plane.len() / shape.width);
         let line = |y: usize| &self.plane[y % rows * width..][..width];
         // Where one of the two rows is missing, the other is its substitute.
         let above = line(row.y - usize::from(row.y > 0));

@@ -9,7 +9,7 @@ use h5zwasm_predict::Word;
 use crate::bytes::{Reader, put_number};
 
 /// A block as planes of rows, as in [`Rows`]. The neighbour on the left is `lane` places back.
-pub struct Grid {
+pub struct Shape {
     pub depth: usize,
     pub height: usize,
     pub width: usize,
@@ -43,7 +43,7 @@ pub const TAPS: [[isize; 3]; 22] = [
     [2, 0, 0], [2, 0, 1], [2, 1, 0], [2, 1, 1],
 ];
 
-impl Grid {
+impl Shape {
     pub fn new(shape: &[usize]) -> Self {
         let Rows { depth, height, width, lane } = Rows::new(shape);
         Self { depth, height, width, lane }
@@ -115,11 +115,11 @@ impl Weights {
 
     /// For each place of a row, how far above the index on its left the prediction lies, in fixed
     /// point. Unless `whole`, that lacks the terms of [`Self::in_row`] at the inner places.
-    pub fn sum(&self, grid: &Grid, row: Row, indices: &[u32], sums: &mut [u32], whole: bool) {
+    pub fn sum(&self, shape: &Shape, row: Row, indices: &[u32], sums: &mut [u32], whole: bool) {
         let Some(weights) = &self.classes[row.class] else {
-            return self.lorenzo(grid, row, indices, sums, 0..grid.width);
+            return self.lorenzo(shape, row, indices, sums, 0..shape.width);
         };
-        let inner = grid.inner();
+        let inner = shape.inner();
         let (first, len) = (row.start + inner.start, inner.len().div_ceil(4));
         let vectors = |start: usize| &indices[start..][..4 * len].as_chunks::<4>().0[..len];
         let (mut terms, mut count) = ([(u32x4_splat(0), vectors(0)); TAPS.len() + 3], 0);
@@ -129,7 +129,7 @@ impl Weights {
             2
         });
         for (weight, tap) in all.filter(|(weight, _)| *weight != 0 && len > 0) {
-            if let Some(distance) = grid.distance(row, tap) {
+            if let Some(distance) = shape.distance(row, tap) {
                 terms[count] = (u32x4_splat(weight), vectors(first - distance));
                 count += 1;
             }
@@ -145,28 +145,28 @@ impl Weights {
                 *sum = cast(i32x4_add(i32x4_add(pairs[0], pairs[1]), cast(*sum)));
             }
         }
-        self.lorenzo(grid, row, indices, sums, 0..inner.start);
-        self.lorenzo(grid, row, indices, sums, inner.end..grid.width);
+        self.lorenzo(shape, row, indices, sums, 0..inner.start);
+        self.lorenzo(shape, row, indices, sums, inner.end..shape.width);
     }
 
     /// The Lorenzo predictor, on as many axes as each place has neighbours along.
     fn lorenzo(
         &self,
-        grid: &Grid,
+        shape: &Shape,
         row: Row,
         indices: &[u32],
         sums: &mut [u32],
         places: std::ops::Range<usize>,
     ) {
         let [above, beneath, both] =
-            [[0, 1, 0], [1, 0, 0], [1, 1, 0]].map(|tap| grid.distance(row, tap));
+            [[0, 1, 0], [1, 0, 0], [1, 1, 0]].map(|tap| shape.distance(row, tap));
         let across = |at: usize| {
             let back =
                 |distance: Option<usize>| distance.map_or(0, |it| indices[row.start + at - it]);
             back(above).plus(back(beneath)).minus(back(both))
         };
         for at in places {
-            sums[at] = across(at).minus(at.checked_sub(grid.lane).map_or(0, across)) << self.shift;
+            sums[at] = across(at).minus(at.checked_sub(shape.lane).map_or(0, across)) << self.shift;
         }
     }
 }
