@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use h5zwasm::Result;
+use h5zwasm_platform::names::{FILTER, HDF5_PLUGIN_FOLDER};
 
-use crate::folders::{self, FILTER, HDF5_DEFAULT, is_same, listed};
+use crate::folders::{self, is_same, listed};
 use crate::output::{print, problem, quoted, shown};
 
 pub const EXAMPLES: &str = "Examples:
@@ -55,10 +56,10 @@ fn variables(plugins: &Path, compat: bool) -> Vec<(&'static str, Vec<PathBuf>)> 
 
     let (name, mut search) = in_front("HDF5_PLUGIN_PATH", plugins.into());
     // Old versions of HDF5 give up at a folder that doesn't exist, so that one stays last.
-    search.retain(|folder| folder != Path::new(HDF5_DEFAULT) || folder.is_dir());
+    search.retain(|folder| folder != Path::new(HDF5_PLUGIN_FOLDER) || folder.is_dir());
     search.extend(folders::implicit());
     search.extend(compat.then(|| dist.join("plugin-compat")));
-    search.push(HDF5_DEFAULT.into());
+    search.push(HDF5_PLUGIN_FOLDER.into());
 
     let mut all = vec![(name, search), ("H5ZWASM_PATH", listed("H5ZWASM_PATH"))];
     all.push(in_front("PKG_CONFIG_PATH", dist.join("lib/pkgconfig")));

@@ -1,19 +1,11 @@
 //! The plugin folders that programs on this machine use while HDF5_PLUGIN_PATH is not set.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub const FILTER: &str = "libh5zwasm.so";
-pub const HDF5_DEFAULT: &str = "/usr/local/hdf5/lib/plugin";
-/// The defaults of conda, The HDF Group, Debian and Fedora, beneath an installation's prefix.
-const BENEATH_PREFIX: [&str; 4] = [
-    "lib/hdf5/plugin",
-    "lib/plugin",
-    "lib/x86_64-linux-gnu/hdf5/serial/plugins",
-    "lib64/hdf5/plugin",
-];
+use h5zwasm_platform::names::{self, HDF5_PLUGIN_FOLDER, PLUGIN_FOLDERS};
+use h5zwasm_platform::paths;
 
 /// Keeps `python -c` from importing anything from the working folder.
 pub const SAFE_PATH: &str = "import sys; sys.path[:] = filter(None, sys.path)\n";
@@ -48,8 +40,8 @@ pub fn implicit() -> Vec<PathBuf> {
     let prefix = |program: PathBuf| Some(program.canonicalize().ok()?.ancestors().nth(2)?.into());
     let prefixes = listed("CONDA_PREFIX").into_iter().chain(programs.filter_map(prefix));
     let mut folders = Vec::new();
-    let defaults = prefixes.flat_map(|prefix| BENEATH_PREFIX.map(|folder| prefix.join(folder)));
-    for folder in defaults.chain(netcdf_wheel()).chain([HDF5_DEFAULT.into()]) {
+    let defaults = prefixes.flat_map(|prefix| PLUGIN_FOLDERS.map(|folder| prefix.join(folder)));
+    for folder in defaults.chain(netcdf_wheel()).chain([HDF5_PLUGIN_FOLDER.into()]) {
         if folder.is_dir() && !folders.contains(&folder) {
             folders.push(folder);
         }
@@ -58,15 +50,13 @@ pub fn implicit() -> Vec<PathBuf> {
 }
 
 fn netcdf_wheel() -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStringExt;
     let code = [SAFE_PATH, FIND_NETCDF].concat();
     let answer = Command::new(python()?).args(["-c", &code]).stdin(Stdio::null()).output();
-    let package = OsString::from_vec(answer.ok().filter(|it| it.status.success())?.stdout);
-    Some(Path::new(&package).join("plugins")).filter(|folder| has_libraries(folder))
+    let package = paths::from_bytes(&answer.ok().filter(|it| it.status.success())?.stdout);
+    Some(package.join("plugins")).filter(|folder| has_libraries(folder))
 }
 
 /// Whether HDF5 would find anything to load there.
 pub fn has_libraries(folder: &Path) -> bool {
-    let mut names = folder.read_dir().into_iter().flatten().flatten().map(|it| it.file_name());
-    names.any(|name| name.to_str().is_some_and(|it| it.starts_with("lib") && it.contains(".so")))
+    folder.read_dir().into_iter().flatten().flatten().any(|it| names::is_plugin(&it.file_name()))
 }

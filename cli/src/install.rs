@@ -7,10 +7,9 @@ use clap::Args;
 use h5zwasm::probe::{self, SandboxedFilter};
 use h5zwasm::{Result, Runtime, log};
 use h5zwasm_format::embedded::hash_of;
+use h5zwasm_platform::names;
 
-use crate::hdf5::Filter;
-use crate::output::{print, problem, shown};
-use crate::{files, trust, validate};
+use crate::hdf5::Filter;use crate::output::{print, problem, shown};use crate::{files, trust, validate};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -99,7 +98,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 pub fn default_folder() -> Option<PathBuf> {
     let listed = env::var_os("HDF5_PLUGIN_PATH").unwrap_or_default();
     let has_filter =
-        |folder: &PathBuf| folder.as_os_str() != "" && folder.join("libh5zwasm.so").is_file();
+        |folder: &PathBuf| folder.as_os_str() != "" && folder.join(names::FILTER).is_file();
     env::split_paths(&listed).find(has_filter).or_else(crate::plugin_folder)
 }
 

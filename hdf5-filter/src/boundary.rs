@@ -8,6 +8,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_platform::heap;
 
 /// Turns a panic into an error.
 pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -40,9 +41,7 @@ impl CBuffer {
         len: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
     ) -> Result<Self> {
-        // SAFETY: `malloc` takes any size.
-        let start = NonNull::new(unsafe { libc::malloc(len.max(1)) })
-            .ok_or_else(|| Error::no_memory(len))?;
+        let start = heap::allocate(len).ok_or_else(|| Error::no_memory(len))?;
         let buffer = Self { start, len };
         // SAFETY: the allocation has `len` bytes, and nothing else points to it.
         fill(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), len) })?;
@@ -55,9 +54,7 @@ impl CBuffer {
         if room <= len {
             return Self::joined(&[bytes]);
         }
-        // SAFETY: `calloc` takes any size.
-        let start =
-            NonNull::new(unsafe { libc::calloc(room, 1) }).ok_or_else(|| Error::no_memory(room))?;
+        let start = heap::allocate_zeroed(room).ok_or_else(|| Error::no_memory(room))?;
         // SAFETY: the allocation is new, and has room for `bytes`.
         unsafe { start.as_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len) };
         Ok(Self { start, len })
@@ -85,6 +82,6 @@ impl CBuffer {
 impl Drop for CBuffer {
     fn drop(&mut self) {
         // SAFETY: the memory came from `malloc`, and was not handed over.
-        unsafe { libc::free(self.start.as_ptr()) };
+        unsafe { heap::free(self.start.as_ptr()) };
     }
 }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use h5zwasm::{Communicator, Error, ErrorKind, Group, Result, log};
+use h5zwasm_platform::names::{MPI_BRIDGE, MPI_STANDARD_ABI, OPEN_MPI};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::Library;
 use h5zwasm_platform::process::thread_id;
@@ -20,13 +21,6 @@ use crate::scopes::with_grant;
 use crate::state::{State, library_folder};
 pub use table::SYMBOL;
 use table::{Failure, Link, Table};
-
-const LIBRARY: &str = "libh5zwasm_mpi.so";
-/// Its name since version 3.
-const OPEN_MPI: &CStr = c"libmpi.so.40";
-
-/// The names of the library of MPI 5's standard ABI, before and since its release.
-const STANDARD_ABI: [&CStr; 2] = [c"libmpi_abi.so.0", c"libmpi_abi.so.1"];
 
 /// The thread that is in `MPI_Finalize`. By MPI's rules all others have made their last call then, so
 /// this one may use their communicators.
@@ -52,9 +46,9 @@ fn may_act_for(owner: u32) -> bool {
 pub fn library_path(plugins: Option<&Path>, is_open_mpi: bool) -> PathBuf {
     let named = std::env::var_os("H5ZWASM_MPI_LIBRARY").filter(|path| !path.is_empty());
     let within =
-        |folder| Some(plugins?.parent()?.join(folder).join(LIBRARY)).filter(|it| it.exists());
+        |folder| Some(plugins?.parent()?.join(folder).join(MPI_BRIDGE)).filter(|it| it.exists());
     let own = || within("lib/openmpi").filter(|_| is_open_mpi).or_else(|| within("lib"));
-    named.map(PathBuf::from).or_else(own).unwrap_or(LIBRARY.into())
+    named.map(PathBuf::from).or_else(own).unwrap_or(MPI_BRIDGE.into())
 }
 
 fn table() -> Result<&'static Table> {
@@ -62,7 +56,7 @@ fn table() -> Result<&'static Table> {
     if let Some(table) = TABLE.get() {
         return Ok(table);
     }
-    if STANDARD_ABI.into_iter().any(Library::is_loaded) {
+    if MPI_STANDARD_ABI.into_iter().any(Library::is_loaded) {
         let message = "this program runs on MPI's standard ABI (libmpi_abi), which groups don't \
                        support. Build it with mpicc instead of mpicc_abi";
         return Err(Error::new(ErrorKind::Unavailable, message));
@@ -72,7 +66,7 @@ fn table() -> Result<&'static Table> {
         .and_then(|library| library.linked_symbol(SYMBOL).ok_or("it is of another version".into()));
     let address = found.map_err(|cause| {
         let message = format_args!(
-            "can't load {LIBRARY}: {cause}. Build it for this MPI as docs/mpi.md says, and name it \
+            "can't load {MPI_BRIDGE}: {cause}. Build it for this MPI as docs/mpi.md says, and name it \
              in H5ZWASM_MPI_LIBRARY"
         );
         Error::new(ErrorKind::Unavailable, message)

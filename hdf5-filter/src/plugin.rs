@@ -4,6 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use h5zwasm::{Direction, Error, ErrorKind, Result, log};
+use h5zwasm_platform::heap;
 use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{CBuffer, borrow, without_panic};
@@ -201,7 +202,7 @@ pub unsafe fn transform(
     match result {
         // SAFETY: a filter that succeeds owns the old buffer, and replaces it.
         Ok(output) => unsafe {
-            libc::free(*buffer);
+            heap::free(*buffer);
             (*buffer, *capacity) = output.into_raw();
             *capacity
         },

@@ -3,15 +3,16 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use h5zwasm_platform::names::{LIBRARY_FOLDERS, NVRTC, NVRTC_BUILTINS};
+
 pub const VARIABLE: &str = "H5ZWASM_NVRTC";
-/// The oldest comes first, since a driver runs the PTX of older releases only.
-const NAMES: [&str; 3] = ["libnvrtc.so.11.2", "libnvrtc.so.12", "libnvrtc.so.13"];
 
 fn named() -> Option<PathBuf> {
     env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// The file that is named, or else those beside the `PATH`'s folders, and then the loader's.
+/// The oldest release comes first, since a driver runs the PTX of older releases only.
 pub fn candidates() -> Vec<PathBuf> {
     if let Some(path) = named() {
         return vec![path];
@@ -19,14 +20,14 @@ pub fn candidates() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let prefixes = env::split_paths(&path).filter(|folder| folder.is_absolute());
     let prefixes = prefixes.filter_map(|folder| Some(folder.parent()?.to_owned()));
-    let folders = prefixes.flat_map(|prefix| ["lib", "lib64"].map(|name| prefix.join(name)));
-    let files = folders.flat_map(|folder| NAMES.map(|name| folder.join(name)));
-    files.filter(|file| file.is_file()).chain(NAMES.map(PathBuf::from)).collect()
+    let folders = prefixes.flat_map(|prefix| LIBRARY_FOLDERS.map(|name| prefix.join(name)));
+    let files = folders.flat_map(|folder| NVRTC.map(|name| folder.join(name)));
+    files.filter(|file| file.is_file()).chain(NVRTC.map(PathBuf::from)).collect()
 }
 
 pub fn builtins_beside(library: &Path) -> Option<PathBuf> {
     let files = library.parent()?.read_dir().ok()?.flatten();
-    let is_wanted = |name: &[u8]| name.starts_with(b"libnvrtc-builtins.so.");
+    let is_wanted = |name: &[u8]| name.starts_with(NVRTC_BUILTINS.as_bytes());
     files.filter(|file| is_wanted(file.file_name().as_encoded_bytes())).map(|it| it.path()).min()
 }
 

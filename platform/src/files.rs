@@ -1,12 +1,15 @@
-//! Ownership and identity of files, and the room that they have.
+//! Files: their owners, their identity, the room that they have, and I/O at an offset.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions, TryLockError};
+use std::ffi::c_int;
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions, TryLockError};
 use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Child, Command, Stdio};
 
 /// The number of the user whose rights this process has.
 pub fn user_id() -> u32 {
@@ -32,6 +35,37 @@ pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
         return Err(io::Error::other("it is not a regular file"));
     }
     Ok((file, metadata))
+}
+
+/// Creates a file for reading and writing. Those who can't read `model` can't read it either.
+pub fn create_as_private_as(path: &Path, model: &Metadata) -> io::Result<File> {
+    let mode = model.mode() & 0o666 | 0o600;
+    OpenOptions::new().read(true).write(true).create_new(true).mode(mode).open(path)
+}
+
+/// Lets everyone run a script.
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+/// A file of our own for one that a C library has open.
+///
+/// # Safety
+///
+/// `descriptor` must stay open during the call.
+pub unsafe fn duplicate(descriptor: c_int) -> io::Result<File> {
+    // SAFETY: the caller promises this.
+    unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().map(Into::into)
+}
+
+/// Fills `out` from `offset` on. The file's position stays, so threads can share the file.
+pub fn read_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(out, offset)
+}
+
+/// Writes all of `bytes` at `offset`. The file's position stays.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
 }
 
 /// The bytes that this user may still write to the file system of `file`, as far as that tells.
@@ -77,6 +111,13 @@ pub fn is_locked(file: &File) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId([u64; 2]);
 
+impl FileId {
+    /// The identity of the file at `path`, if there is one.
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().as_ref().map(Self::from)
+    }
+}
+
 impl From<&Metadata> for FileId {
     fn from(file: &Metadata) -> Self {
         Self([file.dev(), file.ino()])
@@ -97,5 +138,27 @@ impl Stamp {
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
         Self([file.dev(), file.ino(), file.size(), file.ctime() as u64, file.ctime_nsec() as u64])
+    }
+}
+
+/// Removes a file when this is dropped or the process ends, even by `kill -9`.
+///
+/// A shell waits for the end of a pipe that only this process holds open.
+pub struct RemovalOnExit(Child);
+
+impl RemovalOnExit {
+    /// Starts waiting to remove `path`.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let script = r#"trap '' HUP INT TERM; read -r _; command -p rm -f -- "$0""#;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", script]).arg(path).process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+}
+
+impl Drop for RemovalOnExit {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        _ = self.0.wait();
     }
 }

@@ -9,7 +9,10 @@ compile_error!("h5zwasm runs on x86-64 Linux; the h5zwasm-platform crate is the 
 mod cpu;
 pub mod files;
 mod fork;
+pub mod heap;
 pub mod library;
+pub mod names;
+pub mod paths;
 pub mod process;
 mod signals;
 mod stack;

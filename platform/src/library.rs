@@ -1,10 +1,11 @@
 //! Finding libraries and their functions.
 
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
+
+use crate::paths;
 
 fn describe(address: *const c_void) -> Option<libc::Dl_info> {
     let mut info = MaybeUninit::uninit();
@@ -18,7 +19,7 @@ fn describe(address: *const c_void) -> Option<libc::Dl_info> {
 pub fn path_of(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: the name is a C string that lives as long as the library.
     let name = unsafe { CStr::from_ptr(describe(address)?.dli_fname) };
-    Some(OsStr::from_bytes(name.to_bytes()).into())
+    Some(paths::from_bytes(name.to_bytes()))
 }
 
 /// Where the library or program that holds `address` starts, which identifies it.
@@ -61,7 +62,7 @@ impl Library {
 
     /// Loads a library. A path with no folder is searched for as the loader does.
     pub fn load(path: &Path) -> Result<Self, String> {
-        let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+        let name = CString::new(paths::to_bytes(path)).map_err(|error| error.to_string())?;
         // SAFETY: the name is a C string, and so is the message of a failure. The library's start-up
         // code is trusted as this one's is.
         unsafe {

@@ -1,10 +1,10 @@
 //! Building C and C++ with zig, whose one download holds clang, a linker, and libraries for WASI.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use h5zwasm::{Result, log};
+use h5zwasm_platform::files::make_executable;
 
 use super::{cuda, tool};
 use crate::output::{problem, quoted, shown};
@@ -127,7 +127,7 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
     for (name, flags) in [("cc", &*flags), ("c++", &flags), ("ar", ""), ("ranlib", "")] {
         let script = sdk.join(name);
         changed |= files::write(&script, format!("#!/bin/sh\nexec {zig} {name} {flags} \"$@\"\n"))?;
-        fs::set_permissions(&script, fs::Permissions::from_mode(0o755))
+        make_executable(&script)
             .map_err(files::failed("change", &script))?;
     }
     if changed || !sdk.join(LIBRARY).exists() {

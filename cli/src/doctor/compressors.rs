@@ -5,12 +5,13 @@ use std::fs;
 
 use h5zwasm::{Installed, Result, Runtime, Settings};
 use h5zwasm_hdf5::FILTER_ID;
+use h5zwasm_platform::names::FILTER;
 
 use super::Level::{self, Fault, Note};
 use super::filter::why_unreadable;
 use super::{Finding, SET_UP, Situation};
 use crate::filtering::Filtering;
-use crate::folders::{FILTER, is_same, listed};
+use crate::folders::{is_same, listed};
 use crate::hdf5::{File, Tree};
 use crate::output::{count, shown};
 

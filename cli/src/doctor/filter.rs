@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
+use h5zwasm_platform::names::{FILTER, HDF5_PLUGIN_FOLDER};
 
 use super::Level::{self, Fault, Note};
 use super::loading::try_library;
 use super::{Finding, SET_UP, Situation};
-use crate::folders::{self, FILTER, HDF5_DEFAULT, has_libraries, is_same, listed};
+use crate::folders::{self, has_libraries, is_same, listed};
 use crate::output::shown;
 
 const VARIABLE: &str = "HDF5_PLUGIN_PATH";
@@ -77,7 +78,7 @@ fn entry(folder: &Path, is_before: bool) -> Option<Finding> {
         let text = format!("{name} is relative, so it is lost in another working folder");
         return folder.is_relative().then(|| Note.says(text).remedy("Give its whole path"));
     };
-    if !is_before && folder == Path::new(HDF5_DEFAULT) {
+    if !is_before && folder == Path::new(HDF5_PLUGIN_FOLDER) {
         return None;
     }
     let (cause, remedy) = why_unreadable(folder, &error);

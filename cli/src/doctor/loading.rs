@@ -1,12 +1,13 @@
 //! Trying other programs and libraries. That happens in a child, since a damaged library can crash.
 
 use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use h5zwasm::Result;
 use h5zwasm_platform::library::Library;
+use h5zwasm_platform::names::LIBRARY_PATH_VARIABLE;
+use h5zwasm_platform::paths;
 
 use crate::folders::listed;
 use crate::output::print;
@@ -28,8 +29,8 @@ pub fn try_library<const N: usize>(
     symbols: [&str; N],
 ) -> Result<[bool; N], String> {
     let mut command = Command::new(std::env::current_exe().map_err(|error| error.to_string())?);
-    if let Ok(search) = std::env::join_paths([near, &listed("LD_LIBRARY_PATH")].concat()) {
-        command.env("LD_LIBRARY_PATH", search);
+    if let Ok(search) = std::env::join_paths([near, &listed(LIBRARY_PATH_VARIABLE)].concat()) {
+        command.env(LIBRARY_PATH_VARIABLE, search);
     }
     let found = output_of(command.args(["doctor", "--load"]).arg(library).args(symbols))?;
     Ok(symbols.map(|symbol| found.lines().any(|line| line == symbol)))
@@ -45,7 +46,7 @@ pub fn answer(library: &Path, symbols: &[PathBuf]) -> Result<ExitCode> {
         }
     };
     let has = |symbol: &&PathBuf| {
-        let name = CString::new(symbol.as_os_str().as_bytes());
+        let name = CString::new(paths::to_bytes(symbol));
         name.is_ok_and(|name| library.linked_symbol(&name).is_some())
     };
     print(symbols.iter().filter(has).map(|it| it.display())).map(|()| ExitCode::SUCCESS)

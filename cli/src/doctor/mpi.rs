@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use h5zwasm_hdf5::{MPI_SYMBOL, mpi_library};
+use h5zwasm_platform::names::FILTER;
 
 use super::Level::{self, Fault, Note};
 use super::loading::{output_of, try_library};
 use super::{Finding, Situation};
-use crate::folders::{FILTER, on_path};
+use crate::folders::{on_path};
 use crate::output::shown;
 
 const NAMED: &str = "H5ZWASM_MPI_LIBRARY";

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::io::Read;
 use std::mem::ManuallyDrop;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 use std::{fs, io};
 
 use h5zwasm::{Error, Result, log};
 use h5zwasm_hdf5::embedded::{Carrier, Identity};
+use h5zwasm_platform::paths;
 use hdf5_metno_sys::h5f::{self, H5F_libver_t as Version};
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
@@ -44,7 +44,7 @@ impl File {
             log::warn_once(&name, message);
         }
         start()?;
-        let (name, access) = (c_string(path.as_os_str().as_bytes())?, access_list()?);
+        let (name, access) = (c_string(paths::to_bytes(path))?, access_list()?);
         let id = call!(h5f::H5Fopen, &*name, h5f::H5F_ACC_RDONLY, &access);
         id.map(|id| Self(Id::own(id))).map_err(refusal("read", path, &head))
     }
@@ -81,7 +81,7 @@ impl File {
         call!(h5p::H5Pset_libver_bounds, &access, model.version()?, h5f::H5F_LIBVER_LATEST)?;
         // So that closing fails, instead of being put off, while an object is still open.
         call!(h5p::H5Pset_fclose_degree, &access, h5f::H5F_CLOSE_SEMI)?;
-        let name = c_string(path.as_os_str().as_bytes())?;
+        let name = c_string(paths::to_bytes(path))?;
         Ok(Self(Id::own(call!(h5f::H5Fcreate, &*name, h5f::H5F_ACC_TRUNC, &creation, &access)?)))
     }
 

@@ -3,11 +3,11 @@
 //! A commit appends the file's new tail, the patches and a footer. The footer has the offsets of the
 //! tail and of the patches, a checksum of all that was appended before it, and a mark.
 
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::{fs, io, iter};
 
 use h5zwasm_format::wire::{Reader, crc32c, put_number, put_string};
+use h5zwasm_platform::files::{read_at, write_at};
 
 const MARK: &[u8] = b"h5zwasm journal 1";
 const FOOTER_LEN: usize = 8 + 8 + 4 + MARK.len();
@@ -48,7 +48,7 @@ impl Journal {
         tail.extend([start, len].into_iter().flat_map(u64::to_le_bytes));
         tail.extend(crc32c(&[&tail]).to_le_bytes());
         tail.extend(MARK);
-        let written = file.write_all_at(&tail, start).and_then(|()| file.sync_data());
+        let written = write_at(file, &tail, start).and_then(|()| file.sync_data());
         written.inspect_err(|_| _ = file.set_len(start)).map(|()| Self { len, patches })
     }
 
@@ -56,7 +56,7 @@ impl Journal {
     pub fn find(file: &fs::File) -> io::Result<Option<Self>> {
         let read = |offset: u64, len: usize| {
             let mut bytes = vec![0; len];
-            file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+            read_at(file, &mut bytes, offset).map(|()| bytes)
         };
         let end = file.metadata()?.len();
         let Some(footer_at) = end.checked_sub(FOOTER_LEN as u64) else { return Ok(None) };
@@ -81,7 +81,7 @@ impl Journal {
     /// Writes the patches, and then takes the journal off the file.
     pub fn apply(&self, file: &fs::File) -> io::Result<()> {
         for patch in &self.patches {
-            file.write_all_at(&patch.new, patch.offset)?;
+            write_at(file, &patch.new, patch.offset)?;
         }
         file.sync_data()?;
         file.set_len(self.len)?;

@@ -8,9 +8,10 @@ mod journal;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::{self, TryLockError};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::{env, io};
+
+use h5zwasm_platform::files::read_at;
 
 pub use journal::is_pending;
 use journal::{Journal, Patch};
@@ -45,7 +46,7 @@ impl Draft {
     /// Bytes beyond the end read as zeros.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         let stored = self.stored_len.saturating_sub(offset).min(out.len() as u64) as usize;
-        self.file.read_exact_at(&mut out[..stored], offset)?;
+        read_at(&self.file, &mut out[..stored], offset)?;
         out[stored..].fill(0);
         let end = offset + out.len() as u64;
         for (&at, page) in self.pages.range(offset - offset % PAGE..end) {
@@ -87,7 +88,7 @@ impl Draft {
     fn patches(&self) -> io::Result<Vec<Patch>> {
         let patch = |start: u64, end: u64| {
             let mut old = vec![0; (end - start) as usize];
-            self.file.read_exact_at(&mut old, start)?;
+            read_at(&self.file, &mut old, start)?;
             Ok::<_, io::Error>(Patch { offset: start, old, new: self.bytes(start, end)? })
         };
         let is_early = |offset: u64| offset < self.superblock_end;

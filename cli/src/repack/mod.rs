@@ -15,7 +15,6 @@ mod validity;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -165,9 +164,8 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (stamp, from) = (Stamp::of(input), File::open(input)?);
     places::check_output(input, output, *force)?;
     let metadata = fs::metadata(input).map_err(failed("read", input))?;
-    // Those who can't read the input can't read the output either.
     let staged =
-        Staged::beside(output, metadata.mode() & 0o666 | 0o600).map_err(failed("write", output))?;
+        Staged::beside(output, &metadata).map_err(failed("write", output))?;
 
     let repack = || {
         let mut survey = Survey::of(runtime, &from)?;

@@ -1,18 +1,17 @@
 //! Checking where the new file is to go.
 
 use std::collections::BTreeSet;
-use std::ffi::{CString, OsStr};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::ffi::CString;
 use std::path::Path;
 
 use h5zwasm::{Result, log};
+use h5zwasm_platform::files::FileId;
+use h5zwasm_platform::paths;
 
 use crate::output::{problem, shown};
 
 fn is_same(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-    identity(a).is_some_and(|it| Some(it) == identity(b))
+    FileId::of(a).is_some_and(|it| Some(it) == FileId::of(b))
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -21,7 +20,7 @@ fn folder_of(path: &Path) -> &Path {
 
 pub fn check_output(input: &Path, output: &Path, replace: bool) -> Result<()> {
     let cause = match output.symlink_metadata() {
-        _ if output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/") => {
+        _ if output.is_dir() || paths::ends_with_separator(output) => {
             "is a folder; name a file"
         }
         Err(_) => return Ok(()),
@@ -36,19 +35,19 @@ pub fn check_output(input: &Path, output: &Path, replace: bool) -> Result<()> {
 /// `names` are those of the files that hold parts of the input. HDF5 looks for them beside it.
 pub fn check_other_files(input: &Path, output: &Path, names: &BTreeSet<CString>) -> Result<()> {
     let (old, new) = (folder_of(input), folder_of(output));
-    let names = || names.iter().map(|name| Path::new(OsStr::from_bytes(name.as_bytes())));
+    let names: Vec<_> = names.iter().map(|name| paths::from_bytes(name.as_bytes())).collect();
     let beside = |folder: &Path, name: &Path| {
         let near = folder.join(name);
         if near.exists() { near } else { folder.join(name.file_name().unwrap_or_default()) }
     };
-    if names().any(|name| is_same(&beside(old, name), output) || is_same(name, output)) {
+    if names.iter().any(|name| is_same(&beside(old, name), output) || is_same(name, output)) {
         let (input, output) = (shown(input), shown(output));
         return Err(problem(format_args!(
             "{input} refers to {output}, which therefore can't be replaced"
         )));
     }
     if let Some(name) =
-        names().find(|name| beside(old, name).is_file() && !beside(new, name).is_file())
+        names.iter().find(|name| beside(old, name).is_file() && !beside(new, name).is_file())
     {
         let (output, name) = (shown(output), shown(name));
         log::warn_once(
@@ -56,7 +55,7 @@ pub fn check_other_files(input: &Path, output: &Path, names: &BTreeSet<CString>)
             format_args!("{output} refers to other files, and {name} is not beside it"),
         );
     }
-    if names().any(|name| is_same(&beside(old, name), input)) {
+    if names.iter().any(|name| is_same(&beside(old, name), input)) {
         let (input, output) = (shown(input), shown(output));
         log::warn_once(
             &input,

@@ -1,13 +1,11 @@
 //! A file that gets its name only once it is complete and on the disk.
 
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use h5zwasm_platform::files::{RemovalOnExit, create_as_private_as};
 use tempfile::NamedTempFile;
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
@@ -15,23 +13,21 @@ const SYNC_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Staged {
     file: NamedTempFile,
     destination: PathBuf,
-    _sweeper: Option<Sweeper>,
+    _removal: Option<RemovalOnExit>,
 }
 
 impl Staged {
-    /// An empty file in the folder of `destination`, with at most these permissions.
-    pub fn beside(destination: &Path, mode: u32) -> io::Result<Self> {
+    /// An empty file in the folder of `destination`, which is as private as `model`.
+    pub fn beside(destination: &Path, model: &fs::Metadata) -> io::Result<Self> {
         let destination = std::path::absolute(destination)?;
-        let mut options = fs::File::options();
-        options.read(true).write(true).create_new(true).mode(mode);
-        let mut sweeper = None;
+        let mut removal = None;
         let file = tempfile::Builder::new()
             .prefix(".h5zwasm-")
             .suffix(".partial")
             .make_in(folder_of(&destination), |path| {
-                options.open(path).inspect(|_| sweeper = Sweeper::of(path).ok())
+                create_as_private_as(path, model).inspect(|_| removal = RemovalOnExit::of(path).ok())
             })?;
-        Ok(Self { file, destination, _sweeper: sweeper })
+        Ok(Self { file, destination, _removal: removal })
     }
 
     pub fn path(&self) -> &Path {
@@ -74,23 +70,4 @@ impl Staged {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-/// A process that removes a file once this one has ended, even by `kill -9`.
-struct Sweeper(Child);
-
-impl Sweeper {
-    fn of(path: &Path) -> io::Result<Self> {
-        let script = r#"trap '' HUP INT TERM; read -r _; command -p rm -f -- "$0""#;
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", script]).arg(path).process_group(0);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
-    }
-}
-
-impl Drop for Sweeper {
-    fn drop(&mut self) {
-        // This closes its input first.
-        _ = self.0.wait();
-    }
 }

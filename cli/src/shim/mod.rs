@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use h5zwasm::{Registered, Result, Runtime};
 use h5zwasm_hdf5::FILTER_ID;
+use h5zwasm_platform::names;
 
 use crate::hdf5::Filter;
 use crate::output::{print, problem, shown};
@@ -42,7 +43,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let at = library.windows(MARKER.len()).position(|bytes| bytes == MARKER);
     library[at.expect("shim.c has the marker")..][..identity.len()]
         .copy_from_slice(identity.as_bytes());
-    let path = folder.join(format!("libh5zwasm-{id}.so"));
+    let path = folder.join(names::shim(*id));
     files::write(&path, library)?;
     print([shown(&path)])
 }

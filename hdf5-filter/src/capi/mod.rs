@@ -15,6 +15,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use h5zwasm::{Error, ErrorKind, Result, Spec, log};
+use h5zwasm_platform::heap;
 
 use crate::boundary::{CBuffer, borrow, without_panic};
 use crate::hdf5::Io;
@@ -184,7 +185,7 @@ unsafe extern "C" fn h5zwasm_spec(values: *const c_uint, count: usize, spec: *mu
 #[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_free(packet: *mut c_void) {
     // SAFETY: the header asks for memory from this library, which used `malloc`.
-    unsafe { libc::free(packet) };
+    unsafe { heap::free(packet) };
 }
 
 #[cfg(test)]

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::FileExt;
 
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
+use h5zwasm_platform::files::read_at;
 
 use super::chunks::Chunks;
 use super::filters::{Filters, StoredChunk};
@@ -150,7 +150,7 @@ impl Fetch<'_> {
             Self::Done(stored) => Ok(stored),
             Self::From(file, ChunkLocation { address, len, skipped_filters }) => {
                 let mut bytes = Buffer::stale(len)?;
-                file.read_exact_at(&mut bytes, address)
+                read_at(file, &mut bytes, address)
                     .map_err(|error| Error::new(ErrorKind::Io, error))?;
                 preads.add(1);
                 Ok(StoredChunk { bytes, skipped_filters })

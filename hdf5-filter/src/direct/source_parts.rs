@@ -1,11 +1,10 @@
 //! Finding the parts of its sources that a region of a virtual dataset stands for.
 
 use std::cell::OnceCell;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use h5zwasm_platform::files::Stamp;
+use h5zwasm_platform::paths;
 
 use crate::array::region::{Axis, Region};
 use crate::array::region_index::RegionIndex;
@@ -63,7 +62,7 @@ impl<'a> Opener<'a> {
         }
         let folder = self.folder.get_or_init(|| folder_of(self.file)).as_ref()?;
         // An absolute name replaces the folder.
-        let path = Some(folder.join(OsStr::from_bytes(file_name))).filter(|path| path.is_file())?;
+        let path = Some(folder.join(paths::from_bytes(file_name))).filter(|path| path.is_file())?;
         self.file.open_beside(&path).and_then(|file| file.dataset(name)).ok()
     }
 }

@@ -1,15 +1,14 @@
 //! What a dataset's file allows.
 
-use std::ffi::{CString, OsStr, c_int, c_uint, c_void};
+use std::ffi::{CString, c_int, c_uint, c_void};
 use std::fs;
-use std::os::fd::BorrowedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use h5zwasm::{Error, ErrorKind, Result};
-use h5zwasm_platform::files::{FileId, open_regular};
+use h5zwasm_platform::files::{FileId, duplicate, open_regular};
 use h5zwasm_platform::library::Library;
+use h5zwasm_platform::paths;
 
 use super::io::{DEFAULT, Handle};
 use super::superblock::{self, Unmarked};
@@ -93,8 +92,7 @@ impl File {
         // SAFETY: for sec2, this gives the address of a descriptor that is open as long as the file.
         unsafe {
             io.check((io.call.H5Fget_vfd_handle)(*id, DEFAULT, &raw mut descriptor)).ok()?;
-            let descriptor = BorrowedFd::borrow_raw(*descriptor.cast::<c_int>().as_ref()?);
-            descriptor.try_clone_to_owned().ok().map(Into::into)
+            duplicate(*descriptor.cast::<c_int>().as_ref()?).ok()
         }
     }
 
@@ -177,13 +175,13 @@ impl File {
     /// The name by which it was opened.
     pub fn name(&self) -> Result<PathBuf> {
         let name = self.handle.io.file_name(self.handle.id)?;
-        Ok(OsStr::from_bytes(&name).into())
+        Ok(paths::from_bytes(&name))
     }
 
     /// Opens another file for reading, with this one's settings.
     pub fn open_beside(&self, path: &Path) -> Result<Self> {
         let (io, path, list) =
-            (self.handle.io, c_string(path.as_os_str().as_bytes())?, self.access_list()?);
+            (self.handle.io, c_string(paths::to_bytes(path))?, self.access_list()?);
         // SAFETY: the path is a C string.
         io.own(unsafe {
             (io.call.H5Fopen)(path.as_ptr(), self.intent() & H5F_ACC_SWMR_READ, list.id)

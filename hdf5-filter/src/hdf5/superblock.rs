@@ -4,12 +4,11 @@
 //! a file that was flushed, and is whole, would need `h5clear`. HDF5 has no call that clears it.
 
 use std::collections::HashSet;
-use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, MutexGuard};
 use std::{fs, io, iter};
 
 use h5zwasm_platform::PerProcess;
-use h5zwasm_platform::files::{FileId, is_locked};
+use h5zwasm_platform::files::{FileId, is_locked, read_at, write_at};
 
 use super::{Io, lock};
 
@@ -70,14 +69,14 @@ pub(super) fn clear_write_mark(hdf5: Io, file: &fs::File) -> io::Result<()> {
     body[FLAGS_AT] = 0;
     stored.copy_from_slice(&checksum(body));
     cleared().insert(FileId::from(&file.metadata()?));
-    file.write_all_at(&block, address)
+    write_at(file, &block, address)
 }
 
 /// The superblock's address and bytes. It follows the user block, whose length is a power of two.
 fn find(file: &fs::File) -> Option<(u64, [u8; BODY_LEN + 4])> {
     let read = |address: u64| {
         let mut block = [0; BODY_LEN + 4];
-        file.read_exact_at(&mut block, address).ok().map(|()| (address, block))
+        read_at(file, &mut block, address).ok().map(|()| (address, block))
     };
     let addresses = iter::once(0).chain((9..63).map(|power| 1 << power));
     addresses.map_while(read).find(|(_, block)| block[..SIGNATURE_LEN] == START[..SIGNATURE_LEN])

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use h5zwasm_format::text::excerpt;
-use h5zwasm_platform::files::user_id;
+use h5zwasm_platform::paths;
 
 use crate::base::log;
 use crate::capabilities::cuda::Named;
@@ -107,18 +107,10 @@ fn thread_count(variable: Variables, cpus: NonZero<usize>) -> NonZero<usize> {
 }
 
 fn cache_folders() -> Vec<PathBuf> {
-    let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(folder) = path("H5ZWASM_CACHE_DIR") {
-        return std::path::absolute(folder).into_iter().collect();
+    match env::var_os("H5ZWASM_CACHE_DIR").filter(|folder| !folder.is_empty()) {
+        Some(folder) => std::path::absolute(folder).into_iter().collect(),
+        None => paths::cache_folders("h5zwasm"),
     }
-    let home = path("XDG_CACHE_HOME").filter(|cache| cache.is_absolute()).or_else(|| {
-        Some(path("HOME").filter(|home| home.is_absolute() && home.is_dir())?.join(".cache"))
-    });
-    let temporary = env::temp_dir().join(format!("h5zwasm-{}", user_id()));
-    home.map(|cache| cache.join("h5zwasm"))
-        .into_iter()
-        .chain(std::path::absolute(temporary))
-        .collect()
 }
 
 #[cfg(test)]
