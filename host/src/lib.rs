@@ -33,6 +33,7 @@ mod pipeline;
 mod runtime;
 
 pub use base::counters::counters;
+pub use base::log::{LogLevel, set_log_sink};
 pub use capabilities::mpi::{Communicator, Group};
 pub use capabilities::resources::{Grant, Resources};
 pub use catalog::Installed;

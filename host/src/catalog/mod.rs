@@ -16,6 +16,7 @@ use h5zwasm_platform::files::{Stamp, open_regular};
 
 use crate::base::{lock, log};
 use crate::sandbox::{Compressor, Guest, Info, Sandbox, SandboxedFilter};
+pub(crate) use search::SearchPath;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -38,7 +39,7 @@ pub struct Installed {
 }
 
 pub(crate) struct Catalog {
-    plugin_folder: Option<PathBuf>,
+    search_path: SearchPath,
     sandbox: Sandbox,
     /// By file, and by whether deadlines are forced on it.
     loaded: Mutex<HashMap<(PathBuf, bool), (Stamps, Guest)>>,
@@ -53,13 +54,13 @@ pub(crate) struct Catalog {
 type Stamps = [Option<Stamp>; 2];
 
 impl Catalog {
-    pub fn new(plugin_folder: Option<PathBuf>, sandbox: Sandbox) -> Self {
+    pub fn new(search_path: SearchPath, sandbox: Sandbox) -> Self {
         let (loaded, loading, pinned, embedded) = Default::default();
-        Self { plugin_folder, sandbox, loaded, loading, pinned, embedded }
+        Self { search_path, sandbox, loaded, loading, pinned, embedded }
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {
-        search::distinct(&search::given_folders(self.plugin_folder.as_deref()))
+        search::distinct(&self.search_path.folders())
     }
 
     /// The names of all files, none of which is loaded for this.
@@ -69,7 +70,7 @@ impl Catalog {
 
     /// The file that a name stands for.
     pub fn find(&self, name: &str) -> Result<PathBuf> {
-        let folders = search::given_folders(self.plugin_folder.as_deref());
+        let folders = self.search_path.folders();
         search::find(name, &folders)
     }
 

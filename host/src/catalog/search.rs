@@ -11,13 +11,24 @@ use h5zwasm_format::{Error, Result};
 use crate::base::hints::did_you_mean;
 use crate::sandbox::SandboxedFilter;
 
-/// The folders in order, as they were given. An empty entry doesn't stand for the working folder.
-pub fn given_folders(plugin_folder: Option<&Path>) -> Vec<PathBuf> {
-    let listed =
-        |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect::<Vec<_>>();
-    let beside = plugin_folder.into_iter().map(Into::into).collect();
-    let all = [listed("H5ZWASM_PATH"), beside, listed("HDF5_PLUGIN_PATH")];
-    all.into_iter().flatten().filter_map(|folder| std::path::absolute(folder).ok()).collect()
+/// Where a runtime looks for compressors.
+pub struct SearchPath {
+    pub plugin_folder: Option<PathBuf>,
+    /// The folders that take the place of those in the environment's variables.
+    pub named: Option<Vec<PathBuf>>,
+}
+
+impl SearchPath {
+    /// The folders in order, as they were given. An empty entry doesn't stand for the working folder.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let listed = |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect();
+        let (before, after) = match &self.named {
+            Some(named) => (named.clone(), Vec::new()),
+            None => (listed("H5ZWASM_PATH"), listed("HDF5_PLUGIN_PATH")),
+        };
+        let all = before.into_iter().chain(self.plugin_folder.clone()).chain(after);
+        all.filter_map(|folder| std::path::absolute(folder).ok()).collect()
+    }
 }
 
 /// The same folders for people: with links resolved, and each once.

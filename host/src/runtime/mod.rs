@@ -19,7 +19,7 @@ use crate::capabilities::Grants;
 use crate::capabilities::mpi::{Group, Server};
 use crate::capabilities::resources::{Grant, Resources};
 use crate::capabilities::threads::{PoolHandle, affordable};
-use crate::catalog::{Catalog, Installed};
+use crate::catalog::{Catalog, Installed, SearchPath};
 use crate::pipeline::{self, Environment, Pipeline, TreePosition};
 use crate::sandbox::Sandbox;
 pub use registered::Registered;
@@ -27,7 +27,9 @@ pub use settings::Settings;
 
 /// Compiled compressors, their instances, and a thread pool. Clones share all of it.
 ///
-/// A process needs one. A forked child must make its own, and neither use nor drop its parent's.
+/// One is enough for a process. Several keep their folders, compiled code and threads apart, and
+/// share only the [log](crate::set_log_sink) and the [counters](crate::counters). A forked child
+/// must make its own, and neither use nor drop its parent's.
 #[derive(Clone)]
 pub struct Runtime {
     environment: Environment,
@@ -40,7 +42,7 @@ impl Runtime {
         without_fork(|| crc32c(&[&[0; 512]]));
         let threads = NonZero::new(affordable(settings.threads.get())).unwrap_or(settings.threads);
         let sandbox = Sandbox::new(settings.cache_folders, settings.timeout, settings.perf_map);
-        let catalog = Catalog::new(settings.plugin_folder, sandbox);
+        let catalog = Catalog::new(SearchPath { plugin_folder: settings.plugin_folder, named: settings.folders }, sandbox);
         Self { environment: Environment::new(catalog, Grants::new(threads, settings.cuda)) }
     }
 

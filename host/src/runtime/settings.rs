@@ -24,12 +24,19 @@ const LAUNCHER_VARIABLES: [&str; 7] = [
 ];
 
 /// How a [`crate::Runtime`] works. None of this changes the bytes that it writes.
+///
+/// [`Self::from_env`] gives what the filter uses. The default settings ignore the environment: they
+/// search only the folders that you name, keep no compiled code, and use all CPUs.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The folder of the stock compressors. It is searched after those in `H5ZWASM_PATH` and
-    /// before those in `HDF5_PLUGIN_PATH`, both of which are read at each search.
+    /// The folder of the stock compressors.
     pub plugin_folder: Option<PathBuf>,
+    /// The folders that are searched for compressors before `plugin_folder`.
+    ///
+    /// With `None`, those in `H5ZWASM_PATH` are searched before it, and those in `HDF5_PLUGIN_PATH`
+    /// after it. Both variables are read at each search.
+    pub folders: Option<Vec<PathBuf>>,
     /// Where compiled code may be kept, best first.
     pub cache_folders: Vec<PathBuf>,
     /// How many threads work on a call, counting the caller's, unless [`crate::Resources`] say.
@@ -42,18 +49,31 @@ pub struct Settings {
     pub(crate) cuda: Named,
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            plugin_folder: None,
+            folders: Some(Vec::new()),
+            cache_folders: Vec::new(),
+            threads: cpu_count(),
+            timeout: None,
+            perf_map: false,
+            cuda: Named::default(),
+        }
+    }
+}
+
 impl Settings {
     /// The settings that the environment asks for. A bad value gets a warning and is ignored.
     pub fn from_env(plugin_folder: Option<PathBuf>) -> Self {
         let variable = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
-        // This respects the affinity mask and the cgroup's quota.
-        let cpus = std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
         let seconds =
             |text: &str| Duration::try_from_secs_f64(text.parse().ok().filter(|s| *s > 0.0)?).ok();
         Self {
             plugin_folder,
+            folders: None,
             cache_folders: cache_folders(),
-            threads: thread_count(&variable, cpus),
+            threads: thread_count(&variable, cpu_count()),
             timeout: parsed(&variable, "H5ZWASM_TIMEOUT", "a positive number of seconds", seconds),
             perf_map: variable("H5ZWASM_PERF_MAP").is_some_and(|value| value.trim() == "1"),
             cuda: parsed(
@@ -65,6 +85,11 @@ impl Settings {
             .unwrap_or_default(),
         }
     }
+}
+
+/// The CPUs that the affinity mask and the cgroup's quota leave to this process.
+fn cpu_count() -> NonZero<usize> {
+    std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN)
 }
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
