@@ -3,7 +3,7 @@
 use h5zwasm::{Error, ErrorKind, Registered, Result, Runtime, Spec};
 use h5zwasm_hdf5::{FILTER_ID, Params, embedded};
 
-use crate::hdf5::{Dataset, Filter};
+use crate::hdf5::{Dataset, Filter, is_available};
 
 /// How far a value that is read may be from the one that was written, in stored units.
 #[derive(Clone, Copy, PartialEq)]
@@ -104,7 +104,7 @@ impl Filtering {
     }
 
     fn add_other(&mut self, runtime: &Runtime, filter: &Filter) -> Loss {
-        let Filter { id, name, words } = filter;
+        let Filter { id, name, words, .. } = filter;
         // Many filters have a web address behind their name.
         let short: String =
             name.split([';', ':', '(']).next().unwrap_or("").trim().chars().take(24).collect();
@@ -130,7 +130,7 @@ impl Filtering {
                 },
             ),
         };
-        if !filter.is_available() {
+        if !is_available(*id) {
             self.missing.push(format!("filter-{id}.wasm or the plugin for {name}"));
         }
         self.names.push(name);

@@ -1,7 +1,9 @@
 //! Boxes within an array, and tilings that cut an array into boxes.
 
 use std::iter;
-use std::ops::Range;
+
+use h5zwasm_hdf5::array::memory::{Input, Output};
+use h5zwasm_hdf5::direct::{Axis, Region};
 
 /// A box of elements, with the slowest axis first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,28 +37,31 @@ impl Hyperslab {
 
     /// The elements of `part`, out of `data`, which holds this hyperslab's of `size` bytes each.
     pub fn extract(&self, data: &[u8], size: usize, part: &Self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(part.len() as usize * size);
-        self.rows(size, part).for_each(|row| out.extend_from_slice(&data[row]));
+        let mut out = vec![0; part.len() as usize * size];
+        let values = Input::packed(data, &self.shape(), size).part(&self.indices_of(part));
+        Output::packed(&mut out, &part.shape(), size).copy_from(&values);
         out
     }
 
     /// Puts back what [`Self::extract`] takes out.
-    pub fn insert(&self, data: &mut [u8], size: usize, part: &Self, mut values: &[u8]) {
-        for row in self.rows(size, part) {
-            let own = values.split_off(..row.len()).expect("there are values for the whole part");
-            data[row].copy_from_slice(own);
-        }
+    pub fn insert(&self, data: &mut [u8], size: usize, part: &Self, values: &[u8]) {
+        let mut all = Output::packed(data, &self.shape(), size);
+        all.part(&self.indices_of(part)).copy_from(&Input::packed(values, &part.shape(), size));
     }
 
-    /// Where the rows of `part` lie among this hyperslab's bytes.
-    fn rows(&self, size: usize, part: &Self) -> impl Iterator<Item = Range<usize>> {
-        let len = part.count.last().copied().unwrap_or(1).max(1);
-        (0..part.len() / len).map(move |index| {
-            let start = part.piece(index * len, 1).start;
-            let offset = (0..start.len())
-                .fold(0, |offset, axis| offset * self.count[axis] + start[axis] - self.start[axis]);
-            offset as usize * size..(offset + len) as usize * size
-        })
+    /// The same elements, as the direct chunk engine takes them.
+    pub fn region(&self) -> Region {
+        Region(iter::zip(&self.start, &self.count).map(|(at, count)| Axis::range(*at, *count)).collect())
+    }
+
+    fn shape(&self) -> Vec<usize> {
+        self.count.iter().map(|count| *count as usize).collect()
+    }
+
+    /// Where `part` lies within this hyperslab.
+    fn indices_of(&self, part: &Self) -> Region {
+        let start = iter::zip(&part.start, &self.start).map(|(at, own)| at - own).collect();
+        Self { start, count: part.count.clone() }.region()
     }
 }
 

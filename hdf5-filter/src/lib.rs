@@ -13,14 +13,16 @@
 //! # Ok::<(), h5zwasm::Error>(())
 //! ```
 
-mod array;
+#[doc(hidden)]
+pub mod array;
 mod boundary;
 mod capi;
 mod codec;
 pub mod direct;
 #[doc(hidden)]
 pub mod embedded;
-mod hdf5;
+#[doc(hidden)]
+pub mod hdf5;
 mod mpi;
 mod packet;
 mod plugin;

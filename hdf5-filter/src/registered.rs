@@ -13,7 +13,7 @@ use h5zwasm_platform::{PerProcess, pass_return_address, without_fork};
 
 use crate::FILTER_ID;
 use crate::codec::{RegisteredCodec, code_for_hdf5};
-use crate::hdf5::{Dataset, FIRST_PLUGIN_ID, Hdf5, Id, Io, lock};
+use crate::hdf5::{Dataset, Filter, Hdf5, Id, Io, lock};
 use crate::plugin::{self, Class, FilterEntry, SetLocalEntry};
 use crate::state::{State, library_folder};
 use crate::unknown_dataset::UnknownDataset;
@@ -41,7 +41,7 @@ static CLASSES: [OnceLock<Class>; SLOTS] = [const { OnceLock::new() }; SLOTS];
 /// The `H5Z_class2_t` for an id. With a `name`, this starts and loads nothing.
 pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
     library_folder();
-    if id < FIRST_PLUGIN_ID || id == FILTER_ID {
+    if id < Filter::FIRST_PLUGIN_ID || id == FILTER_ID {
         return Err(Error::new(
             ErrorKind::Invalid,
             format_args!("no sandboxed filter may have the id {id}"),
@@ -72,7 +72,7 @@ pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
 /// Gives an HDF5 the sandboxed filters for the ids that it lacks, or with `replace` all. Returns those ids.
 pub fn register(io: Io, replace: bool) -> Vec<u16> {
     let mut ids = Registered::installed(&State::get().runtime);
-    ids.retain(|id| *id >= FIRST_PLUGIN_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
+    ids.retain(|id| *id >= Filter::FIRST_PLUGIN_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
     // One bad file doesn't affect the others.
     ids.retain(|id| {
         let registered = class(*id, None).and_then(|class| io.register(class));
@@ -86,7 +86,7 @@ pub fn register_for(dataset: &Dataset) -> Result<()> {
     let (io, runtime) = (dataset.io(), &State::get().runtime);
     let ids = dataset.filters()?.into_iter().map(|filter| filter.id);
     ids.filter(|id| {
-        *id >= FIRST_PLUGIN_ID
+        *id >= Filter::FIRST_PLUGIN_ID
             && !io.has_filter(*id)
             && Registered::new(runtime, *id).is_installed()
     })
@@ -136,7 +136,7 @@ impl Served {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let base_size = hdf5.base_size(datatype);
-        let words = self.filter.set_local(filter.words()?, &chunk, big_endian, base_size)?;
+        let words = self.filter.set_local(filter.all_words()?, &chunk, big_endian, base_size)?;
         check_count(words.len())?;
         // These formats can't all hold a chunk as it is, and HDF5 loses one that a mandatory filter
         // fails on.

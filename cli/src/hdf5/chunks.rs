@@ -1,17 +1,12 @@
 //! Which parts of a dataset have been written, and its chunks as the file has them.
 
 use std::collections::BTreeSet;
-use std::ffi::c_int;
 
 use h5zwasm::{Buffer, Error, ErrorKind, Result};
 use hdf5_metno_sys::h5d;
 
-use super::{DEFAULT, Dataset, check};
+use super::{Dataset, concise};
 use crate::tiling::{Hyperslab, Tiling};
-
-unsafe extern "C" {
-    fn H5Dget_chunk_storage_size(dataset: i64, origin: *const u64, len: *mut u64) -> c_int;
-}
 
 /// The written parts of a dataset.
 pub enum Stored {
@@ -74,29 +69,13 @@ impl Dataset {
         let is_right =
             |origins: &BTreeSet<_>| origins.len() as u64 == count && origins.iter().all(exists);
         if !is_right(&origins) {
-            origins = origins.iter().filter_map(|origin| self.unswizzled(origin)).collect();
+            let (raw, greatest) = (self.raw()?, &self.greatest_shape);
+            origins = origins.iter().filter_map(|it| raw.unswizzled(it, greatest)).collect();
             if !is_right(&origins) {
                 origins = self.look_up_all()?;
             }
         }
         Ok(Stored::Some(tiling, origins))
-    }
-
-    /// The true origin of a chunk that an extensible array lists at `listed`.
-    ///
-    /// That index counts chunks with the one unlimited axis as the slowest, but lists them as if it
-    /// didn't. The positions along all earlier axes so end up in that along the unlimited one.
-    fn unswizzled(&self, listed: &[u64]) -> Option<Vec<u64>> {
-        let (chunk, mut origin) = (self.chunk.as_ref()?, listed.to_vec());
-        let unlimited = self.greatest_shape.iter().position(|extent| *extent == u64::MAX)?;
-        let mut index = listed[unlimited] / chunk[unlimited];
-        for axis in (0..unlimited).rev() {
-            let count = self.greatest_shape[axis].div_ceil(chunk[axis]);
-            origin[axis] = index.checked_rem(count)? * chunk[axis];
-            index /= count;
-        }
-        origin[unlimited] = index * chunk[unlimited];
-        Some(origin)
     }
 
     /// The origins of the stored chunks, at the cost of a look-up for each cell of the tiling.
@@ -110,19 +89,8 @@ impl Dataset {
         Ok(origins)
     }
 
-    fn origin(&self, origin: &[u64]) -> *const u64 {
-        assert_eq!(Some(origin.len()), self.chunk.as_ref().map(Vec::len));
-        origin.as_ptr()
-    }
-
     fn stored_chunk_len(&self, origin: &[u64]) -> Result<Option<usize>> {
-        let (id, origin, mut len) = (self.object.0.0, self.origin(origin), 0);
-        // SAFETY: the origin has the dataset's rank, and the other pointer is to one number.
-        match check(unsafe { H5Dget_chunk_storage_size(id, origin, &raw mut len) }) {
-            // HDF5 has no other way to tell this from a real failure.
-            Err(error) if error.to_string().contains("storage is not allocated") => Ok(None),
-            result => result.map(|_| (len > 0).then_some(len as usize)),
-        }
+        self.raw()?.look_up(origin).map_err(concise)
     }
 
     /// The bytes of a chunk before any filter.
@@ -132,26 +100,13 @@ impl Dataset {
 
     /// A stored chunk's bytes, and its mask of skipped filters.
     pub fn read_chunk(&self, origin: &[u64]) -> Result<(Buffer, u32)> {
-        // No filter makes as much, so don't commit memory on the word of a damaged index.
-        let is_likely = |len: &usize| *len as u64 / 8 <= self.chunk_len().saturating_add(64 << 10);
-        let mut len = (self.stored_chunk_len(origin)?.filter(is_likely))
+        let raw = self.raw()?;
+        let len = (self.stored_chunk_len(origin)?.filter(|len| raw.is_plausible(*len)))
             .ok_or_else(|| Error::new(ErrorKind::Corrupt, "its entry in the index is damaged"))?;
-        let (id, mut bytes, mut mask) = (self.object.0.0, Buffer::stale(len)?, 0);
-        let (origin, start) = (self.origin(origin), bytes.as_mut_ptr().cast());
-        // SAFETY: the origin has the dataset's rank, and the buffer comes with its size.
-        check(unsafe {
-            h5d::H5Dread_chunk2(id, DEFAULT, origin, &raw mut mask, start, &raw mut len)
-        })?;
-        if len != bytes.len() {
-            return Err(Error::new(ErrorKind::Io, "it has changed while it was being read"));
-        }
-        Ok((bytes, mask))
+        raw.read_chunk(origin, len).map_err(concise)
     }
 
     pub fn write_chunk(&self, origin: &[u64], bytes: &[u8], mask: u32) -> Result<()> {
-        let (id, origin, start) = (self.object.0.0, self.origin(origin), bytes.as_ptr().cast());
-        // SAFETY: the origin has the dataset's rank, and the pointer and length describe `bytes`.
-        check(unsafe { h5d::H5Dwrite_chunk(id, DEFAULT, mask, origin, bytes.len(), start) })
-            .map(drop)
+        self.raw()?.write_chunk(origin, bytes, mask).map_err(concise)
     }
 }

@@ -4,14 +4,15 @@ use std::cell::OnceCell;
 use std::iter;
 
 use h5zwasm::{ErrorKind, Registered, Result};
-use h5zwasm_hdf5::direct::{self, Axis, Coder, Region};
+use h5zwasm_hdf5::direct::{self, Coder, };
+use h5zwasm_hdf5::hdf5;
 use hdf5_metno_sys::h5d;
 
 use super::filters::register_sandboxed;
 use super::space::Space;
 use super::{
     Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Stored,
-    Values, check,
+    Values, check, concise, io,
 };
 use crate::output::problem;
 use crate::tiling::{Hyperslab, Tiling};
@@ -21,8 +22,9 @@ const PIECE_BYTES: u64 = 16 << 20;
 const MAX_VARIABLE_PIECE: u64 = 1024;
 
 pub struct Dataset {
-    /// It borrows the object's id, so it goes first.
+    /// These two borrow the object's id, so they go first.
     engine: OnceCell<direct::Dataset>,
+    raw: OnceCell<hdf5::Dataset>,
     pub object: Object,
     pub datatype: Datatype,
     pub shape: Vec<u64>,
@@ -55,6 +57,7 @@ impl Dataset {
         }
         Ok(Self {
             engine: OnceCell::new(),
+            raw: OnceCell::new(),
             datatype: Datatype::new(Id::own(call!(h5d::H5Dget_type, &object.0)?))?,
             filters: list.filters()?,
             len: space.len(),
@@ -120,6 +123,15 @@ impl Dataset {
         self.storage == Storage::External && !self.datatype.is_self_contained()
     }
 
+    /// Its stored chunks, through the filter's bottom layer.
+    pub(super) fn raw(&self) -> Result<&hdf5::Dataset> {
+        if let Some(raw) = self.raw.get() {
+            return Ok(raw);
+        }
+        let raw = hdf5::Dataset::borrow(io()?, self.object.0.0).map_err(concise)?;
+        Ok(self.raw.get_or_init(|| raw))
+    }
+
     /// The direct chunk engine, once HDF5 too has the sandboxed filters that this dataset may need.
     fn engine(&self) -> Result<&direct::Dataset> {
         if let Some(engine) = self.engine.get() {
@@ -144,13 +156,13 @@ impl Dataset {
     /// Reads a hyperslab as elements of a self-contained type, on all threads.
     pub fn read(&self, datatype: &Datatype, hyperslab: &Hyperslab, out: &mut [u8]) -> Result<()> {
         assert!(datatype.is_self_contained());
-        self.engine()?.read(datatype.id.0, &region(hyperslab), out)
+        self.engine()?.read(datatype.id.0, &hyperslab.region(), out)
     }
 
     /// Writes a hyperslab likewise. A compressor that fails has warned, and costs only space.
     pub fn write(&self, datatype: &Datatype, hyperslab: &Hyperslab, data: &[u8]) -> Result<()> {
         assert!(datatype.is_self_contained());
-        match self.engine()?.write(datatype.id.0, &region(hyperslab), data) {
+        match self.engine()?.write(datatype.id.0, &hyperslab.region(), data) {
             Err(error) if error.kind() == ErrorKind::StoredRaw => Ok(()),
             result => result,
         }
@@ -214,15 +226,4 @@ impl Dataset {
 
 fn space_of(dataset: &Object) -> Result<Space> {
     call!(h5d::H5Dget_space, &dataset.0).map(Space::own)
-}
-
-fn region(hyperslab: &Hyperslab) -> Region {
-    Region(
-        hyperslab
-            .start
-            .iter()
-            .zip(&hyperslab.count)
-            .map(|(at, count)| Axis::range(*at, *count))
-            .collect(),
-    )
 }

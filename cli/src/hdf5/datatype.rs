@@ -4,7 +4,7 @@ use h5zwasm::{Element, Layout, Result};
 use hdf5_metno_sys::h5t::{self, H5T_class_t as Class};
 
 use super::object::info;
-use super::{Address, Id, check, last_error};
+use super::{Address, Id, io, last_error};
 
 /// What an element is made of, once HDF5 has read it.
 pub(super) enum Form {
@@ -114,25 +114,8 @@ impl Datatype {
 
     /// Which number it is, if it is a plain integer or an IEEE float.
     pub fn number(&self) -> Option<Element> {
-        let letter = match class(&self.id) {
-            // SAFETY: the call takes no pointer.
-            Class::H5T_INTEGER if unsafe { h5t::H5Tget_sign(self.id.0) } == h5t::H5T_SGN_NONE => {
-                'u'
-            }
-            Class::H5T_INTEGER => 'i',
-            Class::H5T_FLOAT if self.is_ieee() => 'f',
-            _ => return None,
-        };
-        let bits = call!(h5t::H5Tget_precision, &self.id).ok()?;
-        Element::from_name(&format!("{letter}{bits}"), self.size)
-    }
-
-    fn is_ieee(&self) -> bool {
-        let mut fields = [0; 5];
-        let [a, b, c, d, e] = fields.each_mut();
-        // SAFETY: each pointer is to one number.
-        check(unsafe { h5t::H5Tget_fields(self.id.0, a, b, c, d, e) }).is_ok()
-            && [[15, 10, 5, 0, 10], [31, 23, 8, 0, 23], [63, 52, 11, 0, 52]].contains(&fields)
+        let (element, _) = io().ok()?.hdf5().element(self.id.0);
+        element.is_number().then_some(element)
     }
 
     /// An array of it, as the filter describes that to compressors.

@@ -9,10 +9,7 @@ use h5zwasm::{Registered, Result};
 use h5zwasm_hdf5::{FILTER_ID, runtime, sandboxed_filter_class};
 use hdf5_metno_sys::h5z;
 
-use super::check;
-
-/// HDF5 keeps the ids below this for itself.
-const FIRST_FREE_ID: u16 = 256;
+use super::{Filter, check, io};
 
 static OUR_CLASS: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
@@ -28,41 +25,16 @@ pub(super) fn register_ours() -> Result<()> {
 
 /// Gives HDF5 the sandboxed filter for an id, if there is one. That loads it, so it is done only on need.
 pub(super) fn register_sandboxed(id: u16) -> Result<()> {
-    if id >= FIRST_FREE_ID && id != FILTER_ID && Registered::new(runtime(), id).is_installed() {
+    if id >= Filter::FIRST_PLUGIN_ID && id != FILTER_ID && Registered::new(runtime(), id).is_installed() {
         // SAFETY: the class is static.
         check(unsafe { h5z::H5Zregister(sandboxed_filter_class(id)?) })?;
     }
     Ok(())
 }
 
-/// One of a dataset's filters.
-#[derive(Clone)]
-pub struct Filter {
-    pub id: u16,
-    /// As the file has it.
-    pub name: String,
-    pub words: Vec<u32>,
-}
-
-impl Filter {
-    pub const DEFLATE: u16 = 1;
-    pub const SHUFFLE: u16 = 2;
-    pub const FLETCHER32: u16 = 3;
-    pub const SZIP: u16 = 4;
-    pub const NBIT: u16 = 5;
-    pub const SCALEOFFSET: u16 = 6;
-    /// HDF5 keeps the ids below this for its own filters.
-    pub const FIRST_PLUGIN_ID: u16 = 256;
-
-    pub fn new(id: u16, words: impl Into<Vec<u32>>) -> Self {
-        Self { id, name: String::new(), words: words.into() }
-    }
-
-    /// Whether a sandboxed filter, HDF5 itself or a plugin can apply it.
-    pub fn is_available(&self) -> bool {
-        Registered::new(runtime(), self.id).is_installed()
-            || call!(h5z::H5Zfilter_avail, i32::from(self.id)).is_ok_and(|answer| answer > 0)
-    }
+/// Whether a sandboxed filter, HDF5 itself or a plugin can apply the filter with this id.
+pub fn is_available(id: u16) -> bool {
+    Registered::new(runtime(), id).is_installed() || io().is_ok_and(|io| io.has_filter(id))
 }
 
 /// `H5Z_class2_t`, with no name and no set-up.
@@ -88,7 +60,7 @@ impl Muted {
         extern "C" fn fail() -> usize {
             0
         }
-        for id in filters.iter().map(|filter| filter.id).filter(|id| *id >= FIRST_FREE_ID) {
+        for id in filters.iter().map(|filter| filter.id).filter(|id| *id >= Filter::FIRST_PLUGIN_ID) {
             let class = IdleClass {
                 version: 1,
                 id: id.into(),

@@ -1,14 +1,10 @@
 //! The settings with which objects are created.
 
-use std::ffi::CStr;
-use std::ptr::null_mut;
-
 use h5zwasm::{Layout, Result};
-use h5zwasm_hdf5::Params;
 use hdf5_metno_sys::h5d::{self, H5D_layout_t};
 use hdf5_metno_sys::h5p;
 
-use super::{Datatype, Filter, Id, Values, check};
+use super::{Datatype, Filter, Id, Values, check, io};
 
 /// Where a dataset's values lie.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,27 +51,7 @@ impl CreationList {
     }
 
     pub(super) fn filters(&self) -> Result<Vec<Filter>> {
-        let filter = |index: i32| {
-            let (mut words, mut count) = (vec![0; Params::MAX_WORDS], Params::MAX_WORDS);
-            let mut name = [0_u8; 200];
-            // SAFETY: each array comes with its room, and the null pointers are optional results.
-            let id = check(unsafe {
-                h5p::H5Pget_filter2(
-                    self.0.0,
-                    index as u32,
-                    null_mut(),
-                    &raw mut count,
-                    words.as_mut_ptr(),
-                    name.len(),
-                    name.as_mut_ptr().cast(),
-                    null_mut(),
-                )
-            })?;
-            words.truncate(count);
-            let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
-            Ok(Filter { id: id as u16, name: name.into(), words })
-        };
-        (0..call!(h5p::H5Pget_nfilters, &self.0)?).map(filter).collect()
+        io()?.hdf5().creation_list(self.0.0).filters()
     }
 
     /// The fill value that the user has set, as an element of a self-contained type.

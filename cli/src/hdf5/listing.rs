@@ -5,14 +5,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::{c_int, c_uint, c_ulong, c_void};
+use std::ffi::c_ulong;
 use std::rc::Rc;
-use std::slice;
 
 use h5zwasm::Result;
+use h5zwasm_hdf5::hdf5::ChunkLocation;
 use hdf5_metno_sys::{h5d, h5f};
 
-use super::{Address, DEFAULT, Dataset, check};
+use super::{Address, Dataset, concise};
 
 /// A walk through fewer cells takes a few milliseconds.
 const LARGE_GRID: u64 = 1 << 14;
@@ -83,22 +83,9 @@ impl Dataset {
     }
 
     fn walk(&self, step: Step) -> Result<()> {
-        unsafe extern "C" fn pass_on(
-            origin: *const u64,
-            mask: c_uint,
-            _address: u64,
-            len: u64,
-            context: *mut c_void,
-        ) -> c_int {
-            // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
-            unsafe {
-                let (rank, step) = &mut *context.cast::<(usize, Step)>();
-                c_int::from(!step(slice::from_raw_parts(origin, *rank), mask, len))
-            }
-        }
-        let (id, mut context) = (self.object.0.0, (self.shape.len(), step));
-        // SAFETY: `pass_on` takes a pointer to such a pair.
-        check(unsafe { h5d::H5Dchunk_iter(id, DEFAULT, Some(pass_on), (&raw mut context).cast()) })
-            .map(drop)
+        let step = &mut |origin: &[u64], place: ChunkLocation| {
+            step(origin, place.skipped_filters, place.len as u64)
+        };
+        self.raw()?.walk_chunks(step).map_err(concise)
     }
 }

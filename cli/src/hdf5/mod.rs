@@ -28,11 +28,13 @@ mod szip;
 mod tree;
 mod values;
 
-use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm::{Error, Result};
+pub use h5zwasm_hdf5::hdf5::Filter;
+use h5zwasm_hdf5::hdf5::Io;
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5, h5d, h5e, h5f, h5t};
 
@@ -41,7 +43,7 @@ pub use chunks::{Stored, at};
 pub use dataset::Dataset;
 pub use datatype::Datatype;
 pub use file::File;
-pub use filters::{Filter, Muted, use_filter};
+pub use filters::{Muted, is_available, use_filter};
 pub use link::{Link, Target};
 pub use list::{CreationList, Storage};
 pub use object::{Address, Kind, Object};
@@ -107,11 +109,18 @@ impl<T> Argument<*mut T> for &mut T {
     }
 }
 
+/// This HDF5 as the filter's bottom layer reaches it. That layer has the workarounds for its traps.
+fn io() -> Result<Io> {
+    Io::linked_to(h5d::H5Dread as _)
+}
+
 /// Makes HDF5 ready. It prints no errors, and at exit leaves alone a file that it couldn't close.
 fn start() -> Result<()> {
     // SAFETY: a null printer turns printing off.
     unsafe {
         h5::H5dont_atexit();
+        // The first use calls HDF5, which would clear the stack of an error that is to be read.
+        io()?;
         check(h5::H5open())?;
         h5e::H5Eset_auto2(DEFAULT, None, null_mut());
     }
@@ -124,36 +133,21 @@ fn check<T: Copy + Default + PartialOrd>(result: T) -> Result<T> {
     if result < T::default() { Err(last_error()) } else { Ok(result) }
 }
 
-/// The innermost message on HDF5's error stack, but not one from its search for plugins.
+/// The error of the call that has just failed.
 fn last_error() -> Error {
-    unsafe extern "C" fn keep(
-        _: c_uint,
-        entry: *const h5e::H5E_error2_t,
-        text: *mut c_void,
-    ) -> c_int {
-        // SAFETY: HDF5 passes an entry with C strings, and the pointer from below.
-        unsafe {
-            if !(*entry).desc.is_null()
-                && !CStr::from_ptr((*entry).func_name).to_bytes().starts_with(b"H5PL")
-            {
-                *text.cast::<String>() = CStr::from_ptr((*entry).desc).to_string_lossy().into();
-            }
-        }
-        0
-    }
-    let mut text = String::from("HDF5 failed");
-    let downward = h5e::H5E_direction_t::H5E_WALK_DOWNWARD;
-    // SAFETY: `keep` takes a pointer to a `String`.
-    unsafe { h5e::H5Ewalk2(DEFAULT, downward, Some(keep), (&raw mut text).cast()) };
-    Error::new(ErrorKind::Io, concise(&text))
+    let failure = io().and_then(|io| io.check(-1));
+    concise(failure.expect_err("a negative result is an error"))
 }
 
-/// A failed system call comes with all its arguments, of which only the cause is of use.
-fn concise(text: &str) -> String {
+/// An error of the filter's bottom layer, as short as a terminal wants it. A failed system call comes
+/// with all its arguments, of which only the cause is of use.
+fn concise(error: Error) -> Error {
+    let text = error.to_string();
+    let Some(text) = text.strip_prefix("HDF5: ") else { return error };
     let cause = text.split_once("error message = '").and_then(|(_, rest)| rest.split_once('\''));
     match (text.split([':', ',']).next(), cause) {
-        (Some(what), Some((cause, _))) => format!("{what}: {cause}"),
-        _ => text.trim().trim_start_matches("h5zwasm: ").into(),
+        (Some(what), Some((cause, _))) => Error::new(error.kind(), format_args!("{what}: {cause}")),
+        _ => Error::new(error.kind(), text.trim_start_matches("h5zwasm: ")),
     }
 }
 

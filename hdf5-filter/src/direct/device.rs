@@ -102,7 +102,7 @@ impl Transfer<'_> {
         };
         if let Some(obstacle) = obstacle
             && let Some(filter) = dataset.filters()?.iter().find(|filter| filter.id == FILTER_ID)
-            && let Ok(pipeline) = codec_in(&dataset.file, filter.words()?).pipeline()
+            && let Ok(pipeline) = codec_in(&dataset.file, filter.all_words()?).pipeline()
         {
             pipeline.forgo_devices(obstacle)?;
         }

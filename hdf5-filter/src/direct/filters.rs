@@ -8,7 +8,7 @@ use h5zwasm::{Buffer, Direction, Error, Opened, Pipeline, PoolHandle, Registered
 use crate::FILTER_ID;
 use crate::array::memory::Output;
 use crate::codec::{ChunkCodec, Coded, RegisteredCodec, Take, collect};
-use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Filter};
+use crate::hdf5::{Dataset, Filter};
 use crate::state::State;
 
 /// A sandboxed filter gets whole chunks, and has 4 GiB for one, its stored form and its work.
@@ -43,7 +43,7 @@ impl Filters {
         }
         let mut codecs = Vec::new();
         for filter in &filters {
-            let codec = match (filter.id, filter.words()) {
+            let codec = match (filter.id, filter.all_words()) {
                 (_, Err(_)) => Err("a filter has too many parameters".into()),
                 (FILTER_ID, _) if filters.len() > 1 => Err("h5zwasm is not the only filter".into()),
                 (FILTER_ID, Ok(words)) => our_codec(dataset, words)?,
@@ -183,8 +183,8 @@ fn undo(chain: &[&dyn ChunkCodec], stored: &[u8], len: usize, take: Take) -> Res
         [] => checked(Coded::Bytes(stored)),
         [only] => only.decode(stored, Some(len), &mut checked),
         [earlier @ .., last] => {
-            let checksums = earlier.iter().filter(|codec| codec.id() == FLETCHER32).count();
-            last.decode(stored, Some(len + FLETCHER32_LEN * checksums), &mut |decoded| {
+            let checksums = earlier.iter().filter(|codec| codec.id() == Filter::FLETCHER32).count();
+            last.decode(stored, Some(len + Filter::FLETCHER32_LEN * checksums), &mut |decoded| {
                 decoded.with_bytes(|bytes| undo(earlier, bytes, len, take))
             })
         }

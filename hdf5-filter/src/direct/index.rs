@@ -112,7 +112,7 @@ impl<'a> Index<'a> {
         match self.dataset.stored(origin) {
             Stored::Nothing => Some(Old::Nothing),
             Stored::Bytes(len) if !may_have_skipped(len) => Some(Old::Filtered),
-            Stored::Bytes(len) if self.is_plausible(len) => {
+            Stored::Bytes(len) if self.dataset.is_plausible(len) => {
                 match self.dataset.read_chunk(origin, len).ok()? {
                     (_, 0) => Some(Old::Filtered),
                     (_, mask) => Some(Old::Skipped { len, mask }),
@@ -122,14 +122,9 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// No filter makes a longer chunk, so memory is not committed on the word of a damaged index.
-    fn is_plausible(&self, stored_len: usize) -> bool {
-        stored_len / 2 <= self.chunk_len + (64 << 10)
-    }
-
     pub fn find(&self, origin: &[u64]) -> Result<Found<'a>> {
         let len = match self.dataset.stored(origin) {
-            Stored::Bytes(len) if self.is_plausible(len) => len,
+            Stored::Bytes(len) if self.dataset.is_plausible(len) => len,
             Stored::Nothing => return Ok(Found::Nothing),
             _ => return Ok(Found::Unknown),
         };

@@ -80,7 +80,7 @@ impl Dataset {
     #[expect(unsafe_code, reason = "Rust can't see who else calls HDF5")]
     pub unsafe fn new(hdf5: *const c_void, id: i64) -> Result<Self> {
         let io = Io::linked_to(hdf5)?;
-        io.quietly(|| plugin::register(io).and_then(|()| hdf5::Dataset::borrow(io, id))).map(Self)
+        io.quietly(|| plugin::register(io).and_then(|()| Ok(hdf5::Dataset::borrow(io, id)?.unmarked()))).map(Self)
     }
 
     /// Its shape as it is now.

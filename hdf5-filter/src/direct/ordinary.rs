@@ -7,7 +7,7 @@ use super::source_parts::{Opener, parts};
 use super::watch::Watch;
 use crate::array::memory::{Input, Output};
 use crate::array::region::Region;
-use crate::hdf5::{Allocation, Dataset, Datatype, FLETCHER32, SHUFFLE};
+use crate::hdf5::{Allocation, Dataset, Datatype, Filter};
 use crate::registered;
 use crate::safety::room::{Need, Room};
 
@@ -145,7 +145,7 @@ pub fn late_allocation(dataset: &Dataset) -> Result<Option<Need>> {
         return Ok(Some(Need::of_bytes(if dataset.fills_on_allocation()? { all } else { 0 }, all)));
     }
     // With filters, HDF5 always writes chunks of fill values.
-    let compresses = |id: u16| id != FLETCHER32 && id != SHUFFLE && dataset.io().has_filter(id);
+    let compresses = |id: u16| id != Filter::FLETCHER32 && id != Filter::SHUFFLE && dataset.io().has_filter(id);
     let ratio = if filters.iter().any(|it| compresses(it.id)) { FILL_RATIO } else { 1 };
     Ok(Some(Need::of_unfiltered(cells, len / ratio)))
 }

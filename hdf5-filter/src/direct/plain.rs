@@ -6,7 +6,7 @@ use super::filters::EncodedChunk;
 use super::ordinary;
 use crate::array::memory::Input;
 use crate::array::region::{Axis, Region};
-use crate::hdf5::{Dataset, FLETCHER32, FLETCHER32_LEN, Stored};
+use crate::hdf5::{Dataset, Filter, Stored};
 use crate::safety::room::Room;
 
 /// HDF5 applies the filters that it has, and marks the chunk as having skipped the others.
@@ -17,9 +17,9 @@ pub fn write(
     room: &mut Room,
 ) -> Result<()> {
     // Over a chunk of the same length HDF5 would lose that mark, and later decode plain values.
-    let checksums = dataset.filters()?.iter().filter(|filter| filter.id == FLETCHER32).count();
+    let checksums = dataset.filters()?.iter().filter(|filter| filter.id == Filter::FLETCHER32).count();
     if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &encoded.failure)
-        && len == encoded.bytes.len() + FLETCHER32_LEN * checksums
+        && len == encoded.bytes.len() + Filter::FLETCHER32_LEN * checksums
     {
         return Err(failure.clone().within("it keeps its old values"));
     }

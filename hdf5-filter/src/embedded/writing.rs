@@ -61,7 +61,7 @@ fn needed(root: &Group) -> Result<BTreeSet<String>> {
     let mut add = |path: &_| {
         let Some(dataset) = root.dataset(path)? else { return Ok(()) };
         for filter in dataset.filters()?.iter().filter(|it| it.id == FILTER_ID) {
-            let spec = Params::from_words(filter.words()?)?.spec;
+            let spec = Params::from_words(filter.all_words()?)?.spec;
             names.extend(spec.names().into_iter().map(String::from));
         }
         Ok(())

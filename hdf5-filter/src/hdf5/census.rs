@@ -15,7 +15,7 @@ use h5zwasm::{Contents, Element};
 
 use super::dataset::{H5D_CHUNKED, H5D_VIRTUAL};
 use super::open::ObjectKey;
-use super::{Datatype, FIRST_PLUGIN_ID, File, Hdf5, Id, Io, lock};
+use super::{Datatype, Filter, File, Hdf5, Id, Io, lock};
 use crate::FILTER_ID;
 
 /// An object creation list with no settings, as `H5Pencode` writes it. `H5Pcreate` would need one of
@@ -297,6 +297,6 @@ impl Census {
 /// The keys of a list's plugins. There are none if it is another kind of list.
 fn keys_of(io: Io, list: Id) -> impl Iterator<Item = Key> {
     let filters = io.hdf5.creation_list(list).filters().unwrap_or_default();
-    let plugins = filters.into_iter().filter(|filter| filter.id >= FIRST_PLUGIN_ID);
-    plugins.filter_map(|filter| Some((filter.id, filter.words().ok()?.into())))
+    let plugins = filters.into_iter().filter(|filter| filter.id >= Filter::FIRST_PLUGIN_ID);
+    plugins.filter_map(|filter| Some((filter.id, filter.all_words().ok()?.into())))
 }

@@ -11,6 +11,10 @@ use super::io::{DEFAULT, Handle};
 /// fill values are in the cache.
 const NOT_STORED: [&str; 2] = ["chunk storage is not allocated", "chunk address isn't defined"];
 
+/// Generous limits on what filters do to a chunk: they multiply its length, and add headers.
+const MAX_GROWTH: usize = 8;
+const MAX_OVERHEAD: usize = 64 << 10;
+
 /// What HDF5's index says about a chunk.
 pub enum Stored {
     Bytes(usize),
@@ -27,14 +31,17 @@ pub struct ChunkLocation {
     pub skipped_filters: u32,
 }
 
+/// Takes a chunk's origin and place, and returns whether to go on.
+pub type Step<'a> = &'a mut dyn FnMut(&[u64], ChunkLocation) -> bool;
+
 impl Dataset {
     fn checked(&self, origin: &[u64]) -> *const u64 {
         assert_eq!(Some(origin.len()), self.chunk.as_ref().map(Vec::len));
         origin.as_ptr()
     }
 
-    /// A chunk that HDF5 has changed in its cache goes to the file for this.
-    pub fn stored(&self, origin: &[u64]) -> Stored {
+    /// The length of a stored chunk. One that HDF5 has changed in its cache goes to the file for this.
+    pub fn look_up(&self, origin: &[u64]) -> Result<Option<usize>> {
         // Until a dataset has an index, HDF5 answers zero without a look at its cache.
         let len = self.stored_len(origin).and_then(|len| match len {
             0 if self.file.is_writable() => {
@@ -43,13 +50,20 @@ impl Dataset {
             len => Ok(len),
         });
         match len {
-            Ok(0) => Stored::Nothing,
-            Ok(len) => Stored::Bytes(len as usize),
-            Err(error) if NOT_STORED.iter().any(|text| error.to_string().contains(text)) => {
-                Stored::Nothing
-            }
-            Err(_) => Stored::Unknown,
+            Err(error) if NOT_STORED.iter().any(|text| error.to_string().contains(text)) => Ok(None),
+            len => len.map(|len| (len > 0).then_some(len as usize)),
         }
+    }
+
+    /// The same, for callers that fall back to an ordinary call and so need no message.
+    pub fn stored(&self, origin: &[u64]) -> Stored {
+        self.look_up(origin).map_or(Stored::Unknown, |len| len.map_or(Stored::Nothing, Stored::Bytes))
+    }
+
+    /// Whether filters could make a chunk this long. Ask before taking memory on the word of an index,
+    /// which may be damaged.
+    pub fn is_plausible(&self, stored_len: usize) -> bool {
+        stored_len / MAX_GROWTH <= self.chunk_len().unwrap_or(0).saturating_add(MAX_OVERHEAD)
     }
 
     fn stored_len(&self, origin: &[u64]) -> Result<u64> {
@@ -110,9 +124,10 @@ impl Dataset {
             .map(drop)
     }
 
-    /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.
-    pub fn visit_chunks(&self, visit: impl FnMut(&[u64], ChunkLocation)) -> bool {
-        unsafe extern "C" fn pass_on<F: FnMut(&[u64], ChunkLocation)>(
+    /// Shows `step` each chunk's origin and place as HDF5 lists them, for as long as it returns true.
+    /// The count is always right, but see [`Self::visit_chunks`] and [`Self::unswizzled`].
+    pub fn walk_chunks(&self, step: Step) -> Result<()> {
+        unsafe extern "C" fn pass_on(
             origin: *const u64,
             mask: c_uint,
             address: u64,
@@ -120,30 +135,54 @@ impl Dataset {
             context: *mut c_void,
         ) -> c_int {
             // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
-            let (origin, visit) = unsafe {
-                let (rank, visit) = &mut *context.cast::<(usize, F)>();
-                (std::slice::from_raw_parts(origin, *rank), visit)
+            let (origin, step) = unsafe {
+                let (rank, step) = &mut *context.cast::<(usize, Step)>();
+                (std::slice::from_raw_parts(origin, *rank), step)
             };
             let place = ChunkLocation { address, len: len as usize, skipped_filters: mask };
-            let visited = crate::boundary::without_panic(|| {
-                visit(origin, place);
-                Ok(())
-            });
-            if visited.is_ok() { 0 } else { -1 }
+            crate::boundary::without_panic(|| Ok(step(origin, place))).map_or(-1, |go_on| (!go_on).into())
         }
-        fn run<F: FnMut(&[u64], ChunkLocation)>(handle: &Handle, mut context: (usize, F)) -> bool {
-            // SAFETY: `pass_on` takes a pointer to such a pair.
-            handle.io.call.H5Dchunk_iter.is_some_and(|iterate| unsafe {
-                iterate(handle.id, DEFAULT, pass_on::<F>, (&raw mut context).cast()) >= 0
-            })
-        }
+        let Handle { io, id, .. } = self.handle;
+        let (Some(iterate), Some(chunk)) = (io.call.H5Dchunk_iter, &self.chunk) else {
+            return Err(Error::new(ErrorKind::Unavailable, "HDF5 can't list this dataset's chunks"));
+        };
+        let mut context = (chunk.len(), step);
+        // SAFETY: `pass_on` takes a pointer to such a pair.
+        io.check(unsafe { iterate(id, DEFAULT, pass_on, (&raw mut context).cast()) }).map(drop)
+    }
+
+    /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.
+    pub fn visit_chunks(&self, mut visit: impl FnMut(&[u64], ChunkLocation)) -> bool {
         let Ok([_, greatest]) = self.extents() else { return false };
         // Earlier versions leave the user block out of addresses. And if one axis is unlimited, the
         // origins are right only if that is the first.
         let unlimited: Vec<_> =
             (0..greatest.len()).filter(|axis| greatest[*axis] == u64::MAX).collect();
+        let step = &mut |origin: &[u64], place| {
+            visit(origin, place);
+            true
+        };
         self.io().hdf5.version >= [1, 14, 4]
             && !matches!(unlimited[..], [axis] if axis > 0)
-            && run(&self.handle, (greatest.len(), visit))
+            && self.walk_chunks(step).is_ok()
+    }
+
+    /// The true origin of a chunk that an extensible array lists at `listed`. `greatest` is the
+    /// dataset's greatest shape.
+    ///
+    /// That index counts chunks with the one unlimited axis as the slowest, but lists them as if it
+    /// didn't. The positions along all earlier axes so end up in that along the unlimited one.
+    pub fn unswizzled(&self, listed: &[u64], greatest: &[u64]) -> Option<Vec<u64>> {
+        let (chunk, mut origin) = (self.chunk.as_ref()?, listed.to_vec());
+        let extent = |axis: usize| chunk[axis] as u64;
+        let unlimited = greatest.iter().position(|extent| *extent == u64::MAX)?;
+        let mut index = listed[unlimited] / extent(unlimited);
+        for axis in (0..unlimited).rev() {
+            let count = greatest[axis].div_ceil(extent(axis));
+            origin[axis] = index.checked_rem(count)? * extent(axis);
+            index /= count;
+        }
+        origin[unlimited] = index * extent(unlimited);
+        Some(origin)
     }
 }

@@ -1,58 +1,18 @@
 //! Reading and changing a dataset's creation property list.
 
 use std::ffi::{CStr, c_int, c_uint};
-use std::fmt;
 use std::ptr::null_mut;
 
 use h5zwasm::{Array, Contents, Element, Error, ErrorKind, Layout, Result};
-use h5zwasm_format::cd_values::check_count;
 
-use super::{Hdf5, Id, checked};
+use super::{Filter, Hdf5, Id, checked};
 use crate::{FILTER_ID, Params};
 
-/// HDF5 keeps the ids below this for its own filters.
-pub const FIRST_PLUGIN_ID: u16 = 256;
-pub const SHUFFLE: u16 = 2;
-pub const FLETCHER32: u16 = 3;
-pub const FLETCHER32_LEN: usize = 4;
-const H5Z_FLAG_OPTIONAL: c_uint = 1;
 const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;
 
 pub struct CreationList<'a> {
     hdf5: &'a Hdf5,
     id: Id,
-}
-
-/// One of a dataset's filters. It prints as its number and name.
-pub struct Filter {
-    pub id: u16,
-    name: String,
-    flags: c_uint,
-    /// The first of the `count` values. HDF5 won't hand over more.
-    words: Vec<u32>,
-    count: usize,
-}
-
-impl Filter {
-    pub fn words(&self) -> Result<&[u32]> {
-        check_count(self.count).map(|()| &self.words[..])
-    }
-
-    pub fn is_optional(&self) -> bool {
-        self.flags & H5Z_FLAG_OPTIONAL != 0
-    }
-
-    /// The same, but a chunk that it fails on is stored without it.
-    pub fn optional(&self) -> (u16, c_uint) {
-        (self.id, self.flags | H5Z_FLAG_OPTIONAL)
-    }
-}
-
-impl fmt::Display for Filter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = if self.name.is_empty() { "which has no name" } else { &self.name };
-        write!(f, "filter {} ({name})", self.id)
-    }
 }
 
 impl Hdf5 {
@@ -67,11 +27,11 @@ impl CreationList<'_> {
         // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes it
         // for skipped. Frames avoid that length, which they can't know beside a filter that
         // changes it. There, no chunk may skip us.
-        let fixed_length = |filter: &Filter| [FILTER_ID, SHUFFLE, FLETCHER32].contains(&filter.id);
-        let forbidden =
-            if self.filters()?.iter().all(fixed_length) { 0 } else { H5Z_FLAG_OPTIONAL };
+        let fixed_length = |filter: &Filter| [FILTER_ID, Filter::SHUFFLE, Filter::FLETCHER32].contains(&filter.id);
+        let may_skip = self.filters()?.iter().all(fixed_length);
         let filter = self.filter(FILTER_ID)?;
-        Ok((filter.flags & !forbidden, filter.words()?.into()))
+        let flags = if may_skip { filter.flags } else { filter.mandatory_flags() };
+        Ok((flags, filter.all_words()?.into()))
     }
 
     /// The filter with this id, which must occur once: HDF5 could change only the first of several.
@@ -121,8 +81,8 @@ impl CreationList<'_> {
         let (element, len) = (layout.element(), layout.byte_len());
         let earlier = self.filters()?.into_iter().map(|filter| filter.id);
         let (checksums, others): (Vec<u16>, Vec<u16>) =
-            earlier.take_while(|id| *id != FILTER_ID).partition(|id| *id == FLETCHER32);
-        if others.iter().any(|id| *id != SHUFFLE) {
+            earlier.take_while(|id| *id != FILTER_ID).partition(|id| *id == Filter::FLETCHER32);
+        if others.iter().any(|id| *id != Filter::SHUFFLE) {
             // Should another filter's output ever be longer than this, it is stored verbatim.
             return Ok((Contents::BytesUpTo(2 * len + 4096), true));
         }
@@ -130,7 +90,7 @@ impl CreationList<'_> {
         let mut array = Array::new(if typed { layout } else { Layout::new(Element::U8, [len])? });
         // netCDF puts fletcher32 first. The array is still there, with the checksum behind it.
         // A list holds at most 32 filters.
-        array.trailer = (FLETCHER32_LEN * checksums.len()) as u8;
+        array.trailer = (Filter::FLETCHER32_LEN * checksums.len()) as u8;
         if typed && element.is_number() {
             array.big_endian = big_endian;
             array.fill = self.fill(datatype, element.size(), big_endian)?;
@@ -158,7 +118,7 @@ impl CreationList<'_> {
             let name =
                 CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
             let words = words.into_iter().take(count).collect();
-            Ok(Filter { id: checked("H5Pget_filter2", id)? as u16, name, flags, words, count })
+            Ok(Filter { id: checked("H5Pget_filter2", id)? as u16, name, flags, words, word_count: count })
         };
         (0..checked("H5Pget_nfilters", (self.hdf5.call.H5Pget_nfilters)(self.id))?)
             .map(filter)

@@ -56,9 +56,13 @@ pub enum Allocation {
 
 impl Dataset {
     pub fn borrow(io: Io, id: Id) -> Result<Self> {
-        let mut this = Self::new(io.borrow(id, H5I_DATASET, "dataset")?)?;
-        this.unmarked = this.file.keep_unmarked();
-        Ok(this)
+        Self::new(io.borrow(id, H5I_DATASET, "dataset")?)
+    }
+
+    /// Keeps the write mark off the dataset's file, as the `superblock` module explains.
+    pub fn unmarked(mut self) -> Self {
+        self.unmarked = self.file.keep_unmarked();
+        self
     }
 
     pub(super) fn new(handle: Handle) -> Result<Self> {

@@ -25,7 +25,7 @@ impl Hdf5 {
     ///
     /// Only plain integers and IEEE floats are numbers. Enums, references, bfloat16 and all the rest
     /// are opaque, so that no compressor does arithmetic on them.
-    pub(super) fn element(&self, datatype: Id) -> (Element, bool) {
+    pub fn element(&self, datatype: Id) -> (Element, bool) {
         let size = (self.call.H5Tget_size)(datatype);
         self.number(datatype, size).unwrap_or((Element::Opaque(size), false))
     }

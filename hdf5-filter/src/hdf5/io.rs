@@ -149,6 +149,10 @@ impl Io {
         self.check(status).map(drop)
     }
 
+    pub fn hdf5(self) -> &'static Hdf5 {
+        self.hdf5
+    }
+
     /// Whether HDF5 has this filter, or finds a plugin for it.
     pub fn has_filter(self, id: u16) -> bool {
         (self.call.H5Zfilter_avail)(id.into()) > 0
@@ -177,7 +181,7 @@ impl Io {
     }
 
     /// The result of a call, or its error if it is negative. No other call may come between.
-    pub(super) fn check<T: Copy + Default + PartialOrd>(self, result: T) -> Result<T> {
+    pub fn check<T: Copy + Default + PartialOrd>(self, result: T) -> Result<T> {
         /// Keeps the innermost message, but not one from the search for a plugin.
         unsafe extern "C" fn keep(_: c_uint, entry: *const ErrorEntry, kept: *mut c_void) -> c_int {
             // SAFETY: HDF5 passes an entry whose pointers are null or C strings, and ours from below.

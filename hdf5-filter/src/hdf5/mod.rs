@@ -1,5 +1,8 @@
 //! The caller's own libhdf5, reached without linking it.
 //!
+//! This bottom layer holds the workarounds for HDF5's traps. The filter, direct chunk I/O and the
+//! command all go through it.
+//!
 //! Ids belong to one copy of the library, and a process may hold several. Call HDF5 only on the
 //! thread on which it called us: another would wait for ever for its lock.
 #![allow(unsafe_code, reason = "these are calls into libhdf5")]
@@ -11,6 +14,7 @@ mod dataset;
 mod datatype;
 mod errors;
 mod file;
+mod filter;
 mod gds;
 mod group;
 mod io;
@@ -28,9 +32,9 @@ use h5zwasm_platform::library::{Library, base_of};
 
 pub use census::{Fronts, Search, Users};
 pub use chunks::{ChunkLocation, Stored};
-pub use creation_list::{FIRST_PLUGIN_ID, FLETCHER32, FLETCHER32_LEN, Filter, SHUFFLE};
 pub use dataset::{Allocation, Dataset, Datatype, Filling};
 pub use file::File;
+pub use filter::Filter;
 pub use gds::Handover;
 pub use group::Group;
 pub use io::Io;
