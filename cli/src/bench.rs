@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use h5zwasm::{ErrorKind, Result, Runtime, Settings, Spec, log};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::data;
-use crate::measure::{Measurement, measure, to_table};
+use crate::measure::{Figures, Measurement, measure, to_table};
 use crate::output::{print, print_json, problem};
 use crate::progress::Progress;
 
@@ -43,6 +43,12 @@ impl Arguments {
     }
 }
 
+#[derive(Serialize)]
+struct Report<'a> {
+    threads: usize,
+    results: Vec<Figures<'a>>,
+}
+
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let specs = arguments.specs.iter().map(|text| text.parse()).collect::<Result<Vec<Spec>>>()?;
     specs.iter().try_for_each(|spec| runtime.check(spec))?;
@@ -69,8 +75,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     drop(progress);
     let threads = runtime.threads();
     if arguments.json {
-        let results: Vec<_> = measurements.iter().map(Measurement::to_json).collect();
-        print_json(&json!({ "threads": threads, "results": results }))?;
+        print_json(&Report { threads, results: measurements.iter().map(Measurement::figures).collect() })?;
     } else if !measurements.is_empty() {
         print(to_table(&measurements))?;
         print([format!("\nIn memory, one chunk after another. Threads: {threads}")])?;

@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use h5zwasm::{Result, Runtime, log};
 use h5zwasm_hdf5::{FILTER_ID, Params};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::output::{print, print_json};
 
@@ -38,6 +38,15 @@ enum Tool {
     Nccopy,
 }
 
+#[derive(Serialize)]
+struct Report {
+    spec: String,
+    filter_id: u16,
+    cd_values: Vec<u32>,
+    h5repack: String,
+    nccopy: String,
+}
+
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let params = Params::new(arguments.spec.parse()?);
     let words = params.to_words()?;
@@ -56,9 +65,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let nccopy = format!("{FILTER_ID},{numbers}");
     if arguments.json {
         let spec = params.spec.to_string();
-        return print_json(
-            &json!({ "spec": spec, "filter_id": FILTER_ID, "cd_values": words, "h5repack": h5repack, "nccopy": nccopy }),
-        );
+        return print_json(&Report { spec, filter_id: FILTER_ID, cd_values: words, h5repack, nccopy });
     }
     print(match arguments.tool {
         Some(Tool::C) => vec![numbers],

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use h5zwasm::{Error, Result};
 use h5zwasm_hdf5::embedded::{Embedded, Identity};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::files;
 use crate::hdf5::File;
-use crate::output::{print, problem, shown, table};
+use crate::output::{print, print_json, problem, shown, table};
 
 pub const EMBED_EXAMPLES: &str = "\
 The file is changed in place. A reader needs the filter, and H5ZWASM_EMBEDDED=allow.
@@ -49,13 +49,26 @@ pub struct ExtractArguments {
     force: bool,
 }
 
+#[derive(Serialize)]
+struct Report {
+    compressors: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    name: String,
+    sha256: String,
+    bytes: usize,
+    /// False for one that the file had already.
+    added: bool,
+}
+
 pub fn embed(arguments: &EmbedArguments) -> Result<()> {
     let embed = |file: &File| file.with_carrier(|carrier| carrier.embed(arguments.replace));
     let (all, name) = (File::change(&arguments.file, embed)?, shown(&arguments.file));
     if arguments.json {
-        let entry = |Embedded { identity, len, is_new }: &Embedded| json!({ "name": identity.name, "sha256": identity.hash, "bytes": len, "added": is_new });
-        let compressors: Value = all.iter().map(entry).collect();
-        return print([format!("{:#}", json!({ "compressors": compressors }))]);
+        let entry = |Embedded { identity, len, is_new }: Embedded| Entry { name: identity.name, sha256: identity.hash, bytes: len, added: is_new };
+        return print_json(&Report { compressors: all.into_iter().map(entry).collect() });
     }
     if all.is_empty() {
         return print([format!("No dataset of {name} uses h5zwasm, so it needs no compressor.")]);

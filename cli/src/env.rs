@@ -1,5 +1,6 @@
 //! `h5zwasm env`.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use h5zwasm::Result;
 use h5zwasm_platform::names::{FILTER, HDF5_PLUGIN_FOLDER};
 
 use crate::folders::{self, is_same, listed};
-use crate::output::{print, problem, quoted, shown};
+use crate::output::{print, print_json, problem, quoted, shown};
 
 pub const EXAMPLES: &str = "Examples:
   eval \"$(h5zwasm env)\"
@@ -39,9 +40,7 @@ pub fn run(plugins: Option<&Path>, arguments: &Arguments) -> Result<()> {
     let variables: Vec<(&str, String)> =
         variables(plugins, arguments.compat).into_iter().map(join).collect::<Result<_>>()?;
     if arguments.json {
-        let object: serde_json::Map<_, _> =
-            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        return print([format!("{:#}", serde_json::Value::from(object))]);
+        return print_json(&BTreeMap::from_iter(variables));
     }
     print(variables.iter().map(|(name, value)| match arguments.csh {
         // Its `eval` joins the lines.
@@ -82,7 +81,7 @@ fn variables(plugins: &Path, compat: bool) -> Vec<(&'static str, Vec<PathBuf>)> 
 fn joined(folders: Vec<PathBuf>) -> Result<String> {
     let mut texts = Vec::new();
     for folder in &folders {
-        let text = folder.to_str().filter(|it| !it.contains(|c: char| c == ':' || c.is_control()));
+        let text = folder.to_str().filter(|it| !it.contains(char::is_control) && env::join_paths([it]).is_ok());
         let text = text.ok_or_else(|| {
             let folder = shown(folder);
             problem(format_args!(
@@ -93,5 +92,5 @@ fn joined(folders: Vec<PathBuf>) -> Result<String> {
             texts.push(text);
         }
     }
-    Ok(texts.join(":"))
+    Ok(env::join_paths(texts).map_err(problem)?.to_string_lossy().into())
 }

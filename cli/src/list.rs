@@ -1,8 +1,10 @@
 //! `h5zwasm list`.
 
+use std::borrow::Cow;
+
 use clap::Args;
-use h5zwasm::{Array, Element, Info, Installed, Layout, OptionInfo, Result, Runtime};
-use serde_json::{Value, json};
+use h5zwasm::{Array, Element, Info, Installed, Layout, Result, Runtime};
+use serde::Serialize;
 
 use crate::output::{print, print_json, shown};
 
@@ -24,27 +26,55 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     if !arguments.json {
         return print(report(runtime, &installed));
     }
-    print_json(&json!({
-        "compressors": installed.iter().map(to_json).collect::<Vec<_>>(),
-        "folders": runtime.folders().iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>(),
-        "threads": runtime.threads(),
-    }))
+    print_json(&JsonReport {
+        compressors: installed.iter().map(to_json).collect(),
+        folders: runtime.folders().iter().map(|it| it.to_string_lossy().into()).collect(),
+        threads: runtime.threads(),
+    })
 }
 
-fn to_json(compressor: &Installed) -> Value {
+#[derive(Serialize)]
+struct JsonReport<'a> {
+    compressors: Vec<JsonCompressor<'a>>,
+    folders: Vec<String>,
+    threads: usize,
+}
+
+#[derive(Serialize)]
+struct JsonCompressor<'a> {
+    name: &'a str,
+    path: Cow<'a, str>,
+    hides: Vec<Cow<'a, str>>,
+    trusted: bool,
+    filter_id: Option<u16>,
+    version: Option<&'a str>,
+    summary: Option<&'a str>,
+    options: Vec<JsonOption<'a>>,
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct JsonOption<'a> {
+    name: &'a str,
+    help: &'a str,
+    values: String,
+    required: bool,
+}
+
+fn to_json(compressor: &Installed) -> JsonCompressor<'_> {
     let info = compressor.info.as_ref().ok();
-    let option = |it: &OptionInfo| json!({ "name": it.name, "help": it.help, "values": it.to_string(), "required": it.required });
-    json!({
-        "name": compressor.name,
-        "path": compressor.path.to_string_lossy(),
-        "hides": compressor.shadows.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>(),
-        "trusted": compressor.trusted,
-        "filter_id": compressor.filter_id,
-        "version": info.map(|it| &it.version),
-        "summary": info.map(|it| &it.summary),
-        "options": info.iter().flat_map(|it| &it.options).map(option).collect::<Vec<_>>(),
-        "error": compressor.info.as_ref().err().map(ToString::to_string),
-    })
+    let options = info.iter().flat_map(|it| &it.options).map(|option| JsonOption { name: &option.name, help: &option.help, values: option.to_string(), required: option.required });
+    JsonCompressor {
+        name: &compressor.name,
+        path: compressor.path.to_string_lossy(),
+        hides: compressor.shadows.iter().map(|it| it.to_string_lossy()).collect(),
+        trusted: compressor.trusted,
+        filter_id: compressor.filter_id,
+        version: info.map(|it| &*it.version),
+        summary: info.map(|it| &*it.summary),
+        options: options.collect(),
+        error: compressor.info.as_ref().err().map(ToString::to_string),
+    }
 }
 
 fn report(runtime: &Runtime, installed: &[Installed]) -> Vec<String> {

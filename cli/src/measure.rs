@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use h5zwasm::{Array, Error, ErrorKind, Layout, Pipeline, Result, Runtime, Spec, probe};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::data::Sample;
 use crate::difference::Difference;
@@ -107,18 +107,32 @@ impl Measurement {
         self.difference.as_ref().map(|it| it.max_error)
     }
 
-    pub fn to_json(&self) -> Value {
-        json!({
-            "data": self.data,
-            "spec": self.label,
-            "bytes": self.bytes,
-            "stored_bytes": self.stored,
-            "ratio": self.ratio(),
-            "encode_mb_per_s": self.speeds()[0],
-            "decode_mb_per_s": self.speeds()[1],
-            "max_error": self.max_error(),
-        })
+    pub fn figures(&self) -> Figures<'_> {
+        let [encode_mb_per_s, decode_mb_per_s] = self.speeds();
+        Figures {
+            data: &self.data,
+            spec: &self.label,
+            bytes: self.bytes,
+            stored_bytes: self.stored,
+            ratio: self.ratio(),
+            encode_mb_per_s,
+            decode_mb_per_s,
+            max_error: self.max_error(),
+        }
     }
+}
+
+/// A measurement as JSON has it.
+#[derive(Serialize)]
+pub struct Figures<'a> {
+    data: &'a str,
+    spec: &'a str,
+    bytes: usize,
+    stored_bytes: usize,
+    ratio: f64,
+    encode_mb_per_s: f64,
+    decode_mb_per_s: f64,
+    max_error: Option<f64>,
 }
 
 pub fn to_table(measurements: &[Measurement]) -> Vec<String> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use h5zwasm::{Error, ErrorKind, Result};
-use serde_json::Value;
+use serde::Serialize;
 
 /// An error that the user can mend.
 pub fn problem(message: impl Display) -> Error {
@@ -24,8 +24,11 @@ pub fn print(lines: impl IntoIterator<Item = impl Display>) -> Result<()> {
     }
 }
 
+/// Prints a report with its keys in alphabetical order. Released keys never change.
+///
 /// JSON allows the control codes from 127 up in strings, so those are escaped here.
-pub fn print_json(value: &Value) -> Result<()> {
+pub fn print_json(report: &impl Serialize) -> Result<()> {
+    let value = serde_json::to_value(report).map_err(problem)?;
     let mut text = String::new();
     for c in format!("{value:#}").chars() {
         if c != '\n' && c.is_control() {

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use h5zwasm::{Result, Runtime};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::hdf5::File;
 use crate::output::{print, print_json, table};
@@ -63,7 +63,8 @@ struct Situation<'a> {
     file: Option<File>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 enum Level {
     Ok,
     /// It stands in the way of something that not everyone needs.
@@ -71,21 +72,27 @@ enum Level {
     Fault,
 }
 
+#[derive(Serialize)]
 struct Finding {
     level: Level,
     text: String,
     remedy: Option<String>,
 }
 
-impl Level {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Note => "note",
-            Self::Fault => "fault",
-        }
-    }
+#[derive(Serialize)]
+struct Report<'a> {
+    ok: bool,
+    findings: Vec<Entry<'a>>,
+}
 
+#[derive(Serialize)]
+struct Entry<'a> {
+    check: &'a str,
+    #[serde(flatten)]
+    finding: &'a Finding,
+}
+
+impl Level {
     fn says(self, text: impl Into<String>) -> Finding {
         Finding { level: self, text: text.into(), remedy: None }
     }
@@ -110,20 +117,20 @@ pub fn run(runtime: &Runtime, own: Option<&Path>, arguments: &Arguments) -> Resu
     let findings: Vec<_> = CHECKS.iter().flat_map(examine).collect();
     let is_sound = findings.iter().all(|(_, finding)| finding.level != Level::Fault);
     if arguments.json {
-        let findings: Value = findings.iter().map(to_json).collect();
-        print_json(&json!({ "ok": is_sound, "findings": findings }))?;
+        let findings = findings.iter().map(|(check, finding)| Entry { check, finding }).collect();
+        print_json(&Report { ok: is_sound, findings })?;
     } else {
         print(table(&findings.iter().flat_map(to_rows).collect::<Vec<_>>(), 3))?;
     }
     Ok(if is_sound { ExitCode::SUCCESS } else { FAULTS_FOUND.into() })
 }
 
-fn to_json((check, Finding { level, text, remedy }): &(&str, Finding)) -> Value {
-    json!({ "check": check, "level": level.name(), "text": text, "remedy": remedy })
-}
-
 fn to_rows((check, Finding { level, text, remedy }): &(&str, Finding)) -> Vec<Vec<String>> {
-    let level = if *level == Level::Fault { "FAULT" } else { level.name() };
+    let level = match level {
+        Level::Ok => "ok",
+        Level::Note => "note",
+        Level::Fault => "FAULT",
+    };
     let remedy = remedy.iter().map(|it| vec![String::new(), String::new(), format!("  {it}")]);
     [vec![(*check).into(), level.into(), text.clone()]].into_iter().chain(remedy).collect()
 }

@@ -191,8 +191,8 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let len = staged.file().metadata().map_err(failed("write", output))?.len();
     staged.publish(*force).map_err(failed("write", output))?;
 
-    let report = Report { entries, embedded, sizes: [metadata.len(), len] };
-    if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }
+    let report = Report { datasets: entries, embedded, input_bytes: metadata.len(), output_bytes: len };
+    if arguments.json { print_json(&report) } else { print(report.to_text()) }
 }
 
 fn copy(
@@ -217,10 +217,11 @@ fn copy(
             path: node.path().into(),
             filters: names,
             spec: spec.map(|spec| spec.to_string()),
-            chunk: new.chunk.clone(),
-            is_changed: plan.change.is_some(),
-            is_lossy: plan.is_lossy,
-            sizes: [old.stored_len()?, new.stored_len()?],
+            chunk_shape: new.chunk.clone(),
+            changed: plan.change.is_some(),
+            lossy: plan.is_lossy,
+            input_bytes: old.stored_len()?,
+output_bytes: new.stored_len()?,
             notes: plan.notes.clone(),
         })
     };

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use h5zwasm::{Result, Runtime, log};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::conventions::{self, Coordinates};
 use crate::hdf5::{Dataset, File, Tree};
@@ -69,11 +69,19 @@ fn svg_file(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 /// The trials on one dataset, with the highest ratio first.
+#[derive(Serialize)]
 struct Tuning {
     path: String,
-    bytes: usize,
+    sample_bytes: usize,
+    #[serde(skip)]
     is_lossy: bool,
     trials: Vec<Trial>,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    threads: usize,
+    datasets: &'a [Tuning],
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
@@ -95,8 +103,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let tunings =
         tunings.map_err(|error| error.within(format_args!("can't tune for {}", shown(path))))?;
     if arguments.json {
-        let datasets: Vec<_> = tunings.iter().map(Tuning::to_json).collect();
-        print_json(&json!({ "threads": runtime.threads(), "datasets": datasets }))?;
+        print_json(&Report { threads: runtime.threads(), datasets: &tunings })?;
     } else {
         print(tunings.iter().flat_map(Tuning::to_text))?;
         let rule = |it: &Tuning| {
@@ -155,37 +162,21 @@ fn tune(runtime: &Runtime, dataset: &Dataset, path: &str, goal: Goal) -> Result<
     let sample = data::sample(dataset, path, SAMPLE_BYTES)?;
     Ok(Tuning {
         path: path.into(),
-        bytes: sample.chunks.iter().map(|(_, data)| data.len()).sum(),
+        sample_bytes: sample.chunks.iter().map(|(_, data)| data.len()).sum(),
         is_lossy: goal != Goal::Exact,
         trials: search::trials(runtime, &sample, conventions::scale(dataset)?, goal)?,
     })
 }
 
 impl Tuning {
-    fn to_json(&self) -> Value {
-        let trial = |it: &Trial| {
-            json!({
-                "spec": it.spec,
-                "ratio": it.ratio,
-                "encode_mb_per_s": it.speeds[0],
-                "decode_mb_per_s": it.speeds[1],
-                "max_error": it.max_error,
-                "psnr": it.psnr,
-                "best": it.is_best,
-            })
-        };
-        let trials: Vec<_> = self.trials.iter().map(trial).collect();
-        json!({ "path": self.path, "sample_bytes": self.bytes, "trials": trials })
-    }
-
     fn to_text(&self) -> Vec<String> {
         let head = ["spec", "ratio", "encode MB/s", "decode MB/s", "max error", "PSNR (dB)"];
         let row = |it: &Trial| {
             [
                 it.spec.clone(),
                 format!("{:.2}", it.ratio),
-                format!("{:.0}", it.speeds[0]),
-                format!("{:.0}", it.speeds[1]),
+                format!("{:.0}", it.encode_mb_per_s),
+                format!("{:.0}", it.decode_mb_per_s),
                 it.max_error.map_or("exact".into(), output::number),
                 it.psnr.map_or("-".into(), |psnr| format!("{psnr:.1}")),
             ]
@@ -200,7 +191,7 @@ impl Tuning {
             printable(&self.path),
             self.trials.len(),
             if self.is_lossy { "lossy" } else { "lossless" },
-            output::size(self.bytes as u64)
+            output::size(self.sample_bytes as u64)
         );
         [vec![title], table(&rows, 1), vec![String::new()]].concat()
     }

@@ -37,7 +37,7 @@ fn panel(
     way: usize,
 ) -> Result<(), Box<dyn Error>> {
     let Tuning { path, trials, .. } = tuning;
-    let speeds = || trials.iter().map(|trial| trial.speeds[way].clamp(1e-3, 1e7));
+    let speeds = || trials.iter().map(|trial| trial.speeds()[way].clamp(1e-3, 1e7));
     let (slowest, fastest) = (speeds().fold(f64::MAX, f64::min), speeds().fold(0.0, f64::max));
     let (lowest, highest) = (trials[trials.len() - 1].ratio, trials[0].ratio);
     let margin = (highest - lowest).max(highest / 10.0) / 10.0;

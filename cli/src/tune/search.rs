@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use h5zwasm::{ErrorKind, Result, Runtime, Spec, log};
+use serde::Serialize;
 
 use super::candidates;
 use crate::data::Sample;
@@ -27,15 +28,24 @@ pub enum Goal {
     Psnr(f64),
 }
 
+#[derive(Serialize)]
 pub struct Trial {
     pub spec: String,
     pub ratio: f64,
-    /// Of encoding and of decoding, in MB/s.
-    pub speeds: [f64; 2],
+    pub encode_mb_per_s: f64,
+    pub decode_mb_per_s: f64,
     pub max_error: Option<f64>,
     pub psnr: Option<f64>,
     /// Whether every spec with a higher ratio is clearly slower one way or the other.
+    #[serde(rename = "best")]
     pub is_best: bool,
+}
+
+impl Trial {
+    /// The speeds of encoding and of decoding.
+    pub fn speeds(&self) -> [f64; 2] {
+        [self.encode_mb_per_s, self.decode_mb_per_s]
+    }
 }
 
 struct Search<'a> {
@@ -60,13 +70,13 @@ pub fn trials(runtime: &Runtime, sample: &Sample, scale: f64, goal: Goal) -> Res
         }
     }
     trials.sort_by(|a: &Trial, b| {
-        b.ratio.total_cmp(&a.ratio).then(b.speeds[0].total_cmp(&a.speeds[0]))
+        b.ratio.total_cmp(&a.ratio).then(b.encode_mb_per_s.total_cmp(&a.encode_mb_per_s))
     });
     let mut best: Vec<[f64; 2]> = Vec::new();
     for trial in &mut trials {
-        let is_faster = |other: &[f64; 2]| (0..2).any(|way| trial.speeds[way] > other[way] * NOISE);
+        let is_faster = |other: &[f64; 2]| (0..2).any(|way| trial.speeds()[way] > other[way] * NOISE);
         trial.is_best = best.is_empty() || trial.ratio > 1.01 && best.iter().all(is_faster);
-        best.extend(trial.is_best.then_some(trial.speeds));
+        best.extend(trial.is_best.then_some(trial.speeds()));
     }
     if trials.is_empty() {
         Err(problem("no installed compressor can do that with this data"))
@@ -141,7 +151,8 @@ impl Search<'_> {
         Ok(Trial {
             spec: given.to_string(),
             ratio: measurement.ratio(),
-            speeds: measurement.speeds(),
+            encode_mb_per_s: measurement.speeds()[0],
+decode_mb_per_s: measurement.speeds()[1],
             max_error: difference.as_ref().map(|it| it.max_error * self.scale),
             psnr: difference.as_ref().and_then(Difference::psnr),
             is_best: false,

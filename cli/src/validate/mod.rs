@@ -28,7 +28,7 @@ use h5zwasm::{Result, Runtime, Spec};
 use h5zwasm_format::embedded::hash_of;
 use h5zwasm_format::spec::is_name;
 
-use crate::output::{print, problem, shown};
+use crate::output::{print, print_json, problem, shown};
 use crate::{data, files};
 use cases::Case;
 pub use filter::{CD_VALUES_HELP, CdValues};
@@ -69,7 +69,7 @@ pub struct Arguments {
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let report = examine(runtime, arguments, &files::read_wasm(&arguments.file)?)?;
-    print(if arguments.json { vec![format!("{:#}", report.to_json())] } else { report.to_text() })?;
+    if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }?;
     match &report.failures()[..] {
         [] => Ok(()),
         failed => Err(problem(format_args!(

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use crate::measure::{self, Measurement};
+use crate::measure::{self, Figures, Measurement};
 use crate::output::{shown, table};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,8 +43,9 @@ impl Check {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Verdict {
+    #[serde(skip)]
     pub failed: bool,
     pub detail: String,
     /// More to know, which is no failure in itself.
@@ -111,23 +112,31 @@ impl Report {
         lines
     }
 
-    pub fn to_json(&self) -> Value {
-        let check = |(check, verdict): &(Check, Verdict)| {
-            json!({
-                "name": check.name(),
-                "passed": !verdict.failed,
-                "detail": verdict.detail,
-                "notes": verdict.notes,
-                "input": verdict.input,
-                "replay": verdict.replay,
-            })
-        };
-        json!({
-            "file": self.file,
-            "sha256": self.hash,
-            "passed": self.failures().is_empty(),
-            "checks": self.verdicts.iter().map(check).collect::<Vec<_>>(),
-            "results": self.measurements.iter().map(Measurement::to_json).collect::<Vec<_>>(),
-        })
+    pub fn to_json(&self) -> JsonReport<'_> {
+        let checks = self.verdicts.iter().map(|(check, verdict)| JsonCheck { name: check.name(), passed: !verdict.failed, verdict });
+        JsonReport {
+            file: &self.file,
+            sha256: &self.hash,
+            passed: self.failures().is_empty(),
+            checks: checks.collect(),
+            results: self.measurements.iter().map(Measurement::figures).collect(),
+        }
     }
+}
+
+#[derive(Serialize)]
+pub struct JsonReport<'a> {
+    file: &'a str,
+    sha256: &'a str,
+    passed: bool,
+    checks: Vec<JsonCheck<'a>>,
+    results: Vec<Figures<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonCheck<'a> {
+    name: &'a str,
+    passed: bool,
+    #[serde(flatten)]
+    verdict: &'a Verdict,
 }

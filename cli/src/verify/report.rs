@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::fmt::Display;
 
 use h5zwasm::{Error, ErrorKind};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::output::{self, count, printable, table_with_notes};
 
@@ -13,7 +13,8 @@ use crate::output::{self, count, printable, table_with_notes};
 const MAX_LINES: usize = 20;
 const UNBOUNDED: &str = "its filters state no bound";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Fault {
     Damaged,
     Differs,
@@ -34,10 +35,12 @@ impl Fault {
     }
 }
 
+#[derive(Serialize)]
 pub struct Finding {
     pub path: String,
     /// The first element of the chunk that it is about.
     pub chunk: Option<Vec<u64>>,
+    #[serde(rename = "kind")]
     pub fault: Fault,
     pub cause: String,
 }
@@ -81,28 +84,37 @@ pub struct Report {
     pub other_files: BTreeSet<CString>,
 }
 
+#[derive(Serialize)]
+pub struct JsonReport<'a> {
+    ok: bool,
+    datasets: Vec<JsonDataset<'a>>,
+    findings: &'a [Finding],
+    other_files: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct JsonDataset<'a> {
+    path: &'a str,
+    stored_chunks: u64,
+    max_error: Option<f64>,
+    bounded: Option<bool>,
+    psnr: Option<f64>,
+}
+
 impl Report {
     fn other_files(&self) -> Vec<String> {
         self.other_files.iter().map(|name| name.to_string_lossy().into()).collect()
     }
 
-    pub fn to_json(&self) -> Value {
-        let entry = |it: &Entry| {
-            json!({
-                "path": it.path,
-                "stored_chunks": it.chunks,
-                "max_error": it.accuracy.map(|it| it.max_error),
-                "bounded": it.accuracy.map(|it| it.is_bounded),
-                "psnr": it.accuracy.and_then(|it| it.psnr),
-            })
-        };
-        let finding = |it: &Finding| json!({ "path": it.path, "chunk": it.chunk, "kind": it.fault.name(), "cause": it.cause });
-        json!({
-            "ok": self.findings.is_empty(),
-            "datasets": self.entries.iter().map(entry).collect::<Vec<_>>(),
-            "findings": self.findings.iter().map(finding).collect::<Vec<_>>(),
-            "other_files": self.other_files(),
-        })
+    pub fn to_json(&self) -> JsonReport<'_> {
+        let datasets = self.entries.iter().map(|entry| JsonDataset {
+            path: &entry.path,
+            stored_chunks: entry.chunks,
+            max_error: entry.accuracy.map(|it| it.max_error),
+            bounded: entry.accuracy.map(|it| it.is_bounded),
+            psnr: entry.accuracy.and_then(|it| it.psnr),
+        });
+        JsonReport { ok: self.findings.is_empty(), datasets: datasets.collect(), findings: &self.findings, other_files: self.other_files() }
     }
 
     pub fn to_text(&self, is_comparison: bool) -> Vec<String> {

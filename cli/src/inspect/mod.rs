@@ -1,5 +1,7 @@
 //! `h5zwasm inspect`.
 
+mod json;
+
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::path::PathBuf;
@@ -8,7 +10,6 @@ use clap::Args;
 use h5zwasm::{Result, Runtime};
 use h5zwasm_hdf5::FILTER_ID;
 use h5zwasm_hdf5::embedded::Identity;
-use serde_json::{Value, json};
 
 use crate::conventions;
 use crate::filtering::{Filtering, Loss};
@@ -65,7 +66,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (file, name) = (File::open(&arguments.file)?, shown(&arguments.file));
     let report =
         Report::of(runtime, &file).map_err(|it| it.within(format_args!("can't read {name}")))?;
-    if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }?;
+    if arguments.json { print_json(&json::JsonReport::of(&report)) } else { print(report.to_text()) }?;
     match report.datasets.len() - report.summaries().count() {
         0 => Ok(()),
         count => Err(problem(format_args!(
@@ -104,23 +105,6 @@ impl Report {
     fn missing(&self) -> BTreeMap<&String, String> {
         let all = self.summaries().map(|summary| &summary.filtering);
         all.flat_map(|it| it.missing.iter().map(|what| (what, it.describe(what)))).collect()
-    }
-
-    fn to_json(&self) -> Value {
-        let entry = |(path, result): &(String, Result<Summary>)| match result {
-            Ok(summary) => summary.to_json(path),
-            Err(error) => json!({ "path": path, "error": error.to_string() }),
-        };
-        let carried = |it: &Identity| json!({ "name": it.name, "sha256": it.hash });
-        let [bytes, stored] = self.totals();
-        json!({
-            "datasets": self.datasets.iter().map(entry).collect::<Value>(),
-            "bytes": bytes,
-            "stored_bytes": stored,
-            "missing": self.missing().into_keys().collect::<Vec<_>>(),
-            "embedded": self.carried.iter().map(carried).collect::<Value>(),
-            "other_files": self.other_files,
-        })
     }
 
     fn to_text(&self) -> Vec<String> {
@@ -175,34 +159,6 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
 }
 
 impl Summary {
-    fn to_json(&self, path: &str) -> Value {
-        let Filtering { names, spec, loss, missing, .. } = &self.filtering;
-        let bound = match loss {
-            Loss::Abs(abs) => json!({ "abs": abs * self.scale }),
-            Loss::Rel(rel) => json!({ "rel": rel }),
-            _ => Value::Null,
-        };
-        json!({
-            "path": path,
-            "type": self.datatype,
-            "shape": self.shape,
-            "layout": self.storage.name(),
-            "chunk_shape": self.chunk,
-            "filters": names,
-            "spec": spec.as_ref().map(ToString::to_string),
-            "lossy": (*loss != Loss::Unknown).then(|| loss.is_lossy()),
-            "bound": bound,
-            "bytes": self.bytes,
-            "stored_bytes": self.stored_bytes,
-            "ratio": self.bytes as f64 / self.stored_bytes as f64,
-            "stored_chunks": self.chunks.stored,
-            "unwritten_chunks": self.chunks.all.saturating_sub(self.chunks.stored),
-            "raw_chunks": self.chunks.raw,
-            "unfiltered_chunks": self.chunks.unfiltered,
-            "missing": missing,
-        })
-    }
-
     fn to_row(&self, path: &str) -> [String; 9] {
         let Chunks { all, stored, raw, unfiltered } = self.chunks;
         let counts =
