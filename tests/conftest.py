@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("harness")
 
 from cuda_rig import Rig  # noqa: E402
-from support import CLI, FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
+from harness import CLI, FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
 
 # The tests choose their own settings, and leave the user's cache alone.
 for name in list(os.environ):
