@@ -75,7 +75,10 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     drop(progress);
     let threads = runtime.threads();
     if arguments.json {
-        print_json(&Report { threads, results: measurements.iter().map(Measurement::figures).collect() })?;
+        print_json(&Report {
+            threads,
+            results: measurements.iter().map(Measurement::figures).collect(),
+        })?;
     } else if !measurements.is_empty() {
         print(to_table(&measurements))?;
         print([format!("\nIn memory, one chunk after another. Threads: {threads}")])?;

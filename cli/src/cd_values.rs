@@ -65,7 +65,13 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let nccopy = format!("{FILTER_ID},{numbers}");
     if arguments.json {
         let spec = params.spec.to_string();
-        return print_json(&Report { spec, filter_id: FILTER_ID, cd_values: words, h5repack, nccopy });
+        return print_json(&Report {
+            spec,
+            filter_id: FILTER_ID,
+            cd_values: words,
+            h5repack,
+            nccopy,
+        });
     }
     print(match arguments.tool {
         Some(Tool::C) => vec![numbers],

@@ -67,7 +67,12 @@ pub fn embed(arguments: &EmbedArguments) -> Result<()> {
     let embed = |file: &File| file.with_carrier(|carrier| carrier.embed(arguments.replace));
     let (all, name) = (File::change(&arguments.file, embed)?, shown(&arguments.file));
     if arguments.json {
-        let entry = |Embedded { identity, len, is_new }: Embedded| Entry { name: identity.name, sha256: identity.hash, bytes: len, added: is_new };
+        let entry = |Embedded { identity, len, is_new }: Embedded| Entry {
+            name: identity.name,
+            sha256: identity.hash,
+            bytes: len,
+            added: is_new,
+        };
         return print_json(&Report { compressors: all.into_iter().map(entry).collect() });
     }
     if all.is_empty() {

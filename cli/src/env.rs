@@ -81,7 +81,9 @@ fn variables(plugins: &Path, compat: bool) -> Vec<(&'static str, Vec<PathBuf>)> 
 fn joined(folders: Vec<PathBuf>) -> Result<String> {
     let mut texts = Vec::new();
     for folder in &folders {
-        let text = folder.to_str().filter(|it| !it.contains(char::is_control) && env::join_paths([it]).is_ok());
+        let text = folder
+            .to_str()
+            .filter(|it| !it.contains(char::is_control) && env::join_paths([it]).is_ok());
         let text = text.ok_or_else(|| {
             let folder = shown(folder);
             problem(format_args!(

@@ -9,7 +9,9 @@ use h5zwasm::{Result, Runtime, log};
 use h5zwasm_format::embedded::hash_of;
 use h5zwasm_platform::names;
 
-use crate::hdf5::Filter;use crate::output::{print, problem, shown};use crate::{files, trust, validate};
+use crate::hdf5::Filter;
+use crate::output::{print, problem, shown};
+use crate::{files, trust, validate};
 
 pub const EXAMPLES: &str = "\
 Examples:

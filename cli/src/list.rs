@@ -63,7 +63,12 @@ struct JsonOption<'a> {
 
 fn to_json(compressor: &Installed) -> JsonCompressor<'_> {
     let info = compressor.info.as_ref().ok();
-    let options = info.iter().flat_map(|it| &it.options).map(|option| JsonOption { name: &option.name, help: &option.help, values: option.to_string(), required: option.required });
+    let options = info.iter().flat_map(|it| &it.options).map(|option| JsonOption {
+        name: &option.name,
+        help: &option.help,
+        values: option.to_string(),
+        required: option.required,
+    });
     JsonCompressor {
         name: &compressor.name,
         path: compressor.path.to_string_lossy(),

@@ -51,7 +51,11 @@ impl Hyperslab {
 
     /// The same elements, as the direct chunk engine takes them.
     pub fn region(&self) -> Region {
-        Region(iter::zip(&self.start, &self.count).map(|(at, count)| Axis::range(*at, *count)).collect())
+        Region(
+            iter::zip(&self.start, &self.count)
+                .map(|(at, count)| Axis::range(*at, *count))
+                .collect(),
+        )
     }
 
     fn shape(&self) -> Vec<usize> {

@@ -42,6 +42,12 @@ pub fn runtime() -> &'static h5zwasm::Runtime {
     &state::State::get().runtime
 }
 
+/// Registers the filter with the HDF5 that `address` lies in. No other thread may be calling that HDF5.
+#[doc(hidden)]
+pub fn register_with(address: *const std::ffi::c_void) -> h5zwasm::Result<()> {
+    plugin::register(hdf5::Io::linked_to(address)?)
+}
+
 /// For a program that has the filter linked in: starts the process's runtime with these settings,
 /// and returns it with the class for `H5Zregister`.
 #[doc(hidden)]

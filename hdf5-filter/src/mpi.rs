@@ -11,9 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use h5zwasm::{Communicator, Error, ErrorKind, Group, Result, log};
-use h5zwasm_platform::names::{MPI_BRIDGE, MPI_STANDARD_ABI, OPEN_MPI};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::Library;
+use h5zwasm_platform::names::{MPI_BRIDGE, MPI_STANDARD_ABI, OPEN_MPI};
 use h5zwasm_platform::process::thread_id;
 
 use crate::boundary::without_panic;

@@ -72,7 +72,9 @@ pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
 /// Gives an HDF5 the sandboxed filters for the ids that it lacks, or with `replace` all. Returns those ids.
 pub fn register(io: Io, replace: bool) -> Vec<u16> {
     let mut ids = Registered::installed(&State::get().runtime);
-    ids.retain(|id| *id >= Filter::FIRST_PLUGIN_ID && *id != FILTER_ID && (replace || !io.has_filter(*id)));
+    ids.retain(|id| {
+        *id >= Filter::FIRST_PLUGIN_ID && *id != FILTER_ID && (replace || !io.has_filter(*id))
+    });
     // One bad file doesn't affect the others.
     ids.retain(|id| {
         let registered = class(*id, None).and_then(|class| io.register(class));

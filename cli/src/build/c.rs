@@ -127,8 +127,7 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
     for (name, flags) in [("cc", &*flags), ("c++", &flags), ("ar", ""), ("ranlib", "")] {
         let script = sdk.join(name);
         changed |= files::write(&script, format!("#!/bin/sh\nexec {zig} {name} {flags} \"$@\"\n"))?;
-        make_executable(&script)
-            .map_err(files::failed("change", &script))?;
+        make_executable(&script).map_err(files::failed("change", &script))?;
     }
     if changed || !sdk.join(LIBRARY).exists() {
         // If a step below fails, the next build must not take an old library for a new one.

@@ -1,7 +1,6 @@
 //! `h5zwasm build`.
 
 mod c;
-mod component;
 mod cuda;
 mod rust;
 mod tool;
@@ -11,6 +10,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
+use h5zwasm_component as component;
 use h5zwasm_format::spec::is_name;
 
 use crate::files;

@@ -1,8 +1,8 @@
 //! Whether HDF5 finds the filter, and still finds the other plugins.
 
+use h5zwasm_platform::names::{FILTER, HDF5_PLUGIN_FOLDER};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
-use h5zwasm_platform::names::{FILTER, HDF5_PLUGIN_FOLDER};
 
 use super::Level::{self, Fault, Note};
 use super::loading::try_library;

@@ -9,7 +9,7 @@ use h5zwasm_platform::names::FILTER;
 use super::Level::{self, Fault, Note};
 use super::loading::{output_of, try_library};
 use super::{Finding, Situation};
-use crate::folders::{on_path};
+use crate::folders::on_path;
 use crate::output::shown;
 
 const NAMED: &str = "H5ZWASM_MPI_LIBRARY";

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::iter;
 
 use h5zwasm::{ErrorKind, Registered, Result};
-use h5zwasm_hdf5::direct::{self, Coder, };
+use h5zwasm_hdf5::direct::{self, Coder};
 use h5zwasm_hdf5::hdf5;
 use hdf5_metno_sys::h5d;
 

@@ -25,7 +25,10 @@ pub(super) fn register_ours() -> Result<()> {
 
 /// Gives HDF5 the sandboxed filter for an id, if there is one. That loads it, so it is done only on need.
 pub(super) fn register_sandboxed(id: u16) -> Result<()> {
-    if id >= Filter::FIRST_PLUGIN_ID && id != FILTER_ID && Registered::new(runtime(), id).is_installed() {
+    if id >= Filter::FIRST_PLUGIN_ID
+        && id != FILTER_ID
+        && Registered::new(runtime(), id).is_installed()
+    {
         // SAFETY: the class is static.
         check(unsafe { h5z::H5Zregister(sandboxed_filter_class(id)?) })?;
     }
@@ -60,7 +63,8 @@ impl Muted {
         extern "C" fn fail() -> usize {
             0
         }
-        for id in filters.iter().map(|filter| filter.id).filter(|id| *id >= Filter::FIRST_PLUGIN_ID) {
+        for id in filters.iter().map(|filter| filter.id).filter(|id| *id >= Filter::FIRST_PLUGIN_ID)
+        {
             let class = IdleClass {
                 version: 1,
                 id: id.into(),

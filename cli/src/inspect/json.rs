@@ -64,7 +64,8 @@ impl<'a> JsonReport<'a> {
             Ok(summary) => Entry::Dataset(Dataset::of(path, summary).into()),
             Err(error) => Entry::Unreadable { path, error: error.to_string() },
         });
-        let embedded = report.carried.iter().map(|it| Embedded { name: &it.name, sha256: &it.hash });
+        let embedded =
+            report.carried.iter().map(|it| Embedded { name: &it.name, sha256: &it.hash });
         let [bytes, stored_bytes] = report.totals();
         Self {
             datasets: datasets.collect(),

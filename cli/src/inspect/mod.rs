@@ -66,7 +66,11 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (file, name) = (File::open(&arguments.file)?, shown(&arguments.file));
     let report =
         Report::of(runtime, &file).map_err(|it| it.within(format_args!("can't read {name}")))?;
-    if arguments.json { print_json(&json::JsonReport::of(&report)) } else { print(report.to_text()) }?;
+    if arguments.json {
+        print_json(&json::JsonReport::of(&report))
+    } else {
+        print(report.to_text())
+    }?;
     match report.datasets.len() - report.summaries().count() {
         0 => Ok(()),
         count => Err(problem(format_args!(

@@ -164,8 +164,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (stamp, from) = (Stamp::of(input), File::open(input)?);
     places::check_output(input, output, *force)?;
     let metadata = fs::metadata(input).map_err(failed("read", input))?;
-    let staged =
-        Staged::beside(output, &metadata).map_err(failed("write", output))?;
+    let staged = Staged::beside(output, &metadata).map_err(failed("write", output))?;
 
     let repack = || {
         let mut survey = Survey::of(runtime, &from)?;
@@ -191,7 +190,8 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let len = staged.file().metadata().map_err(failed("write", output))?.len();
     staged.publish(*force).map_err(failed("write", output))?;
 
-    let report = Report { datasets: entries, embedded, input_bytes: metadata.len(), output_bytes: len };
+    let report =
+        Report { datasets: entries, embedded, input_bytes: metadata.len(), output_bytes: len };
     if arguments.json { print_json(&report) } else { print(report.to_text()) }
 }
 
@@ -221,7 +221,7 @@ fn copy(
             changed: plan.change.is_some(),
             lossy: plan.is_lossy,
             input_bytes: old.stored_len()?,
-output_bytes: new.stored_len()?,
+            output_bytes: new.stored_len()?,
             notes: plan.notes.clone(),
         })
     };

@@ -20,9 +20,7 @@ fn folder_of(path: &Path) -> &Path {
 
 pub fn check_output(input: &Path, output: &Path, replace: bool) -> Result<()> {
     let cause = match output.symlink_metadata() {
-        _ if output.is_dir() || paths::ends_with_separator(output) => {
-            "is a folder; name a file"
-        }
+        _ if output.is_dir() || paths::ends_with_separator(output) => "is a folder; name a file",
         Err(_) => return Ok(()),
         Ok(_) if is_same(input, output) => "is the input, which is never changed",
         Ok(it) if !it.is_file() && !it.is_symlink() => "is not a regular file",

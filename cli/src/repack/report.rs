@@ -44,9 +44,7 @@ impl Report {
         };
         let mut rows =
             vec![["dataset", "chunks", "filters", "before", "after", ""].map(String::from).into()];
-        rows.extend(
-            self.datasets.iter().filter(|it| it.changed || !it.notes.is_empty()).map(row),
-        );
+        rows.extend(self.datasets.iter().filter(|it| it.changed || !it.notes.is_empty()).map(row));
         let mut lines = if rows.len() > 1 {
             [table_with_notes(&rows, 3..5), vec![String::new()]].concat()
         } else {

@@ -21,12 +21,13 @@ impl Staged {
     pub fn beside(destination: &Path, model: &fs::Metadata) -> io::Result<Self> {
         let destination = std::path::absolute(destination)?;
         let mut removal = None;
-        let file = tempfile::Builder::new()
-            .prefix(".h5zwasm-")
-            .suffix(".partial")
-            .make_in(folder_of(&destination), |path| {
-                create_as_private_as(path, model).inspect(|_| removal = RemovalOnExit::of(path).ok())
-            })?;
+        let file = tempfile::Builder::new().prefix(".h5zwasm-").suffix(".partial").make_in(
+            folder_of(&destination),
+            |path| {
+                create_as_private_as(path, model)
+                    .inspect(|_| removal = RemovalOnExit::of(path).ok())
+            },
+        )?;
         Ok(Self { file, destination, _removal: removal })
     }
 

@@ -74,7 +74,8 @@ pub fn trials(runtime: &Runtime, sample: &Sample, scale: f64, goal: Goal) -> Res
     });
     let mut best: Vec<[f64; 2]> = Vec::new();
     for trial in &mut trials {
-        let is_faster = |other: &[f64; 2]| (0..2).any(|way| trial.speeds()[way] > other[way] * NOISE);
+        let is_faster =
+            |other: &[f64; 2]| (0..2).any(|way| trial.speeds()[way] > other[way] * NOISE);
         trial.is_best = best.is_empty() || trial.ratio > 1.01 && best.iter().all(is_faster);
         best.extend(trial.is_best.then_some(trial.speeds()));
     }
@@ -152,7 +153,7 @@ impl Search<'_> {
             spec: given.to_string(),
             ratio: measurement.ratio(),
             encode_mb_per_s: measurement.speeds()[0],
-decode_mb_per_s: measurement.speeds()[1],
+            decode_mb_per_s: measurement.speeds()[1],
             max_error: difference.as_ref().map(|it| it.max_error * self.scale),
             psnr: difference.as_ref().and_then(Difference::psnr),
             is_best: false,

@@ -113,7 +113,11 @@ impl Report {
     }
 
     pub fn to_json(&self) -> JsonReport<'_> {
-        let checks = self.verdicts.iter().map(|(check, verdict)| JsonCheck { name: check.name(), passed: !verdict.failed, verdict });
+        let checks = self.verdicts.iter().map(|(check, verdict)| JsonCheck {
+            name: check.name(),
+            passed: !verdict.failed,
+            verdict,
+        });
         JsonReport {
             file: &self.file,
             sha256: &self.hash,

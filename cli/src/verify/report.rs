@@ -114,7 +114,12 @@ impl Report {
             bounded: entry.accuracy.map(|it| it.is_bounded),
             psnr: entry.accuracy.and_then(|it| it.psnr),
         });
-        JsonReport { ok: self.findings.is_empty(), datasets: datasets.collect(), findings: &self.findings, other_files: self.other_files() }
+        JsonReport {
+            ok: self.findings.is_empty(),
+            datasets: datasets.collect(),
+            findings: &self.findings,
+            other_files: self.other_files(),
+        }
     }
 
     pub fn to_text(&self, is_comparison: bool) -> Vec<String> {

@@ -176,7 +176,7 @@ impl<'a> Output<'a> {
     }
 
     /// Each tile of the region that this array holds, with its part of the array.
-    pub fn tiles<'b>(
+    pub(crate) fn tiles<'b>(
         &'b mut self,
         region: &'b Region,
         cell: &'b [usize],

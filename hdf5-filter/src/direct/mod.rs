@@ -80,13 +80,22 @@ impl Dataset {
     #[expect(unsafe_code, reason = "Rust can't see who else calls HDF5")]
     pub unsafe fn new(hdf5: *const c_void, id: i64) -> Result<Self> {
         let io = Io::linked_to(hdf5)?;
-        io.quietly(|| plugin::register(io).and_then(|()| Ok(hdf5::Dataset::borrow(io, id)?.unmarked()))).map(Self)
+        io.quietly(|| {
+            plugin::register(io).and_then(|()| Ok(hdf5::Dataset::borrow(io, id)?.unmarked()))
+        })
+        .map(Self)
     }
 
     /// Its shape as it is now.
     pub fn shape(&self) -> Result<Vec<u64>> {
         let [shape, _] = self.0.io().quietly(|| self.0.extents())?;
         Ok(shape)
+    }
+
+    /// Refuses a region as a read would, so that no memory is taken for a wrong one.
+    #[doc(hidden)]
+    pub fn check(&self, region: &Region, element_size: usize) -> Result<()> {
+        region.check(&self.shape()?, element_size)
     }
 
     /// Reads a region into `out`, in C order.

@@ -145,7 +145,8 @@ pub fn late_allocation(dataset: &Dataset) -> Result<Option<Need>> {
         return Ok(Some(Need::of_bytes(if dataset.fills_on_allocation()? { all } else { 0 }, all)));
     }
     // With filters, HDF5 always writes chunks of fill values.
-    let compresses = |id: u16| id != Filter::FLETCHER32 && id != Filter::SHUFFLE && dataset.io().has_filter(id);
+    let compresses =
+        |id: u16| id != Filter::FLETCHER32 && id != Filter::SHUFFLE && dataset.io().has_filter(id);
     let ratio = if filters.iter().any(|it| compresses(it.id)) { FILL_RATIO } else { 1 };
     Ok(Some(Need::of_unfiltered(cells, len / ratio)))
 }

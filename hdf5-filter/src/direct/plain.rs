@@ -17,7 +17,8 @@ pub fn write(
     room: &mut Room,
 ) -> Result<()> {
     // Over a chunk of the same length HDF5 would lose that mark, and later decode plain values.
-    let checksums = dataset.filters()?.iter().filter(|filter| filter.id == Filter::FLETCHER32).count();
+    let checksums =
+        dataset.filters()?.iter().filter(|filter| filter.id == Filter::FLETCHER32).count();
     if let (Stored::Bytes(len), Some(failure)) = (dataset.stored(origin), &encoded.failure)
         && len == encoded.bytes.len() + Filter::FLETCHER32_LEN * checksums
     {

@@ -15,7 +15,7 @@ use h5zwasm::{Contents, Element};
 
 use super::dataset::{H5D_CHUNKED, H5D_VIRTUAL};
 use super::open::ObjectKey;
-use super::{Datatype, Filter, File, Hdf5, Id, Io, lock};
+use super::{Datatype, File, Filter, Hdf5, Id, Io, lock};
 use crate::FILTER_ID;
 
 /// An object creation list with no settings, as `H5Pencode` writes it. `H5Pcreate` would need one of

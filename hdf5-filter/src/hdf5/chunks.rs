@@ -50,14 +50,17 @@ impl Dataset {
             len => Ok(len),
         });
         match len {
-            Err(error) if NOT_STORED.iter().any(|text| error.to_string().contains(text)) => Ok(None),
+            Err(error) if NOT_STORED.iter().any(|text| error.to_string().contains(text)) => {
+                Ok(None)
+            }
             len => len.map(|len| (len > 0).then_some(len as usize)),
         }
     }
 
     /// The same, for callers that fall back to an ordinary call and so need no message.
     pub fn stored(&self, origin: &[u64]) -> Stored {
-        self.look_up(origin).map_or(Stored::Unknown, |len| len.map_or(Stored::Nothing, Stored::Bytes))
+        self.look_up(origin)
+            .map_or(Stored::Unknown, |len| len.map_or(Stored::Nothing, Stored::Bytes))
     }
 
     /// Whether filters could make a chunk this long. Ask before taking memory on the word of an index,
@@ -140,11 +143,15 @@ impl Dataset {
                 (std::slice::from_raw_parts(origin, *rank), step)
             };
             let place = ChunkLocation { address, len: len as usize, skipped_filters: mask };
-            crate::boundary::without_panic(|| Ok(step(origin, place))).map_or(-1, |go_on| (!go_on).into())
+            crate::boundary::without_panic(|| Ok(step(origin, place)))
+                .map_or(-1, |go_on| (!go_on).into())
         }
         let Handle { io, id, .. } = self.handle;
         let (Some(iterate), Some(chunk)) = (io.call.H5Dchunk_iter, &self.chunk) else {
-            return Err(Error::new(ErrorKind::Unavailable, "HDF5 can't list this dataset's chunks"));
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                "HDF5 can't list this dataset's chunks",
+            ));
         };
         let mut context = (chunk.len(), step);
         // SAFETY: `pass_on` takes a pointer to such a pair.

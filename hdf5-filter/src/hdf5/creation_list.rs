@@ -27,7 +27,8 @@ impl CreationList<'_> {
         // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes it
         // for skipped. Frames avoid that length, which they can't know beside a filter that
         // changes it. There, no chunk may skip us.
-        let fixed_length = |filter: &Filter| [FILTER_ID, Filter::SHUFFLE, Filter::FLETCHER32].contains(&filter.id);
+        let fixed_length =
+            |filter: &Filter| [FILTER_ID, Filter::SHUFFLE, Filter::FLETCHER32].contains(&filter.id);
         let may_skip = self.filters()?.iter().all(fixed_length);
         let filter = self.filter(FILTER_ID)?;
         let flags = if may_skip { filter.flags } else { filter.mandatory_flags() };
@@ -118,7 +119,13 @@ impl CreationList<'_> {
             let name =
                 CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
             let words = words.into_iter().take(count).collect();
-            Ok(Filter { id: checked("H5Pget_filter2", id)? as u16, name, flags, words, word_count: count })
+            Ok(Filter {
+                id: checked("H5Pget_filter2", id)? as u16,
+                name,
+                flags,
+                words,
+                word_count: count,
+            })
         };
         (0..checked("H5Pget_nfilters", (self.hdf5.call.H5Pget_nfilters)(self.id))?)
             .map(filter)

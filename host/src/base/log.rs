@@ -37,7 +37,8 @@ static SINK: OnceLock<Sink> = OnceLock::new();
 /// Any thread may call the sink, which must not panic or call this crate. A process has one sink, so
 /// a second call fails.
 pub fn set_log_sink(sink: impl Fn(LogLevel, &str) + Send + Sync + 'static) -> Result<()> {
-    SINK.set(Box::new(sink)).map_err(|_| Error::new(ErrorKind::Invalid, "there is a log sink already"))
+    SINK.set(Box::new(sink))
+        .map_err(|_| Error::new(ErrorKind::Invalid, "there is a log sink already"))
 }
 
 /// Whether `H5ZWASM_LOG` asks for messages of this level.
@@ -175,7 +176,11 @@ impl GuestLog {
             if before < MAX_GUEST_LINES || is_shown(LogLevel::Info) {
                 deliver(LogLevel::Warning, Some(&self.name), excerpt(line, 1000));
             } else if before == MAX_GUEST_LINES {
-                deliver(LogLevel::Warning, Some(&self.name), "(more, which H5ZWASM_LOG=info shows)");
+                deliver(
+                    LogLevel::Warning,
+                    Some(&self.name),
+                    "(more, which H5ZWASM_LOG=info shows)",
+                );
             }
         }
     }

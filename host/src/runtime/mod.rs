@@ -42,7 +42,10 @@ impl Runtime {
         without_fork(|| crc32c(&[&[0; 512]]));
         let threads = NonZero::new(affordable(settings.threads.get())).unwrap_or(settings.threads);
         let sandbox = Sandbox::new(settings.cache_folders, settings.timeout, settings.perf_map);
-        let catalog = Catalog::new(SearchPath { plugin_folder: settings.plugin_folder, named: settings.folders }, sandbox);
+        let catalog = Catalog::new(
+            SearchPath { plugin_folder: settings.plugin_folder, named: settings.folders },
+            sandbox,
+        );
         Self { environment: Environment::new(catalog, Grants::new(threads, settings.cuda)) }
     }
 

@@ -1,9 +1,9 @@
-//! From a core module to a component.
+//! Makes a component of the core module that a compiler has produced. This crate is private.
 
 use std::fs;
 use std::path::Path;
 
-use h5zwasm::Result;
+use h5zwasm_format::{Error, Result};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as WASI_P1,
     WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as ADAPTER,
@@ -12,8 +12,7 @@ use wasm_encoder::{Module, RawSection};
 use wasmparser::{Parser, Payload};
 use wit_component::ComponentEncoder;
 
-use crate::output::problem;
-
+/// Whether the file is a module that exports a compressor or a sandboxed filter.
 pub fn is_compressor(path: &Path) -> bool {
     fs::read(path).is_ok_and(|module| exports_compressor(&module))
 }
@@ -29,16 +28,18 @@ fn exports_compressor(module: &[u8]) -> bool {
 
 /// Wraps a module that wit-bindgen has annotated. The adapter goes in only if it uses WASI 0.1.
 pub fn wrap(path: &Path) -> Result<Vec<u8>> {
-    let module = fs::read(path).map_err(problem)?;
+    let module = fs::read(path).map_err(Error::invalid)?;
     if Parser::is_component(&module) {
-        return Err(problem("it is a component already; check it with `h5zwasm validate`"));
+        return Err(Error::invalid("it is a component already; check it with `h5zwasm validate`"));
     }
     if !Parser::is_core_wasm(&module) {
-        return Err(problem("it is no WebAssembly module; name the project's folder instead"));
+        return Err(Error::invalid(
+            "it is no WebAssembly module; name the project's folder instead",
+        ));
     }
-    let module = without_debug_info(&module).map_err(problem)?;
+    let module = without_debug_info(&module).map_err(Error::invalid)?;
     if !exports_compressor(&module) {
-        return Err(problem(
+        return Err(Error::invalid(
             "it exports no compressor. In C and C++, include h5zwasm_compressor.h; in Rust, call \
              `export!`; in any other language, export the WIT world `basic`",
         ));
@@ -46,7 +47,7 @@ pub fn wrap(path: &Path) -> Result<Vec<u8>> {
     let encoder = ComponentEncoder::default().validate(true).module(&module);
     encoder
         .and_then(|encoder| encoder.adapter(WASI_P1, ADAPTER)?.encode())
-        .map_err(|error| problem(format_args!("can't make a component of it: {error:#}")))
+        .map_err(|error| Error::invalid(format_args!("can't make a component of it: {error:#}")))
 }
 
 /// Drops DWARF, which is most of a file. The names of functions stay, for traps and for `perf`.
