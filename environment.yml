@@ -30,7 +30,9 @@ dependencies:
   - python=3.12
   - numpy
   - pip
-  # The demo's sample data
+  # The demo's sample data, from the Met Office under the Open Government Licence
+  - iris-sample-data
+  # The benchmarks' plots
   - matplotlib-base
   # Tests. The codecs serve a second reader of the format, which shares no code with the filter.
   - pytest

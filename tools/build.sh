@@ -82,6 +82,25 @@ build() {
     place "$modules/trusted.sha256" "$dist/plugin/trusted.sha256"
 }
 
+# build_for_demo FOLDER: a plugin folder with the filter and the compressors that the demo shows.
+build_for_demo() {
+    local name names=(auto bitshuffle lz4 quant shuffle zstd) quiet=(--quiet)
+    if [[ ! -d $root/target ]]; then
+        say "building; the first time takes some minutes"
+        quiet=()
+    fi
+    # Choosing targets, and not packages, keeps the features of a full build, which then reuses all.
+    (cd "$root" && cargo build "${quiet[@]}" --release --locked --lib --bin componentize)
+    guest_cargo guests build "${quiet[@]}" "${names[@]/#/--package=h5zwasm-}"
+    place "$root/target/release/libh5zwasm_hdf5.so" "$1/libh5zwasm.so"
+    for name in "${names[@]}"; do
+        "$root/target/release/componentize" "$modules/$name.wasm" "$modules/component"
+        place "$modules/component" "$1/$name.wasm"
+    done
+    (cd "$1" && sha256sum "${names[@]/%/.wasm}") >"$modules/trusted.sha256"
+    place "$modules/trusted.sha256" "$1/trusted.sha256"
+}
+
 build_test_guests() {
     guest_cargo tests/guests build --quiet
     local name

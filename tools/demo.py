@@ -10,32 +10,51 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 import h5zwasm
 
-SPECS = ["bitshuffle|lz4", "shuffle|zstd(level=3)", "shuffle|zstd(level=12)"]
+LOSSLESS = ["bitshuffle|lz4", "shuffle|zstd", "auto"]
+# The error bounds for `quant`, as parts of each dataset's range.
+BOUNDS = [1e-4, 1e-3, 1e-2]
 GZIP = {"compression": "gzip", "compression_opts": 4, "shuffle": True}
+# Fields of iris-sample-data, by their files.
+SAMPLES = {
+    "A1B_north_america.nc": "air_temperature",
+    "E1_north_america.nc": "air_temperature",
+    "hybrid_height.nc": "air_potential_temperature",
+    "ostia_monthly.nc": "surface_temperature",
+    "NEMO/nemo_1m_20150101-20150201_grid-T.nc": "tos",
+    "NEMO/nemo_1m_20150201-20150301_grid-T.nc": "tos",
+    "NEMO/nemo_1m_20150301-20150401_grid-T.nc": "tos",
+}
 CHUNK_BYTES = 1 << 20
 # A dataset goes through memory in pieces of about this size.
 PIECE_BYTES = 128 << 20
 
 
-def write_samples(path: Path) -> None:
-    """Real measurements that matplotlib ships as sample data."""
-    from matplotlib.cbook import get_sample_data
+Array = np.ndarray[Any, Any]
 
-    def sample(name: str) -> Any:  # noqa: ANN401 (an archive or an open file, as the name decides)
-        return get_sample_data(name)
+
+class Method(NamedTuple):
+    """How one dataset is stored."""
+
+    options: Mapping[str, Any]
+    bound: float = 0.0
+
+
+def write_samples(path: Path) -> None:
+    import iris_sample_data
 
     with h5py.File(path, "w") as file:
-        file["elevation"] = sample("jacksboro_fault_dem.npz")["elevation"]
-        file["seabed"] = sample("topobathy.npz")["topo"]
-        file["mri"] = np.frombuffer(sample("s1045.ima.gz").read(), ">u2").reshape(256, 256)
-        file["membrane"] = np.frombuffer(sample("membrane.dat").read(), "<f4")
+        for index, (name, variable) in enumerate(SAMPLES.items()):
+            with h5py.File(Path(iris_sample_data.path, name)) as sample:
+                field = sample[variable]
+                fill = field.attrs.get("missing_value", [field.fillvalue])[0]
+                file.create_dataset(str(index), data=field[...], fillvalue=fill)
 
 
 def missing_filter(dataset: h5py.Dataset) -> str | None:
@@ -85,21 +104,59 @@ def pieces_of(dataset: h5py.Dataset) -> Iterator[tuple[slice, ...]]:
     return itertools.product(*([slice(i, i + n) for i in range(0, end, n)] for end, n in axes))
 
 
-def same(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
+def same(a: Array, b: Array) -> bool:
     """Bit for bit, apart from the padding between fields."""
     if a.dtype.names:
         return all(same(a[name], b[name]) for name in a.dtype.names)
     return a.tobytes() == b.tobytes()
 
 
-def try_filter(
-    datasets: list[h5py.Dataset], options: Mapping[str, Any], path: Path
+def is_valid(dataset: h5py.Dataset, values: Array) -> Array:
+    """Where values are data, and not NaN, infinite or a fill value that the file has set."""
+    has_fill = (
+        dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    )
+    valid: Array = np.isfinite(values)
+    return valid & (values != dataset.fillvalue) if has_fill else valid
+
+
+def range_of(dataset: h5py.Dataset) -> float:
+    """The span of a dataset's valid values. It is 0 for those that the demo keeps exact."""
+    if dataset.dtype.kind != "f" or dataset.dtype.itemsize not in (4, 8):
+        return 0.0
+    low, high = math.inf, -math.inf
+    for piece in pieces_of(dataset):
+        values = dataset[piece]
+        values = values[is_valid(dataset, values)]
+        if values.size:
+            low, high = min(low, float(values.min())), max(high, float(values.max()))
+    return high - low if math.isfinite(high - low) else 0.0
+
+
+def bounded(dataset: h5py.Dataset, bound: float) -> Method:
+    if bound == 0:
+        return Method(h5zwasm.filter("auto"))
+    fill = np.array([dataset.fillvalue])
+    options = {} if is_valid(dataset, fill)[0] else {"fillvalue": dataset.fillvalue}
+    return Method({**options, **h5zwasm.filter(f"quant(abs={bound!r})")}, bound)
+
+
+def is_within(dataset: h5py.Dataset, old: Array, new: Array, bound: float) -> bool:
+    if bound == 0:
+        return same(old, new)
+    valid = is_valid(dataset, old)
+    errors = np.abs(old[valid].astype("f8") - new[valid])
+    return same(old[~valid], new[~valid]) and bool((errors <= bound).all())
+
+
+def try_methods(
+    datasets: list[h5py.Dataset], methods: list[Method], path: Path
 ) -> tuple[int, float, float]:
     """The bytes stored, and the seconds spent writing and reading."""
     stored, writing, reading = 0, 0.0, 0.0
     # With no chunk cache, each call includes all of its own work.
     with h5py.File(path, "w", rdcc_nbytes=0) as file:
-        for index, source in enumerate(datasets):
+        for index, (source, (options, _)) in enumerate(zip(datasets, methods)):
             shape, chunks = source.shape, chunks_of(source)
             copy = file.create_dataset(str(index), shape, source.dtype, chunks=chunks, **options)
             for piece in pieces_of(source):
@@ -108,14 +165,14 @@ def try_filter(
                 copy[piece] = data
                 writing += time.perf_counter() - start
     with h5py.File(path, rdcc_nbytes=0) as file:
-        for index, source in enumerate(datasets):
+        for index, (source, (_, bound)) in enumerate(zip(datasets, methods)):
             copy = file[str(index)]
             stored += copy.id.get_storage_size()
             for piece in pieces_of(source):
                 start = time.perf_counter()
                 data = copy[piece]
                 reading += time.perf_counter() - start
-                if not same(data, source[piece]):
+                if not is_within(source, source[piece], data, bound):
                     sys.exit(f"demo: {source.name!r} came back changed")
     return stored, writing, reading
 
@@ -125,16 +182,24 @@ def compare(file: h5py.File, scratch: Path) -> None:
     if not datasets:
         sys.exit("demo: the file has no dataset that can be read and compressed")
     size = sum(dataset.size * dataset.dtype.itemsize for dataset in datasets)
+    rows = {"shuffle + gzip 4": [Method(GZIP)] * len(datasets)}
+    rows.update({spec: [Method(h5zwasm.filter(spec))] * len(datasets) for spec in LOSSLESS})
+    ranges = list(map(range_of, datasets))
+    for part in BOUNDS if any(ranges) else []:
+        methods = [bounded(dataset, part * span) for dataset, span in zip(datasets, ranges)]
+        rows[f"quant, to {100 * part:g}% of range"] = methods
+
     print(f"\n{len(datasets)} dataset{'s' * (len(datasets) > 1)}, {size:,} bytes\n")
-    print(f"{'':<24}{'bytes':>15}{'ratio':>8}{'write MB/s':>12}{'read MB/s':>12}")
-    filters = {"shuffle + gzip 4": GZIP, **{spec: h5zwasm.filter(spec) for spec in SPECS}}
-    for name, options in filters.items():
+    print(f"{'':<26}{'bytes':>13}{'ratio':>8}{'write MB/s':>12}{'read MB/s':>12}")
+    for name, methods in rows.items():
         # A small file is over before the compressors are warm, so its best round counts.
-        rounds = [try_filter(datasets, options, scratch) for _ in range(5 if size < 2e7 else 1)]
+        rounds = [try_methods(datasets, methods, scratch) for _ in range(5 if size < 2e7 else 1)]
         stored, writing, reading = (min(column) for column in zip(*rounds))
         speeds = f"{size / 1e6 / writing:>12.0f}{size / 1e6 / reading:>12.0f}"
-        print(f"{name:<24}{stored:>15,}{size / stored:>8.2f}{speeds}", flush=True)
-    print("\nEach copy was closed, reopened and found equal to the original, bit for bit.")
+        print(f"{name:<26}{stored:>13,}{size / stored:>8.2f}{speeds}", flush=True)
+    print("\nEach copy was closed, reopened and compared. The lossless ones are equal bit for bit.")
+    if any(ranges):
+        print("quant kept each float within that part of its dataset's range, and all else exact.")
 
 
 def main() -> None:
@@ -143,7 +208,7 @@ def main() -> None:
     path = parser.parse_args().file
     with tempfile.TemporaryDirectory() as folder:
         if path is None:
-            print("Compressing matplotlib's sample data: terrain, seabed, an MRI slice, a trace.")
+            print("Compressing the Met Office's sample fields of air and sea temperature.")
             path = Path(folder) / "samples.h5"
             write_samples(path)
         elif not path.is_file():

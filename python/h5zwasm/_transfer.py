@@ -97,8 +97,8 @@ def through_h5py(
 ) -> _T:
     """Run a transfer of h5py's under the guards that the library's own have.
 
-    It gets the sandboxed filters that it needs. A write runs only if the disk has room for the region
-    `written`, and for `heap_bytes` of strings and sequences.
+    It gets the sandboxed filters that it needs. A write runs only if the disk has room for
+    the region `written`, and for `heap_bytes` of strings and sequences.
     """
     if _is_parallel(dset):
         return work()

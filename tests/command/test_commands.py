@@ -1,5 +1,6 @@
 """The `h5zwasm` command and `./dev`."""
 
+import re
 import shlex
 import shutil
 
@@ -46,8 +47,11 @@ def test_cd_values_warns_of_a_spec_too_long_for_h5repack():
 
 
 def test_demo_on_sample_data():
-    output = run(ROOT / "dev", "demo").stdout
-    assert all(word in output for word in ("gzip", "bitshuffle|lz4", "bit for bit"))
+    output = run(ROOT / "dev", "demo", timeout=590).stdout
+    ratios = dict(re.findall(r"^(\S.*?) +[\d,]+ +(\d+\.\d\d) ", output, re.MULTILINE))
+    rows = "shuffle + gzip 4", "auto", "quant, to 0.01% of range", "quant, to 1% of range"
+    assert all(float(ratios[a]) < float(ratios[b]) for a, b in zip(rows, rows[1:]))
+    assert "bit for bit" in output
 
 
 def test_demo_on_a_given_file():
@@ -58,6 +62,15 @@ def test_demo_on_a_given_file():
     output = run(ROOT / "dev", "demo", "my data.h5").stdout
     assert "2 datasets, 2,520,144 bytes" in output
     assert output.count("Leaving out") == 3
+
+
+def test_demo_keeps_missing_values_exact():
+    gaps = field((300, 400))
+    gaps[::7], gaps[1::7], gaps[2, :9] = np.nan, -9999, np.inf
+    with h5py.File("gaps.h5", "w") as file:
+        file.create_dataset("gaps", data=gaps.astype(">f8"), fillvalue=-9999)
+        file["flat"], file["void"], file["vast"] = np.ones(99), [np.nan] * 9, [1e308, -1e308]
+    assert "quant, to 1% of range" in run(ROOT / "dev", "demo", "gaps.h5").stdout
 
 
 @pytest.mark.parametrize(
