@@ -46,7 +46,8 @@ pub fn markers(dataset: &Dataset) -> Result<Vec<Vec<u8>>> {
     Ok(found)
 }
 
-/// The values of an attribute, or the one that its text spells, as the dataset's little-endian type.
+/// The values of an attribute, or the one that its text spells, as the dataset's little-endian
+/// type.
 fn numbers(dataset: &Dataset, name: &CStr) -> Result<Vec<Vec<u8>>> {
     let (Some(element), true) = (dataset.datatype.number(), dataset.object.has_attribute(name)?)
     else {

@@ -1,4 +1,5 @@
-//! The filter's parameters, which HDF5 keeps with each dataset as `cd_values`: a list of 32-bit words.
+//! The filter's parameters, which HDF5 keeps with each dataset as `cd_values`: a list of 32-bit
+//! words.
 
 use crate::wire::{Reader, put_layout, put_number, put_string};
 use crate::{Array, Contents, Error, Result, Spec};

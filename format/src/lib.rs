@@ -1,4 +1,5 @@
-//! Everything that h5zwasm stores, as `docs/format.md` specifies it. No other crate knows those bytes.
+//! Everything that h5zwasm stores, as `docs/format.md` specifies it. No other crate knows those
+//! bytes.
 //!
 //! This crate runs no compressor, starts no thread and calls no operating system, so it also builds
 //! for wasm32. To decode a [frame](frame::Frame), the caller supplies the compressors through

@@ -1,5 +1,5 @@
-//! Packets: compressed arrays outside HDF5. A header holds the `cd_values` and a note, and one frame
-//! follows it.
+//! Packets: compressed arrays outside HDF5. A header holds the `cd_values` and a note, and one
+//! frame follows it.
 
 use crate::cd_values::{bytes_of, words_of};
 use crate::wire::{Reader, crc32c, put_string, wrong_checksum};

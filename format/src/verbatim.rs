@@ -1,7 +1,8 @@
-//! Verbatim chunks: those that are stored as they came, since the `cd_values` may not describe them.
+//! Verbatim chunks: those that are stored as they came, since the `cd_values` may not describe
+//! them.
 //!
-//! The stored form is a zero byte, the chunk, and a checksum that covers the `cd_values` too. So the
-//! chunk can be read in its own dataset, and only there. No frame starts with a zero.
+//! The stored form is a zero byte, the chunk, and a checksum that covers the `cd_values` too. So
+//! the chunk can be read in its own dataset, and only there. No frame starts with a zero.
 
 use crate::wire::{CHECKSUM_LEN, crc32c, wrong_checksum};
 use crate::{Result, cd_values};

@@ -40,7 +40,8 @@ impl Decoder for MockDecoder {
 /// Three rows of big-endian u16, and a trailer.
 const CHUNK: [u8; 14] = [0, 1, 0, 2, 7, 7, 7, 7, 0, 3, 9, 8, 0xaa, 0xbb];
 
-/// Decodes a frame of `CHUNK` that has a raw, a constant and an encoded block. Its stream has added 10.
+/// Decodes a frame of `CHUNK` that has a raw, a constant and an encoded block. Its stream has added
+/// 10.
 fn decode(format: u32, decoder: &MockDecoder) -> Result<Vec<u8>> {
     let mut array = Array::new(Layout::new(Element::U16, [3, 2]).unwrap());
     (array.big_endian, array.trailer) = (true, 2);

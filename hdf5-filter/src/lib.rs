@@ -37,12 +37,14 @@ pub use h5zwasm_format::{FILTER_ID, Params};
 #[doc(hidden)]
 pub use mpi::{SYMBOL as MPI_SYMBOL, library_path as mpi_library};
 
-/// The runtime that the filter and [`direct`] use, for setting their [resources](h5zwasm::Resources).
+/// The runtime that the filter and [`direct`] use, for setting their
+/// [resources](h5zwasm::Resources).
 pub fn runtime() -> &'static h5zwasm::Runtime {
     &state::State::get().runtime
 }
 
-/// Registers the filter with the HDF5 that `address` lies in. No other thread may be calling that HDF5.
+/// Registers the filter with the HDF5 that `address` lies in. No other thread may be calling that
+/// HDF5.
 #[doc(hidden)]
 pub fn register_with(address: *const std::ffi::c_void) -> h5zwasm::Result<()> {
     plugin::register(hdf5::Io::linked_to(address)?)
@@ -55,7 +57,8 @@ pub fn embed(settings: &h5zwasm::Settings) -> (&'static h5zwasm::Runtime, *const
     (&state::State::get_or_start(|| settings.clone()).runtime, plugin::H5PLget_plugin_info())
 }
 
-/// For such a program too: the class for `H5Zregister` that runs the sandboxed filter for a filter's id.
+/// For such a program too: the class for `H5Zregister` that runs the sandboxed filter for a
+/// filter's id.
 #[doc(hidden)]
 pub fn sandboxed_filter_class(id: u16) -> h5zwasm::Result<*const std::ffi::c_void> {
     registered::class(id, None)

@@ -1,4 +1,5 @@
-//! Groups on MPI communicators, through `libh5zwasm_mpi.so`. Only a program that sets one loads that.
+//! Groups on MPI communicators, through `libh5zwasm_mpi.so`. Only a program that sets one loads
+//! that.
 #![allow(unsafe_code, reason = "these are calls into the MPI library")]
 
 #[path = "../../mpi/src/table.rs"]
@@ -22,15 +23,15 @@ use crate::state::{State, library_folder};
 pub use table::SYMBOL;
 use table::{Failure, Link, Table};
 
-/// The thread that is in `MPI_Finalize`. By MPI's rules all others have made their last call then, so
-/// this one may use their communicators.
+/// The thread that is in `MPI_Finalize`. By MPI's rules all others have made their last call then,
+/// so this one may use their communicators.
 static FINALIZING_THREAD: AtomicU32 = AtomicU32::new(0);
 
 /// The id of the thread that has joined a group, and that group.
 type Membership = (u32, Arc<Group>);
 
-/// Each group that this process is in, the latest last. A group outlives its thread, since the other
-/// ranks wait until it is left.
+/// Each group that this process is in, the latest last. A group outlives its thread, since the
+/// other ranks wait until it is left.
 fn memberships() -> MutexGuard<'static, Vec<Membership>> {
     static JOINED: PerProcess<Mutex<Vec<Membership>>> = PerProcess::empty();
     JOINED.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)

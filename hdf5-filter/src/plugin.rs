@@ -90,7 +90,8 @@ pub extern "C" fn H5PLget_plugin_info() -> *const c_void {
     (&raw const CLASS).cast()
 }
 
-/// Gives an HDF5 our filter. It looks for no plugin before it writes, and would store chunks unfiltered.
+/// Gives an HDF5 our filter. It looks for no plugin before it writes, and would store chunks
+/// unfiltered.
 pub fn register(io: Io) -> Result<()> {
     io.register(H5PLget_plugin_info())
 }

@@ -69,7 +69,8 @@ pub fn class(id: u16, name: Option<&CStr>) -> Result<*const c_void> {
     found.map(|class| std::ptr::from_ref(class).cast()).ok_or_else(full)
 }
 
-/// Gives an HDF5 the sandboxed filters for the ids that it lacks, or with `replace` all. Returns those ids.
+/// Gives an HDF5 the sandboxed filters for the ids that it lacks, or with `replace` all. Returns
+/// those ids.
 pub fn register(io: Io, replace: bool) -> Vec<u16> {
     let mut ids = Registered::installed(&State::get().runtime);
     ids.retain(|id| {

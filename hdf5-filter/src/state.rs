@@ -13,8 +13,8 @@ use crate::hdf5::lock;
 /// Beyond this many the codecs are forgotten. Each is cheap to make again.
 const MAX_CODECS: usize = 1024;
 
-/// What the program has set for all threads. That outlives a fork, where the grant doesn't, as it counts
-/// threads. It is only locked while no thread forks.
+/// What the program has set for all threads. That outlives a fork, where the grant doesn't, as it
+/// counts threads. It is only locked while no thread forks.
 static PROCESS_RESOURCES: Mutex<Option<Resources>> = Mutex::new(None);
 
 type Codecs = HashMap<Vec<u32>, Arc<OurCodec>>;

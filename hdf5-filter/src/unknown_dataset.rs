@@ -2,8 +2,8 @@
 //! `cd_values` have to pass for it.
 //!
 //! `cd_values` can be wrong for their dataset. They have no checksum in HDF5's older format. And a
-//! creation list that is copied from another dataset keeps them wherever HDF5 skips the filter's set-up:
-//! for variable-length types before HDF5 2.1, and in a program that lacks the filter.
+//! creation list that is copied from another dataset keeps them wherever HDF5 skips the filter's
+//! set-up: for variable-length types before HDF5 2.1, and in a program that lacks the filter.
 
 use std::ffi::c_void;
 
@@ -36,8 +36,8 @@ impl UnknownDataset<'_> {
         self.with_users(filter, |users| users.longest_chunk).unwrap_or(0)
     }
 
-    /// Refuses unless the data is sure to be as `described`. A dataset can't be examined while it is
-    /// being created, but its parameters are then `made_here`.
+    /// Refuses unless the data is sure to be as `described`. A dataset can't be examined while it
+    /// is being created, but its parameters are then `made_here`.
     pub fn check_for_lossy_write(self, described: &Contents, made_here: bool) -> Result<()> {
         let fits = |users: &Users, fronts: &Fronts| {
             let Contents::Array(Array { layout, big_endian, .. }) = described else { return false };
@@ -63,7 +63,8 @@ impl UnknownDataset<'_> {
     }
 
     /// Refuses a frame if the dataset is sure not to be as `described`, and otherwise returns
-    /// [`Self::readable_len`]. With a checksum of the decoded values, only the length is in question.
+    /// [`Self::readable_len`]. With a checksum of the decoded values, only the length is in
+    /// question.
     pub fn check_for_read(self, described: &Contents, has_checksum: bool) -> Result<usize> {
         let Contents::Array(array) = described else { return Ok(self.readable_len(FILTER_ID)) };
         if has_checksum && self.is_len_checked() {

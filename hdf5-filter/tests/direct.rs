@@ -10,7 +10,8 @@ use h5zwasm_hdf5::{FILTER_ID, Params};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// Creates an empty dataset of rows of 1000 bytes. Returns an address in HDF5, its id, and its type.
+/// Creates an empty dataset of rows of 1000 bytes. Returns an address in HDF5, its id, and its
+/// type.
 fn create(path: &CStr, class: *const c_void) -> (*const c_void, i64, i64) {
     let library = CString::new(format!("{ROOT}/.dev/hdf5-2.2/lib/libhdf5.so")).unwrap();
     let words = Params::new("lz4".parse().unwrap()).to_words().unwrap();

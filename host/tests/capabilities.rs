@@ -19,8 +19,8 @@ const POISON: u8 = 0xbd;
 
 static LOG: Mutex<Vec<(LogLevel, String)>> = Mutex::new(Vec::new());
 
-/// Runs the calling test again in a process of its own, after the shell commands of `set_up`. The log,
-/// the counters, the limits and the CUDA driver all belong to a process.
+/// Runs the calling test again in a process of its own, after the shell commands of `set_up`. The
+/// log, the counters, the limits and the CUDA driver all belong to a process.
 fn alone(set_up: &str, test: impl FnOnce() -> Result<()>) {
     if env::var_os(IS_ALONE).is_some() {
         set_log_sink(|level, text| LOG.lock().unwrap().push((level, text.into()))).unwrap();

@@ -1,6 +1,7 @@
 //! A private communicator, in which a waiting rank sleeps.
 //!
-//! The `mpi` crate's safe layer ignores error codes and spins while it waits, so this uses its bindings.
+//! The `mpi` crate's safe layer ignores error codes and spins while it waits, so this uses its
+//! bindings.
 
 use std::ffi::c_int;
 use std::time::{Duration, Instant};

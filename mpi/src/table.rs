@@ -19,8 +19,8 @@ pub struct Link {
     pub size: usize,
 }
 
-/// Unless it says otherwise, a function takes the handle of a [`Link`], and may be called only on the
-/// thread that has opened that, or from `finalizing`.
+/// Unless it says otherwise, a function takes the handle of a [`Link`], and may be called only on
+/// the thread that has opened that, or from `finalizing`.
 #[repr(C)]
 pub struct Table {
     /// Duplicates the communicator with this Fortran handle. `finalizing` will run at the start of

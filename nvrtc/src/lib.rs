@@ -14,7 +14,8 @@ use std::{env, fs};
 use libloading::Library;
 
 /// A fused multiply-add rounds once where the CPU rounds twice, which would change the bytes.
-/// Turing is the oldest architecture that every NVRTC from 11 to 13 knows. Generic lambdas need the last.
+/// Turing is the oldest architecture that every NVRTC from 11 to 13 knows. Generic lambdas need the
+/// last.
 const OPTIONS: [&str; 4] = [
     "--fmad=false",
     "--gpu-architecture=compute_75",

@@ -63,8 +63,8 @@ impl Library {
     /// Loads a library. A path with no folder is searched for as the loader does.
     pub fn load(path: &Path) -> Result<Self, String> {
         let name = CString::new(paths::to_bytes(path)).map_err(|error| error.to_string())?;
-        // SAFETY: the name is a C string, and so is the message of a failure. The library's start-up
-        // code is trusted as this one's is.
+        // SAFETY: the name is a C string, and so is the message of a failure. The library's
+        // start-up code is trusted as this one's is.
         unsafe {
             let Some(handle) = NonNull::new(libc::dlopen(name.as_ptr(), libc::RTLD_NOW)) else {
                 return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into());

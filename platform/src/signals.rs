@@ -1,7 +1,7 @@
 //! Getting a guest's traps to wasmtime, and all other signals to the application.
 //!
-//! wasmtime installs its handlers once and leaves them in, where they would swallow a signal that is
-//! sent, and be replaced by Python's `faulthandler`, MPI libraries and Fortran runtimes. So the
+//! wasmtime installs its handlers once and leaves them in, where they would swallow a signal that
+//! is sent, and be replaced by Python's `faulthandler`, MPI libraries and Fortran runtimes. So the
 //! application gets its own actions back at once, and a dispatcher goes in front of them only while
 //! guests run. That passes on whatever is no trap, in the way that the kernel would have.
 
@@ -140,7 +140,8 @@ unsafe fn is_sent(info: *const libc::siginfo_t) -> bool {
     unsafe { info.as_ref() }.is_none_or(|info| info.si_code <= 0)
 }
 
-/// Shows wasmtime the faults of threads that run guests. It calls [`pass_on`] for any that is no trap.
+/// Shows wasmtime the faults of threads that run guests. It calls [`pass_on`] for any that is no
+/// trap.
 unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(trap) = Trap::of(signal) else { return };
     let engine = trap.engine.load(SeqCst);
@@ -188,8 +189,8 @@ unsafe extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context:
     }
 }
 
-/// Runs `start_engine`, and takes the handlers that its first success installs as wasmtime's. Only a
-/// thread within [`crate::with_guest_environment`] may call this.
+/// Runs `start_engine`, and takes the handlers that its first success installs as wasmtime's. Only
+/// a thread within [`crate::with_guest_environment`] may call this.
 pub fn adopt_trap_handlers<T, E>(start_engine: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     without_fork(|| {
         if TRAPS.iter().all(|trap| trap.engine.load(SeqCst) != 0) {
@@ -204,8 +205,9 @@ pub fn adopt_trap_handlers<T, E>(start_engine: impl FnOnce() -> Result<T, E>) ->
         for trap in &TRAPS {
             let found = trap.action().sa_sigaction;
             trap.installed.store(found, SeqCst);
-            // A Rust program may use this same wasmtime itself, and then needs its handlers to stay.
-            // If it has started an engine before us, they are the ones that we have displaced.
+            // A Rust program may use this same wasmtime itself, and then needs its handlers to
+            // stay. If it has started an engine before us, they are the ones that we have
+            // displaced.
             let is_new = found != address(pass_on);
             if !is_new || !is_in_program((&raw const ROUTES).cast()) {
                 trap.remove(found);

@@ -14,8 +14,8 @@
 //! ```
 //!
 //! The filter is linked into the program. Compressors are looked for in `H5ZWASM_PATH`, beside the
-//! program, and in `HDF5_PLUGIN_PATH`. Each call here holds the lock of `hdf5-metno`, as that crate's
-//! own calls do.
+//! program, and in `HDF5_PLUGIN_PATH`. Each call here holds the lock of `hdf5-metno`, as that
+//! crate's own calls do.
 
 mod writer;
 
@@ -35,7 +35,8 @@ pub fn register() -> Result<()> {
     sync(|| h5zwasm_hdf5::register_with(address_in_hdf5()))
 }
 
-/// The filter with a spec, for a builder's `set_filters`. This checks the spec, and calls [`register`].
+/// The filter with a spec, for a builder's `set_filters`. This checks the spec, and calls
+/// [`register`].
 pub fn filter(spec: &str) -> Result<Filter> {
     let params = Params::new(spec.parse()?);
     runtime().check(&params.spec)?;

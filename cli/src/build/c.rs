@@ -113,7 +113,8 @@ pub fn build_with_cmake(
     Ok(modules())
 }
 
-/// Writes the SDK with scripts that stand for the tools, builds its library, and returns its folder.
+/// Writes the SDK with scripts that stand for the tools, builds its library, and returns its
+/// folder.
 fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
     let zig = find_zig()?;
     let sdk = project.join(sdk::BUILD_FOLDER).join("sdk");

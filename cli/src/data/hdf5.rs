@@ -79,7 +79,8 @@ pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
     let room = (budget.max(CHUNK_BYTES) / datatype.size) as u64;
     let wanted = (room / tiling.first().len()).clamp(1, all);
     let read = |index: u64| {
-        // Each comes from another place in its stretch, or all might lie in one column of the tiling.
+        // Each comes from another place in its stretch, or all might lie in one column of the
+        // tiling.
         let [start, end] = [index, index + 1]
             .map(|it| (u128::from(it) * u128::from(all) / u128::from(wanted)) as u64);
         let index = start + ((0.5 + index as f64 * 0.618).fract() * (end - start) as f64) as u64;

@@ -65,7 +65,8 @@ impl Dataset {
         let exists = |origin: &Vec<u64>| {
             tiling.cell_at(origin).len() > 0 && matches!(self.stored_chunk_len(origin), Ok(Some(_)))
         };
-        // HDF5 lists the right number of chunks, but not always their origins. Its look-ups are right.
+        // HDF5 lists the right number of chunks, but not always their origins. Its look-ups are
+        // right.
         let is_right =
             |origins: &BTreeSet<_>| origins.len() as u64 == count && origins.iter().all(exists);
         if !is_right(&origins) {

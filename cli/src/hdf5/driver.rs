@@ -18,7 +18,8 @@ use crate::in_place::Draft;
 const DRIVER_VALUE: c_int = 511;
 const H5F_CLOSE_WEAK: c_int = 1;
 const H5FD_MEM_SUPER: c_int = 1;
-/// `H5FD_FEAT_AGGREGATE_METADATA` and `H5FD_FEAT_AGGREGATE_SMALLDATA`, as the usual driver has them.
+/// `H5FD_FEAT_AGGREGATE_METADATA` and `H5FD_FEAT_AGGREGATE_SMALLDATA`, as the usual driver has
+/// them.
 const FEATURES: c_ulong = 0x01 | 0x10;
 /// `H5FD_FLMAP_DICHOTOMY`, which the free-space records of the usual driver's files follow.
 const FREE_LISTS: [c_int; 7] = [1, 1, 1, 3, 3, 1, 1];

@@ -1,4 +1,5 @@
-//! The filters that the command's HDF5 knows: its own, ours, the sandboxed filters, and any plugins.
+//! The filters that the command's HDF5 knows: its own, ours, the sandboxed filters, and any
+//! plugins.
 
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_uint, c_void};
@@ -23,7 +24,8 @@ pub(super) fn register_ours() -> Result<()> {
     check(unsafe { h5z::H5Zregister(OUR_CLASS.load(Relaxed)) }).map(drop)
 }
 
-/// Gives HDF5 the sandboxed filter for an id, if there is one. That loads it, so it is done only on need.
+/// Gives HDF5 the sandboxed filter for an id, if there is one. That loads it, so it is done only on
+/// need.
 pub(super) fn register_sandboxed(id: u16) -> Result<()> {
     if id >= Filter::FIRST_PLUGIN_ID
         && id != FILTER_ID

@@ -69,7 +69,8 @@ impl Object {
             info: *const h5l::H5L_info2_t,
             found: *mut c_void,
         ) -> c_int {
-            // SAFETY: HDF5 passes a C string and the link's description, and the pointer from below.
+            // SAFETY: HDF5 passes a C string and the link's description, and the pointer from
+            // below.
             unsafe {
                 let entry = (CStr::from_ptr(name).into(), *info.cast::<Info>());
                 (*found.cast::<Vec<(CString, Info)>>()).push(entry);

@@ -33,7 +33,8 @@ thread_local! {
 }
 
 impl Dataset {
-    /// Shows `visit` each stored chunk's supposed origin, its mask of skipped filters and its length.
+    /// Shows `visit` each stored chunk's supposed origin, its mask of skipped filters and its
+    /// length.
     pub fn visit_chunks(&self, visit: &mut dyn FnMut(&[u64], u32, u64)) -> Result<()> {
         let Some(entries) = self.sparse_listing()? else {
             return self.walk(&mut |origin, mask, len| {

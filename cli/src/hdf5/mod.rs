@@ -139,8 +139,8 @@ fn last_error() -> Error {
     concise(failure.expect_err("a negative result is an error"))
 }
 
-/// An error of the filter's bottom layer, as short as a terminal wants it. A failed system call comes
-/// with all its arguments, of which only the cause is of use.
+/// An error of the filter's bottom layer, as short as a terminal wants it. A failed system call
+/// comes with all its arguments, of which only the cause is of use.
 fn concise(error: Error) -> Error {
     let text = error.to_string();
     let Some(text) = text.strip_prefix("HDF5: ") else { return error };

@@ -41,7 +41,8 @@ impl Space {
 
     /// A scalar has one element, and a null space none.
     pub(super) fn len(&self) -> u64 {
-        // SAFETY: the call takes no pointer. It fails only for a wrong id, so a sign is an overflow.
+        // SAFETY: the call takes no pointer. It fails only for a wrong id, so a sign is an
+        // overflow.
         unsafe { h5s::H5Sget_simple_extent_npoints(self.0.0) as u64 }
     }
 

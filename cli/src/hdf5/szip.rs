@@ -32,7 +32,8 @@ pub(super) fn register() -> Result<()> {
     let class = Class {
         version: 3,
         id: Filter::SZIP.into(),
-        // HDF5 creates no dataset, even for stored chunks, whose filter admits to having no encoder.
+        // HDF5 creates no dataset, even for stored chunks, whose filter admits to having no
+        // encoder.
         present: [1; 2],
         name: c"szip".as_ptr(),
         set_up: [null(); 2],

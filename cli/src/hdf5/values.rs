@@ -63,7 +63,8 @@ impl Values {
 
 /// # Safety
 ///
-/// `bytes` must hold items of this form and size, whose pointers are valid and used by nothing else.
+/// `bytes` must hold items of this form and size, whose pointers are valid and used by nothing
+/// else.
 unsafe fn items(form: &Form, size: usize, bytes: &mut [u8], visit: Visit) -> Result<()> {
     if let Form::Plain(_) = form {
         return visit(Part::Bytes(bytes));

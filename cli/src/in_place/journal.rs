@@ -1,7 +1,8 @@
-//! The record of a commit. It lies behind the end that the superblock gives, where HDF5 never reads.
+//! The record of a commit. It lies behind the end that the superblock gives, where HDF5 never
+//! reads.
 //!
-//! A commit appends the file's new tail, the patches and a footer. The footer has the offsets of the
-//! tail and of the patches, a checksum of all that was appended before it, and a mark.
+//! A commit appends the file's new tail, the patches and a footer. The footer has the offsets of
+//! the tail and of the patches, a checksum of all that was appended before it, and a mark.
 
 use std::path::Path;
 use std::{fs, io, iter};

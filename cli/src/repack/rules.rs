@@ -124,7 +124,8 @@ pub fn find<'a, T>(
     rules.iter().find(applies).inspect(|rule| rule.is_used.set(true))
 }
 
-/// A rule that does nothing is likely a slip, and one that was to protect a dataset would cost data.
+/// A rule that does nothing is likely a slip, and one that was to protect a dataset would cost
+/// data.
 pub fn check_used<T>(rules: &[Rule<T>], option: &str) -> Result<()> {
     let Some(index) = rules.iter().position(|rule| !rule.is_used.get()) else { return Ok(()) };
     let earlier = if index > 0 { ", or only to those that an earlier one has taken" } else { "" };

@@ -39,7 +39,8 @@ impl Staged {
         self.file.as_file()
     }
 
-    /// Hands what `work` writes to the disk meanwhile, so that little is left to wait for at the end.
+    /// Hands what `work` writes to the disk meanwhile, so that little is left to wait for at the
+    /// end.
     pub fn while_syncing<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
         let ((running, ended), file) = (mpsc::channel::<()>(), self.file());
         thread::scope(|scope| {

@@ -12,8 +12,8 @@ const RUN_BYTES: usize = 16 << 10;
 
 /// The compressors of a spec, as far as a reader needs them.
 pub trait Decoder: Sync {
-    /// Decodes a stream of the stage at `index` in the spec, and lends the result to `take`. It must
-    /// fail unless that has exactly the bytes of `step.input`.
+    /// Decodes a stream of the stage at `index` in the spec, and lends the result to `take`. It
+    /// must fail unless that has exactly the bytes of `step.input`.
     fn decode_stage<T>(
         &self,
         index: usize,
@@ -22,7 +22,8 @@ pub trait Decoder: Sync {
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T>;
 
-    /// Applies `decode` to every block, and returns the results in order. It may use several threads.
+    /// Applies `decode` to every block, and returns the results in order. It may use several
+    /// threads.
     fn map_blocks<B: Send, R: Send>(
         &self,
         blocks: Vec<B>,

@@ -64,8 +64,8 @@ impl<S: Deref<Target = [u8]>> Frame<'_, S> {
 }
 
 impl<S> Frame<'_, S> {
-    /// All that comes before the blocks' stored bytes, which have these lengths. The [`crc32c`] of the
-    /// head and those bytes ends the frame.
+    /// All that comes before the blocks' stored bytes, which have these lengths. The [`crc32c`] of
+    /// the head and those bytes ends the frame.
     pub fn head(&self, lens: &[usize]) -> Vec<u8> {
         let mut head = vec![VERSION, 0];
         put_number(&mut head, self.decoded_len());

@@ -64,7 +64,8 @@ impl Child {
         Ok(self.encode_timed(input, data)?.0)
     }
 
-    /// The same, with the time that it took. Only a search for speed may let its result depend on that.
+    /// The same, with the time that it took. Only a search for speed may let its result depend on
+    /// that.
     pub fn encode_timed(&self, input: &Layout, data: &[u8]) -> Result<(Vec<u8>, Duration)> {
         host::encode(self, input, data)
     }

@@ -36,8 +36,8 @@ pub struct BlockAt {
     pub stream_size: u64,
 }
 
-/// A compressor's kernels, for stages that declare the trait "device". They must give the same bytes
-/// as its code for the CPU. Export it with `export!(Codec, device)`.
+/// A compressor's kernels, for stages that declare the trait "device". They must give the same
+/// bytes as its code for the CPU. Export it with `export!(Codec, device)`.
 pub trait DeviceCompressor: Compressor {
     /// Returns the size of each stream, or none to leave that block to the CPU. For a stream that
     /// doesn't fit, any size beyond the room will do.

@@ -6,8 +6,8 @@ use crate::wit::bindings::h5zwasm::mpi::group as host;
 
 /// This rank's place among those that run `encode` together, with the same arguments.
 ///
-/// A stage gets them by declaring the trait "collective". What rank 0 returns is stored, and must not
-/// depend on the number of ranks. All must make the same calls in the same order, or all fail.
+/// A stage gets them by declaring the trait "collective". What rank 0 returns is stored, and must
+/// not depend on the number of ranks. All must make the same calls in the same order, or all fail.
 ///
 /// With no group, and in `plan`, `decode`, jobs and native builds, there is one rank.
 ///
@@ -24,8 +24,8 @@ pub struct Group {
     pub rank: usize,
     /// The number of ranks.
     pub size: usize,
-    /// The ranks of one worker group call [`Child::encode`](crate::Child::encode) together. The child
-    /// runs once, on those ranks, and all get the result.
+    /// The ranks of one worker group call [`Child::encode`](crate::Child::encode) together. The
+    /// child runs once, on those ranks, and all get the result.
     pub worker_group: usize,
     /// By default each rank is one.
     pub worker_groups: usize,

@@ -55,7 +55,8 @@ impl Stage {
     pub const LOSSY: &str = "lossy";
     /// A trait: it is lossy, but within the real option `abs`. The host keeps what it misses.
     pub const ERROR_BOUNDED: &str = "error-bounded";
-    /// A trait: it is error-bounded, and itself keeps its bound, NaN, infinities and the fill value.
+    /// A trait: it is error-bounded, and itself keeps its bound, NaN, infinities and the fill
+    /// value.
     pub const SELF_GUARDING: &str = "self-guarding";
     /// A trait: encoding and decoding what `decode` has returned changes nothing.
     pub const REWRITE_STABLE: &str = "rewrite-stable";
@@ -74,8 +75,8 @@ impl Stage {
         self
     }
 
-    /// Declares a trait, such as [`Self::ERROR_BOUNDED`]. The host ignores a name that it doesn't know,
-    /// so use the constants.
+    /// Declares a trait, such as [`Self::ERROR_BOUNDED`]. The host ignores a name that it doesn't
+    /// know, so use the constants.
     pub fn with_trait(mut self, name: &str) -> Self {
         self.traits.push(name.into());
         self

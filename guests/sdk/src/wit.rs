@@ -1,4 +1,5 @@
-//! The generated bindings, and conversions between their types and ours. It is public for `export!` alone.
+//! The generated bindings, and conversions between their types and ours. It is public for `export!`
+//! alone.
 
 use crate::derived::{Value, Values};
 use crate::{Element, Error, Layout};

@@ -7,7 +7,8 @@ use super::region::Region;
 
 /// An interval tree over the axis along which the regions differ most.
 ///
-/// The entries are sorted by their starts. The middle one of a run is the root of that run's subtree.
+/// The entries are sorted by their starts. The middle one of a run is the root of that run's
+/// subtree.
 pub struct RegionIndex {
     axis: usize,
     entries: Vec<Entry>,

@@ -57,7 +57,8 @@ pub(super) unsafe fn checked_strides<'a>(
 
 /// # Safety
 ///
-/// `data` and `strides` must describe an array of whatever shape and size the result is called with.
+/// `data` and `strides` must describe an array of whatever shape and size the result is called
+/// with.
 unsafe fn input_view<'a>(
     data: *const c_void,
     strides: *const isize,
@@ -116,8 +117,8 @@ unsafe extern "C" fn h5zwasm_read_strided(
     })
 }
 
-/// For the Python package, where only h5py can do a transfer. `transfer` returns 0 unless HDF5 fails,
-/// and may be called again then. `written` is null for a read.
+/// For the Python package, where only h5py can do a transfer. `transfer` returns 0 unless HDF5
+/// fails, and may be called again then. `written` is null for a read.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_private_guard(
     hdf5: *const c_void,

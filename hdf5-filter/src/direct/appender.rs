@@ -1,8 +1,9 @@
-//! Appending slices (the API's "frames") along the first axis, while workers encode the chunks that are complete.
+//! Appending slices (the API's "frames") along the first axis, while workers encode the chunks that
+//! are complete.
 //!
-//! A row is the slices of one chunk's height. The dataset grows by a row only when all of that row's
-//! chunks are encoded, and they are written in the same call. So it never has an unwritten slice
-//! at a time when the program could flush it.
+//! A row is the slices of one chunk's height. The dataset grows by a row only when all of that
+//! row's chunks are encoded, and they are written in the same call. So it never has an unwritten
+//! slice at a time when the program could flush it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -235,8 +236,8 @@ impl Appender {
         }
     }
 
-    /// All that can fail for a foreseeable cause comes before the dataset grows. Returns what the row
-    /// takes, if HDF5 may have kept it in its cache.
+    /// All that can fail for a foreseeable cause comes before the dataset grows. Returns what the
+    /// row takes, if HDF5 may have kept it in its cache.
     fn write(&mut self, row: &mut Pending) -> Result<Option<Need>> {
         let Self { dataset, sink, shape, workers, chunk, .. } = self;
         let found = shape_in_file(dataset)?;

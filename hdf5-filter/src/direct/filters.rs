@@ -24,7 +24,8 @@ pub struct StoredChunk {
 pub struct EncodedChunk {
     pub bytes: Buffer,
     pub failure: Option<Error>,
-    /// A registered filter has failed, so these are the chunk's values, for HDF5 to filter as it can.
+    /// A registered filter has failed, so these are the chunk's values, for HDF5 to filter as it
+    /// can.
     pub is_plain: bool,
 }
 

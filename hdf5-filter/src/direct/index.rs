@@ -11,7 +11,8 @@ use super::filters::{Filters, StoredChunk};
 use crate::array::region::{Region, Tile};
 use crate::hdf5::{ChunkLocation, Dataset, Stored};
 
-/// The addresses of all chunks come at once, so they are fetched only if this part of them is needed.
+/// The addresses of all chunks come at once, so they are fetched only if this part of them is
+/// needed.
 const WORTH_A_SCAN: u64 = 16;
 
 pub struct Index<'a> {
@@ -106,8 +107,8 @@ impl<'a> Index<'a> {
         self.old_by(origin, |len| filters.may_have_skipped(len, self.chunk_len))
     }
 
-    /// The same. HDF5 gives the mask only with the chunk, so that is read if `may_have_skipped` says so
-    /// of its length.
+    /// The same. HDF5 gives the mask only with the chunk, so that is read if `may_have_skipped`
+    /// says so of its length.
     pub fn old_by(&self, origin: &[u64], may_have_skipped: impl Fn(usize) -> bool) -> Option<Old> {
         match self.dataset.stored(origin) {
             Stored::Nothing => Some(Old::Nothing),

@@ -69,8 +69,8 @@ fn check_len(len: usize, shape: &[usize], size: usize) -> Result<()> {
 }
 
 impl Dataset {
-    /// Borrows the dataset `id`, which must stay open. `hdf5` is any address in the HDF5 library that has
-    /// opened it, or in a program or library that links that one.
+    /// Borrows the dataset `id`, which must stay open. `hdf5` is any address in the HDF5 library
+    /// that has opened it, or in a program or library that links that one.
     ///
     /// # Safety
     ///
@@ -108,8 +108,9 @@ impl Dataset {
 
     /// Writes a region from `data`, which is in C order.
     ///
-    /// If a compressor fails, all is written nonetheless, and the error is [`ErrorKind::StoredRaw`].
-    /// After any other, each chunk has either its old values or its new ones.
+    /// If a compressor fails, all is written nonetheless, and the error is
+    /// [`ErrorKind::StoredRaw`]. After any other, each chunk has either its old values or its new
+    /// ones.
     pub fn write(&self, datatype: i64, region: &Region, data: &[u8]) -> Result<()> {
         let view = |shape: &[usize], size| {
             check_len(data.len(), shape, size).map(|()| Input::packed(data, shape, size))
@@ -179,8 +180,8 @@ impl Dataset {
         })
     }
 
-    /// Runs the program's own `H5Dread`, or with a region its `H5Dwrite`, under the guards that ours
-    /// have. `heap_bytes` are those of variable-length values.
+    /// Runs the program's own `H5Dread`, or with a region its `H5Dwrite`, under the guards that
+    /// ours have. `heap_bytes` are those of variable-length values.
     pub(crate) fn guard(
         &self,
         written: Option<&Region>,

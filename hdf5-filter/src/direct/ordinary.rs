@@ -11,7 +11,8 @@ use crate::hdf5::{Allocation, Dataset, Datatype, Filter};
 use crate::registered;
 use crate::safety::room::{Need, Room};
 
-/// On a nearly full disk, a write goes in slabs of about this size, so that it can use what is left.
+/// On a nearly full disk, a write goes in slabs of about this size, so that it can use what is
+/// left.
 const SMALL_SLAB_BYTES: usize = 256 << 10;
 /// HDF5 writes this much around a few values of a dataset that has no chunks.
 const SIEVE_BYTES: u64 = 64 << 10;
@@ -78,7 +79,8 @@ pub fn with_filters(dataset: &Dataset, mut transfer: impl FnMut() -> Result<()>)
     })
 }
 
-/// Runs `write`, which writes a region and `heap_bytes` of variable-length values, if those will fit.
+/// Runs `write`, which writes a region and `heap_bytes` of variable-length values, if those will
+/// fit.
 pub fn within_room(
     dataset: &Dataset,
     region: &Region,
@@ -95,8 +97,8 @@ pub fn within_room(
     write().and_then(|()| room.after_cached_write(&dataset.file, need))
 }
 
-/// The most that `H5Dwrite` takes for a region. The sources of a virtual dataset are taken to lie on
-/// the same disk.
+/// The most that `H5Dwrite` takes for a region. The sources of a virtual dataset are taken to lie
+/// on the same disk.
 pub fn need(dataset: &Dataset, region: &Region) -> Result<Need> {
     let Some((mappings, index)) = dataset.as_virtual()?.and_then(|it| it.mappings.as_ref()) else {
         return own_need(dataset, region);

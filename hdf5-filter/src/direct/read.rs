@@ -68,8 +68,8 @@ enum Source<'a> {
 }
 
 impl Reader<'_> {
-    /// Returns the chunks whose places stay as they are, as HDF5 leaves those of unwritten chunks if
-    /// there is no fill value.
+    /// Returns the chunks whose places stay as they are, as HDF5 leaves those of unwritten chunks
+    /// if there is no fill value.
     fn read(&self, region: &Region, out: &mut Output, watch: &mut Watch) -> Result<Done> {
         let (dataset, chunks) = (self.dataset, self.chunks);
         let done = match chunks.filters.offload(

@@ -65,8 +65,8 @@ fn is_part_of_one(region: &Region, chunk: &[usize], shape: &[u64]) -> bool {
     region.tile_count(chunk) == 1 && !region.tiles(chunk).all(|tile| tile.covers(chunk, shape))
 }
 
-/// Whether the region's one chunk has skipped a registered filter. If HDF5 itself writes such a chunk
-/// again, at the same length, it keeps the old mask and later reads wrong values.
+/// Whether the region's one chunk has skipped a registered filter. If HDF5 itself writes such a
+/// chunk again, at the same length, it keeps the old mask and later reads wrong values.
 fn may_lose_mask(dataset: &Dataset, chunks: &Chunks, region: &Region) -> Result<bool> {
     // Asking drives a changed chunk out of HDF5's cache, so it is done once for each.
     type Checked = HashSet<(Id, Vec<u64>)>;

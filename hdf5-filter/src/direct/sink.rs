@@ -96,8 +96,8 @@ impl Sink {
         }
         let Old::Skipped { len, mask } = old else { return dataset.write_chunk(origin, bytes, 0) };
 
-        // HDF5 remembers the old mask until it looks up another chunk, and would read the new bytes as
-        // if they had skipped those filters too. So where there is no other chunk, they have to.
+        // HDF5 remembers the old mask until it looks up another chunk, and would read the new bytes
+        // as if they had skipped those filters too. So where there is no other chunk, they have to.
         let Some(other) = other_origin(origin, &chunks.shape, &dataset.extents()?[0]) else {
             let (stored, mut skipping) = (
                 StoredChunk { bytes: Buffer::copy_of(bytes)?, skipped_filters: 0 },
@@ -110,8 +110,8 @@ impl Sink {
             return overwrite(dataset, origin, len, &skipping, mask);
         };
         overwrite(dataset, origin, len, bytes, 0)?;
-        // Only reading a chunk is sure to look it up, as it may be in HDF5's cache. That goes for one
-        // of fill values too, which is not stored, and so can't be read.
+        // Only reading a chunk is sure to look it up, as it may be in HDF5's cache. That goes for
+        // one of fill values too, which is not stored, and so can't be read.
         match dataset.stored(&other) {
             Stored::Bytes(len) => dataset.read_chunk(&other, len).map(drop),
             Stored::Nothing => dataset.read_chunk(&other, 0).map(drop).or(Ok(())),

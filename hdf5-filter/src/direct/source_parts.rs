@@ -33,8 +33,8 @@ pub fn parts<'a>(mappings: &'a [Mapping], index: &RegionIndex, region: &Region) 
 
 /// Opens the sources of one virtual dataset for reading, and keeps the last one open.
 ///
-/// HDF5 opens them in the mode of the virtual dataset's file, and refuses one that is open for reading
-/// only. So this must be dropped before any transfer that is left to HDF5.
+/// HDF5 opens them in the mode of the virtual dataset's file, and refuses one that is open for
+/// reading only. So this must be dropped before any transfer that is left to HDF5.
 pub struct Opener<'a> {
     file: &'a File,
     folder: OnceCell<Option<PathBuf>>,

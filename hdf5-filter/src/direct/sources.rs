@@ -39,7 +39,8 @@ pub fn read(
     let mut opener = Opener::new(&dataset.file);
     for part in &parts {
         watch.check()?;
-        // Each of HDF5's reads walks all mappings, so one for each mapping would take quadratic time.
+        // Each of HDF5's reads walks all mappings, so one for each mapping would take quadratic
+        // time.
         let Some((source, there)) = opener.locate(part) else {
             log::info(
                 "using ordinary HDF5 calls, as a source of the virtual dataset is missing or reshaped",

@@ -45,8 +45,8 @@ pub fn write(
     }
 }
 
-/// What a tile's chunk replaces, and the old chunk itself if the tile must be merged into that. There
-/// is no answer if only HDF5 can write the tile.
+/// What a tile's chunk replaces, and the old chunk itself if the tile must be merged into that.
+/// There is no answer if only HDF5 can write the tile.
 pub fn prepare(
     index: &Index,
     chunks: &Chunks,

@@ -19,7 +19,8 @@ pub use writing::Embedded;
 pub struct Carrier(Io, File);
 
 impl Carrier {
-    /// Borrows the file `id`, which must stay open. `hdf5` is as for [`crate::direct::Dataset::new`].
+    /// Borrows the file `id`, which must stay open. `hdf5` is as for
+    /// [`crate::direct::Dataset::new`].
     ///
     /// # Safety
     ///

@@ -13,8 +13,8 @@ use crate::hdf5::{File, Hdf5};
 use crate::state::State;
 use crate::unknown_dataset::UnknownDataset;
 
-/// Whether files' own compressors may run. The variable is read each time, so that a program can set
-/// it once it has seen the error.
+/// Whether files' own compressors may run. The variable is read each time, so that a program can
+/// set it once it has seen the error.
 pub fn is_allowed() -> bool {
     let text = std::env::var("H5ZWASM_EMBEDDED").unwrap_or_default();
     match text.trim().to_ascii_lowercase().as_str() {

@@ -5,8 +5,8 @@
 //!
 //! Listing the open datasets for each chunk would take too long. But HDF5 numbers its ids in order,
 //! and keeps a private creation list for each dataset that is open. So the id of a fresh list shows
-//! which have been made since the last look, and only those are examined. That also reveals datasets
-//! for which the program has no id, such as the sources of a virtual one.
+//! which have been made since the last look, and only those are examined. That also reveals
+//! datasets for which the program has no id, such as the sources of a virtual one.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::c_void;
@@ -18,12 +18,13 @@ use super::open::ObjectKey;
 use super::{Datatype, File, Filter, Hdf5, Id, Io, lock};
 use crate::FILTER_ID;
 
-/// An object creation list with no settings, as `H5Pencode` writes it. `H5Pcreate` would need one of
-/// HDF5's variables.
+/// An object creation list with no settings, as `H5Pencode` writes it. `H5Pcreate` would need one
+/// of HDF5's variables.
 const EMPTY_LIST: [u8; 3] = [0, 2, 0];
 /// An id has its kind in the bits above these, and a serial number in them.
 const SERIAL_BITS: u32 = 56;
-/// The search for new datasets' ids ends after so many that are closed already, or not yet given out.
+/// The search for new datasets' ids ends after so many that are closed already, or not yet given
+/// out.
 const MAX_GAP: Id = 64;
 /// An element with pointers takes at most so many times more in a chunk than in memory.
 const MAX_GROWTH_ON_DISK: usize = 3;
@@ -94,8 +95,8 @@ pub(super) struct Census {
     sweep_at: usize,
 }
 
-/// How to look again for users that couldn't be examined before. One that was still being created then
-/// has got its id since.
+/// How to look again for users that couldn't be examined before. One that was still being created
+/// then has got its id since.
 #[derive(Clone, Copy)]
 pub enum Search {
     /// Among the ids that closely follow the last one.
@@ -105,7 +106,8 @@ pub enum Search {
 }
 
 impl Hdf5 {
-    /// Shows `look` the users of a filter. There is no answer if none is open, or HDF5 can't be asked.
+    /// Shows `look` the users of a filter. There is no answer if none is open, or HDF5 can't be
+    /// asked.
     ///
     /// Only a filter callback may call this. HDF5 then serves no other thread, so the lock is free.
     pub fn with_users<T>(
@@ -123,7 +125,8 @@ impl Hdf5 {
         })
     }
 
-    /// The files that have a dataset open with our filter and these `cd_values`. It is for callbacks too.
+    /// The files that have a dataset open with our filter and these `cd_values`. It is for
+    /// callbacks too.
     pub fn files_using(io: Io, words: &[u32]) -> Vec<File> {
         let (mut census, key) = (lock(&io.hdf5.census), (FILTER_ID, words.into()));
         let is_whole = |users: &mut Users| users.by_file.values_mut().all(|ids| any_open(io, ids));

@@ -7,8 +7,8 @@ use h5zwasm::{Buffer, Error, ErrorKind, Result};
 use super::Dataset;
 use super::io::{DEFAULT, Handle};
 
-/// Only its message tells a chunk that is not stored from a real failure. The second is for one whose
-/// fill values are in the cache.
+/// Only its message tells a chunk that is not stored from a real failure. The second is for one
+/// whose fill values are in the cache.
 const NOT_STORED: [&str; 2] = ["chunk storage is not allocated", "chunk address isn't defined"];
 
 /// Generous limits on what filters do to a chunk: they multiply its length, and add headers.
@@ -40,7 +40,8 @@ impl Dataset {
         origin.as_ptr()
     }
 
-    /// The length of a stored chunk. One that HDF5 has changed in its cache goes to the file for this.
+    /// The length of a stored chunk. One that HDF5 has changed in its cache goes to the file for
+    /// this.
     pub fn look_up(&self, origin: &[u64]) -> Result<Option<usize>> {
         // Until a dataset has an index, HDF5 answers zero without a look at its cache.
         let len = self.stored_len(origin).and_then(|len| match len {
@@ -63,8 +64,8 @@ impl Dataset {
             .map_or(Stored::Unknown, |len| len.map_or(Stored::Nothing, Stored::Bytes))
     }
 
-    /// Whether filters could make a chunk this long. Ask before taking memory on the word of an index,
-    /// which may be damaged.
+    /// Whether filters could make a chunk this long. Ask before taking memory on the word of an
+    /// index, which may be damaged.
     pub fn is_plausible(&self, stored_len: usize) -> bool {
         stored_len / MAX_GROWTH <= self.chunk_len().unwrap_or(0).saturating_add(MAX_OVERHEAD)
     }
@@ -76,7 +77,8 @@ impl Dataset {
             .map(|_| len)
     }
 
-    /// Writes the chunks that HDF5 has cached. Counting the chunks does that, and writes no metadata.
+    /// Writes the chunks that HDF5 has cached. Counting the chunks does that, and writes no
+    /// metadata.
     fn flush_chunks(&self) -> Result<()> {
         let (Handle { io, id, .. }, space, mut count) = (&self.handle, self.space()?, 0);
         let Some(count_chunks) = io.call.H5Dget_num_chunks else { return self.file.flush() };
@@ -84,8 +86,8 @@ impl Dataset {
         io.check(unsafe { count_chunks(*id, space.id, &raw mut count) }).map(drop)
     }
 
-    /// The bytes of a chunk, of which [`Self::stored`] has just reported `len`, and its filter mask.
-    /// One that is not stored has a length of zero, and gives an error.
+    /// The bytes of a chunk, of which [`Self::stored`] has just reported `len`, and its filter
+    /// mask. One that is not stored has a length of zero, and gives an error.
     pub fn read_chunk(&self, origin: &[u64], mut len: usize) -> Result<(Buffer, u32)> {
         let (Handle { io, id, .. }, origin) = (&self.handle, self.checked(origin));
         let (mut bytes, mut mask) = (Buffer::stale(len)?, 0);
@@ -127,8 +129,8 @@ impl Dataset {
             .map(drop)
     }
 
-    /// Shows `step` each chunk's origin and place as HDF5 lists them, for as long as it returns true.
-    /// The count is always right, but see [`Self::visit_chunks`] and [`Self::unswizzled`].
+    /// Shows `step` each chunk's origin and place as HDF5 lists them, for as long as it returns
+    /// true. The count is always right, but see [`Self::visit_chunks`] and [`Self::unswizzled`].
     pub fn walk_chunks(&self, step: Step) -> Result<()> {
         unsafe extern "C" fn pass_on(
             origin: *const u64,
@@ -158,7 +160,8 @@ impl Dataset {
         io.check(unsafe { iterate(id, DEFAULT, pass_on, (&raw mut context).cast()) }).map(drop)
     }
 
-    /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for that.
+    /// Shows `visit` each chunk's origin and place. Tells whether this HDF5 can be relied on for
+    /// that.
     pub fn visit_chunks(&self, mut visit: impl FnMut(&[u64], ChunkLocation)) -> bool {
         let Ok([_, greatest]) = self.extents() else { return false };
         // Earlier versions leave the user block out of addresses. And if one axis is unlimited, the

@@ -24,8 +24,8 @@ impl Hdf5 {
 impl CreationList<'_> {
     /// The flags that our filter should have, and the `cd_values` that it has.
     pub fn our_filter(&self) -> Result<(c_uint, Vec<u32>)> {
-        // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes it
-        // for skipped. Frames avoid that length, which they can't know beside a filter that
+        // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes
+        // it for skipped. Frames avoid that length, which they can't know beside a filter that
         // changes it. There, no chunk may skip us.
         let fixed_length =
             |filter: &Filter| [FILTER_ID, Filter::SHUFFLE, Filter::FLETCHER32].contains(&filter.id);

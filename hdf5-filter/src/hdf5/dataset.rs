@@ -222,7 +222,8 @@ impl Dataset {
         self.filters().ok()?.into_iter().find(|filter| !self.io().has_filter(filter.id))
     }
 
-    /// The result of a call that runs the filters, whose own message may not name a filter that it lacks.
+    /// The result of a call that runs the filters, whose own message may not name a filter that it
+    /// lacks.
     fn transferred(&self, status: c_int) -> Result<()> {
         self.io().check(status).map(drop).map_err(|error| match self.missing_filter() {
             Some(filter) => Error::new(

@@ -23,8 +23,8 @@ const H5T_SGN_NONE: c_int = 0;
 impl Hdf5 {
     /// The element, and whether it is a big-endian number.
     ///
-    /// Only plain integers and IEEE floats are numbers. Enums, references, bfloat16 and all the rest
-    /// are opaque, so that no compressor does arithmetic on them.
+    /// Only plain integers and IEEE floats are numbers. Enums, references, bfloat16 and all the
+    /// rest are opaque, so that no compressor does arithmetic on them.
     pub fn element(&self, datatype: Id) -> (Element, bool) {
         let size = (self.call.H5Tget_size)(datatype);
         self.number(datatype, size).unwrap_or((Element::Opaque(size), false))
@@ -127,7 +127,8 @@ impl Datatype {
         background.fill(0);
         let background =
             if background.is_empty() { std::ptr::null_mut() } else { background.as_mut_ptr() };
-        // SAFETY: both buffers have room for `count` of the larger type, and numbers need no second.
+        // SAFETY: both buffers have room for `count` of the larger type, and numbers need no
+        // second.
         io.check(unsafe {
             (io.call.H5Tconvert)(
                 self.id(),

@@ -50,7 +50,8 @@ impl Hdf5 {
         }
     }
 
-    /// A number that changes with `H5close`. What is remembered about an id holds only while it doesn't.
+    /// A number that changes with `H5close`. What is remembered about an id holds only while it
+    /// doesn't.
     pub(super) fn epoch(&self) -> Option<u64> {
         self.error_ids().map(|ids| ids.epoch)
     }

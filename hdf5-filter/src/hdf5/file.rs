@@ -89,7 +89,8 @@ impl File {
         let (Handle { io, id, .. }, list) = (&self.handle, self.access_list().ok()?);
         io.hdf5.drivers.sec2().filter(|sec2| *sec2 == (io.call.H5Pget_driver)(list.id))?;
         let mut descriptor = null_mut();
-        // SAFETY: for sec2, this gives the address of a descriptor that is open as long as the file.
+        // SAFETY: for sec2, this gives the address of a descriptor that is open as long as the
+        // file.
         unsafe {
             io.check((io.call.H5Fget_vfd_handle)(*id, DEFAULT, &raw mut descriptor)).ok()?;
             duplicate(*descriptor.cast::<c_int>().as_ref()?).ok()

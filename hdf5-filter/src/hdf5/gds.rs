@@ -39,8 +39,8 @@ impl Dataset {
         let (call, list) = (self.io().call, self.file.access_list().ok()?);
         let (is_known, set) = (call.H5FDis_driver_registered_by_name?, call.H5Pset_driver_by_name?);
         let driver = (call.H5Pget_driver)(list.id);
-        // SAFETY: the name is a C string, and the list is a copy of ours. Asking first spares a search
-        // for plugins.
+        // SAFETY: the name is a C string, and the list is a copy of ours. Asking first spares a
+        // search for plugins.
         let is_set =
             unsafe { is_known(DRIVER.as_ptr()) > 0 && set(list.id, DRIVER.as_ptr(), null()) >= 0 };
         Some(is_set && driver >= 0 && (call.H5Pget_driver)(list.id) == driver)

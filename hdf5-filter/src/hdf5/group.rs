@@ -91,7 +91,8 @@ impl Group {
             kind: *const c_int,
             paths: *mut c_void,
         ) -> c_int {
-            // SAFETY: HDF5 passes a C string and the link's description, and the pointer from below.
+            // SAFETY: HDF5 passes a C string and the link's description, and the pointer from
+            // below.
             unsafe {
                 if *kind == H5L_TYPE_HARD {
                     (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr(path).into());

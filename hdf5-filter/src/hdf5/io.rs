@@ -184,7 +184,8 @@ impl Io {
     pub fn check<T: Copy + Default + PartialOrd>(self, result: T) -> Result<T> {
         /// Keeps the innermost message, but not one from the search for a plugin.
         unsafe extern "C" fn keep(_: c_uint, entry: *const ErrorEntry, kept: *mut c_void) -> c_int {
-            // SAFETY: HDF5 passes an entry whose pointers are null or C strings, and ours from below.
+            // SAFETY: HDF5 passes an entry whose pointers are null or C strings, and ours from
+            // below.
             unsafe {
                 let text = |start: *const c_char| {
                     (!start.is_null()).then(|| CStr::from_ptr(start).to_string_lossy())
@@ -213,8 +214,8 @@ impl Io {
         self.check(id).map(|id| Handle { io: self, id, is_ours: true })
     }
 
-    /// The caller's id, which must be of this `H5I_type_t`. A reference of ours would keep HDF5 from
-    /// starting SWMR. None is needed, as a closed id is only an error, and never reused.
+    /// The caller's id, which must be of this `H5I_type_t`. A reference of ours would keep HDF5
+    /// from starting SWMR. None is needed, as a closed id is only an error, and never reused.
     pub(super) fn borrow(self, id: Id, kind: c_int, name: &str) -> Result<Handle> {
         if (self.call.H5Iget_type)(id) != kind {
             return Err(Error::new(ErrorKind::Invalid, format_args!("{id} is not an open {name}")));
@@ -239,15 +240,16 @@ pub(super) struct Handle {
 }
 
 impl Handle {
-    /// Runs `work` while a thread-safe HDF5 serves no other thread. This must be a property list, as
-    /// `work` is the callback for its first property. It must not panic.
+    /// Runs `work` while a thread-safe HDF5 serves no other thread. This must be a property list,
+    /// as `work` is the callback for its first property. It must not panic.
     pub fn within_lock(&self, mut work: &mut dyn FnMut()) {
         unsafe extern "C" fn run_once(_: Id, _: *const c_char, work: *mut c_void) -> c_int {
             // SAFETY: HDF5 passes the pointer from below.
             unsafe { (*work.cast::<&mut dyn FnMut()>())() };
             1
         }
-        // SAFETY: the starting index is optional, and `run_once` takes a pointer to such a reference.
+        // SAFETY: the starting index is optional, and `run_once` takes a pointer to such a
+        // reference.
         unsafe { (self.io.call.H5Piterate)(self.id, null_mut(), run_once, (&raw mut work).cast()) };
     }
 }

@@ -69,7 +69,8 @@ impl Virtual {
                 (all, index)
             }),
         });
-        // HDF5 is not called under the lock. Entries are looked over each time that their count doubles.
+        // HDF5 is not called under the lock. Entries are looked over each time that their count
+        // doubles.
         let (epoch, cache) = (io.hdf5.epoch(), &io.hdf5.virtuals);
         let keys: Vec<_> = {
             let Cache(known) = &mut *lock(cache);

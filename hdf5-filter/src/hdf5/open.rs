@@ -29,8 +29,8 @@ impl Io {
         self.open_ids(H5F_OBJ_DATASET)
     }
 
-    /// The names of the open files that MPI ranks share. A question about one of their datasets can be
-    /// collective.
+    /// The names of the open files that MPI ranks share. A question about one of their datasets can
+    /// be collective.
     pub(super) fn parallel_files(self) -> Vec<Vec<u8>> {
         let ids =
             self.call.H5Fget_mpi_atomicity.map_or(Vec::new(), |_| self.open_ids(H5F_OBJ_FILE));

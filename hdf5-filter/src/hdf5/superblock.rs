@@ -1,7 +1,8 @@
 //! The mark by which a file in HDF5's newer format says that it is open for writing.
 //!
-//! HDF5 sets it on opening and clears it on closing, and refuses a file that has it. So after a kill
-//! a file that was flushed, and is whole, would need `h5clear`. HDF5 has no call that clears it.
+//! HDF5 sets it on opening and clears it on closing, and refuses a file that has it. So after a
+//! kill a file that was flushed, and is whole, would need `h5clear`. HDF5 has no call that clears
+//! it.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard};
@@ -53,7 +54,8 @@ impl Drop for Unmarked {
 
 /// Clears the mark in a file that has been flushed, and is not under SWMR.
 ///
-/// The mark stays if HDF5 has not locked the file, since it is then all that keeps a second writer out.
+/// The mark stays if HDF5 has not locked the file, since it is then all that keeps a second writer
+/// out.
 pub(super) fn clear_write_mark(hdf5: Io, file: &fs::File) -> io::Result<()> {
     let Some(((address, mut block), checksum)) = find(file).zip(hdf5.call.H5_checksum_metadata)
     else {

@@ -1,7 +1,7 @@
 //! Flushing the file wherever a kill would otherwise cost data that was safe before.
 //!
-//! Outside SWMR, HDF5 changes a file in place, and only a flush makes it whole again. Two things can
-//! spoil what an earlier flush has saved:
+//! Outside SWMR, HDF5 changes a file in place, and only a flush makes it whole again. Two things
+//! can spoil what an earlier flush has saved:
 //!
 //! - A filtered chunk that is written again gives up its old place at once, and the next chunk may
 //!   take that, while the index on the disk still leads there.
@@ -87,8 +87,8 @@ pub fn around<T>(dataset: &Dataset, work: impl FnOnce() -> Result<T>) -> Result<
     result.and_then(|value| flushed.map(|()| value))
 }
 
-/// Runs `read`, which reads a region or else an unknown part of a dataset. The nodes of the index that
-/// it loads must not push changed ones out of the cache.
+/// Runs `read`, which reads a region or else an unknown part of a dataset. The nodes of the index
+/// that it loads must not push changed ones out of the cache.
 pub fn around_read<T>(
     dataset: &Dataset,
     region: Option<&Region>,
@@ -116,9 +116,9 @@ pub fn around_read<T>(
 
 /// Runs `write`, which writes a region through HDF5's chunk cache.
 ///
-/// HDF5 empties that cache when the dataset is closed, and doesn't flush the file then. Programs often
-/// open a dataset for just one call. So the first write through an id ends with a flush if it changes
-/// stored chunks, and only later ones may leave such chunks in the cache.
+/// HDF5 empties that cache when the dataset is closed, and doesn't flush the file then. Programs
+/// often open a dataset for just one call. So the first write through an id ends with a flush if it
+/// changes stored chunks, and only later ones may leave such chunks in the cache.
 pub fn around_cached_write(
     dataset: &Dataset,
     region: &Region,
@@ -142,8 +142,8 @@ pub fn around_cached_write(
     around(dataset, write)
 }
 
-/// How much of the index HDF5 handles for each chunk of a region. Chunks that follow each other in C
-/// order share a node, and each run of them starts in another.
+/// How much of the index HDF5 handles for each chunk of a region. Chunks that follow each other in
+/// C order share a node, and each run of them starts in another.
 pub fn index_bytes_per_chunk(dataset: &Dataset, region: &Region) -> Result<u64> {
     let (chunk, [shape, _]) = (dataset.chunk.as_deref().unwrap_or_default(), dataset.extents()?);
     let mut run = 1_u64;
@@ -158,8 +158,8 @@ pub fn index_bytes_per_chunk(dataset: &Dataset, region: &Region) -> Result<u64> 
     Ok(INDEX_ENTRY + INDEX_NODE / run)
 }
 
-/// Notes that a write to the plain file `id` is about to change so many bytes of an index. The file is
-/// flushed first if HDF5 might soon write some of its metadata.
+/// Notes that a write to the plain file `id` is about to change so many bytes of an index. The file
+/// is flushed first if HDF5 might soon write some of its metadata.
 pub fn before_writing(dataset: &Dataset, id: FileId, index_bytes: u64) -> Result<()> {
     if unflushed_files().get(&id).is_some_and(Traffic::is_over_limit) && !dataset.file.is_swmr() {
         flush(&dataset.file)?;
@@ -174,7 +174,8 @@ pub fn before_writing(dataset: &Dataset, id: FileId, index_bytes: u64) -> Result
     Ok(())
 }
 
-/// Flushes the plain file `id` if a single write has changed so much that HDF5 may have written some.
+/// Flushes the plain file `id` if a single write has changed so much that HDF5 may have written
+/// some.
 pub fn after_writing(file: &File, id: FileId) -> Result<()> {
     let is_due = unflushed_files().get(&id).is_some_and(Traffic::is_over_limit);
     if is_due && !file.is_swmr() { flush(file) } else { Ok(()) }

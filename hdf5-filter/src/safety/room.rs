@@ -23,7 +23,8 @@ use crate::hdf5::{Dataset, File};
 
 /// Left free for what the program itself writes before it closes the file.
 const RESERVE: u64 = 256 << 10;
-/// With less than this to spare, the disk counts as nearly full. It is several of HDF5's chunk caches.
+/// With less than this to spare, the disk counts as nearly full. It is several of HDF5's chunk
+/// caches.
 const NEARLY_FULL: u64 = 64 << 20;
 /// Preallocated beyond a write, for the nodes that it may add to the index.
 const INDEX_NODES: u64 = 16 << 10;
@@ -57,7 +58,8 @@ impl Need {
         Self { chunks, bytes: len as u64, growth: len as u64, certain: len as u64 }
     }
 
-    /// For chunks of `len` bytes each that HDF5 is going to filter, which may make them a little longer.
+    /// For chunks of `len` bytes each that HDF5 is going to filter, which may make them a little
+    /// longer.
     pub fn of_unfiltered(chunks: u64, len: usize) -> Self {
         let bytes = chunks.saturating_mul((len + len / 16 + 256) as u64);
         Self { chunks, ..Self::of_bytes(bytes, bytes) }
@@ -243,7 +245,8 @@ impl Room {
         Ok(())
     }
 
-    /// The program may fill HDF5's caches again, so they are flushed ever more often towards the end.
+    /// The program may fill HDF5's caches again, so they are flushed ever more often towards the
+    /// end.
     fn is_flush_due(&self, spare: Option<u64>) -> bool {
         match (spare, self.flushed_at) {
             (None, _) => true,

@@ -20,8 +20,8 @@ pub(crate) fn room_for(len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// For each size class, a stack of idle buffers, and how many at its bottom have been idle since the
-/// last sweep.
+/// For each size class, a stack of idle buffers, and how many at its bottom have been idle since
+/// the last sweep.
 #[derive(Default)]
 struct BufferPool([Mutex<(Vec<Vec<u8>>, usize)>; MAX_CLASS + 1]);
 

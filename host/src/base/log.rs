@@ -1,4 +1,5 @@
-//! Messages that can't be returned to a caller. They go to standard error, or to the program's sink.
+//! Messages that can't be returned to a caller. They go to standard error, or to the program's
+//! sink.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
@@ -32,10 +33,11 @@ pub enum LogLevel {
 type Sink = Box<dyn Fn(LogLevel, &str) + Send + Sync>;
 static SINK: OnceLock<Sink> = OnceLock::new();
 
-/// Sends this process's messages to `sink` instead of standard error. `H5ZWASM_LOG` still says which.
+/// Sends this process's messages to `sink` instead of standard error. `H5ZWASM_LOG` still says
+/// which.
 ///
-/// Any thread may call the sink, which must not panic or call this crate. A process has one sink, so
-/// a second call fails.
+/// Any thread may call the sink, which must not panic or call this crate. A process has one sink,
+/// so a second call fails.
 pub fn set_log_sink(sink: impl Fn(LogLevel, &str) + Send + Sync + 'static) -> Result<()> {
     SINK.set(Box::new(sink))
         .map_err(|_| Error::new(ErrorKind::Invalid, "there is a log sink already"))

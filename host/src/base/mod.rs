@@ -1,4 +1,5 @@
-//! The bottom layer: locks, the log, counters, reused memory and the thread pool. It imports no other module.
+//! The bottom layer: locks, the log, counters, reused memory and the thread pool. It imports no
+//! other module.
 
 pub mod buffer;
 pub mod counters;

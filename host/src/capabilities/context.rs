@@ -81,7 +81,8 @@ impl Context {
             .map_or_else(|| self.grant.can_lead(&self.root), |it| it.group.can_lead())
     }
 
-    /// Runs `work` in the context of the nested pipeline at `path`, once that has room for this thread.
+    /// Runs `work` in the context of the nested pipeline at `path`, once that has room for this
+    /// thread.
     pub fn within_child<T>(
         self: &Arc<Self>,
         path: &str,

@@ -1,8 +1,8 @@
 //! What the host lends to compressors: threads, child pipelines, MPI ranks and CUDA devices.
 //!
-//! The program grants them through [`resources`]. What is granted travels down a tree of pipelines in
-//! a [`Context`]. Each capability has a folder with a function `host_functions`, which makes its state
-//! for one call of a compressor. [`StageCall`] puts those together.
+//! The program grants them through [`resources`]. What is granted travels down a tree of pipelines
+//! in a [`Context`]. Each capability has a folder with a function `host_functions`, which makes its
+//! state for one call of a compressor. [`StageCall`] puts those together.
 
 pub mod children;
 mod context;

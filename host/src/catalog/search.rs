@@ -19,7 +19,8 @@ pub struct SearchPath {
 }
 
 impl SearchPath {
-    /// The folders in order, as they were given. An empty entry doesn't stand for the working folder.
+    /// The folders in order, as they were given. An empty entry doesn't stand for the working
+    /// folder.
     pub fn folders(&self) -> Vec<PathBuf> {
         let listed = |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect();
         let (before, after) = match &self.named {

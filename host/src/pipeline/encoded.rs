@@ -26,7 +26,8 @@ impl<'a> Encoded<'a> {
         })
     }
 
-    /// Why some blocks are raw, if a compressor has failed on them. The frame is whole all the same.
+    /// Why some blocks are raw, if a compressor has failed on them. The frame is whole all the
+    /// same.
     pub fn failure(&self) -> Option<&Error> {
         self.failure.as_ref()
     }

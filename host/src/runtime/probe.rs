@@ -158,7 +158,8 @@ impl Setting {
     }
 }
 
-/// Loads a component of either kind. Returns its description, and its id if it is a sandboxed filter.
+/// Loads a component of either kind. Returns its description, and its id if it is a sandboxed
+/// filter.
 pub fn describe(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<(Info, Option<u16>)> {
     let guest = runtime.environment.loader().load_bytes(name, wasm, false)?;
     let id = if let Guest::Filter(sandboxed) = &guest { Some(sandboxed.id) } else { None };

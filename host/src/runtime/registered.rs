@@ -8,7 +8,8 @@ use crate::base::{Direction, lock};
 use crate::runtime::Runtime;
 use crate::sandbox::SandboxedFilter;
 
-/// One filter id. Its sandboxed filter is loaded when it is needed, and looked for again after a failure.
+/// One filter id. Its sandboxed filter is loaded when it is needed, and looked for again after a
+/// failure.
 pub struct Registered {
     runtime: Runtime,
     id: u16,
@@ -69,7 +70,8 @@ impl Registered {
         Ok(size.and_then(|size| u32::try_from(size).ok()).map(|size| size as usize))
     }
 
-    /// Shows `take` the stored form of `data`. What an untrusted sandboxed filter writes is read back first.
+    /// Shows `take` the stored form of `data`. What an untrusted sandboxed filter writes is read
+    /// back first.
     pub fn encode<T>(
         &self,
         words: &[u32],

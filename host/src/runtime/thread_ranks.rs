@@ -1,4 +1,5 @@
-//! Ranks that are threads of one process, so that a compressor can be checked where there is no MPI.
+//! Ranks that are threads of one process, so that a compressor can be checked where there is no
+//! MPI.
 
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;

@@ -1,8 +1,8 @@
 //! Taking a guest's `list<u8>` out of its memory in one `memcpy`, straight to where it is wanted.
 //!
 //! The generated bindings would collect each result into a new `Vec`, whatever its length. That is
-//! an eighth of the time of a fast read. wasmtime's public `WasmList` is no way out: a call runs the
-//! guest's post-return function, which frees the list, before the caller can look at it.
+//! an eighth of the time of a fast read. wasmtime's public `WasmList` is no way out: a call runs
+//! the guest's post-return function, which frees the list, before the caller can look at it.
 //!
 //! The traits here are hidden ones, which wasmtime's derive macros implement. So `Cargo.toml` pins
 //! wasmtime's exact version. Check this file when that changes.

@@ -138,8 +138,8 @@ impl SandboxedFilter {
         })
     }
 
-    /// Unlike a compressor's, `take` runs on the guest's clock. Every read has deadlines here, so a copy
-    /// to get around that would slow them all.
+    /// Unlike a compressor's, `take` runs on the guest's clock. Every read has deadlines here, so a
+    /// copy to get around that would slow them all.
     fn transform<T>(
         &self,
         call: Call,

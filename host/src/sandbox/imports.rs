@@ -40,8 +40,8 @@ pub trait Threads: Send + Sync {
     fn run_all(&self, jobs: Vec<Vec<u8>>, run: &RunJob) -> Vec<Result<Vec<u8>>>;
 }
 
-/// `h5zwasm:children/children`. `child` names the option that holds a nested pipeline, and `overrides`
-/// replace options of its first stage.
+/// `h5zwasm:children/children`. `child` names the option that holds a nested pipeline, and
+/// `overrides` replace options of its first stage.
 pub trait Children: Send + Sync {
     /// An option of the child's first stage.
     fn option(&self, child: &str, name: &str) -> Result<Option<OptionInfo>>;

@@ -163,8 +163,8 @@ impl Sandbox {
             .map_err(|error| {
                 Error::unavailable(format_args!("can't start a thread to compile it: {error}"))
             })?;
-        // With `install`, a caller from another rayon pool would run that pool's jobs while it waits
-        // here with locks held.
+        // With `install`, a caller from another rayon pool would run that pool's jobs while it
+        // waits here with locks held.
         let (sender, receiver) = mpsc::channel();
         let (engine, wasm) = (engine.clone(), wasm.to_vec());
         threads.spawn(move || drop(sender.send(engine.precompile_component(&wasm))));

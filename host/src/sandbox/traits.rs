@@ -1,4 +1,5 @@
-//! The traits that a stage declares in its answer to `plan`. `wit/plugin.wit` says what each promises.
+//! The traits that a stage declares in its answer to `plan`. `wit/plugin.wit` says what each
+//! promises.
 
 use std::fmt;
 

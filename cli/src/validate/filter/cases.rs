@@ -89,7 +89,8 @@ impl Case {
             .collect()
     }
 
-    /// Creates a dataset, writes a chunk and reads it. The inner error is the sandboxed filter's refusal.
+    /// Creates a dataset, writes a chunk and reads it. The inner error is the sandboxed filter's
+    /// refusal.
     pub fn run(&self, sandboxed: &SandboxedFilter) -> Result<Result<Written>> {
         let set_local = |words| sandboxed.set_local(words, &self.layout, false, None);
         let words = match set_local(&self.request) {

@@ -1,8 +1,9 @@
 //! `deflate`: one zlib stream, as HDF5's gzip filter writes. Deflate is LZ77 matching followed by
 //! Huffman coding.
 //!
-//! This uses zlib-rs, and the sandboxed gzip filter uses libdeflate. The two libraries write different
-//! streams for the same input, so giving both the same one would change the chunks that one of them stores.
+//! This uses zlib-rs, and the sandboxed gzip filter uses libdeflate. The two libraries write
+//! different streams for the same input, so giving both the same one would change the chunks that
+//! one of them stores.
 
 use h5zwasm_sdk::{Block, Compressor, Error, Info, Layout, Options, Result};
 use zlib_rs::{DeflateConfig, InflateConfig, ReturnCode};

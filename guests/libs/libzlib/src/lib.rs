@@ -84,7 +84,8 @@ pub fn compress_onto(data: &[u8], level: u32, stream: &mut Vec<u8>) {
     stream.extend(adler32(1, data).to_be_bytes());
 }
 
-/// Appends a stream's contents and returns true, or returns false if they are much more than `len` bytes.
+/// Appends a stream's contents and returns true, or returns false if they are much more than `len`
+/// bytes.
 pub fn decompress_onto(
     stream: &[u8],
     len: usize,

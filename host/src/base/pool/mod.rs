@@ -1,8 +1,8 @@
 //! The threads that help callers with their chunks, their blocks and their guests' jobs.
 //!
 //! A caller puts jobs into a [`Queue`], and works on them itself. Workers join it as far as its
-//! [`ThreadShare`] allows. Nobody waits for a job that hasn't started, so nesting can't deadlock, and one
-//! thread is always enough.
+//! [`ThreadShare`] allows. Nobody waits for a job that hasn't started, so nesting can't deadlock,
+//! and one thread is always enough.
 //!
 //! A fast chunk takes under a millisecond, and waking a thread a tenth of that. So both sides stay
 //! awake for a moment before they sleep.

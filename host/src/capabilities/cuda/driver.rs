@@ -144,7 +144,8 @@ impl Entered {
     ///
     /// The context must be one of the driver's.
     pub unsafe fn new(context: sys::CUcontext) -> Result<Self> {
-        // In the usual mode, allocating or freeing would spoil a graph that another thread is capturing.
+        // In the usual mode, allocating or freeing would spoil a graph that another thread is
+        // capturing.
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the caller promises this, and the pointer is to one mode.
         unsafe {

@@ -44,7 +44,8 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        // SAFETY: the handle is open. The driver keeps an event that is pending until it is reached.
+        // SAFETY: the handle is open. The driver keeps an event that is pending until it is
+        // reached.
         _ = unsafe { cu!(self.device, cuEventDestroy_v2(self.handle.0)) };
     }
 }

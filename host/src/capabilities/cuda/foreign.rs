@@ -31,7 +31,8 @@ impl Foreign {
         let devices = Device::all()?;
         let (mut ordinal, mut start, mut len): (c_int, u64, usize) = (0, 0, 0);
         let ask = |answer: *mut c_void, attribute| {
-            // SAFETY: each caller passes room for its attribute's type. Any address may be asked about.
+            // SAFETY: each caller passes room for its attribute's type. Any address may be asked
+            // about.
             unsafe { cu!(cuPointerGetAttribute(answer, attribute, array.address)) }
                 .map_err(|error| Error::invalid(error).within("the array is not on a CUDA device"))
         };

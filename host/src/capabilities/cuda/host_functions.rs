@@ -65,7 +65,8 @@ fn no_such_device(index: u32) -> Error {
     Error::unavailable(format_args!("it has not been granted a CUDA device {index}"))
 }
 
-/// The component model has checked the type of the guest's handle, so this fails only through a bug.
+/// The component model has checked the type of the guest's handle, so this fails only through a
+/// bug.
 fn typed<T: Any + Send + Sync>(object: DeviceObject) -> Result<Arc<T>> {
     object.downcast().map_err(|_| Error::failed("a CUDA handle is of the wrong kind"))
 }

@@ -123,7 +123,8 @@ impl Store {
     }
 
     fn put_back(&self, block: Allocation) {
-        // A forked child must not touch the parent's locks, and a failed device is never used again.
+        // A forked child must not touch the parent's locks, and a failed device is never used
+        // again.
         if self.device().and_then(Device::check).is_ok() {
             lock(&self.idle).push(Allocation { idle_rounds: 0, ..block });
             IdleReaper::get().alert();
@@ -228,7 +229,8 @@ impl Deref for Pinned {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: the block has so many bytes. While a device writes, only `Data` and a queue have it.
+        // SAFETY: the block has so many bytes. While a device writes, only `Data` and a queue have
+        // it.
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
     }
 }

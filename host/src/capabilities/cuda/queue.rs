@@ -214,8 +214,8 @@ impl DeviceQueue {
         Counter::named("cuda.launches").add(1);
         let Geometry { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = *geometry;
         let (stream, given, extra) = (self.stream.0, pointers.as_mut_ptr(), null_mut());
-        // SAFETY: the driver copies as many bytes of each value as the PTX declares, which is how many
-        // there are. What the kernel does is on the user who has granted it.
+        // SAFETY: the driver copies as many bytes of each value as the PTX declares, which is how
+        // many there are. What the kernel does is on the user who has granted it.
         unsafe {
             cu!(
                 self.device,

@@ -1,7 +1,7 @@
 //! The ranks in one call of a collective compressor.
 //!
-//! Before each collective, and before returning, they exchange a record of what each is about to do.
-//! All see the same records, so a trap or a mismatch ends the call on all at the same point.
+//! Before each collective, and before returning, they exchange a record of what each is about to
+//! do. All see the same records, so a trap or a mismatch ends the call on all at the same point.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};

@@ -68,8 +68,8 @@ impl Grant {
         self.0.resources.general_paths().try_for_each(|path| check_path(spec, path))
     }
 
-    /// The value that a key comes to. A node has at most the threads of the one above, and the value
-    /// of a communicator is its size.
+    /// The value that a key comes to. A node has at most the threads of the one above, and the
+    /// value of a communicator is its size.
     pub fn get(&self, spec: Option<&Spec>, key: &str) -> Result<String> {
         let (path, key) = Key::parse(key)?;
         spec.map(|spec| check_path(spec, &path)).transpose()?;
@@ -190,7 +190,8 @@ impl Grant {
         })
     }
 
-    /// The devices for a node. A stage has those of its pipeline, but passes none on to its children.
+    /// The devices for a node. A stage has those of its pipeline, but passes none on to its
+    /// children.
     pub(crate) fn selection(&self, root: &str, path: &str) -> Option<DeviceSelection> {
         let at = |path| match self.0.resources.at(root, path, Key::Devices)? {
             Value::Devices(selection) => Some(selection.clone()),

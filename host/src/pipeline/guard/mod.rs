@@ -20,8 +20,8 @@ pub(crate) struct Guard<'a> {
 }
 
 impl Guard<'_> {
-    /// The least and greatest of a block's finite values, other than the fill value. Zero doesn't count
-    /// either, since it may be the padding of an edge chunk.
+    /// The least and greatest of a block's finite values, other than the fill value. Zero doesn't
+    /// count either, since it may be the padding of an edge chunk.
     pub fn extremes(&self, block: &[u8]) -> Extremes {
         with_number!(self.element, T => {
             let fill = self.fill.map(T::read);

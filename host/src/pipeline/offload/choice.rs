@@ -41,8 +41,8 @@ pub(super) fn required(cause: Error) -> Error {
 }
 
 impl Pipeline {
-    /// The way to the devices for a transfer of `len` bytes, or none if the CPU is to do it. It is an
-    /// error only if the user requires a device.
+    /// The way to the devices for a transfer of `len` bytes, or none if the CPU is to do it. It is
+    /// an error only if the user requires a device.
     #[doc(hidden)]
     pub fn offload<'a>(
         &'a self,

@@ -1,7 +1,7 @@
 //! When a device's work is done again on the CPU, and compared.
 //!
-//! For an untrusted compressor that is always, in place of reading back. For a trusted one it is until
-//! its kernels have once been right, as a driver compiles them anew for each kind of GPU.
+//! For an untrusted compressor that is always, in place of reading back. For a trusted one it is
+//! until its kernels have once been right, as a driver compiles them anew for each kind of GPU.
 
 use std::sync::Mutex;
 

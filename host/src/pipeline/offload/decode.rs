@@ -41,8 +41,8 @@ struct Loaded<'a> {
 }
 
 impl Offload<'_> {
-    /// Tells for each chunk whether it is done. The CPU must decode the others, and say what is wrong
-    /// with them. Their parts of a device array may have changed.
+    /// Tells for each chunk whether it is done. The CPU must decode the others, and say what is
+    /// wrong with them. Their parts of a device array may have changed.
     pub fn decode(&self, chunks: &[Opened], mut target: Target) -> Vec<bool> {
         let start = Instant::now();
         self.pipeline.has_decoded.store(true, Relaxed);
@@ -106,7 +106,8 @@ impl Offload<'_> {
                         &Strided::packed(to + offset, &[len / size], size),
                         &Strided::repeating(from + stream_offset, len / size, size),
                     ),
-                    // Kernels are outside the sandbox, so they get no layout on a file's word alone.
+                    // Kernels are outside the sandbox, so they get no layout on a file's word
+                    // alone.
                     Coding::Encoded(steps)
                         if steps[0].input != self.compressor.info().view(layout) =>
                     {

@@ -1,4 +1,5 @@
-//! From chunks to frames on a device. A batch waits twice: for its streams' sizes, and for its frames.
+//! From chunks to frames on a device. A batch waits twice: for its streams' sizes, and for its
+//! frames.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -45,8 +46,8 @@ struct Outcome<'a> {
 }
 
 impl Offload<'_> {
-    /// The frames of each batch, or none if all chunks are left to the CPU. Unless they are to `stay`
-    /// on the device, they have reached the host.
+    /// The frames of each batch, or none if all chunks are left to the CPU. Unless they are to
+    /// `stay` on the device, they have reached the host.
     pub fn encode(&self, source: &Source, stay: bool) -> Option<Vec<Frames>> {
         let (plan, start) = (self.plan.as_ref().expect("this is for writing"), Instant::now());
         let count = match source {
@@ -116,7 +117,8 @@ impl Offload<'_> {
             let offset = end;
             end += layout.byte_len() as u64;
             let (stream_size, seen) = (end - offset, self.compressor.info().view(layout.clone()));
-            // A stream is stored only if it is shorter than its block, so it has that block's place.
+            // A stream is stored only if it is shorter than its block, so it has that block's
+            // place.
             DeviceBlock { layout: seen, offset, stream_offset: offset, stream_size }
         };
         let all = || layouts.iter().cycle().take(*chunks * layouts.len());

@@ -86,8 +86,8 @@ impl Offload<'_> {
         failure.map_or(Ok(()), |cause| Err(choice::required(cause.clone())))
     }
 
-    /// A queue on the device whose turn it is. One that can't be opened, as when another process has it
-    /// to itself, is passed over.
+    /// A queue on the device whose turn it is. One that can't be opened, as when another process
+    /// has it to itself, is passed over.
     fn queue(&self) -> Result<Arc<DeviceQueue>> {
         if let Some(array) = self.array {
             return array.queue();

@@ -11,7 +11,8 @@ use crate::capabilities::Context;
 use crate::pipeline::{Encoded, Opened, Pipeline};
 
 impl Pipeline {
-    /// None leaves it to the CPU. So does a required device that fails, as HDF5 could lose the chunk.
+    /// None leaves it to the CPU. So does a required device that fails, as HDF5 could lose the
+    /// chunk.
     pub(in crate::pipeline) fn encode_on_device(
         &self,
         context: &Arc<Context>,
