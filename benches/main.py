@@ -63,7 +63,7 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
     elif part == "engine":
         engine.compare(repeats, plot)
     else:
-        scaling.stream()
+        scaling.appends()
         scaling.small_chunks(repeats)
 
 

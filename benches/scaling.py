@@ -1,4 +1,4 @@
-"""How the cost grows with the length of a stream, and with the number of chunks."""
+"""How the cost grows with the number of appends, and with the number of chunks."""
 
 from __future__ import annotations
 
@@ -13,24 +13,24 @@ import h5zwasm
 from rounds import Way, measure
 
 
-def stream() -> None:
-    print("\nStreaming frames of 2 MiB through a writer, with bitshuffle|lz4")
-    frames = np.random.default_rng(1).poisson(0.5, (8, 1024, 1024)).astype("u2")
+def appends() -> None:
+    print("\nAppending images of 2 MiB through a writer, with bitshuffle|lz4")
+    images = np.random.default_rng(1).poisson(0.5, (8, 1024, 1024)).astype("u2")
     options = {"chunks": (1, 1024, 1024), "maxshape": (None, 1024, 1024)}
     options.update(h5zwasm.filter("bitshuffle|lz4"))
     for count in (20, 400, 4000):
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
-            with h5py.File(f"{folder}/stream.h5", "w") as file:
+            with h5py.File(f"{folder}/images.h5", "w") as file:
                 dset = file.create_dataset("data", (0, 1024, 1024), "u2", **options)
                 with h5zwasm.Writer(dset) as writer:
                     for index in range(count):
-                        writer.append(frames[index % len(frames)])
+                        writer.append(images[index % len(images)])
             seconds = time.perf_counter() - start
-        speed = count * frames[0].nbytes / 1e6 / seconds
+        speed = count * images[0].nbytes / 1e6 / seconds
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(
-            f"  {count:>6} frames: {seconds:6.2f} s, {speed:5.0f} MB/s, peak memory {peak:.0f} MiB"
+            f"  {count:>6} images: {seconds:6.2f} s, {speed:5.0f} MB/s, peak memory {peak:.0f} MiB"
         )
 
 
