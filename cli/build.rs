@@ -29,10 +29,12 @@ fn export_hdf5(folder: &Path) -> Result<(), Box<dyn Error>> {
 }
 
 fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=src/shim/shim.c");
+    println!("cargo::rerun-if-changed=../platform/shim.c");
     let mut compiler = cc::Build::new().warnings_into_errors(true).get_compiler().to_command();
     compiler.args(glibc::flags());
-    compiler.args(["-shared", "-s", "src/shim/shim.c", "-ldl", "-o"]).arg(folder.join("shim.so"));
+    compiler
+        .args(["-shared", "-s", "../platform/shim.c", "-ldl", "-o"])
+        .arg(folder.join("shim.so"));
     if compiler.status()?.success() { Ok(()) } else { Err("can't compile the shim".into()) }
 }
 
@@ -43,7 +45,7 @@ fn bindings(folder: &Path) -> Result<(), Box<dyn Error>> {
     bind(&folder.join("offloading"), "include h5zwasm:cuda/offloading@1.0.0;")
 }
 
-/// Those of the basic world, with `more` in it.
+/// Writes the bindings for the basic world, with `more` in it.
 fn bind(folder: &Path, more: &str) -> Result<(), Box<dyn Error>> {
     let mut resolve = Resolve::default();
     resolve.push_dir("../wit")?;

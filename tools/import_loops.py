@@ -48,7 +48,7 @@ def imports(file: Path, depth: int) -> Iterator[str]:
 
 def graph(source: Path) -> dict[str, set[str]]:
     """The top-level modules that each one imports."""
-    (root,) = [path for path in (source / "lib.rs", source / "main.rs") if path.exists()]
+    root = next(path for path in (source / "lib.rs", source / "main.rs") if path.exists())
     files = [path for path in sorted(source.rglob("*.rs")) if path != root]
     places = {file: file.relative_to(source).with_suffix("").parts for file in files}
     edges: dict[str, set[str]] = {parts[0]: set() for parts in places.values()}

@@ -46,7 +46,7 @@ pub struct Filtering {
     pub loss: Loss,
     /// The files to install, or else what stands in the way of reading.
     pub missing: Vec<String>,
-    /// Those of them that the dataset's own file carries.
+    /// The missing files that the dataset's own file carries.
     pub carried: Vec<String>,
 }
 

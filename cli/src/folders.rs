@@ -34,7 +34,7 @@ fn python() -> Option<PathBuf> {
     named.map(PathBuf::from).or_else(|| on_path("python3")).or_else(|| on_path("python"))
 }
 
-/// Those that exist: of the installations that the user's tools come from, and the netCDF4 wheel's.
+/// The existing plugin folders of the user's tools and of the netCDF4 wheel.
 pub fn implicit() -> Vec<PathBuf> {
     let programs = [on_path("h5dump"), on_path("ncdump"), python()].into_iter().flatten();
     let prefix = |program: PathBuf| Some(program.canonicalize().ok()?.ancestors().nth(2)?.into());

@@ -48,7 +48,7 @@ struct Reader<'a> {
     stream: &'a [u8],
     /// In bits, the highest of each byte first.
     at: usize,
-    /// Those of a sample.
+    /// The bits of a sample.
     bits: u32,
     /// The samples of a block.
     block: usize,

@@ -43,6 +43,11 @@ pub fn create_as_private_as(path: &Path, model: &Metadata) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create_new(true).mode(mode).open(path)
 }
 
+/// The text of a script that runs `command`, a line for the shell, with its own arguments added.
+pub fn wrapper_script(command: &str) -> String {
+    format!("#!/bin/sh\nexec {command} \"$@\"\n")
+}
+
 /// Lets everyone run a script.
 pub fn make_executable(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o755))

@@ -19,6 +19,8 @@ pub const NVRTC_BUILTINS: &str = "libnvrtc-builtins.so.";
 pub const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";
 /// The folders of libraries, beneath an installation's prefix.
 pub const LIBRARY_FOLDERS: [&str; 2] = ["lib", "lib64"];
+/// The prefix whose libraries the loader finds by itself.
+pub const SYSTEM_PREFIX: &str = "/usr";
 /// Where HDF5 looks for plugins if neither its builder nor the user has named a folder.
 pub const HDF5_PLUGIN_FOLDER: &str = "/usr/local/hdf5/lib/plugin";
 /// The plugin folders of conda, The HDF Group, Debian and Fedora, beneath an installation's prefix.

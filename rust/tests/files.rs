@@ -71,3 +71,13 @@ fn mistakes_are_errors() {
     });
     assert_eq!(back, rows(20));
 }
+
+#[test]
+fn a_count_whose_bytes_overflow_is_refused() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let builder = File::create(folder.path().join("a.h5"))?.new_dataset::<u8>();
+    let dataset = builder.chunk(99).set_filters(&[filter("lz4")?]).shape(0..).create("data")?;
+    let error = Writer::<f64>::new(&dataset)?.append(1 << 61, &[]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Invalid);
+    Ok(())
+}

@@ -20,6 +20,12 @@ def test_c_symbols(released):
     assert set(released["c"]) <= set(surface.c_symbols())
 
 
+def test_names_in_headers_and_sdks(released):
+    current = surface.source_names()
+    for folder, names in released["source"].items():
+        assert set(names) <= set(current[folder]), folder
+
+
 def test_python_signatures(released):
     current = surface.python_names()
     for name, parameters in released["python"].items():

@@ -1,4 +1,4 @@
-"""What programs can rely on: C symbols, Python signatures and the command's flags.
+"""What programs can rely on: symbols, names in source, signatures and flags.
 
 At a release, run it as a script and keep its output in golden/surface.
 """
@@ -8,13 +8,27 @@ import json
 import re
 
 import h5zwasm
-from harness import CLI, PLUGIN, run
+from harness import CLI, PLUGIN, ROOT, run
 
 
 def c_symbols():
     library = PLUGIN / "libh5zwasm.so"
     names = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).stdout.split()
     return sorted(name for name in names if "_private_" not in name)
+
+
+def source_names(root=ROOT):
+    """The names that the Rust SDK, the C headers and the Fortran module offer."""
+    places = {
+        "guests/sdk/src": r"(?m)^ *pub (?:const )?(?:fn|struct|enum|trait|type|const) (\w+)",
+        "guests/sdk-c/include": r"\b((?:h5zw|H5ZW)_\w+)",
+        "hdf5-filter/include": r"\b((?:h5zwasm|H5ZWASM)_\w+)",
+    }
+    found = {}
+    for folder, pattern in places.items():
+        texts = (path.read_text() for path in (root / folder).rglob("*") if path.is_file())
+        found[folder] = sorted({name for text in texts for name in re.findall(pattern, text)})
+    return found
 
 
 def parameters(function):
@@ -42,7 +56,7 @@ def python_names(owner=h5zwasm, prefix="h5zwasm"):
 
 
 def flags():
-    """Those of each command, short and long."""
+    """The flags of each command, short and long."""
     listing = run(CLI, "--help").stdout.partition("Commands:\n")[2].partition("\n\n")[0]
     commands = [line.split()[0] for line in listing.splitlines() if not line.startswith("  help")]
     pattern = re.compile(r"^ +(?:(-\w), )?(--[\w-]+)", re.MULTILINE)
@@ -54,4 +68,5 @@ def flags():
 
 
 if __name__ == "__main__":
-    print(json.dumps({"c": c_symbols(), "python": python_names(), "flags": flags()}, indent=1))
+    parts = {"c": c_symbols(), "python": python_names(), "flags": flags(), "source": source_names()}
+    print(json.dumps(parts, indent=1))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use h5zwasm::{Result, log};
-use h5zwasm_platform::files::make_executable;
+use h5zwasm_platform::files::{make_executable, wrapper_script};
 
 use super::{cuda, tool};
 use crate::output::{problem, quoted, shown};
@@ -127,7 +127,7 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
     let flags = format!("{FLAGS} -I{}", quoted(sdk.join("include")));
     for (name, flags) in [("cc", &*flags), ("c++", &flags), ("ar", ""), ("ranlib", "")] {
         let script = sdk.join(name);
-        changed |= files::write(&script, format!("#!/bin/sh\nexec {zig} {name} {flags} \"$@\"\n"))?;
+        changed |= files::write(&script, wrapper_script(&format!("{zig} {name} {flags}")))?;
         make_executable(&script).map_err(files::failed("change", &script))?;
     }
     if changed || !sdk.join(LIBRARY).exists() {

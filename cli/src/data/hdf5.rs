@@ -7,7 +7,7 @@ use h5zwasm::{Error, Result, log};
 use super::{CHUNK_BYTES, MAX_BYTES, Sample, stride};
 use crate::conventions;
 use crate::filtering::Filtering;
-use crate::hdf5::{Dataset, File, Node, Stored, Tree, zeros};
+use crate::hdf5::{Dataset, File, Node, Tree, Written, zeros};
 use crate::output::{problem, shown};
 use crate::tiling::Tiling;
 
@@ -71,7 +71,7 @@ pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
         None => Tiling::with_cells_of(&dataset.shape, (CHUNK_BYTES / datatype.size) as u64),
     };
     let listed: Option<Vec<_>> =
-        matches!(stored, Stored::Some(..)).then(|| stored.within(&tiling).collect());
+        matches!(stored, Written::Some(..)).then(|| stored.within(&tiling).collect());
     let all = listed.as_ref().map_or(tiling.len(), |hyperslabs| hyperslabs.len() as u64);
     if all == 0 {
         return Err(problem("none of its chunks lies within it"));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use h5zwasm_hdf5::{MPI_SYMBOL, mpi_library};
-use h5zwasm_platform::names::FILTER;
+use h5zwasm_platform::names::{FILTER, SYSTEM_PREFIX};
 
 use super::Level::{self, Fault, Note};
 use super::loading::{output_of, try_library};
@@ -51,6 +51,6 @@ pub fn check(situation: &Situation) -> Vec<Finding> {
 /// Where the MPI of this launcher keeps its libraries, unless the loader knows that.
 fn library_folders(launcher: &Path) -> Vec<PathBuf> {
     let launcher = launcher.canonicalize().unwrap_or_default();
-    let prefix = launcher.ancestors().nth(2).filter(|prefix| *prefix != Path::new("/usr"));
+    let prefix = launcher.ancestors().nth(2).filter(|prefix| *prefix != Path::new(SYSTEM_PREFIX));
     prefix.iter().flat_map(|it| ["lib", "lib64", "lib/release"].map(|lib| it.join(lib))).collect()
 }

@@ -9,13 +9,13 @@ use super::{Dataset, concise};
 use crate::tiling::{Hyperslab, Tiling};
 
 /// The written parts of a dataset.
-pub enum Stored {
+pub enum Written {
     All,
     /// These cells of this tiling, by their origins.
     Some(Tiling, BTreeSet<Vec<u64>>),
 }
 
-impl Stored {
+impl Written {
     /// The cells of `tiling` that hold something, in C order.
     pub fn within<'a>(&self, tiling: &'a Tiling) -> Box<dyn Iterator<Item = Hyperslab> + 'a> {
         let Self::Some(own, origins) = self else { return Box::new(tiling.cells()) };
@@ -45,21 +45,21 @@ impl Dataset {
         Ok(self.byte_len().min(count.saturating_mul(self.chunk_len())))
     }
 
-    pub fn stored(&self) -> Result<Stored> {
+    pub fn stored(&self) -> Result<Written> {
         let (tiling, mut origins, mut count) = (self.tiling(), BTreeSet::new(), 0);
         if self.len == 0 {
-            return Ok(Stored::Some(tiling, origins));
+            return Ok(Written::Some(tiling, origins));
         }
         if self.chunk.is_none() {
             let mut status = h5d::H5D_SPACE_STATUS_ERROR;
             call!(h5d::H5Dget_space_status, &self.object.0, &mut status)?;
             let is_empty =
                 status == h5d::H5D_SPACE_STATUS_NOT_ALLOCATED && !self.storage.is_elsewhere();
-            return Ok(if is_empty { Stored::Some(tiling, origins) } else { Stored::All });
+            return Ok(if is_empty { Written::Some(tiling, origins) } else { Written::All });
         }
         self.visit_chunks(&mut |_, _, _| count += 1)?;
         if count == tiling.len() {
-            return Ok(Stored::All);
+            return Ok(Written::All);
         }
         self.visit_chunks(&mut |origin, _, _| _ = origins.insert(origin.to_vec()))?;
         let exists = |origin: &Vec<u64>| {
@@ -76,7 +76,7 @@ impl Dataset {
                 origins = self.look_up_all()?;
             }
         }
-        Ok(Stored::Some(tiling, origins))
+        Ok(Written::Some(tiling, origins))
     }
 
     /// The origins of the stored chunks, at the cost of a look-up for each cell of the tiling.

@@ -11,8 +11,8 @@ use hdf5_metno_sys::h5d;
 use super::filters::register_sandboxed;
 use super::space::Space;
 use super::{
-    Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Stored,
-    Values, check, concise, io,
+    Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Values,
+    Written, check, concise, io,
 };
 use crate::output::problem;
 use crate::tiling::{Hyperslab, Tiling};
@@ -93,9 +93,9 @@ impl Dataset {
     }
 
     /// The cells of a tiling for reading it all, which are made of cells of the shape `cell`.
-    pub fn slabs(&self, stored: &Stored, cell: &[u64], [least, most]: [u64; 2]) -> Tiling {
+    pub fn slabs(&self, stored: &Written, cell: &[u64], [least, most]: [u64; 2]) -> Tiling {
         let size = self.datatype.size as u64;
-        let least = if matches!(stored, Stored::All) { least } else { 0 };
+        let least = if matches!(stored, Written::All) { least } else { 0 };
         let own = self.chunk.as_deref().unwrap_or(cell);
         Tiling::new(&self.shape, cell).coarser(own, least / size, most / size)
     }

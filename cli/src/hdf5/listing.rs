@@ -25,7 +25,7 @@ const MAX_REMEMBERED: u64 = 1 << 16;
 type Entry = (Vec<u64>, u32, u64);
 type Listing = Option<Rc<[Entry]>>;
 /// It returns whether to go on.
-type Step<'a> = &'a mut dyn FnMut(&[u64], u32, u64) -> bool;
+type ChunkVisitor<'a> = &'a mut dyn FnMut(&[u64], u32, u64) -> bool;
 
 thread_local! {
     /// By the number of the file and the address of the dataset.
@@ -83,10 +83,10 @@ impl Dataset {
         Ok(listing)
     }
 
-    fn walk(&self, step: Step) -> Result<()> {
-        let step = &mut |origin: &[u64], place: ChunkLocation| {
-            step(origin, place.skipped_filters, place.len as u64)
+    fn walk(&self, visitor: ChunkVisitor) -> Result<()> {
+        let visitor = &mut |origin: &[u64], place: ChunkLocation| {
+            visitor(origin, place.skipped_filters, place.len as u64)
         };
-        self.raw()?.walk_chunks(step).map_err(concise)
+        self.raw()?.walk_chunks(visitor).map_err(concise)
     }
 }

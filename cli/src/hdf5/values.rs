@@ -20,7 +20,7 @@ pub struct Values {
 /// A piece of an element.
 pub enum Part<'a> {
     Bytes(&'a [u8]),
-    /// That of the sequence or string that follows. A null string has none.
+    /// The length of the sequence or string that follows. A null string has none.
     Length(Option<usize>),
     Reference(Reference<'a>),
 }

@@ -49,9 +49,9 @@ struct Summary {
 struct Chunks {
     all: u64,
     stored: u64,
-    /// Those that went through our filter, and are no smaller for it.
+    /// The chunks that went through our filter, and are no smaller for it.
     raw: u64,
-    /// Those that have skipped a filter.
+    /// The chunks that have skipped a filter.
     unfiltered: u64,
 }
 

@@ -7,7 +7,7 @@ use h5zwasm_format::with_number;
 
 use crate::conventions::{self, Coordinates, spell};
 use crate::filtering::Loss;
-use crate::hdf5::{Dataset, Stored, zeros};
+use crate::hdf5::{Dataset, Written, zeros};
 use crate::output::rounded_down;
 use crate::tiling::Tiling;
 
@@ -142,8 +142,8 @@ fn in_play(
     let element = datatype.number().expect("only numbers have markers");
     let (stored, len) = (dataset.stored()?, SCAN_BYTES / element.size() as u64);
     let tiling = match (&stored, &dataset.chunk) {
-        (Stored::All, Some(own)) => dataset.tiling().coarser(own, len, len),
-        (Stored::All, None) => Tiling::with_cells_of(&dataset.shape, len),
+        (Written::All, Some(own)) => dataset.tiling().coarser(own, len, len),
+        (Written::All, None) => Tiling::with_cells_of(&dataset.shape, len),
         _ => dataset.tiling(),
     };
     let (mut occurs, mut low, mut high) =
@@ -170,7 +170,7 @@ fn in_play(
     let reach = bound.map_or(0.0, |bound| bound.reach(high - low));
     // HDF5's own fill value also pads chunks at the edge, and those that are partly unwritten.
     let is_padded = dataset.shape.iter().zip(chunk).any(|(all, one)| all % one != 0)
-        || !matches!(stored, Stored::All);
+        || !matches!(stored, Written::All);
     let padding = dataset.fill()?.filter(|_| is_padded);
     let matters = |(marker, occurs): &(&Vec<u8>, bool)| {
         let value = conventions::value(element, marker);

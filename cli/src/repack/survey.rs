@@ -23,7 +23,7 @@ pub struct Survey {
 #[derive(Default)]
 struct Leads {
     addresses: BTreeSet<u64>,
-    /// Those of them that a dataset's fill value refers to.
+    /// The objects that a dataset's fill value refers to.
     fill: Vec<Address>,
     files: BTreeSet<CString>,
 }

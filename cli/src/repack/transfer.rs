@@ -6,7 +6,7 @@ use std::iter;
 use h5zwasm::{Buffer, Direction, Result};
 use h5zwasm_hdf5::direct::Coder;
 
-use crate::hdf5::{Dataset, Stored, Values, at, zeros};
+use crate::hdf5::{Dataset, Values, Written, at, zeros};
 use crate::output::problem;
 use crate::progress::Progress;
 use crate::tiling::{Hyperslab, Tiling};
@@ -51,7 +51,7 @@ impl Transfer<'_> {
         self.progress.add(hyperslab.len() * self.from.datatype.size as u64);
     }
 
-    fn stored_chunks(&self, stored: &Stored) -> Result<()> {
+    fn stored_chunks(&self, stored: &Written) -> Result<()> {
         let Self { from, to, .. } = self;
         if !iter::zip(&from.filters, &to.filters).all(|(old, new)| old.words == new.words) {
             return Err(problem(
@@ -65,7 +65,7 @@ impl Transfer<'_> {
     }
 
     /// One thread decodes a chunk and encodes it again, while it is in that core's cache.
-    fn chunks(&self, stored: &Stored, decoder: &Coder, encoder: &Coder) -> Result<()> {
+    fn chunks(&self, stored: &Written, decoder: &Coder, encoder: &Coder) -> Result<()> {
         let recode = |(hyperslab, (bytes, mask)): (Hyperslab, _)| {
             let bytes =
                 decoder.decode(bytes, mask).and_then(|it| encoder.encode(&it, &hyperslab.count));
@@ -87,10 +87,10 @@ impl Transfer<'_> {
     }
 
     /// Each slab is made of whole new chunks, so that none is encoded twice.
-    fn slabs(&self, stored: &Stored) -> Result<()> {
+    fn slabs(&self, stored: &Written) -> Result<()> {
         let Self { from, to, .. } = self;
         let (datatype, chunks) = (from.datatype.copy()?, to.tiling());
-        let is_sparse = !matches!(stored, Stored::All);
+        let is_sparse = !matches!(stored, Written::All);
         let slabs = match &to.chunk {
             Some(chunk) => from.slabs(stored, chunk, SLAB_BYTES),
             None => Tiling::with_cells_of(&from.shape, SLAB_BYTES[0] / datatype.size as u64),

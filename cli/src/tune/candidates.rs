@@ -8,7 +8,7 @@ use h5zwasm::{Info, Runtime, Spec};
 /// These only prepare data for a compressor that takes it as bytes.
 const SHUFFLES: [&str; 2] = ["shuffle", "bitshuffle"];
 
-/// Those that need no option, or with `bounded` those that need only a bound.
+/// The specs that need no option, or with `bounded` those that need only a bound.
 pub fn specs(runtime: &Runtime, bounded: bool) -> Vec<Spec> {
     let mut texts = Vec::new();
     for installed in runtime.installed().into_iter().filter(|it| it.filter_id.is_none()) {

@@ -130,7 +130,7 @@ fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning
     };
     let mut nodes: Vec<_> = tree.data().filter_map(|it| Some((it, size(it.address)?))).collect();
     nodes.sort_by_key(|(_, size)| Reverse(*size));
-    // Those that are tiny beside the largest don't matter.
+    // Datasets that are tiny beside the largest don't matter.
     let least = nodes.first().map_or(0, |(_, size)| size / 100);
     nodes.retain(|(_, size)| *size >= least);
     let (coordinates, mut tunings, mut failure) = (Coordinates::of(file, &tree)?, Vec::new(), None);

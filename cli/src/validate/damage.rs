@@ -31,10 +31,11 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
         let (probe, tally) = (suite.probe.fresh(), &mut *tally.borrow_mut());
         let trial = Trial::plan(&probe, case)?;
         let (stream, format) = (trial.encode(&probe)?, trial.planned.format);
-        tally.takes_any_format |=
-            probe.decode(&trial.bound, &trial.view, format.saturating_add(1000), &stream).is_ok();
+        tally.takes_any_format |= probe
+            .decode(&trial.configured, &trial.view, format.saturating_add(1000), &stream)
+            .is_ok();
         for (damage, stream) in damaged(&stream).take_while(|_| start.elapsed() < PATIENCE) {
-            match probe.decode(&trial.bound, &trial.view, format, &stream) {
+            match probe.decode(&trial.configured, &trial.view, format, &stream) {
                 Ok(_) => tally.decoded += 1,
                 Err(error) if error.kind() == ErrorKind::Timeout => {
                     let message = format!("decode loops on damaged input ({damage}): {error}");

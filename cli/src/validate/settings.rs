@@ -29,7 +29,7 @@ pub fn variations(probe: &Probe, given: &Setting, base: &Setting) -> Vec<Setting
         }
     }
     all.extend(ends);
-    // Those that come to the same options count once.
+    // Settings that come to the same options count once.
     let mut seen = Vec::new();
     all.retain(|setting| {
         let bound = probe.bind(setting).map(|bound| format!("{:?}", bound.options));

@@ -91,8 +91,8 @@ fn guards_itself(probe: &Probe, mut trial: Trial, mut back: Vec<u8>) -> Outcome 
     for fill in [None, Some(trial.data[..size].to_vec()), Some(back[back.len() - size..].to_vec())]
     {
         if let Some(fill) = &fill {
-            trial.bound.options.retain(|option| option.0 != "host:fill");
-            trial.bound.options.push(("host:fill".into(), Value::Bytes(fill.clone())));
+            trial.configured.options.retain(|option| option.0 != "host:fill");
+            trial.configured.options.push(("host:fill".into(), Value::Bytes(fill.clone())));
             back = trial.run(probe)?.1;
         }
         if let Some(at) = probe::first_miss(&trial.view, abs, fill.as_deref(), &trial.data, &back) {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use h5zwasm::probe::{self, Bound, Planned, Probe, Trait, Value};
+use h5zwasm::probe::{self, Configured, Planned, Probe, Trait, Value};
 use h5zwasm::{Error, ErrorKind, Layout};
 
 use super::cases::Case;
@@ -37,7 +37,7 @@ fn failure(step: &str, error: &Error) -> Stop {
 
 /// A case that the compressor has accepted.
 pub struct Trial<'a> {
-    pub bound: Bound,
+    pub configured: Configured,
     /// The layout as the compressor is shown it.
     pub view: Layout,
     pub planned: Planned,
@@ -50,31 +50,33 @@ pub struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub fn plan(probe: &Probe, case: &'a Case) -> Outcome<Self> {
         let declined = |error: Error| Stop::Declined(error.to_string());
-        let mut bound = probe.bind(&case.setting).map_err(declined)?;
+        let mut configured = probe.bind(&case.setting).map_err(declined)?;
         // Later hosts will pass keys that a compressor can't know yet.
-        bound.options.push(("host:to-be-ignored".into(), Value::Flag(true)));
+        configured.options.push(("host:to-be-ignored".into(), Value::Flag(true)));
         let view = probe.info().view(case.layout.clone());
-        let planned = probe.plan(&bound, &view).map_err(|error| match error.kind() {
+        let planned = probe.plan(&configured, &view).map_err(|error| match error.kind() {
             ErrorKind::Invalid => declined(error),
             _ => failure("plan", &error),
         })?;
         probe::check_answer(&planned, &view).map_err(declined)?;
 
-        let mut trial = Self { bound, view, planned, data: Cow::Borrowed(&case.data), abs: None };
+        let mut trial =
+            Self { configured, view, planned, data: Cow::Borrowed(&case.data), abs: None };
         let element = trial.view.element();
         if trial.is_lossy() && !element.is_number() {
             return Err(Stop::Declined("it is lossy, and doesn't list the type".into()));
         }
         if trial.planned.has(Trait::ErrorBounded) {
-            trial.abs = Some(match trial.bound.options.iter().find(|option| option.0 == "abs") {
-                Some((_, Value::Real(abs))) if *abs > 0.0 => *abs,
-                _ => {
-                    return Err(Stop::Declined(
-                        "it is error-bounded, and needs a real option `abs` that is positive"
-                            .into(),
-                    ));
-                }
-            });
+            trial.abs =
+                Some(match trial.configured.options.iter().find(|option| option.0 == "abs") {
+                    Some((_, Value::Real(abs))) if *abs > 0.0 => *abs,
+                    _ => {
+                        return Err(Stop::Declined(
+                            "it is error-bounded, and needs a real option `abs` that is positive"
+                                .into(),
+                        ));
+                    }
+                });
         }
         if trial.abs.is_some() && !trial.planned.has(Trait::SelfGuarding) {
             // The host hides these from it.
@@ -96,19 +98,19 @@ impl<'a> Trial<'a> {
 
     /// Encodes other values of the same layout.
     pub fn encode_other(&self, probe: &Probe, data: &[u8]) -> Outcome<Vec<u8>> {
-        probe.encode(&self.bound, &self.planned, &self.view, data).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Invalid => {
-                    Stop::Declined(format!("{error} (in encode, so it is stored raw)"))
-                }
-                _ => failure("encode", &error),
+        probe.encode(&self.configured, &self.planned, &self.view, data).map_err(|error| match error
+            .kind()
+        {
+            ErrorKind::Invalid => {
+                Stop::Declined(format!("{error} (in encode, so it is stored raw)"))
             }
+            _ => failure("encode", &error),
         })
     }
 
     pub fn decode(&self, probe: &Probe, stream: &[u8]) -> Outcome<Vec<u8>> {
         probe
-            .decode(&self.bound, &self.view, self.planned.format, stream)
+            .decode(&self.configured, &self.view, self.planned.format, stream)
             .map_err(|error| failure("decode", &error))
     }
 

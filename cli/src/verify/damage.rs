@@ -18,7 +18,7 @@ pub fn attributes(file: &File, node: &Node) -> Result<()> {
     })
 }
 
-/// Those that the file carries, and that don't have their hashes.
+/// The compressors that the file carries, and that don't have their hashes.
 pub fn compressors(file: &File) -> Vec<Finding> {
     let check = |identity: Identity| {
         let error = file.with_carrier(|carrier| carrier.read(&identity)).err()?;

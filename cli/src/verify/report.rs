@@ -80,7 +80,7 @@ impl Entry {
 pub struct Report {
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
-    /// Those that its links and datasets lead into, which are not checked.
+    /// The files that its links and datasets lead into, which are not checked.
     pub other_files: BTreeSet<CString>,
 }
 

@@ -9,7 +9,7 @@ use super::structure::{Pairing, Side};
 use crate::conventions;
 use crate::difference::Difference;
 use crate::filtering::Loss;
-use crate::hdf5::{Dataset, Node, Stored, zeros};
+use crate::hdf5::{Dataset, Node, Written, zeros};
 use crate::output::{self, count, number};
 use crate::progress::Progress;
 use crate::tiling::{Hyperslab, Tiling};
@@ -55,7 +55,7 @@ pub fn compare(
     let stored = [old.stored()?, new.stored()?];
     let tiling = slabs(old, new, &stored);
     let hyperslabs: Box<dyn Iterator<Item = Hyperslab>> = match &stored {
-        [Stored::Some(..), Stored::Some(..)] => {
+        [Written::Some(..), Written::Some(..)] => {
             let written =
                 stored.iter().flat_map(|it| it.within(&tiling)).map(|hyperslab| hyperslab.start);
             let mut origins: BTreeSet<_> = written.collect();
@@ -85,9 +85,9 @@ pub fn compare(
     })
 }
 
-fn slabs(old: &Dataset, new: &Dataset, stored: &[Stored; 2]) -> Tiling {
+fn slabs(old: &Dataset, new: &Dataset, stored: &[Written; 2]) -> Tiling {
     let [least, most] = SLAB_BYTES.map(|bytes| bytes / new.datatype.size as u64);
-    let is_sparse = stored.iter().all(|it| matches!(it, Stored::Some(..)));
+    let is_sparse = stored.iter().all(|it| matches!(it, Written::Some(..)));
     match (new.chunk.as_ref().or(old.chunk.as_ref()), old.chunk.as_ref()) {
         (Some(chunk), other) => Tiling::new(&new.shape, chunk).coarser(
             other.unwrap_or(chunk),

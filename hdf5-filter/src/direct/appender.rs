@@ -114,11 +114,14 @@ impl Appender {
     }
 
     /// The region of `count` more slices.
-    pub fn next(&self, count: u64) -> Result<Region> {
+    pub fn next(&self, count: u64, element_size: usize) -> Result<Region> {
         let mut region = Region::whole(&self.shape);
         region.0[0] = Axis::range(self.len, count);
         region
-            .check(&[&[self.max_len], &self.shape[1..]].concat(), self.dataset.datatype.size())
+            .check(
+                &[&[self.max_len], &self.shape[1..]].concat(),
+                element_size.max(self.dataset.datatype.size()),
+            )
             .map(|()| region)
     }
 
@@ -134,7 +137,7 @@ impl Appender {
             watch.check()?;
             let row_end = (self.len + 1).next_multiple_of(self.chunk[0] as u64).min(self.max_len);
             if self.open.is_none() {
-                let region = self.next(row_end - self.len)?;
+                let region = self.next(row_end - self.len, size)?;
                 self.open = Some(Row {
                     values: Buffer::stale(region.len() * size)?,
                     region,

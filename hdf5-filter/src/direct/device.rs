@@ -119,7 +119,7 @@ impl Transfer<'_> {
         Ok(Done::new())
     }
 
-    /// That of the chunks if some are done, and otherwise that of slabs.
+    /// The shape of a chunk if some are done, and otherwise the shape of a slab.
     fn cell(&self, done: &Done) -> Vec<usize> {
         let chunk = self.dataset.chunk.clone().filter(|_| !done.is_empty());
         chunk.unwrap_or_else(|| slab_cell(self.dataset, self.datatype, self.region))

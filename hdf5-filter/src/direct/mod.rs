@@ -256,7 +256,7 @@ impl Writer {
     ) -> Result<()> {
         self.with_appender(|appender| {
             let datatype = Datatype::borrow(appender.dataset().io(), datatype)?;
-            let frames = view(&appender.next(count)?.shape(), datatype.size())?;
+            let frames = view(&appender.next(count, datatype.size())?.shape(), datatype.size())?;
             appender.append(&datatype, &frames, &mut Watch::new(keep_going))
         })
     }

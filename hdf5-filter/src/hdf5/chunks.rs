@@ -32,7 +32,7 @@ pub struct ChunkLocation {
 }
 
 /// Takes a chunk's origin and place, and returns whether to go on.
-pub type Step<'a> = &'a mut dyn FnMut(&[u64], ChunkLocation) -> bool;
+pub type ChunkVisitor<'a> = &'a mut dyn FnMut(&[u64], ChunkLocation) -> bool;
 
 impl Dataset {
     fn checked(&self, origin: &[u64]) -> *const u64 {
@@ -129,9 +129,9 @@ impl Dataset {
             .map(drop)
     }
 
-    /// Shows `step` each chunk's origin and place as HDF5 lists them, for as long as it returns
+    /// Shows `visitor` each chunk's origin and place as HDF5 lists them, for as long as it returns
     /// true. The count is always right, but see [`Self::visit_chunks`] and [`Self::unswizzled`].
-    pub fn walk_chunks(&self, step: Step) -> Result<()> {
+    pub fn walk_chunks(&self, visitor: ChunkVisitor) -> Result<()> {
         unsafe extern "C" fn pass_on(
             origin: *const u64,
             mask: c_uint,
@@ -140,12 +140,12 @@ impl Dataset {
             context: *mut c_void,
         ) -> c_int {
             // SAFETY: HDF5 passes the pair from below, and an origin of that rank.
-            let (origin, step) = unsafe {
-                let (rank, step) = &mut *context.cast::<(usize, Step)>();
-                (std::slice::from_raw_parts(origin, *rank), step)
+            let (origin, visitor) = unsafe {
+                let (rank, visitor) = &mut *context.cast::<(usize, ChunkVisitor)>();
+                (std::slice::from_raw_parts(origin, *rank), visitor)
             };
             let place = ChunkLocation { address, len: len as usize, skipped_filters: mask };
-            crate::boundary::without_panic(|| Ok(step(origin, place)))
+            crate::boundary::without_panic(|| Ok(visitor(origin, place)))
                 .map_or(-1, |go_on| (!go_on).into())
         }
         let Handle { io, id, .. } = self.handle;
@@ -155,7 +155,7 @@ impl Dataset {
                 "HDF5 can't list this dataset's chunks",
             ));
         };
-        let mut context = (chunk.len(), step);
+        let mut context = (chunk.len(), visitor);
         // SAFETY: `pass_on` takes a pointer to such a pair.
         io.check(unsafe { iterate(id, DEFAULT, pass_on, (&raw mut context).cast()) }).map(drop)
     }
@@ -168,13 +168,13 @@ impl Dataset {
         // origins are right only if that is the first.
         let unlimited: Vec<_> =
             (0..greatest.len()).filter(|axis| greatest[*axis] == u64::MAX).collect();
-        let step = &mut |origin: &[u64], place| {
+        let visitor = &mut |origin: &[u64], place| {
             visit(origin, place);
             true
         };
         self.io().hdf5.version >= [1, 14, 4]
             && !matches!(unlimited[..], [axis] if axis > 0)
-            && self.walk_chunks(step).is_ok()
+            && self.walk_chunks(visitor).is_ok()
     }
 
     /// The true origin of a chunk that an extensible array lists at `listed`. `greatest` is the

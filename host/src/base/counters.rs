@@ -39,7 +39,7 @@ impl Counter {
 pub(crate) struct Traffic([Counter; 4]);
 
 impl Traffic {
-    /// Those for encoding and for decoding. `unit` is what is counted.
+    /// The counters for encoding and for decoding. `unit` is what is counted.
     pub fn pair(prefix: &str, unit: &str) -> [Self; 2] {
         ["encode", "decode"].map(|direction| {
             let names = [unit, "bytes_in", "bytes_out", "nanoseconds"];

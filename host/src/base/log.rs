@@ -30,8 +30,8 @@ pub enum LogLevel {
     Debug,
 }
 
-type Sink = Box<dyn Fn(LogLevel, &str) + Send + Sync>;
-static SINK: OnceLock<Sink> = OnceLock::new();
+type LogSink = Box<dyn Fn(LogLevel, &str) + Send + Sync>;
+static SINK: OnceLock<LogSink> = OnceLock::new();
 
 /// Sends this process's messages to `sink` instead of standard error. `H5ZWASM_LOG` still says
 /// which.

@@ -50,7 +50,7 @@ pub(crate) struct Catalog {
     embedded: embedded::Compiled,
 }
 
-/// Those of a compressor's file and of its folder's list of trusted hashes.
+/// The stamps of a compressor's file and of its folder's list of trusted hashes.
 type Stamps = [Option<Stamp>; 2];
 
 impl Catalog {

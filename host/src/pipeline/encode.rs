@@ -89,7 +89,7 @@ struct Encoder<'a> {
     plan: &'a Plan,
     contents: &'a Contents,
     guard: Option<Guard<'a>>,
-    /// Those of the first stage, with this chunk's `abs`.
+    /// The options of the first stage, with this chunk's `abs`.
     options: Cow<'a, Options>,
 }
 

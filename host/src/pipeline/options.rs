@@ -11,7 +11,7 @@ use crate::sandbox::{Domain, Info, Options, Value};
 const HOST_OPTIONS: [&str; 3] = ["rel", "fill", "stable"];
 
 /// A stage's options, sorted by who reads them.
-pub(crate) struct Bound {
+pub(crate) struct Sorted {
     /// Typed, in their declared order, with defaults filled in.
     pub guest: Options,
     /// The error bound as a part of each chunk's range. The guest's `abs` is then an estimate.
@@ -21,7 +21,7 @@ pub(crate) struct Bound {
     pub stable: bool,
 }
 
-pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
+pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Sorted> {
     let declared = |name: &str| info.options.iter().find(|option| option.name == name);
     let mut stage = stage.clone();
     let mut take = |name: &str| {
@@ -32,7 +32,7 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
         // Only one that knows numbers can be lossy. Its plan will tell whether it is.
         let fill = if info.elements.is_empty() { None } else { take("fill") };
         let guest = bind_declared(&stage, info, &[])?;
-        return Ok(Bound { guest, rel: None, fill, stable: false });
+        return Ok(Sorted { guest, rel: None, fill, stable: false });
     };
     let [rel, fill, stable] = HOST_OPTIONS.map(take);
     let name = stage.name.clone();
@@ -65,7 +65,7 @@ pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Bound> {
         let estimate = format!("{:e}", clamp(rel, min, max));
         stage.options.push(("abs".into(), Argument::Word(estimate)));
     }
-    Ok(Bound { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill, stable })
+    Ok(Sorted { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill, stable })
 }
 
 /// Checks the options that are given. A parent may yet supply those that are required.

@@ -27,7 +27,7 @@ pub fn keeps(runtime: &Runtime, spec: &Spec, array: &Array, markers: &[Vec<u8>])
             (Some(with), Some(without)) if with <= MAX_HARM * without)
 }
 
-/// That of the ordinary values in a sample. There is none if a marker has changed.
+/// The greatest error of the ordinary values in a sample. There is none if a marker has changed.
 fn greatest_error<T: Number>(
     count: usize,
     markers: &[Vec<u8>],

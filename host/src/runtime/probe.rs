@@ -29,7 +29,7 @@ pub struct Probe {
 }
 
 /// What a compressor is handed for a setting.
-pub struct Bound {
+pub struct Configured {
     /// With defaults filled in.
     pub options: Options,
     node: Arc<Node>,
@@ -78,44 +78,56 @@ impl Probe {
     }
 
     /// Checks a setting.
-    pub fn bind(&self, setting: &Setting) -> Result<Bound> {
+    pub fn bind(&self, setting: &Setting) -> Result<Configured> {
         let options = options::bind(&setting.0, self.info())?.guest;
-        Ok(Bound { options, node: Node::new(&self.runtime.environment, "", &setting.0, None) })
+        Ok(Configured { options, node: Node::new(&self.runtime.environment, "", &setting.0, None) })
     }
 
     /// Its answer to `plan`.
-    pub fn plan(&self, bound: &Bound, input: &Layout) -> Result<Planned> {
-        bound.node.plan(&self.context(bound), &self.compressor, &bound.options, input)
+    pub fn plan(&self, configured: &Configured, input: &Layout) -> Result<Planned> {
+        configured.node.plan(
+            &self.context(configured),
+            &self.compressor,
+            &configured.options,
+            input,
+        )
     }
 
     /// Its stream for a block.
     pub fn encode(
         &self,
-        bound: &Bound,
+        configured: &Configured,
         planned: &Planned,
         input: &Layout,
         data: &[u8],
     ) -> Result<Vec<u8>> {
         let request =
-            Request { options: &bound.options, input, data, cap: max_stream_len(data.len()) };
-        bound.node.encode(&self.context(bound), &self.compressor, planned, &request, <[u8]>::to_vec)
+            Request { options: &configured.options, input, data, cap: max_stream_len(data.len()) };
+        configured.node.encode(
+            &self.context(configured),
+            &self.compressor,
+            planned,
+            &request,
+            <[u8]>::to_vec,
+        )
     }
 
-    /// Its block for a stream. Of `bound` it gets only the children.
+    /// Decodes a stream. Of `configured`, the compressor gets only the children.
     pub fn decode(
         &self,
-        bound: &Bound,
+        configured: &Configured,
         output: &Layout,
         format: u32,
         stream: &[u8],
     ) -> Result<Vec<u8>> {
-        let call = bound.node.call(&self.context(bound), &self.compressor, Direction::Decode);
+        let call =
+            configured.node.call(&self.context(configured), &self.compressor, Direction::Decode);
         self.compressor.decode(&call, output, format, stream, <[u8]>::to_vec)
     }
 
     /// The stage is examined as if it were a whole pipeline.
-    fn context(&self, bound: &Bound) -> Arc<Context> {
-        let spec = bound.node.spec();
+    fn context(&self, configured: &Configured) -> Arc<Context> {
+        let spec = configured.node.spec();
         self.runtime.environment.grants.context(&spec.to_string().into(), &spec)
     }
 }

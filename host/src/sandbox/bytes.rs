@@ -16,26 +16,28 @@ use wasmtime::component::__internal::{CanonicalAbiInfo, InstanceType, InterfaceT
 use wasmtime::component::{ComponentType, Lift};
 
 /// Takes the bytes, or refuses them.
-pub type Sink<'a> = dyn FnMut(&[u8]) -> wasmtime::Result<()> + 'a;
+pub type Receiver<'a> = dyn FnMut(&[u8]) -> wasmtime::Result<()> + 'a;
 
 thread_local! {
-    static SINK: Cell<Option<NonNull<Sink<'static>>>> = const { Cell::new(None) };
+    static RECEIVER: Cell<Option<NonNull<Receiver<'static>>>> = const { Cell::new(None) };
 }
 
-/// Stands for a list whose bytes have gone to the sink.
+/// Stands for a list whose bytes have gone to the receiver.
 pub struct Delivered;
 
-/// Runs `call`, and hands the one list that it lifts as [`Delivered`] to `sink`.
-pub fn delivering<T>(sink: &mut Sink, call: impl FnOnce() -> T) -> T {
-    struct Restore(Option<NonNull<Sink<'static>>>);
+/// Runs `call`, and hands the one list that it lifts as [`Delivered`] to `receiver`.
+pub fn delivering<T>(receiver: &mut Receiver, call: impl FnOnce() -> T) -> T {
+    struct Restore(Option<NonNull<Receiver<'static>>>);
     impl Drop for Restore {
         fn drop(&mut self) {
-            SINK.set(self.0);
+            RECEIVER.set(self.0);
         }
     }
     // SAFETY: only the lifetime changes, and `Restore` removes the pointer before that ends.
-    let sink = unsafe { std::mem::transmute::<NonNull<Sink>, NonNull<Sink<'static>>>(sink.into()) };
-    let _restore = Restore(SINK.replace(Some(sink)));
+    let receiver = unsafe {
+        std::mem::transmute::<NonNull<Receiver>, NonNull<Receiver<'static>>>(receiver.into())
+    };
+    let _restore = Restore(RECEIVER.replace(Some(receiver)));
     call()
 }
 
@@ -44,11 +46,11 @@ fn deliver(context: &LiftContext, start: u32, len: u32) -> wasmtime::Result<Deli
     let Some(bytes) = bytes else {
         wasmtime::bail!("it returned a list that lies outside its memory")
     };
-    let Some(mut sink) = SINK.take() else {
+    let Some(mut receiver) = RECEIVER.take() else {
         wasmtime::bail!("it returned a list that nobody expects")
     };
     // SAFETY: `delivering` is running on this thread, and holds the only other reference.
-    unsafe { sink.as_mut()(bytes) }.map(|()| Delivered)
+    unsafe { receiver.as_mut()(bytes) }.map(|()| Delivered)
 }
 
 // SAFETY: everything is as for `[u8]`.

@@ -186,7 +186,7 @@ impl Compressor {
     ) -> Result<T> {
         let (mut taken, mut copy) = (None, Ok(Buffer::default()));
         let (start, mut output) = (Instant::now(), (0, Duration::ZERO));
-        let mut sink = |bytes: &[u8]| {
+        let mut receiver = |bytes: &[u8]| {
             let (len, limit) = (bytes.len(), allowed.end());
             let relation = if allowed.start() == limit { "instead of" } else { "and its cap is" };
             wasmtime::ensure!(allowed.contains(&len), "it returned {len} bytes {relation} {limit}");
@@ -199,7 +199,7 @@ impl Compressor {
             Ok(())
         };
         let result = self.instances.call(call, |guest, store| {
-            Ok(delivering(&mut sink, || function(guest.compressor(), store))?.0)
+            Ok(delivering(&mut receiver, || function(guest.compressor(), store))?.0)
         });
         let result = result.map(|Delivered| ());
         call.caller.expect("only `describe` has none").finish(result)?;

@@ -151,13 +151,13 @@ impl SandboxedFilter {
         ) -> wasmtime::Result<(Result<Delivered, GuestError>,)>,
     ) -> Result<T> {
         let (start, mut taken) = (std::time::Instant::now(), None);
-        let mut sink = |bytes: &[u8]| {
+        let mut receiver = |bytes: &[u8]| {
             self.traffic[call.direction as usize].add(input_len, bytes.len(), start.elapsed());
             taken = Some(take(bytes));
             Ok(())
         };
         self.instances.call(call, |guest, store| {
-            Ok(delivering(&mut sink, || function(guest.filter(), store))?.0)
+            Ok(delivering(&mut receiver, || function(guest.filter(), store))?.0)
         })?;
         Ok(taken.expect("a call that succeeds has delivered its list"))
     }

@@ -154,28 +154,29 @@ impl Compressor for Opt {
             Some(ratio) => Goal::Size((block.bytes().len() as f64 / ratio - OVERHEAD).max(1.0)),
             None => Goal::Smallest,
         };
-        let line = |(child, axis): (&Child, Option<Axis>)| {
+        let start = |(child, axis): (&Child, Option<Axis>)| {
             let axis = axis.map(|axis| axis.for_data(reference.first_guess, reference.magnitude));
             ChildSearch::new(child.name().as_bytes()[0], axis)
         };
-        let mut lines: Vec<_> = options.children()?.into_iter().map(line).collect();
-        lines.push(ChildSearch::new(FALLBACK, None));
+        let mut searches: Vec<_> = options.children()?.into_iter().map(start).collect();
+        searches.push(ChildSearch::new(FALLBACK, None));
 
         let mut trials = Trials::new(block, reference, &options.vary, goal);
         loop {
             // In a search for speed, a child's size can't rule it out.
-            let to_beat = search::winner(&lines, goal).filter(|_| objective == Objective::Ratio);
-            let next = |line: &ChildSearch| line.next(goal, width, to_beat.as_ref(), ks.is_some());
-            let round: Vec<Candidate> = lines.iter().flat_map(next).collect();
+            let to_beat = search::winner(&searches, goal).filter(|_| objective == Objective::Ratio);
+            let next =
+                |child: &ChildSearch| child.next(goal, width, to_beat.as_ref(), ks.is_some());
+            let round: Vec<Candidate> = searches.iter().flat_map(next).collect();
             if round.is_empty() {
                 break;
             }
             let outcomes = trials.run(&round)?;
-            lines.iter_mut().for_each(|line| line.learn(&outcomes));
+            searches.iter_mut().for_each(|child| child.learn(&outcomes));
         }
-        let (fallback, children) = lines.split_last().expect("it was added above");
+        let (fallback, children) = searches.split_last().expect("it was added above");
         let winner = match objective {
-            Objective::Ratio => search::winner(&lines, goal),
+            Objective::Ratio => search::winner(&searches, goal),
             Objective::Speed => search::fastest(children, goal),
         };
         trials.stream_of(&winner.unwrap_or(fallback.first()))

@@ -1,4 +1,6 @@
-//! Filter 1: one zlib stream. The parameter is the level.
+//! HDF5's filter 1, deflate, which its users call gzip.
+//!
+//! A chunk is stored as one zlib stream. The filter's one parameter is the compression level.
 
 use h5zwasm_libzlib::{MAX_LEVEL, compress_onto, decompress_onto};
 use h5zwasm_registered::{damaged, with_growing_room};

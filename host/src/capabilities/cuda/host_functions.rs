@@ -49,7 +49,7 @@ fn name_at(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-/// Those of a stage's devices that work.
+/// The devices that a stage is granted, and that work.
 fn granted_devices(StageCall { node, context, .. }: &StageCall) -> Vec<&'static Device> {
     let name = name_at(node.path());
     let note = |reason: &Error| log::info_once(format_args!("`{name}` {reason}"));

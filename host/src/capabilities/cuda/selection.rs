@@ -32,7 +32,7 @@ impl DeviceSelection {
         self.ordinals.as_ref().is_some_and(Vec::is_empty)
     }
 
-    /// Those that work. It is an error if none does.
+    /// The selected devices that work. It is an error if none does.
     pub fn devices(&self) -> Result<Vec<&'static Device>> {
         let all = Device::all()?;
         let find = |&ordinal: &usize| {

@@ -3,7 +3,7 @@
 /// Where the elements of an array lie on a device.
 #[derive(Clone, Debug)]
 pub struct Strided {
-    /// That of the first element.
+    /// The address of the first element.
     pub address: u64,
     /// The extents, the slowest first.
     pub shape: Vec<usize>,

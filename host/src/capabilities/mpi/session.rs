@@ -23,7 +23,7 @@ const KINDS: [ErrorKind; 4] =
 
 /// What a rank is about to do.
 #[derive(Clone, Copy, PartialEq)]
-struct Step {
+struct NextCall {
     operation: u32,
     /// A broadcast's root, the checksum of a child's arguments, or the kind of a failure.
     detail: u32,
@@ -35,7 +35,7 @@ const CHILD: u32 = 2;
 const RETURN: u32 = 3;
 const FAILURE: u32 = 4;
 
-impl std::fmt::Display for Step {
+impl std::fmt::Display for NextCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.operation {
             BROADCAST => write!(f, "broadcasts from rank {}", self.detail),
@@ -46,8 +46,8 @@ impl std::fmt::Display for Step {
     }
 }
 
-/// A step with the length of its data, or a failure.
-type Intent = Result<(Step, usize)>;
+/// The next call with the length of its data, or a failure.
+type Intent = Result<(NextCall, usize)>;
 
 pub(crate) struct Session {
     server: Arc<dyn Server>,
@@ -89,7 +89,7 @@ impl Session {
         run: impl FnOnce(Option<Ranks>) -> Result<(Vec<u8>, Duration)>,
     ) -> Result<(Vec<u8>, Duration)> {
         let Some(workers) = &self.workers else { return run(None) };
-        self.agree(Ok((Step { operation: CHILD, detail: call }, 0)))?;
+        self.agree(Ok((NextCall { operation: CHILD, detail: call }, 0)))?;
         let mut result = Ok(Default::default());
         if workers.is_leader() {
             let ranks = Ranks { group: Arc::clone(workers), splits: self.splits.clone() };
@@ -115,7 +115,7 @@ impl Session {
     /// Ends the call. It has succeeded only if it has on all ranks.
     pub fn finish<T>(&self, result: Result<T>) -> Result<T> {
         if self.end.get().is_none() {
-            let step = |_| (Step { operation: RETURN, detail: 0 }, 0);
+            let step = |_| (NextCall { operation: RETURN, detail: 0 }, 0);
             let intent = result.as_ref().map(step).map_err(|error| self.own(error.clone()));
             _ = self.end.set(self.agree(intent).map(drop));
         }
@@ -136,7 +136,7 @@ impl Session {
         }
         if let Some(workers) = &self.workers {
             match (exchange(workers, &intent, "in a worker group, "), &intent) {
-                (Ok(lens), Ok((Step { operation: CHILD, .. }, _))) => return Ok(lens),
+                (Ok(lens), Ok((NextCall { operation: CHILD, .. }, _))) => return Ok(lens),
                 (Ok(_), _) => {}
                 (Err(error), _) => intent = Err(error),
             }
@@ -158,14 +158,14 @@ impl imports::Ranks for Arc<Session> {
     fn broadcast(&self, root: u32, mut data: Vec<u8>) -> Result<Vec<u8>> {
         let intent = match root as usize >= self.group.size {
             true => Err(self.own(Error::failed(format_args!("there is no rank {root}")))),
-            false => Ok((Step { operation: BROADCAST, detail: root }, data.len())),
+            false => Ok((NextCall { operation: BROADCAST, detail: root }, data.len())),
         };
         data.resize(self.agree(intent)?[root as usize], 0);
         self.group.broadcast(root as usize, &mut data).map(|()| data)
     }
 
     fn all_gather(&self, data: Vec<u8>, limit: usize) -> Result<Vec<Vec<u8>>> {
-        let lens = self.agree(Ok((Step { operation: ALL_GATHER, detail: 0 }, data.len())))?;
+        let lens = self.agree(Ok((NextCall { operation: ALL_GATHER, detail: 0 }, data.len())))?;
         if lens.iter().sum::<usize>() > limit.min(MAX_GATHERED) {
             return Err(Error::failed("the ranks' data would not fit into its memory"));
         }
@@ -187,14 +187,16 @@ fn exchange(group: &Group, intent: &Intent, scope: &str) -> Result<Vec<usize>> {
         Ok((step, len)) => (*step, *len, Vec::new()),
         Err(error) => {
             let message = excerpt(&error.to_string(), 2000).into_bytes();
-            (Step { operation: FAILURE, detail: code_of(error) }, message.len(), message)
+            (NextCall { operation: FAILURE, detail: code_of(error) }, message.len(), message)
         }
     };
     let own = u128::from(step.operation) | u128::from(step.detail) << 32 | (len as u128) << 64;
     let all = group.all_gather(&own.to_le_bytes(), &vec![RECORD_LEN; group.size])?;
     let records = all.as_chunks().0.iter().copied().map(u128::from_le_bytes);
     let (steps, lens): (Vec<_>, Vec<_>) = records
-        .map(|it| (Step { operation: it as u32, detail: (it >> 32) as u32 }, (it >> 64) as usize))
+        .map(|it| {
+            (NextCall { operation: it as u32, detail: (it >> 32) as u32 }, (it >> 64) as usize)
+        })
         .unzip();
 
     if let Some(rank) = steps.iter().position(|step| step.operation == FAILURE) {

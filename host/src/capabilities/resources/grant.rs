@@ -203,7 +203,7 @@ impl Grant {
         })
     }
 
-    /// Those of a tree's stages that the user requires.
+    /// The selections that the user requires for the stages of a tree.
     pub(crate) fn required_selections(&self, root: &str, spec: &Spec) -> Vec<DeviceSelection> {
         let mut selections = Vec::new();
         if self.0.named.is_required || self.0.resources.under(root, Key::Devices).next().is_some() {

@@ -21,7 +21,7 @@ use keys::{ANY, Key, check_path, is_stage};
 /// A path names a stage, then a child of it, then a stage of that, and so on.
 #[derive(Clone, Debug, Default)]
 pub struct Resources {
-    /// Those for all specs come first.
+    /// The entries for all specs come first.
     entries: Vec<Entry>,
 }
 
@@ -41,7 +41,7 @@ enum Value {
 }
 
 impl Value {
-    /// That of a group is its size.
+    /// The count of a group is its size.
     fn count(&self) -> usize {
         match self {
             Self::Count(count) => *count,

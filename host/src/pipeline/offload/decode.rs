@@ -36,7 +36,7 @@ struct Loaded<'a> {
     values: Data,
     /// For each chunk, whether the device has done all that it was asked so far.
     is_done: Vec<bool>,
-    /// Those of all blocks, if any frame has a checksum of its values.
+    /// The checksums of all blocks, if any frame has a checksum of its values.
     sums: Option<Data>,
 }
 

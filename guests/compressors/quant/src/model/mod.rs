@@ -81,10 +81,10 @@ pub fn encode(mut indices: Vec<u32>, shape: &[usize], exact: &[bool]) -> Vec<u8>
 }
 
 pub fn decode(mut reader: Reader, shape: &[usize], exact: &[bool]) -> Result<Vec<u32>> {
+    let count: usize = shape.iter().product();
     let shape = Shape::new(shape);
     let weights = Weights::read(&mut reader).ok_or_else(damaged)?;
     let (tables, mut decoder) = Tables::read(reader)?;
-    let count: usize = shape.iter().product();
     let (mut indices, mut errors) = (vec![0_u32; count + SLACK], Errors::new(&shape));
     let (mut sums, mut around) = (vec![0_u32; shape.width + SLACK], vec![0_u32; shape.width]);
     for row in shape.rows() {
