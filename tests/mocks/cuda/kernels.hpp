@@ -114,8 +114,7 @@ struct Launcher<void(Parameters...), kernel> {
 
 }  // namespace mock
 
-#define MOCK_KERNEL(name) \
-    mock::Launcher<decltype(name), name> mock_##name __attribute__((used));
+#define MOCK_KERNEL(name) mock::Launcher<decltype(name), name> mock_##name __attribute__((used));
 
 static inline int __syncthreads_or(int vote) {
     const unsigned side = mock::barriers[threadIdx.x]++ % 2;
