@@ -217,7 +217,7 @@ mod mpi {
     #[test]
     fn granted_to_a_rank_that_fails() {
         alone("", || {
-            let (runtime, poisoned) = (runtime(1), vec![POISON; chunk().len()]);
+            let (runtime, poisoned) = (runtime(1), [&[POISON], &chunk()[1..]].concat());
             let pipeline = pipeline(&runtime, "ranks(fault=trap)")?;
             let encode = || pipeline.encode(&poisoned).map(|frame| frame.to_vec());
             let frame = probe::on_ranks(&runtime, 3, 1, encode)??;
