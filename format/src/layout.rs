@@ -62,6 +62,12 @@ impl Element {
     pub fn is_number(self) -> bool {
         !matches!(self, Self::Opaque(_))
     }
+
+    /// Whether it is a floating-point number.
+    #[doc(hidden)]
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
 }
 
 /// An array in C order, within the limits on rank and size.

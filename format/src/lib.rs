@@ -18,6 +18,7 @@
 
 pub mod cd_values;
 mod contents;
+pub mod decimal;
 pub mod embedded;
 mod error;
 pub mod frame;
@@ -26,6 +27,7 @@ pub mod number;
 pub mod packet;
 pub mod spec;
 pub mod text;
+pub mod tolerance;
 pub mod verbatim;
 pub mod wire;
 

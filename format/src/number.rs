@@ -2,8 +2,10 @@
 
 pub use half::f16;
 
+use crate::Element;
+
 /// A number as blocks hold it.
-pub trait Number: Copy + PartialEq + std::fmt::Debug {
+pub trait Number: Copy + PartialOrd + Send + Sync + std::fmt::Debug {
     /// Bytes per number.
     const SIZE: usize = size_of::<Self>();
 
@@ -15,6 +17,11 @@ pub trait Number: Copy + PartialEq + std::fmt::Debug {
     fn to_f64(self) -> f64;
     /// The nearest value that the type has.
     fn from_f64(value: f64) -> Self;
+    /// The same for a point of a scale. A half float is rounded by way of an f32, since the direct
+    /// way differs between platforms.
+    fn from_point(value: f64) -> Self {
+        Self::from_f64(value)
+    }
     /// The value that a user means by this text, unless it is out of range.
     fn parse(text: &str) -> Option<Self>;
     /// Whether `other` differs by at most `bound`, which is never so for NaN or an infinity.
@@ -23,10 +30,12 @@ pub trait Number: Copy + PartialEq + std::fmt::Debug {
 
 macro_rules! bytes {
     () => {
+        #[inline]
         fn read(bytes: &[u8]) -> Self {
             Self::from_le_bytes(bytes.try_into().expect("the slice holds one number"))
         }
 
+        #[inline]
         fn bytes(self) -> impl AsRef<[u8]> {
             self.to_le_bytes()
         }
@@ -38,10 +47,12 @@ macro_rules! integers {
         impl Number for $type {
             bytes!();
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 self as f64
             }
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 value.round() as Self
             }
@@ -52,6 +63,7 @@ macro_rules! integers {
                 text.parse().ok().or_else(from_real)
             }
 
+            #[inline]
             fn is_within(self, other: Self, bound: f64) -> bool {
                 u64::from(self.abs_diff(other)) <= bound as u64
             }
@@ -61,16 +73,22 @@ macro_rules! integers {
 integers!(u8, i8, u16, i16, u32, i32, u64, i64);
 
 macro_rules! floats {
-    ($($type:ty => $from_f64:expr),*) => {$(
+    ($($type:ty => $from_f64:expr, $from_point:expr;)*) => {$(
         impl Number for $type {
             bytes!();
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 self.into()
             }
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 $from_f64(value)
+            }
+
+            fn from_point(value: f64) -> Self {
+                $from_point(value)
             }
 
             fn parse(text: &str) -> Option<Self> {
@@ -78,13 +96,28 @@ macro_rules! floats {
                 Some($from_f64(wide)).filter(|narrow: &Self| narrow.is_finite() == wide.is_finite())
             }
 
+            #[inline]
             fn is_within(self, other: Self, bound: f64) -> bool {
                 (f64::from(self) - f64::from(other)).abs() <= bound
             }
         }
     )*};
 }
-floats!(f16 => f16::from_f64, f32 => |wide| wide as f32, f64 => std::convert::identity);
+floats! {
+    f16 => f16::from_f64, |wide| f16::from_f32(wide as f32);
+    f32 => |wide| wide as f32, Self::from_f64;
+    f64 => std::convert::identity, Self::from_f64;
+}
+
+/// The little-endian bytes of the number that a user means by this text.
+pub fn parse(element: Element, text: &str) -> Option<Vec<u8>> {
+    crate::with_number!(element, T => T::parse(text).map(|it| it.bytes().as_ref().into()), else None)
+}
+
+/// The value of a little-endian number.
+pub fn value(element: Element, bytes: &[u8]) -> f64 {
+    crate::with_number!(element, T => T::read(bytes).to_f64(), else f64::NAN)
+}
 
 /// Evaluates `$body` with `$T` standing for the type of a numeric element, or else `$other`.
 #[macro_export]

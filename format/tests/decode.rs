@@ -1,6 +1,5 @@
 //! Frames decode with no sandbox, given a mock of their compressors.
 
-use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -46,8 +45,9 @@ fn decode(format: u32, decoder: &MockDecoder) -> Result<Vec<u8>> {
     let mut array = Array::new(Layout::new(Element::U16, [3, 2]).unwrap());
     (array.big_endian, array.trailer) = (true, 2);
     let step = |format| Step { format, input: Layout::new(Element::U16, [1, 2]).unwrap() };
-    let exact = |coding, stored| Block { coding, stored, patches: Cow::default() };
+    let exact = Block::plain;
     let encoded = Block {
+        codebook: None,
         coding: Coding::Encoded(vec![step(format), step(0)]),
         stored: &[50, 50, 10, 13][..],
         patches: patches::write(&[3, 0, 8, 9], 2, vec![1]).into(),

@@ -8,8 +8,9 @@ use crate::boundary::CBuffer;
 use crate::state::State;
 
 pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<CBuffer> {
-    let spec = State::get().runtime.complete(&spec)?;
-    State::get().runtime.grant_in_force().check(&spec)?;
+    let runtime = &State::get().runtime;
+    let spec = runtime.complete(&runtime.spec_for(spec, array.layout.element()))?;
+    runtime.grant_in_force().check(&spec)?;
     let mut params = Params::new(spec);
     params.contents = Some(array.into());
     let words = params.to_words()?;

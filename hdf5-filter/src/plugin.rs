@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
-use h5zwasm::{Direction, Error, ErrorKind, Result, log};
+use h5zwasm::{Direction, Element, Error, ErrorKind, Result, log};
 use h5zwasm_platform::heap;
 use h5zwasm_platform::pass_return_address;
 
@@ -133,7 +133,11 @@ fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
     let (contents, altered) = list.contents(datatype)?;
     params.contents = Some(contents);
     let state = State::get();
-    params.spec = state.runtime.complete(&params.spec)?;
+    let spec = state.runtime.spec_for(params.spec, hdf5.element(datatype).0);
+    if altered && state.runtime.spec_for(spec.clone(), Element::U8) != spec {
+        return Err(Error::invalid(format_args!("\"{spec}\" is for floats")).within(PLAIN_BYTES));
+    }
+    params.spec = state.runtime.complete(&spec)?;
     let words = params.to_words()?;
     let codec = state.checked_codec(&words).map_err(|error| {
         if altered && state.runtime.check(&params.spec).is_ok() {

@@ -95,7 +95,10 @@ fn guards_itself(probe: &Probe, mut trial: Trial, mut back: Vec<u8>) -> Outcome 
             trial.configured.options.push(("host:fill".into(), Value::Bytes(fill.clone())));
             back = trial.run(probe)?.1;
         }
-        if let Some(at) = probe::first_miss(&trial.view, abs, fill.as_deref(), &trial.data, &back) {
+        let keeps_zero = trial.planned.has(Trait::KeepsZero);
+        if let Some(at) =
+            probe::first_miss(&trial.view, abs, fill.as_deref(), keeps_zero, &trial.data, &back)
+        {
             let [value, back] =
                 [&*trial.data, &back].map(|block| show(element, &block[at * size..][..size]));
             let fill = fill.map_or("no fill value".into(), |fill| {

@@ -100,6 +100,9 @@ impl<D: Decoder> Decoding<'_, D> {
                 if let Some(grid) = frame.grid {
                     grid.snap_all(element, written);
                 }
+                if let Some(codebook) = &block.codebook {
+                    codebook.apply(element, written);
+                }
                 patches::apply(&block.patches, written, element.size())?;
                 self.contents.swap_bytes(written);
                 Ok(if frame.decoded_checksum.is_some() { crc32c(&[written]) } else { 0 })

@@ -15,12 +15,22 @@ pub struct Grid {
 impl Grid {
     /// A grid that has a point within `abs` of every value.
     pub fn new(element: Element, abs: f64) -> Self {
-        let is_float = matches!(element, Element::F16 | Element::F32 | Element::F64);
         // With 7 significant bits, its multiples need no rounding, which could break the bound.
         let short = |step: f64| {
             f64::from_bits(step.min(f64::MAX).to_bits() >> 46 << 46).max(f64::MIN_POSITIVE)
         };
-        Self { step: if is_float { short(2.0 * abs) } else { 2.0 * abs.min(1e15).floor() + 1.0 } }
+        Self {
+            step: if element.is_float() {
+                short(2.0 * abs)
+            } else {
+                2.0 * abs.min(1e15).floor() + 1.0
+            },
+        }
+    }
+
+    /// The distance between its points.
+    pub fn step(self) -> f64 {
+        self.step
     }
 
     /// The error bound that keeps a compressor's values nearest to their own points.

@@ -3,17 +3,20 @@
 //! A chunk is cut into blocks, and each block goes through the stages of the spec on its own. The
 //! frame has a head that describes the blocks, then their stored bytes, and last a checksum.
 
+mod codebook;
 mod cut;
 mod decode;
 mod grid;
 pub mod patches;
 mod read;
+pub mod scale;
 mod write;
 
 use std::borrow::Cow;
 
 use crate::Layout;
 use crate::wire::crc32c;
+pub use codebook::{Codebook, Split};
 pub use cut::{Cut, MAX_BLOCK_BYTES};
 pub use decode::Decoder;
 pub use grid::Grid;
@@ -37,6 +40,8 @@ const TRAILER_TAG: usize = 1;
 const PATCHES_TAG: usize = 2;
 /// The tag of the section that holds the step of the grid.
 const GRID_TAG: usize = 3;
+/// The tag of the section that holds each block's codebook.
+const CODEBOOKS_TAG: usize = 4;
 
 /// The kind of a raw block, in the block table.
 const RAW: usize = 0;
@@ -75,6 +80,8 @@ pub struct Block<'a, S = &'a [u8]> {
     pub coding: Coding,
     /// The stored bytes.
     pub stored: S,
+    /// What the numbers mean that an encoded block decodes to, if they are codes.
+    pub codebook: Option<Codebook>,
     /// The [exact values](patches) that go over an encoded block once it is decoded.
     pub patches: Cow<'a, [u8]>,
 }
@@ -97,7 +104,23 @@ pub struct Step {
     pub input: Layout,
 }
 
+impl<S> Block<'_, S> {
+    /// A block that needs nothing but its stored bytes.
+    pub fn plain(coding: Coding, stored: S) -> Self {
+        Self { coding, stored, codebook: None, patches: Cow::default() }
+    }
+}
+
 impl<S> Frame<'_, S> {
+    /// Whether each block is complete once its stages have decoded it.
+    pub fn is_plain(&self) -> bool {
+        // No `..` here, so that a new field can't be forgotten by those who run only the stages.
+        let is_plain = |Block { coding: _, stored: _, codebook, patches }: &Block<S>| {
+            codebook.is_none() && patches.is_empty()
+        };
+        self.grid.is_none() && self.blocks.iter().all(is_plain)
+    }
+
     /// Whether decoding the frame takes a compressor.
     pub fn has_streams(&self) -> bool {
         self.blocks.iter().any(|block| matches!(block.coding, Coding::Encoded(_)))

@@ -1,8 +1,8 @@
 //! From untrusted bytes to a frame whose every length has been checked.
 
 use super::{
-    Block, CONSTANT, Coding, Cut, Frame, GRID_TAG, Grid, PATCHES_TAG, RAW, Step, TRAILER_TAG,
-    VERSION, flag, max_stream_len,
+    Block, CODEBOOKS_TAG, CONSTANT, Codebook, Coding, Cut, Frame, GRID_TAG, Grid, PATCHES_TAG, RAW,
+    Step, TRAILER_TAG, VERSION, flag, max_stream_len,
 };
 use crate::wire::{Reader, crc32c, wrong_checksum};
 use crate::{Contents, Error, Layout, Result, Spec};
@@ -52,9 +52,10 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     };
     cut.check(&layout)?;
     let decoded_checksum = has(flag::DECODED_CHECKSUM).then(|| reader.word()).transpose()?;
-    let [trailer, patches, step] =
-        if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 3] };
-    let (trailer, mut patches) = (trailer.unwrap_or_default(), patches.map(Reader::new));
+    let [trailer, patches, step, codebooks] =
+        if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 4] };
+    let trailer = trailer.unwrap_or_default();
+    let mut strings = [patches, codebooks].map(|section| section.map(Reader::new));
     let grid = |bytes: &[u8]| {
         let step =
             bytes.try_into().map(f64::from_le_bytes).ok().filter(|it| it.is_normal() && *it > 0.0);
@@ -74,25 +75,32 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
         return Err(Error::corrupt("its padding is not zero"));
     }
     let block = |(coding, len)| {
-        let patches = patches.as_mut().map(Reader::string).transpose()?.unwrap_or_default();
-        if !patches.is_empty() && !matches!(coding, Coding::Encoded(_)) {
-            return Err(Error::corrupt("a block that is exact has exact values besides"));
+        let [patches, codebook] =
+            strings.each_mut().map(|it| it.as_mut().map_or(Ok(&[][..]), Reader::string));
+        let (patches, codebook) = (patches?, Some(codebook?).filter(|it| !it.is_empty()));
+        if (!patches.is_empty() || codebook.is_some()) && !matches!(coding, Coding::Encoded(_)) {
+            return Err(Error::corrupt(
+                "a block that is exact has exact values or a codebook besides",
+            ));
         }
-        Ok(Block { coding, stored: reader.take(len)?, patches: patches.into() })
+        let codebook = codebook.map(|it| Codebook::read(it, layout.element())).transpose()?;
+        Ok(Block { coding, stored: reader.take(len)?, codebook, patches: patches.into() })
     };
     let blocks = table.into_iter().map(block).collect::<Result<_>>()?;
-    if !reader.rest().is_empty() || patches.is_some_and(|patches| !patches.rest().is_empty()) {
+    if !reader.rest().is_empty() || strings.iter().flatten().any(|it| !it.rest().is_empty()) {
         return Err(Error::corrupt("bytes follow its last block"));
     }
     Ok(Frame { layout, cut, blocks, trailer, grid, decoded_checksum })
 }
 
-/// Reads the sections, and returns the trailer, the patches and the grid's step.
-fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 3]> {
-    let mut found = [None; 3];
+/// Reads the sections, and returns the trailer, the patches, the grid's step and the codebooks.
+fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 4]> {
+    let mut found = [None; 4];
     for _ in 0..reader.number()? {
         let tag = reader.number()?;
-        let slot = [TRAILER_TAG, PATCHES_TAG, GRID_TAG].iter().position(|known| *known == tag);
+        let slot = [TRAILER_TAG, PATCHES_TAG, GRID_TAG, CODEBOOKS_TAG]
+            .iter()
+            .position(|known| *known == tag);
         let slot = slot.ok_or_else(|| {
             Error::corrupt(format_args!("its section {tag} is unknown; upgrade h5zwasm"))
         })?;

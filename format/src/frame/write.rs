@@ -4,7 +4,10 @@ use std::iter;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 
-use super::{CONSTANT, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, TRAILER_TAG, VERSION, flag};
+use super::{
+    CODEBOOKS_TAG, CONSTANT, Codebook, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, TRAILER_TAG,
+    VERSION, flag,
+};
 use crate::Result;
 use crate::wire::{CHECKSUM_LEN, crc32c, put_layout, put_number, put_string};
 
@@ -82,8 +85,22 @@ impl<S> Frame<'_, S> {
         if self.blocks.iter().any(|block| !block.patches.is_empty()) {
             self.blocks.iter().for_each(|block| put_string(&mut patches, &block.patches));
         }
+        let mut codebooks = Vec::new();
+        if self.blocks.iter().any(|block| block.codebook.is_some()) {
+            for block in &self.blocks {
+                put_string(
+                    &mut codebooks,
+                    &block.codebook.as_ref().map_or(Vec::new(), Codebook::to_bytes),
+                );
+            }
+        }
         let step: Vec<u8> = self.grid.iter().flat_map(|grid| grid.step.to_le_bytes()).collect();
-        let sections = [(TRAILER_TAG, self.trailer), (PATCHES_TAG, &patches), (GRID_TAG, &step)];
+        let sections = [
+            (TRAILER_TAG, self.trailer),
+            (PATCHES_TAG, &patches),
+            (GRID_TAG, &step),
+            (CODEBOOKS_TAG, &codebooks),
+        ];
         let sections = sections.iter().filter(|(_, bytes)| !bytes.is_empty());
         if let count @ 1.. = sections.clone().count() {
             head[1] |= flag::SECTIONS;

@@ -1,15 +1,12 @@
 //! Reading and changing a spec's options, for tools that fit it to a dataset. It is no public API.
 
-use super::{Argument, Spec};
+use super::{Argument, Spec, Stage};
 
 #[doc(hidden)]
 impl Spec {
     /// The value of an option of its first stage, which is the one that sees the dataset's values.
     pub fn option(&self, name: &str) -> Option<&str> {
-        self.stages.first()?.options.iter().find_map(|(option, value)| match value {
-            Argument::Word(word) if option == name => Some(word.as_str()),
-            _ => None,
-        })
+        self.stages.first()?.word(name)
     }
 
     /// The same, with this value for such an option.
@@ -19,14 +16,25 @@ impl Spec {
         spec
     }
 
-    /// Changes the options of this name in every stage of its tree.
-    pub fn change_options(&mut self, name: &str, change: &dyn Fn(&str) -> String) {
-        for (option, value) in self.stages.iter_mut().flat_map(|stage| &mut stage.options) {
-            match value {
-                Argument::Word(word) if option == name => *word = change(word),
-                Argument::Word(_) => {}
-                Argument::Child(child) => child.change_options(name, change),
-            }
-        }
+    /// The same, without such an option.
+    pub fn without_option(&self, name: &str) -> Self {
+        let mut spec = self.clone();
+        spec.stages.iter_mut().take(1).for_each(|it| it.options.retain(|it| it.0 != name));
+        spec
     }
+}
+
+impl Stage {
+    /// The value of an option, unless that is a child.
+    pub fn word(&self, name: &str) -> Option<&str> {
+        self.options.iter().find_map(|(option, value)| match value {
+            Argument::Word(word) if option == name => Some(word.as_str()),
+            _ => None,
+        })
+    }
+}
+
+/// The items of a list such as `0, 1`.
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim)
 }

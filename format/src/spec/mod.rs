@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
+pub use edit::items;
 pub use parse::{MAX_DEPTH, is_name};
 
 /// A chain of compressors with their options. Only its syntax has been checked.

@@ -94,6 +94,7 @@ const void *h5zw_fill(void);
 #define H5ZW_TRAIT_ERROR_BOUNDED "error-bounded"
 #define H5ZW_TRAIT_SELF_GUARDING "self-guarding"
 #define H5ZW_TRAIT_REWRITE_STABLE "rewrite-stable"
+#define H5ZW_TRAIT_KEEPS_ZERO "keeps-zero"
 #define H5ZW_TRAIT_DEVICE "device"
 /* Declares one of them. */
 void h5zw_trait(const char *name);

@@ -60,6 +60,8 @@ impl Stage {
     pub const SELF_GUARDING: &str = "self-guarding";
     /// A trait: encoding and decoding what `decode` has returned changes nothing.
     pub const REWRITE_STABLE: &str = "rewrite-stable";
+    /// A trait: a zero comes back as a zero. It spares a self-guarding compressor the host's check.
+    pub const KEEPS_ZERO: &str = "keeps-zero";
     /// A trait: with these options its CUDA kernels do the same work.
     pub const DEVICE: &str = "device";
 

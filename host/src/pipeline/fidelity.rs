@@ -1,16 +1,16 @@
 //! What a pipeline promises about the values that come back, and whether it may be lossy at all.
 
-use h5zwasm_format::number::Number;
-use h5zwasm_format::{Element, Error, Layout, Result, with_number};
+use h5zwasm_format::tolerance::Tolerance;
+use h5zwasm_format::{Error, Layout, Result};
 
 use super::plan::BoundStage;
-use crate::sandbox::{Planned, Trait, Value, value};
+use crate::sandbox::{Planned, Trait};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fidelity {
     Exact,
-    /// Within this distance.
-    Abs(f64),
+    /// Each value stays within its tolerance.
+    Within(Tolerance),
     /// Within this part of each chunk's range.
     Rel(f64),
     Unbounded,
@@ -20,16 +20,18 @@ impl Fidelity {
     /// What a stage promises for `input`. Only the `first` sees the dataset's values.
     pub fn of(stage: &BoundStage, planned: &Planned, input: &Layout, first: bool) -> Result<Self> {
         let bounded = planned.has(Trait::ErrorBounded);
-        if !bounded
-            && (stage.rel.is_some()
-                || stage.stable
-                || stage.names_fill && !planned.has(Trait::Lossy))
-        {
+        let (asked, is_lossy) = (&stage.asked, bounded || planned.has(Trait::Lossy));
+        if !bounded && (asked.rel.is_some() || asked.relative.is_some() || asked.stable) {
             return Err(Error::invalid(
-                "with these options it keeps no error bound, so `rel`, `fill` and `stable` mean nothing",
+                "with these options it keeps no error bound, so `rel`, `pw_rel`, `digits` and `stable` mean nothing",
             ));
         }
-        if !bounded && !planned.has(Trait::Lossy) {
+        if !is_lossy && asked.needs_loss {
+            return Err(Error::invalid(
+                "with these options it loses nothing, so `fill` and `threshold` mean nothing",
+            ));
+        }
+        if !is_lossy {
             return Ok(Self::Exact);
         }
         if !first {
@@ -44,21 +46,13 @@ impl Fidelity {
                 if info.elements.is_empty() { "none".into() } else { info.elements.join(", ") }
             )));
         }
-        match (stage.rel, value::find(&stage.options, "abs")) {
+        match (asked.rel, stage.abs, asked.relative) {
             _ if !bounded => Ok(Self::Unbounded),
-            (Some(rel), _) => Ok(Self::Rel(rel)),
-            (None, Some(&Value::Real(abs))) if abs > 0.0 && abs.is_finite() => Ok(Self::Abs(abs)),
+            (Some(rel), ..) => Ok(Self::Rel(rel)),
+            (None, abs, relative) if relative.is_some() || abs.is_some_and(|abs| abs > 0.0) => {
+                Ok(Self::Within(Tolerance { abs: abs.unwrap_or(0.0).max(0.0), relative }))
+            }
             _ => Err(Error::invalid("it is error-bounded, and needs a positive `abs` or `rel`")),
         }
     }
-}
-
-/// The bytes of the value that a spec's `fill` names.
-pub(super) fn parse_fill(text: &str, element: Element) -> Result<Vec<u8>> {
-    let bytes = with_number!(element, T => {
-        T::parse(text).map(|value| value.bytes().as_ref().to_vec())
-    }, else None);
-    bytes.ok_or_else(|| {
-        Error::invalid(format_args!("`fill={text}` is not a value of type {}", element.name()))
-    })
 }

@@ -1,12 +1,14 @@
 //! A spec at work on the chunks of one dataset.
 
 mod backoff;
+mod block;
 mod chain;
 mod decode;
 mod encode;
 mod encoded;
 mod environment;
 mod fidelity;
+pub(crate) mod guarantees;
 pub(crate) mod guard;
 mod node;
 pub(crate) mod offload;
@@ -246,7 +248,7 @@ impl Pipeline {
     fn warn_of_rewrites(&self, plan: &Plan) {
         let spec = &self.spec;
         let remedy = match plan.fidelity {
-            Fidelity::Abs(_) => "add `stable=true`",
+            Fidelity::Within(_) => "add `stable=true`",
             Fidelity::Rel(_) if plan.first_stage_is(Trait::RewriteStable) => "use `abs`",
             Fidelity::Rel(_) => "use `abs` and `stable=true`",
             _ => "use `quant(abs=...)`",

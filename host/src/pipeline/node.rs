@@ -8,7 +8,7 @@ use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Array, Error, Layout, Result, Spec};
 use sha2::{Digest, Sha256};
 
-use super::fidelity::parse_fill;
+use super::guarantees::Guarantees;
 use super::{Environment, Pipeline, TreePosition};
 use crate::base::{Direction, lock};
 use crate::capabilities::children::ChildCall;
@@ -38,18 +38,11 @@ impl Node {
         stage: &Stage,
         array: Option<&Array>,
     ) -> Arc<Self> {
-        let mut array = array.cloned();
-        if let Some(array) = &mut array
-            && let Some((_, Argument::Word(text))) = stage.options.iter().find(|it| it.0 == "fill")
-            && let Ok(fill) = parse_fill(text, array.layout.element())
-        {
-            array.fill = Some(fill);
-        }
         Arc::new(Self {
             environment: environment.clone(),
             stage: stage.clone(),
             path: format!("{above}/{}", stage.name),
-            array,
+            array: array.cloned(),
             pipelines: Mutex::default(),
         })
     }
@@ -142,21 +135,37 @@ impl Node {
         let given = &self.child_spec(context, name)?;
         let mut array = Array::new(layout);
         let same_type = |parent: &&Array| parent.layout.element() == array.layout.element();
-        array.fill = self.array.as_ref().filter(same_type).and_then(|parent| parent.fill.clone());
+        let mut spec = overridden(given, overrides)?;
+        if let Some(parent) = self.array.as_ref().filter(same_type) {
+            array.fill = parent.fill.clone();
+            self.pass_marks_on(context, &mut spec.stages[0]);
+        }
         let position =
             TreePosition { path: format!("{}/{name}", self.path), label: given.to_string().into() };
-        let pipeline = Arc::new(Pipeline::new(
-            &self.environment,
-            overridden(given, overrides)?,
-            array.into(),
-            position,
-        ));
+        let pipeline = Arc::new(Pipeline::new(&self.environment, spec, array.into(), position));
 
         let mut pipelines = lock(&self.pipelines);
         if pipelines.len() >= MAX_PIPELINES {
             pipelines.clear();
         }
         Ok(Arc::clone(pipelines.entry(key).or_insert(pipeline)))
+    }
+
+    /// Adds this stage's fill values and thresholds to a child's, so that a parent which compares its
+    /// children sees their final values. As part of the spec, they also reach other ranks.
+    fn pass_marks_on(&self, context: &Context, child: &mut Stage) {
+        // A reader may lack the file, and needs no options.
+        let Ok(compressor) = self.environment.loader_in(context).get(&self.stage.name) else {
+            return;
+        };
+        let asked = Guarantees::take_from(&mut self.stage.clone(), compressor.info());
+        let Guarantees { fills, thresholds, .. } = asked.unwrap_or_default();
+        for (option, mut list) in [("host-fill", fills), ("host-threshold", thresholds)] {
+            list.extend(child.word(option).map(Into::into));
+            if !list.is_empty() {
+                child.set(option, Argument::Word(list.join(",")));
+            }
+        }
     }
 
     fn with_child<T>(

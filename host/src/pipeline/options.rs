@@ -3,92 +3,69 @@
 use h5zwasm_format::spec::{Argument, Stage};
 use h5zwasm_format::{Error, Result};
 
+use super::guarantees::{Guarantees, host_options, parse_flag};
 use crate::base::hints::did_you_mean;
-use crate::sandbox::{Domain, Info, Options, Value};
+use crate::sandbox::{Domain, Info, Options, Value, value};
 
-/// The options that the host takes on behalf of a compressor that declares `abs`. Any that is lossy
-/// may have a `fill`.
-const HOST_OPTIONS: [&str; 3] = ["rel", "fill", "stable"];
+/// The bound under which a compressor keeps whole numbers apart, as the host's codes need.
+pub(super) const CODE_BOUND: f64 = 0.499;
 
 /// A stage's options, sorted by who reads them.
 pub(crate) struct Sorted {
-    /// Typed, in their declared order, with defaults filled in.
+    /// Typed, in their declared order, with defaults filled in. With a bound of the host's, `abs`
+    /// may be an estimate.
     pub guest: Options,
-    /// The error bound as a part of each chunk's range. The guest's `abs` is then an estimate.
-    pub rel: Option<f64>,
-    /// The fill value, as it was typed.
-    pub fill: Option<String>,
-    pub stable: bool,
+    pub host: Guarantees,
+    /// The `abs` that the spec gives.
+    pub abs: Option<f64>,
 }
 
 pub(crate) fn bind(stage: &Stage, info: &Info) -> Result<Sorted> {
-    let declared = |name: &str| info.options.iter().find(|option| option.name == name);
     let mut stage = stage.clone();
-    let mut take = |name: &str| {
-        let at = stage.options.iter().position(|given| given.0 == name && declared(name).is_none());
-        at.map(|at| stage.options.remove(at).1.to_string())
-    };
-    let Some(&Domain::Real(min, max)) = declared("abs").map(|abs| &abs.domain) else {
-        // Only one that knows numbers can be lossy. Its plan will tell whether it is.
-        let fill = if info.elements.is_empty() { None } else { take("fill") };
-        let guest = bind_declared(&stage, info, &[])?;
-        return Ok(Sorted { guest, rel: None, fill, stable: false });
-    };
-    let [rel, fill, stable] = HOST_OPTIONS.map(take);
-    let name = stage.name.clone();
-    let positive = |text: String| {
-        text.parse().ok().filter(|rel: &f64| *rel > 0.0 && rel.is_finite()).ok_or_else(|| {
-            Error::invalid(format_args!(
-                "the option `rel` of `{name}` must be a positive number, not `{text}`"
-            ))
-        })
-    };
-    let rel = rel.map(positive).transpose()?;
-    let stable =
-        match stable.map(|text| (convert(&Argument::Word(text.clone()), &Domain::Flag), text)) {
-            Some((None, text)) => {
-                return Err(Error::invalid(format_args!(
-                    "the option `stable` of `{name}` must be true or false, not `{text}`"
-                )));
-            }
-            flag => matches!(flag, Some((Some(Value::Flag(true)), _))),
-        };
-    if stable && rel.is_some() {
-        return Err(Error::invalid(
-            "`stable` needs `abs`, since `rel` moves the grid with each rewrite",
-        ));
+    let host = Guarantees::take_from(&mut stage, info)?;
+    let estimate = host.rel.or(host.relative.map(|_| CODE_BOUND));
+    let estimate = estimate.filter(|_| stage.options.iter().all(|(name, _)| name != "abs"));
+    if let Some(abs) = estimate {
+        stage.set("abs", Argument::Word(format!("{:e}", accepted_abs(info, abs))));
     }
-    if let Some(rel) = rel {
-        if stage.options.iter().any(|(name, _)| name == "abs") {
-            return Err(Error::invalid(format_args!("`{name}` takes `abs` or `rel`, not both")));
-        }
-        let estimate = format!("{:e}", clamp(rel, min, max));
-        stage.options.push(("abs".into(), Argument::Word(estimate)));
-    }
-    Ok(Sorted { guest: bind_declared(&stage, info, &HOST_OPTIONS)?, rel, fill, stable })
+    let guest = bind_declared(&stage, info, host_options(info))?;
+    let abs = match value::find(&guest, "abs") {
+        Some(&Value::Real(abs)) if estimate.is_none() => Some(abs),
+        _ => None,
+    };
+    Ok(Sorted { guest, host, abs })
 }
 
 /// Checks the options that are given. A parent may yet supply those that are required.
-pub(crate) fn check_given(stage: &Stage, info: &Info) -> Result<()> {
+pub(crate) fn check_given(stage: &Stage, info: &Info) -> Result<Guarantees> {
     let mut lenient = info.clone();
     lenient.options.iter_mut().for_each(|option| option.required = false);
-    bind(stage, &lenient).map(drop)
+    bind(stage, &lenient).map(|sorted| sorted.host)
 }
 
 /// The options with another `abs`, or the nearest that the compressor takes.
 pub(crate) fn with_abs(options: &Options, info: &Info, abs: f64) -> Options {
-    let abs = match info.options.iter().find(|option| option.name == "abs").map(|it| &it.domain) {
-        Some(&Domain::Real(min, max)) => clamp(abs.max(f64::MIN_POSITIVE), min, max),
-        _ => abs,
-    };
+    let abs = accepted_abs(info, abs);
     let replace = |(name, value): &(String, Value)| {
         (name.clone(), if name == "abs" { Value::Real(abs) } else { value.clone() })
     };
     options.iter().map(replace).collect()
 }
 
-fn clamp(value: f64, min: Option<f64>, max: Option<f64>) -> f64 {
-    value.min(max.unwrap_or(f64::MAX)).max(min.unwrap_or(f64::MIN))
+/// The bound nearest to `abs` that the compressor takes.
+pub(super) fn accepted_abs(info: &Info, abs: f64) -> f64 {
+    match info.options.iter().find(|option| option.name == "abs").map(|it| &it.domain) {
+        Some(&Domain::Real(min, max)) => {
+            abs.max(f64::MIN_POSITIVE).min(max.unwrap_or(f64::MAX)).max(min.unwrap_or(f64::MIN))
+        }
+        _ => abs,
+    }
+}
+
+/// The options with another value, or none, as the one that marks missing data.
+pub(super) fn with_fill(options: &Options, fill: Option<&[u8]>) -> Options {
+    let others = options.iter().filter(|(name, _)| name != "host:fill").cloned();
+    others.chain(fill.map(|fill| ("host:fill".into(), Value::Bytes(fill.into())))).collect()
 }
 
 /// `also` names the options that were taken out of the stage, for the sake of messages.
@@ -120,7 +97,11 @@ fn bind_declared(stage: &Stage, info: &Info, also: &[&str]) -> Result<Options> {
                 ))
             })?),
             None if option.required => {
-                let other = if name == "abs" && !also.is_empty() { ", or else `rel`" } else { "" };
+                let other = if name == "abs" && also.contains(&"rel") {
+                    ", or else `rel`, `pw_rel` or `digits`"
+                } else {
+                    ""
+                };
                 return Err(Error::invalid(format_args!(
                     "`{compressor}` needs the option `{name}`, which is {domain}{other}"
                 )));
@@ -143,11 +124,7 @@ fn convert(argument: &Argument, domain: &Domain) -> Option<Value> {
     };
     match domain {
         Domain::Pipeline => None,
-        Domain::Flag => match word.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Some(Value::Flag(true)),
-            "false" | "no" | "off" | "0" => Some(Value::Flag(false)),
-            _ => None,
-        },
+        Domain::Flag => parse_flag(word).map(Value::Flag),
         Domain::Int(min, max) => within(word.parse().ok()?, *min, *max).map(Value::Int),
         Domain::Real(min, max) => {
             within(word.parse().ok()?, *min, *max).filter(|real| real.is_finite()).map(Value::Real)

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use h5zwasm_format::frame::{Cut, Grid, MAX_BLOCK_BYTES, max_stream_len};
 use h5zwasm_format::text::excerpt;
-use h5zwasm_format::{Contents, Error, Layout, Result, Spec, spec};
+use h5zwasm_format::{Contents, Element, Error, Layout, Result, Spec, spec};
 
-use super::fidelity::{Fidelity, parse_fill};
+use super::fidelity::Fidelity;
+use super::guarantees::{Guarantees, typed};
+use super::guard::Marks;
 use super::{Node, options};
 use crate::capabilities::Context;
 use crate::catalog::Loader;
-use crate::sandbox::{Compressor, Options, Planned, Trait, Value};
+use crate::sandbox::{Compressor, Options, Planned, Trait};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -21,12 +23,11 @@ const MIN_BLOCK_BYTES: usize = 4 << 10;
 pub(crate) struct BoundStage {
     pub compressor: Arc<Compressor>,
     pub options: Options,
-    pub rel: Option<f64>,
-    pub stable: bool,
-    /// Whether the spec has a `fill`.
-    pub names_fill: bool,
-    /// That one, or else the dataset's.
-    pub fill: Option<Vec<u8>>,
+    /// The `abs` that the spec gives. That among the options may be an estimate.
+    pub abs: Option<f64>,
+    pub asked: Guarantees,
+    /// Only the first stage has any, since later ones no longer see the dataset's values.
+    pub marks: Marks,
 }
 
 /// Finds a spec's compressors and checks their options.
@@ -37,35 +38,48 @@ pub(crate) fn bind(
 ) -> Result<Arc<[BoundStage]>> {
     let bind_stage = |(index, stage): (usize, &spec::Stage)| {
         let compressor = loader.get(&stage.name)?;
-        let bound = options::bind(stage, compressor.info())?;
+        let options::Sorted { guest, host: asked, abs } = options::bind(stage, compressor.info())?;
+        if index > 0 {
+            refuse_only(&asked)?;
+        }
         stage.children().try_for_each(|(_, child)| check_child(loader, child))?;
-        // Later stages no longer see the dataset's values.
-        let fill = match (contents.filter(|_| index == 0), &bound.fill) {
-            (Some(Contents::Array(array)), Some(text)) => {
-                Some(parse_fill(text, array.layout.element())?)
+        let marks = match contents.filter(|_| index == 0) {
+            Some(Contents::Array(array)) if array.layout.element().is_number() => {
+                let element = array.layout.element();
+                let (fills, thresholds) = (&asked.fills, &asked.thresholds);
+                let lists =
+                    [typed("fill", fills, element)?, typed("threshold", thresholds, element)?];
+                Marks::new(element, lists, array.fill.as_deref())
             }
-            (Some(Contents::Array(array)), None) => array.fill.clone(),
-            _ => None,
+            _ => Marks::default(),
         };
-        let mut options = bound.guest;
-        options.extend(fill.clone().map(|fill| ("host:fill".into(), Value::Bytes(fill))));
-        Ok(BoundStage {
-            compressor,
-            options,
-            rel: bound.rel,
-            stable: bound.stable,
-            names_fill: bound.fill.is_some(),
-            fill,
-        })
+        let options = options::with_fill(&guest, marks.fills.first().map(Vec::as_slice));
+        Ok(BoundStage { compressor, options, abs, asked, marks })
     };
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
 
 fn check_child(loader: Loader, spec: &Spec) -> Result<()> {
     spec.stages.iter().try_for_each(|stage| {
-        options::check_given(stage, loader.get(&stage.name)?.info())?;
+        refuse_only(&options::check_given(stage, loader.get(&stage.name)?.info())?)?;
         stage.children().try_for_each(|(_, child)| check_child(loader, child))
     })
+}
+
+fn refuse_only(asked: &Guarantees) -> Result<()> {
+    match asked.only_floats {
+        true => Err(Error::invalid("`only` is for the whole spec, so give it to the first stage")),
+        false => Ok(()),
+    }
+}
+
+/// Which blocks the host quantizes itself, so that the compressor gets whole numbers to keep.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Quantizing {
+    Never,
+    /// Those that would need many patches otherwise.
+    IfSmaller,
+    Always,
 }
 
 type Nodes = Arc<[Arc<Node>]>;
@@ -78,6 +92,8 @@ pub(super) struct Plan {
     pub fidelity: Fidelity,
     /// Each stage's answer, for each shape of block. A cut has one or two.
     chains: Vec<(Layout, Vec<Planned>)>,
+    /// The same for blocks of integer codes, if the compressor keeps those exact by itself.
+    code_chains: Vec<(Layout, Vec<Planned>)>,
 }
 
 impl Plan {
@@ -90,16 +106,67 @@ impl Plan {
         let usual =
             Self::with_cut(context, stages, nodes, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
         let wanted = usual.wanted_cut()?;
-        if wanted == usual.cut {
-            Ok(usual)
-        } else {
-            Self::with_cut(context, usual.stages, usual.nodes, layout, wanted)
+        let mut plan = match wanted == usual.cut {
+            true => usual,
+            false => Self::with_cut(context, usual.stages, usual.nodes, layout, wanted)?,
+        };
+        if plan.quantizing() != Quantizing::Never {
+            plan.code_chains = plan.plan_codes(context).unwrap_or_default();
         }
+        Ok(plan)
+    }
+
+    /// The answers for integer codes, unless the host would have to check what becomes of them.
+    fn plan_codes(&self, context: &Arc<Context>) -> Option<Vec<(Layout, Vec<Planned>)>> {
+        let element = self.layout.element();
+        let unsigned = Element::from_name(&format!("u{}", 8 * element.size()), element.size())?;
+        let (first, info) = (&self.stages[0], self.stages[0].compressor.info());
+        if !self.first_stage_is(Trait::SelfGuarding)
+            || options::accepted_abs(info, options::CODE_BOUND) >= 1.0
+        {
+            return None;
+        }
+        let options = options::with_abs(&first.options, info, options::CODE_BOUND);
+        let options = options::with_fill(&options, None);
+        let plan = |(block, _): &(Layout, _)| {
+            let codes = Layout::new(unsigned, block.shape()).ok()?;
+            let (chain, fidelity) =
+                plan_chain(context, &self.stages, &options, &self.nodes, &codes).ok()?;
+            (fidelity == self.fidelity && chain[0].has(Trait::SelfGuarding))
+                .then_some((codes, chain))
+        };
+        self.chains.iter().map(plan).collect()
+    }
+
+    /// The type of the codes, if the compressor keeps them exact by itself.
+    pub fn integer_codes(&self) -> Option<Element> {
+        self.code_chains.first().map(|(layout, _)| layout.element())
+    }
+
+    pub fn quantizing(&self) -> Quantizing {
+        // Cells are found in f64, which can't tell large integers apart. And children would measure
+        // the codes instead of the values.
+        let is_possible =
+            !matches!(self.layout.element(), Element::U64 | Element::I64) && !self.has_children();
+        match self.fidelity {
+            Fidelity::Exact | Fidelity::Unbounded => Quantizing::Never,
+            Fidelity::Within(tolerance) if tolerance.relative.is_some() => Quantizing::Always,
+            _ if self.stages[0].marks.thresholds.is_empty() || !is_possible => Quantizing::Never,
+            // A value that met two different grids in turn would move twice.
+            _ if self.is_rewrite_stable() || self.first_stage_is(Trait::SelfGuarding) => {
+                Quantizing::Always
+            }
+            _ => Quantizing::IfSmaller,
+        }
+    }
+
+    pub fn has_children(&self) -> bool {
+        self.stages[0].compressor.info().has_children()
     }
 
     /// What the stages said about a block of this plan's cut.
     pub fn chain(&self, block: &Layout) -> &[Planned] {
-        let found = self.chains.iter().find(|(layout, _)| layout == block);
+        let found = self.chains.iter().chain(&self.code_chains).find(|(layout, _)| layout == block);
         &found.expect("every block of the cut was planned").1
     }
 
@@ -108,22 +175,31 @@ impl Plan {
         match self.fidelity {
             Fidelity::Exact => true,
             Fidelity::Rel(_) => false,
-            _ => self.stages[0].stable || self.first_stage_is(Trait::RewriteStable),
+            Fidelity::Within(tolerance) if tolerance.relative.is_some() => true,
+            _ => self.stages[0].asked.stable || self.first_stage_is(Trait::RewriteStable),
         }
     }
 
     /// The grid that the host must keep, if the compressor has none of its own.
     pub fn grid(&self) -> Option<Grid> {
-        let Fidelity::Abs(abs) = self.fidelity else { return None };
-        (self.stages[0].stable && !self.first_stage_is(Trait::RewriteStable))
-            .then(|| Grid::new(self.layout.element(), abs))
+        let Fidelity::Within(tolerance) = self.fidelity else { return None };
+        let is_needed = self.stages[0].asked.stable && !self.first_stage_is(Trait::RewriteStable);
+        (is_needed && self.quantizing() == Quantizing::Never)
+            .then(|| Grid::new(self.layout.element(), tolerance.abs))
     }
 
-    /// Whether the bound is left to the compressor, so that the host doesn't know what it decodes.
+    /// Whether the bound is left to the compressor, so that the host may not know what it decodes.
     pub fn is_self_guarding(&self) -> bool {
-        matches!(self.fidelity, Fidelity::Abs(_) | Fidelity::Rel(_))
+        matches!(self.fidelity, Fidelity::Within(_) | Fidelity::Rel(_))
             && self.grid().is_none()
             && self.first_stage_is(Trait::SelfGuarding)
+    }
+
+    /// Whether the spec asks for something that no compressor is told of.
+    pub fn needs_host(&self) -> bool {
+        let Marks { fills, thresholds, .. } = &self.stages[0].marks;
+        self.fidelity != Fidelity::Exact && (fills.len() > 1 || !thresholds.is_empty())
+            || self.quantizing() != Quantizing::Never
     }
 
     pub fn first_stage_is(&self, wanted: Trait) -> bool {
@@ -151,7 +227,8 @@ impl Plan {
         let (mut chains, mut fidelity) = (Vec::<(Layout, _)>::new(), Fidelity::Exact);
         for block in cut.blocks(layout).take(cut.pieces) {
             if chains.iter().all(|(known, _)| *known != block) {
-                let (chain, promised) = plan_chain(context, &stages, &nodes, &block)?;
+                let (chain, promised) =
+                    plan_chain(context, &stages, &stages[0].options, &nodes, &block)?;
                 chains.push((block, chain));
                 // The weakest promise goes for the whole chunk.
                 if fidelity == Fidelity::Exact || promised == Fidelity::Unbounded {
@@ -159,7 +236,15 @@ impl Plan {
                 }
             }
         }
-        Ok(Self { stages, nodes, layout: layout.clone(), cut, fidelity, chains })
+        Ok(Self {
+            stages,
+            nodes,
+            layout: layout.clone(),
+            cut,
+            fidelity,
+            chains,
+            code_chains: Vec::new(),
+        })
     }
 
     fn wanted_cut(&self) -> Result<Cut> {
@@ -179,14 +264,17 @@ impl Plan {
     }
 }
 
+/// `first_options` take the place of those of the first stage.
 fn plan_chain(
     context: &Arc<Context>,
     stages: &[BoundStage],
+    first_options: &Options,
     nodes: &Nodes,
     block: &Layout,
 ) -> Result<(Vec<Planned>, Fidelity)> {
     let (mut chain, mut fidelity) = (Vec::<Planned>::new(), Fidelity::Exact);
     for (stage @ BoundStage { compressor, options, .. }, node) in stages.iter().zip(nodes.iter()) {
+        let options = if chain.is_empty() { first_options } else { options };
         let known = chain.last().map_or(Some(block), |before| before.output.as_ref());
         let input = known.cloned().unwrap_or_else(|| Layout::bytes(block.byte_len()));
         let refused =

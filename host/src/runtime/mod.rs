@@ -1,7 +1,6 @@
 //! The top layer, which puts the others together and is the crate's public face.
 
 pub mod embedded;
-mod markers;
 pub mod probe;
 mod registered;
 mod settings;
@@ -12,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use h5zwasm_format::wire::crc32c;
-use h5zwasm_format::{Contents, Result, Spec};
+use h5zwasm_format::{Contents, Element, Result, Spec};
 use h5zwasm_platform::without_fork;
 
 use crate::capabilities::Grants;
@@ -98,8 +97,32 @@ impl Runtime {
         self.environment.loader().complete(spec)
     }
 
+    /// The spec for values of this type: the default one where `only=floats` rules them out.
+    #[doc(hidden)]
+    pub fn spec_for(&self, spec: Spec, element: Element) -> Spec {
+        let is_ours = || !self.declares(&spec.stages[0].name, "only");
+        let is_limited = spec.option("only").is_some_and(|it| it.eq_ignore_ascii_case("floats"));
+        // A spec that is wrong stays, so that its fault is reported whatever the type.
+        match is_limited && !element.is_float() && is_ours() && self.check(&spec).is_ok() {
+            true => Spec::default(),
+            false => spec,
+        }
+    }
+
+    /// Whether a compressor is installed, and has an option of this name itself.
+    #[doc(hidden)]
+    pub fn declares(&self, compressor: &str, option: &str) -> bool {
+        let compressor = self.environment.loader().get(compressor);
+        compressor.is_ok_and(|it| it.info().options.iter().any(|it| it.name == option))
+    }
+
     /// A pipeline for chunks with these contents. Compressors are loaded when it needs them.
     pub fn pipeline(&self, spec: Spec, contents: Contents) -> Pipeline {
+        let element = match &contents {
+            Contents::Array(array) => array.layout.element(),
+            _ => Element::U8,
+        };
+        let spec = self.spec_for(spec, element);
         let position = TreePosition { path: String::new(), label: spec.to_string().into() };
         Pipeline::new(&self.environment, spec, contents, position)
     }

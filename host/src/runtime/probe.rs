@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use h5zwasm_format::frame::{Cut, max_stream_len};
 use h5zwasm_format::spec::{Argument, Stage};
+use h5zwasm_format::tolerance::Tolerance;
 use h5zwasm_format::{Layout, Result, Spec};
 
 use super::Runtime;
-pub use super::markers::keeps;
 pub use super::thread_ranks::on_ranks;
 use crate::base::Direction;
 use crate::capabilities::Context;
 pub use crate::catalog::read;
 pub use crate::catalog::trust::{is_listed, list_beside};
-use crate::pipeline::guard::Guard;
+use crate::pipeline::guard::{Guard, Marks};
 use crate::pipeline::{self, Encoded, Node, Pipeline, options};
 use crate::sandbox::{Compressor, Guest, Info, Request};
 pub use crate::sandbox::{Domain, Options, Planned, SandboxedFilter, Trait, Value};
@@ -214,10 +214,17 @@ pub fn first_miss(
     layout: &Layout,
     abs: f64,
     fill: Option<&[u8]>,
+    is_zero_exact: bool,
     block: &[u8],
     decoded: &[u8],
 ) -> Option<usize> {
-    Guard { element: layout.element(), abs, fill }.first_miss(block, decoded)
+    let marks = &Marks {
+        fills: fill.into_iter().map(Vec::from).collect(),
+        thresholds: Vec::new(),
+        is_zero_exact,
+    };
+    Guard { element: layout.element(), tolerance: Tolerance::abs(abs), marks }
+        .first_miss(block, decoded)
 }
 
 /// The parts, of about `target` bytes each, that follow each other in an array's memory.

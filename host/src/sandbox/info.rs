@@ -57,6 +57,11 @@ pub enum Domain {
 }
 
 impl Info {
+    /// Whether a spec can nest pipelines under it.
+    pub(crate) fn has_children(&self) -> bool {
+        self.options.iter().any(|option| matches!(option.domain, Domain::Pipeline))
+    }
+
     /// The description of a component that takes no options and no types.
     pub(crate) fn plain(name: &str, version: &str, summary: &str) -> Self {
         Self {

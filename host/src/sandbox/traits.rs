@@ -20,10 +20,12 @@ pub enum Trait {
     RewriteStable,
     /// It has CUDA kernels that do the same work.
     Device,
+    /// A zero comes back as a zero.
+    KeepsZero,
 }
 
 /// In the order of [`Trait`].
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "whole-chunk",
     "collective",
     "lossy",
@@ -31,6 +33,7 @@ const NAMES: [&str; 7] = [
     "self-guarding",
     "rewrite-stable",
     "device",
+    "keeps-zero",
 ];
 
 /// A stage's traits, parsed once.
@@ -97,6 +100,7 @@ mod tests {
             ("self-guarding", Trait::SelfGuarding),
             ("rewrite-stable", Trait::RewriteStable),
             ("device", Trait::Device),
+            ("keeps-zero", Trait::KeepsZero),
         ];
         for (name, declared) in all {
             let traits = Traits::parse(vec![name.into(), "losy".into()]);

@@ -138,7 +138,7 @@ impl Compressor for Opt {
             return Err(Error::bad_option("its `fallback` must be lossless"));
         }
         let promise = if abs.is_some() {
-            &[Stage::ERROR_BOUNDED, Stage::SELF_GUARDING][..]
+            &[Stage::ERROR_BOUNDED, Stage::SELF_GUARDING, Stage::KEEPS_ZERO][..]
         } else {
             &[Stage::LOSSY]
         };

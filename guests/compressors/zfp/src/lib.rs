@@ -5,8 +5,8 @@
 //! The mode says where that stops: at an error bound (accuracy), after so many bits (rate), after
 //! so many planes (precision), or not before all is exact (reversible).
 //!
-//! The crate `zfp-rs` does the coding. In accuracy mode the host checks the bound and keeps NaN and
-//! fill values, as `docs/lossy.md` describes. The sandboxed filter in `guests/filters/zfp` is the
+//! The crate `zfp-rs` does the coding. The host keeps NaN and fill values from it, and in accuracy
+//! mode checks the bound, as `docs/lossy.md` describes. The sandboxed filter in `guests/filters/zfp` is the
 //! same coder in the format of H5Z-ZFP.
 //!
 //! The stream is the mode's number, its parameter as an f64, and then zfp's own with no header.
@@ -130,26 +130,12 @@ fn config<T: ZfpScalar>((mode, parameter): (u8, f64), layout: &Layout) -> Result
 fn encode<T: ZfpScalar + Number>(mode: (u8, f64), block: &Block) -> Result<Vec<u8>> {
     let (config, dims) = (config::<T>(mode, block.layout())?, dims(block.layout()));
     let values = block.values::<T>()?;
-    // In these modes the host hides nothing, and zfp would spoil a NaN's neighbours too.
-    if matches!(mode.0, RATE | PRECISION) && !is_finite(block) {
-        return Err(Error::unsupported(
-            "`rate` and `precision` can't keep NaN or infinities; use `abs`",
-        ));
-    }
     let field = ZfpField::new(values, dims).map_err(Error::failed)?;
     let room =
         config.maximum_size(T::SCALAR_TYPE, dims).ok_or(Error::failed("the block is too large"))?;
     let mut bits = ZfpBitStream::new(room).map_err(Error::failed)?;
     bits.compress(&config, &field).map_err(Error::failed)?;
     Ok([&[mode.0][..], &mode.1.to_le_bytes(), bits.as_bytes()].concat())
-}
-
-fn is_finite(block: &Block) -> bool {
-    match (block.values::<f32>(), block.values::<f64>()) {
-        (Ok(values), _) => values.iter().all(|value| value.is_finite()),
-        (_, Ok(values)) => values.iter().all(|value| value.is_finite()),
-        _ => true,
-    }
 }
 
 fn decode<T: ZfpScalar + Number>(mode: (u8, f64), output: &Layout, stream: &[u8]) -> Result<Block> {

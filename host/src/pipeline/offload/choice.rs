@@ -159,7 +159,13 @@ impl Pipeline {
             Fidelity::Rel(_) if direction == Direction::Encode => {
                 refuse("`rel` is worked out on the CPU; use `abs`")
             }
-            Fidelity::Abs(_) | Fidelity::Rel(_) if !plan.is_self_guarding() => {
+            _ if plan.needs_host() => refuse(
+                "the host keeps `pw_rel`, `digits`, thresholds and several fill values, on the CPU",
+            ),
+            Fidelity::Unbounded if !plan.stages[0].asked.fills.is_empty() => {
+                refuse("the host keeps its fill value, on the CPU")
+            }
+            Fidelity::Within(_) | Fidelity::Rel(_) if !plan.is_self_guarding() => {
                 refuse("the host keeps its bound, on the CPU")
             }
             _ => Ok((layout, (direction == Direction::Encode).then_some(plan))),

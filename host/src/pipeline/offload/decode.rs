@@ -83,10 +83,7 @@ impl Offload<'_> {
         streams.on_device()?;
         let values = Data::blank(&queue, frames.len() * self.layout.byte_len(), owner)?;
         // The host's guard works on the CPU.
-        let is_plain = |frame: &&Frame| {
-            frame.grid.is_none() && frame.blocks.iter().all(|block| block.patches.is_empty())
-        };
-        let is_done = frames.iter().map(is_plain).collect();
+        let is_done = frames.iter().map(|frame| frame.is_plain()).collect();
         Ok(Loaded { queue, chunks, frames, streams, values, is_done, sums: None })
     }
 

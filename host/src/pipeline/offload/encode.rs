@@ -1,7 +1,6 @@
 //! From chunks to frames on a device. A batch waits twice: for its streams' sizes, and for its
 //! frames.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -178,7 +177,7 @@ impl Offload<'_> {
                 Some(_) => (Coding::Raw, values, layout.byte_len()),
                 None => return None,
             };
-            let block = Block { coding, stored: (), patches: Cow::default() };
+            let block = Block::plain(coding, ());
             Some((block, (base + offset as u64, len)))
         };
         let (blocks, spans): (_, Vec<_>) = outcomes.iter().map(block).collect::<Option<_>>()?;
