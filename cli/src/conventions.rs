@@ -1,155 +1,108 @@
-//! What the attributes of netCDF, CF and NeXus say about a dataset.
+//! Reading from a file what the crate of conventions needs to know.
 
-use std::collections::HashSet;
-use std::ffi::CStr;
-use std::ops::RangeInclusive;
+use h5zwasm::{Array, Result, Runtime, Spec};
+use h5zwasm_conventions::{
+    Attributes, Decision, Listed, Piece, Variable, decide, has_meaning, is_listing, pieces_of,
+};
+use h5zwasm_format::number;
+use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params};
 
-use h5zwasm::{Element, Result};
-use h5zwasm_format::number::Number;
-use h5zwasm_format::with_number;
-use h5zwasm_hdf5::{FILTER_ID, Params};
+use crate::hdf5::{Dataset, File, Object, Tree, Written, zeros};
+use crate::tiling::Hyperslab;
 
-use crate::hdf5::{Dataset, File, Object, Tree};
+/// Of a dataset that is partly unwritten, the sample has the start of so many chunks.
+const SAMPLED_CHUNKS: usize = 16;
+const SAMPLED_LEN: u64 = 1 << 14;
 
-/// These list the names of datasets that place other data in space or time.
-const LISTS_OF_COORDINATES: [&CStr; 6] =
-    [c"coordinates", c"bounds", c"climatology", c"formula_terms", c"node_coordinates", c"axes"];
-
-/// These mark the dataset that has them as a coordinate.
-const MARKS_OF_COORDINATES: [&CStr; 3] = [c"axis", c"_CoordinateAxisType", c"transformation_type"];
-/// As a dataset's `standard_name`, or as its own name in any case.
-const NAMES_OF_COORDINATES: [&str; 5] = ["latitude", "longitude", "lat", "lon", "time"];
-
-/// Empty if there is no such attribute.
-fn text(object: &Object, name: &CStr) -> Result<String> {
-    if object.has_attribute(name)? { object.attribute(name)?.text() } else { Ok(String::new()) }
-}
-
-/// What one stored unit is in physical ones.
-pub fn scale(dataset: &Dataset) -> Result<f64> {
-    let (object, name) = (&dataset.object, c"scale_factor");
-    let scale = if object.has_attribute(name)? { object.attribute(name)?.number()? } else { None };
-    Ok(scale.filter(|scale| scale.is_normal()).map_or(1.0, f64::abs))
-}
-
-/// The finite values that stand for no data, little-endian. Those of attributes come first.
-pub fn markers(dataset: &Dataset) -> Result<Vec<Vec<u8>>> {
-    let Some(element) = dataset.datatype.number() else { return Ok(Vec::new()) };
-    let mut found =
-        [numbers(dataset, c"_FillValue")?, numbers(dataset, c"missing_value")?].concat();
-    let ours = dataset.filters.iter().filter(|filter| filter.id == FILTER_ID);
-    let specs = ours.filter_map(|filter| Some(Params::from_words(&filter.words).ok()?.spec));
-    found.extend(specs.filter_map(|spec| parse(element, spec.option("fill")?)));
-    found.extend(dataset.fill()?);
-    let mut seen = HashSet::new();
-    found.retain(|marker| value(element, marker).is_finite() && seen.insert(marker.clone()));
+/// An object's attributes, with the values of those that are `wanted`.
+fn attributes(object: &Object, wanted: fn(&str) -> bool) -> Result<Attributes> {
+    let mut found = Attributes::new();
+    for name in object.attribute_names()? {
+        let text = name.to_string_lossy();
+        let values = if wanted(&text) { object.attribute(&name)?.texts()? } else { Vec::new() };
+        found.insert(text.into(), values);
+    }
     Ok(found)
 }
 
-/// The values of an attribute, or the one that its text spells, as the dataset's little-endian
-/// type.
-fn numbers(dataset: &Dataset, name: &CStr) -> Result<Vec<Vec<u8>>> {
-    let (Some(element), true) = (dataset.datatype.number(), dataset.object.has_attribute(name)?)
-    else {
-        return Ok(Vec::new());
-    };
-    let attribute = dataset.object.attribute(name)?;
-    let bytes = attribute.numbers_as(&dataset.datatype.little_endian()?)?;
-    let spelt = parse(element, &attribute.text()?);
-    Ok(bytes.chunks(element.size()).map(Vec::from).chain(spelt).collect())
-}
-
-/// The stored values that netCDF's readers don't take for missing data, if it limits them.
-pub fn valid_range(dataset: &Dataset) -> Result<Option<RangeInclusive<f64>>> {
-    let Some(element) = dataset.datatype.number() else { return Ok(None) };
-    let limit = |name, index: usize| -> Result<_> {
-        Ok(numbers(dataset, name)?.get(index).map(|bytes| value(element, bytes)))
-    };
-    let low = limit(c"valid_range", 0)?.or(limit(c"valid_min", 0)?);
-    let high = limit(c"valid_range", 1)?.or(limit(c"valid_max", 0)?);
-    Ok(low.or(high).map(|_| low.unwrap_or(f64::NEG_INFINITY)..=high.unwrap_or(f64::INFINITY)))
-}
-
-/// Whether `_Unsigned` has readers take its integers for the other kind, so that those that are
-/// neighbours in the file may lie far apart.
-pub fn is_reinterpreted(dataset: &Dataset) -> Result<bool> {
-    let contrary = match dataset.datatype.number().and_then(|it| it.name().chars().next()) {
-        Some('i') => "true",
-        Some('u') => "false",
-        _ => return Ok(false),
-    };
-    Ok(text(&dataset.object, c"_Unsigned")?.eq_ignore_ascii_case(contrary))
-}
-
-/// Whether its values are codes, of which a neighbour means something else.
-pub fn has_flags(dataset: &Dataset) -> Result<bool> {
-    has_any(&dataset.object, &[c"flag_values", c"flag_masks", c"flag_meanings"])
-}
-
-fn has_any(object: &Object, names: &[&CStr]) -> Result<bool> {
-    names.iter().try_fold(false, |any, name| Ok(any || object.has_attribute(name)?))
-}
-
-/// The bytes of the number that a user means by this text.
-pub fn parse(element: Element, text: &str) -> Option<Vec<u8>> {
-    with_number!(element, T => T::parse(text).map(|it| it.bytes().as_ref().into()), else None)
-}
-
-pub fn value(element: Element, bytes: &[u8]) -> f64 {
-    with_number!(element, T => T::read(bytes).to_f64(), else f64::NAN)
-}
-
-/// The shortest text that [`parse`] turns into these bytes.
-pub fn spell(element: Element, bytes: &[u8]) -> String {
-    let exact = with_number!(element, T => format!("{:?}", T::read(bytes)), else String::new());
-    let rounded = (0..17).map(|digits| format!("{:.digits$e}", value(element, bytes)));
-    let texts = [exact.trim_end_matches(".0").into()].into_iter().chain(rounded);
-    let right = texts.filter(|text| parse(element, text).as_deref() == Some(bytes));
-    right.min_by_key(String::len).unwrap_or(exact)
-}
-
 /// The names that a file's attributes give to coordinates.
-///
-/// A name counts in every group. Taking data for a coordinate only costs space.
-pub struct Coordinates(HashSet<String>);
-
-impl Coordinates {
-    pub fn of(file: &File, tree: &Tree) -> Result<Self> {
-        let mut names = HashSet::new();
-        for node in &tree.nodes {
-            let mut read = || -> Result<()> {
-                let object = file.object_at(node.address)?;
-                for name in object.attribute_names()? {
-                    if LISTS_OF_COORDINATES.contains(&&*name) {
-                        let list = text(&object, &name)?;
-                        let words = list.split([' ', ',', ':', '[', ']', '"', '\'', '\t', '\n']);
-                        names.extend(words.chain([&*list]).map(|word| last_name(word).into()));
-                    }
-                    names.extend(name.to_string_lossy().strip_suffix("_indices").map(Into::into));
-                }
-                Ok(())
-            };
-            read().map_err(|error| error.within(node.path()))?;
+pub fn listed(file: &File, tree: &Tree) -> Result<Listed> {
+    let mut listed = Listed::default();
+    for node in &tree.nodes {
+        let all = file.object_at(node.address).and_then(|it| attributes(&it, is_listing));
+        for (name, texts) in all.map_err(|error| error.within(node.path()))? {
+            listed.add(&name, &texts.join(" "));
         }
-        Ok(Self(names))
     }
-
-    /// Whether the dataset with these paths is one.
-    pub fn contains(&self, dataset: &Dataset, paths: &[String]) -> Result<bool> {
-        let object = &dataset.object;
-        let (name, units) = (text(object, c"standard_name")?, text(object, c"units")?);
-        let is_usual = |name: &str| NAMES_OF_COORDINATES.contains(&&*name.to_ascii_lowercase());
-        let units = units.to_ascii_lowercase();
-        let direction = units.strip_prefix("degree").map(|it| it.trim_start_matches(['s', '_']));
-        Ok(paths.iter().map(|path| last_name(path)).any(|it| self.0.contains(it) || is_usual(it))
-            || text(object, c"CLASS")? == "DIMENSION_SCALE"
-            || has_any(object, &MARKS_OF_COORDINATES)?
-            || is_usual(&name)
-            || matches!(direction, Some("north" | "east" | "n" | "e"))
-            || units.contains(" since "))
-    }
+    Ok(listed)
 }
 
-pub fn last_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// The dataset, with no paths yet.
+pub fn variable(dataset: &Dataset) -> Result<Variable> {
+    let attributes = attributes(&dataset.object, has_meaning)?;
+    let ours = dataset.filters.iter().find(|filter| filter.id == FILTER_ID);
+    // Early versions of netCDF-4 left no mark on the file, but gave each variable its dimensions.
+    let has_dimensions = |name: &String| name == "DIMENSION_LIST" || name.starts_with("_Netcdf4");
+    Ok(Variable {
+        element: dataset.datatype.number(),
+        shape: dataset.shape.clone(),
+        fill: dataset.fill()?,
+        spec: ours.and_then(|filter| Some(Params::from_words(&filter.words).ok()?.spec)),
+        is_netcdf: attributes.keys().any(has_dimensions)
+            || dataset.object.file()?.root()?.has_attribute(c"_NCProperties")?,
+        attributes,
+        ..Variable::default()
+    })
+}
+
+/// How the user has come to a dataset.
+#[derive(Clone, Copy)]
+pub enum Selection<'a> {
+    /// By its name, so that it gets a lossy spec whatever it holds.
+    Named,
+    /// With others. It has these paths, and its file lists these coordinates.
+    Among(&'a [String], &'a Listed),
+}
+
+/// What becomes of a dataset under a spec, in chunks of this shape.
+pub fn fit(
+    runtime: &Runtime,
+    dataset: &Dataset,
+    spec: &Spec,
+    chunk: &[u64],
+    selection: Selection,
+) -> Result<Decision> {
+    let mut variable = variable(dataset)?;
+    if let Selection::Among(paths, listed) = selection {
+        (variable.paths, variable.is_listed) = (paths.into(), listed.contains(paths));
+    }
+    let mut array = Array::new(dataset.datatype.layout(chunk)?);
+    array.fill = variable.fill.clone();
+    let (is_named, compressors) =
+        (matches!(selection, Selection::Named), CompressorsFor { runtime, array });
+    decide(spec, &variable, is_named, &compressors, || sample(dataset))
+}
+
+/// Some boxes of a dataset of numbers, and their values. Places that were never written say nothing.
+fn sample(dataset: &Dataset) -> Result<(Vec<Piece>, Vec<f64>)> {
+    let hyperslabs: Vec<_> = match dataset.stored()? {
+        Written::All => pieces_of(&dataset.shape)
+            .into_iter()
+            .map(|Piece { start, count }| Hyperslab { start, count })
+            .collect(),
+        Written::Some(tiling, origins) => {
+            let spread = origins.iter().step_by(origins.len().div_ceil(SAMPLED_CHUNKS).max(1));
+            let cells = spread.map(|origin| tiling.cell_at(origin)).filter(|cell| cell.len() > 0);
+            cells.map(|cell| cell.piece(0, SAMPLED_LEN)).collect()
+        }
+    };
+    let (datatype, mut values) = (dataset.datatype.little_endian()?, Vec::new());
+    let element = datatype.number().expect("only numbers are sampled");
+    for hyperslab in &hyperslabs {
+        let mut bytes = zeros(hyperslab.len() as usize * element.size())?;
+        dataset.read(&datatype, hyperslab, &mut bytes)?;
+        values.extend(bytes.chunks(element.size()).map(|it| number::value(element, it)));
+    }
+    let pieces = hyperslabs.into_iter().map(|Hyperslab { start, count }| Piece { start, count });
+    Ok((pieces.collect(), values))
 }

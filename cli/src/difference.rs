@@ -14,12 +14,9 @@ pub struct Difference {
     pub changed: u64,
     /// Values that were special and have changed, or have become special.
     pub spoilt: u64,
-    /// Values that are further off than `bound`.
-    pub beyond: u64,
     /// Values that have left the valid range, or entered it.
     pub crossed: u64,
     pub max_error: f64,
-    bound: f64,
     valid: RangeInclusive<f64>,
     markers: Vec<Vec<u8>>,
     squares: f64,
@@ -29,15 +26,13 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub fn new(markers: Vec<Vec<u8>>, bound: Option<f64>) -> Self {
+    pub fn new(markers: Vec<Vec<u8>>) -> Self {
         Self {
             changed: 0,
             spoilt: 0,
-            beyond: 0,
             crossed: 0,
             max_error: 0.0,
             valid: f64::NEG_INFINITY..=f64::INFINITY,
-            bound: bound.unwrap_or(f64::INFINITY),
             markers,
             squares: 0.0,
             count: 0,
@@ -73,19 +68,13 @@ impl Difference {
                 let error = if value == other { 1.0 } else { (value - other).abs() };
                 self.max_error = self.max_error.max(error);
                 self.squares += error * error;
-                self.beyond += u64::from(!old.is_within(new, self.bound));
                 self.crossed +=
                     u64::from(self.valid.contains(&value) != self.valid.contains(&other));
             }
         }
     }
 
-    /// The least and the greatest of the originals.
-    pub fn extremes(&self) -> [f64; 2] {
-        [self.low, self.high]
-    }
-
-    /// Of the originals.
+    /// The range of the originals.
     pub fn range(&self) -> f64 {
         (self.high - self.low).max(0.0)
     }

@@ -1,41 +1,28 @@
 //! What a dataset's filters are, what they promise, and which of them are missing.
 
-use h5zwasm::{Error, ErrorKind, Registered, Result, Runtime, Spec};
-use h5zwasm_hdf5::{FILTER_ID, Params, embedded};
+use h5zwasm::{Contents, Error, ErrorKind, Registered, Result, Runtime, Spec};
+use h5zwasm_conventions::Promise;
+use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params, embedded};
 
 use crate::hdf5::{Dataset, Filter, is_available};
 
-/// How far a value that is read may be from the one that was written, in stored units.
-#[derive(Clone, Copy, PartialEq)]
+/// Whether a value that is read may differ from the one that was written.
+#[derive(Clone, PartialEq)]
 pub enum Loss {
     None,
-    Abs(f64),
-    /// As a part of each chunk's range.
-    Rel(f64),
-    Unbounded,
+    /// It may, as far as this promise allows. An empty one allows anything.
+    Some(Promise),
     /// It takes a filter or a compressor that can't be asked.
     Unknown,
 }
 
 impl Loss {
-    /// The bound that a spec states.
-    pub fn bound_of(spec: &Spec) -> Option<Self> {
-        let number = |name| spec.option(name)?.parse().ok();
-        number("abs").map(Self::Abs).or(number("rel").map(Self::Rel))
+    fn unbounded() -> Self {
+        Self::Some(Promise::default())
     }
 
-    /// How far a value can move, among others that span `range`.
-    pub fn reach(self, range: f64) -> f64 {
-        match self {
-            Self::None => 0.0,
-            Self::Abs(abs) => abs,
-            Self::Rel(rel) => rel * range,
-            Self::Unbounded | Self::Unknown => f64::INFINITY,
-        }
-    }
-
-    pub fn is_lossy(self) -> bool {
-        !matches!(self, Self::None | Self::Unknown)
+    pub fn is_lossy(&self) -> bool {
+        matches!(self, Self::Some(_))
     }
 }
 
@@ -59,10 +46,10 @@ impl Filtering {
                 FILTER_ID => this.add_ours(runtime, filter),
                 _ => this.add_other(runtime, filter),
             };
-            this.loss = match (this.loss, loss) {
+            this.loss = match (this.loss.clone(), loss) {
                 (Loss::None, loss) | (loss, Loss::None) => loss,
                 (Loss::Unknown, Loss::Unknown) => Loss::Unknown,
-                _ => Loss::Unbounded,
+                _ => Loss::unbounded(),
             };
         }
         if !this.missing.is_empty() {
@@ -92,14 +79,18 @@ impl Filtering {
             }
         }
         // With no description of its chunks, the filter has stored them as they are.
-        let is_lossy =
-            contents.map_or(Ok(false), |it| runtime.pipeline(spec.clone(), it).is_lossy());
+        let is_lossy = (contents.clone())
+            .map_or(Ok(false), |it| runtime.pipeline(spec.clone(), it).is_lossy());
+        let promise = match contents {
+            Some(Contents::Array(array)) => Promise::of(&spec, &CompressorsFor { runtime, array }),
+            _ => Promise::default(),
+        };
         self.names.push(spec.to_string());
-        match (is_lossy, Loss::bound_of(self.spec.insert(spec))) {
-            (Ok(false), _) => Loss::None,
-            (_, Some(bound)) => bound,
-            (Ok(true), None) => Loss::Unbounded,
-            (Err(_), None) => Loss::Unknown,
+        self.spec = Some(spec);
+        match is_lossy {
+            Ok(false) => Loss::None,
+            Err(_) if !promise.is_bounded() => Loss::Unknown,
+            _ => Loss::Some(promise),
         }
     }
 
@@ -116,7 +107,7 @@ impl Filtering {
             Filter::NBIT => ("nbit".into(), Loss::None),
             // For integers, with as many bits as they need.
             Filter::SCALEOFFSET if words.starts_with(&[2, 0]) => ("scaleoffset".into(), Loss::None),
-            Filter::SCALEOFFSET => ("scaleoffset".into(), Loss::Unbounded),
+            Filter::SCALEOFFSET => ("scaleoffset".into(), Loss::unbounded()),
             _ => (
                 if short.is_empty() {
                     format!("filter {id}")
@@ -124,7 +115,7 @@ impl Filtering {
                     format!("filter {id} ({short})")
                 },
                 match Registered::new(runtime, *id).is_lossy() {
-                    Ok(true) => Loss::Unbounded,
+                    Ok(true) => Loss::unbounded(),
                     Ok(false) => Loss::None,
                     Err(_) => Loss::Unknown,
                 },

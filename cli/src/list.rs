@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use clap::Args;
-use h5zwasm::{Array, Element, Info, Installed, Layout, Result, Runtime};
+use h5zwasm::{Array, Element, Info, Installed, Layout, Result, Runtime, probe};
 use serde::Serialize;
 
 use crate::output::{print, print_json, shown};
@@ -151,6 +151,12 @@ fn on_loss(runtime: &Runtime, name: &str, info: &Info) -> Vec<String> {
         (false, true) => "safe",
         (false, false) => "not safe, as each rewrite of a chunk can lose more",
     };
-    let more = is_bounded.then(|| "  rel=, fill= and stable= are taken by the host".into());
-    more.into_iter().chain([format!("  appends: {appends}")]).collect()
+    let taken = probe::options_for_host(info).into_iter();
+    let taken: Vec<_> = taken.map(|name| format!("{name}=")).collect();
+    let relative =
+        taken.iter().any(|it| it == "pw_rel=").then_some("; also safe with pw_rel= and digits=");
+    vec![
+        format!("  the host takes {}", taken.join(" ")),
+        format!("  appends: {appends}{}", relative.unwrap_or("")),
+    ]
 }

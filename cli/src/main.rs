@@ -22,6 +22,7 @@ mod measure;
 mod new;
 mod output;
 mod progress;
+mod promises;
 mod repack;
 mod sdk;
 mod shim;

@@ -63,7 +63,7 @@ pub fn measure_for(
     .map_err(failed)?;
     let decoded =
         || jobs.iter().zip(&frames).map(|(job, frame)| pipelines[job.0].1[1].open(frame)?.decode());
-    let mut difference = lossy.then(|| Difference::new(sample.fills.clone(), None));
+    let mut difference = lossy.then(|| Difference::new(sample.fills.clone()));
     for (back, (_, data)) in decoded().zip(&jobs) {
         // For a lossless pipeline, the frame's checksum has compared them.
         let back = back.map_err(failed)?;

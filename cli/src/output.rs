@@ -112,15 +112,6 @@ pub fn number(value: f64) -> String {
     shortest(format!("{value:.3e}").parse().unwrap_or(value))
 }
 
-/// The greatest number of so many digits that is no greater than a positive `value`.
-pub fn rounded_down(value: f64, digits: usize) -> String {
-    let exact = format!("{value:e}");
-    let cut = exact.split_once('e').and_then(|(mantissa, exponent)| {
-        format!("{}e{exponent}", &mantissa[..mantissa.len().min(digits + 1)]).parse().ok()
-    });
-    shortest(cut.unwrap_or(value))
-}
-
 fn shortest(value: f64) -> String {
     if value == 0.0 || (1e-4..1e7).contains(&value.abs()) {
         value.to_string()

@@ -18,6 +18,7 @@ pub mod array;
 mod boundary;
 mod capi;
 mod codec;
+mod compressors;
 pub mod direct;
 #[doc(hidden)]
 pub mod embedded;
@@ -33,6 +34,8 @@ mod scopes;
 mod state;
 mod unknown_dataset;
 
+#[doc(hidden)]
+pub use compressors::CompressorsFor;
 pub use h5zwasm_format::{FILTER_ID, Params};
 #[doc(hidden)]
 pub use mpi::{SYMBOL as MPI_SYMBOL, library_path as mpi_library};

@@ -61,10 +61,7 @@ lib.h5zwasm_encode.argtypes = [
     *(c_char_p, c_char_p, c_size_t, c_int, c_size_t, _size_p),
     *(c_void_p, c_char_p, POINTER(c_void_p), _size_p),
 ]
-lib.h5zwasm_private_is_lossy.argtypes = [
-    *(c_char_p, c_char_p, c_size_t, c_size_t, _size_p),
-    *(c_char_p, c_int, c_void_p),
-]
+lib.h5zwasm_private_decide.argtypes = [c_char_p, c_void_p, c_size_t, c_void_p]
 lib.h5zwasm_embed_in.argtypes = [c_void_p, c_int64, c_int, c_void_p]
 lib.h5zwasm_peek.argtypes = [c_void_p, c_size_t, _size_p, POINTER(c_void_p), _size_p]
 lib.h5zwasm_decode.argtypes = [c_void_p, c_size_t, c_void_p, c_size_t]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._conventions import fitted
+from ._conventions import Variable, decide
 from ._datasets import filter
 from ._library import FILTER_ID, Error
 
@@ -23,8 +23,8 @@ _TOO_LATE = (-39, -123)
 def set_filter(variable: netCDF4.Variable, spec: str | None = None) -> None:
     """Compress a new variable with `spec`, or else the default.
 
-    Call it before any data is written to the file, and after setting ``scale_factor`` and
-    ``missing_value``: ``abs`` is in physical units.
+    Call it before any data is written to the file, and after setting its attributes. Bounds and
+    thresholds are in physical units, and its fill values and valid range are added to the spec.
     """
     netcdf = sys.modules.get("netCDF4")
     if netcdf is None or not isinstance(variable, netcdf.Variable):
@@ -39,13 +39,16 @@ def set_filter(variable: netCDF4.Variable, spec: str | None = None) -> None:
         _check_fit(variable, root.data_model)
         dtype = np.dtype(variable.dtype)
         attrs = {name: variable.getncattr(name) for name in variable.ncattrs()}
-        # It stands in places that are masked or never written. Among floats it survives any bound.
-        if dtype.kind in "iu" or (dtype.kind == "f" and "missing_value" not in attrs):
-            attrs.setdefault("_FillValue", netcdf.default_fillvals[dtype.str[1:]])
+        quantization = variable.quantization()
+        attrs.update(zip(("significant_digits", "quantize_mode"), quantization or ()))
         chunk = variable.chunking()
         if chunk == "contiguous":
             chunk = [min(max(extent, 1), 16) for extent in variable.shape]
-        define_filter(variable, fitted(spec, dtype, chunk, attrs))
+        described = Variable(variable.name, dtype, variable.shape, chunk, attrs, True)
+        decision = decide(spec, described)
+        if decision.kind != "spec":
+            raise Error(decision.reason)
+        define_filter(variable, decision.spec)
     except Error as error:
         raise Error(f"can't compress {variable.name!r}: {error}") from None
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
-import re
 import warnings
-from collections.abc import Container, Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._conventions import fitted, is_lossy
+from ._conventions import Variable, decide, listed
 from ._datasets import canonical
 from ._library import Error
 
@@ -30,9 +30,6 @@ _VALUES = {
     *("calendar", "coordinates", "grid_mapping", "endian", "least_significant_digit"),
     *("significant_digits", "quantize_mode", "chunksizes"),
 }
-# Attributes that name other variables as coordinates.
-_REFERENCES = ("coordinates", "bounds", "climatology", "formula_terms", "node_coordinates")
-_COORDINATE_UNITS = re.compile(r"^degrees?_(north|east)$| since ", re.IGNORECASE)
 _CHUNK_BYTES = 4 << 20
 _MAX_DASK_CHUNK_BYTES = 16 << 20
 
@@ -50,16 +47,16 @@ def to_netcdf(
 ) -> None:
     """Write a netCDF-4 file whose data variables are compressed with `spec`, or else the default.
 
-    A lossy spec touches only floating-point and packed data, and ``abs`` is in physical units.
+    A lossy spec touches only measured fields, and its bounds are in physical units.
     A mapping gives specs to variables by name, and the default to the other data variables.
     The other arguments are xarray's, but `encoding` adds to what the variables have.
     """
     import xarray
 
-    from ._xarray_stores import unlimited, write
+    from ._xarray_stores import choose_engine, unlimited, write
 
     if isinstance(ds, xarray.DataArray):
-        ds = ds.to_dataset()
+        ds = _as_dataset(ds)
     if not isinstance(ds, xarray.Dataset):
         raise TypeError(f"expected an xarray.Dataset or DataArray, not {type(ds).__name__}")
     named, usual = (spec, canonical(None)) if isinstance(spec, Mapping) else ({}, canonical(spec))
@@ -68,75 +65,105 @@ def to_netcdf(
         if name not in ds.variables:
             raise Error(f"the dataset has no variable {name!r}")
 
-    growing = unlimited(ds, unlimited_dims)
-    ds, spared, specs = ds.copy(), _coordinates(ds), {}
+    growing, engine = unlimited(ds, unlimited_dims), choose_engine(engine)
+    notes = (it for each in ds.variables.values() for it in (each.attrs, each.encoding))
+    coordinates = listed([ds.attrs, *notes]) | set(map(str, ds.coords))
+    ds, specs = ds.copy(), {}
     for name, variable in ds.variables.items():
-        given = encoding.get(name, {})
-        fits = variable.ndim > 0 and variable.dtype.kind in "biufcmM"
-        if name in named and not fits:
-            raise Error(f"can't compress {name!r}: it is no array of numbers")
-        if name not in named and (name in spared or not fits):
-            # h5py's word for a plugin, which no writer takes.
-            if variable.encoding.get("compression") == "unknown":
-                variable.encoding = _without_storage(variable.encoding)
-            variable.encoding.update(given)
-            continue
-        for key in sorted(set(given) - _VALUES):
-            cause = "the spec takes its place" if key in _STORAGE else "it is unknown"
-            raise Error(f"can't use {key!r} in the encoding of {name!r}: {cause}")
-        inherited, variable.encoding = variable.encoding, {**variable.encoding, **given}
-        chunk = _align(variable, given.get("chunksizes"), inherited.get("chunksizes"), growing)
-        variable.encoding = {**_without_storage(variable.encoding), "chunksizes": chunk}
+        given, is_named = encoding.get(name, {}), name in named
         try:
-            if name in named:
-                specs[name] = fitted(named[name], *_as_stored(variable))
-            else:
-                specs[name] = _if_suitable(usual, name, variable)
+            plan = _Plan(str(name), variable, given, growing, engine, str(name) in coordinates)
+            chosen = plan.apply(named[name] if is_named else usual, is_named)
         except Error as error:
             raise Error(f"can't compress {name!r}: {error}") from None
+        if chosen is not None:
+            specs[name] = chosen
     write(ds, os.fspath(path), specs, mode, group, engine, growing)
 
 
-def _coordinates(ds: xarray.Dataset) -> set[Hashable]:
-    notes = [
-        ds.attrs,
-        *(it for each in ds.variables.values() for it in (each.attrs, each.encoding)),
-    ]
-    texts = (note.get(key) for note in notes for key in _REFERENCES)
-    named = (name for text in texts if isinstance(text, str) for name in text.split())
-    return {*ds.coords, *named, *(name for name, it in ds.items() if _is_coordinate(it.attrs))}
+def _as_dataset(array: xarray.DataArray) -> xarray.Dataset:
+    """With the names by which `xarray.open_dataarray` restores an array that has no usable one."""
+    if array.name is not None and array.name not in (*array.coords, *array.dims):
+        return array.to_dataset()
+    ds = array.to_dataset(name="__xarray_dataarray_variable__")
+    return ds if array.name is None else ds.assign_attrs(__xarray_dataarray_name__=array.name)
 
 
-def _is_coordinate(attrs: Mapping[Hashable, object]) -> bool:
-    return (
-        "axis" in attrs
-        or str(attrs.get("standard_name")) in ("latitude", "longitude", "time")
-        or _COORDINATE_UNITS.search(str(attrs.get("units"))) is not None
-    )
+class _Plan(NamedTuple):
+    """All that decides how one variable is stored."""
+
+    name: str
+    variable: xarray.Variable
+    # The caller's additions to its encoding.
+    given: Mapping[str, Any]
+    growing: Container[Hashable]
+    engine: str
+    is_listed: bool
+
+    def apply(self, spec: str | None, is_named: bool) -> str | None:
+        """Sets the variable's encoding, and returns its spec unless it is to have none of ours."""
+        variable = self.variable
+        fits = variable.ndim > 0 and variable.dtype.kind in "biufcmM"
+        if is_named and not fits:
+            raise Error("it is no array of numbers")
+        inherited, variable.encoding = variable.encoding, {**variable.encoding, **self.given}
+        if not fits or (not is_named and self._is_coordinate()):
+            # h5py's word for a plugin, which no writer takes.
+            if inherited.get("compression") == "unknown":
+                variable.encoding = {**_without_storage(inherited), **self.given}
+            if variable.dtype.kind in "iuf":
+                # This refuses an encoding that can't hold the values.
+                self._fit(None, True, (1,))
+            return None
+        for key in sorted(set(self.given) - _VALUES):
+            cause = "the spec takes its place" if key in _STORAGE else "it is unknown"
+            raise Error(f"{key!r} can't be in its encoding, as {cause}")
+        sizes = (self.given.get("chunksizes"), inherited.get("chunksizes"))
+        chunk = _align(variable, *sizes, self.growing)
+        variable.encoding = {**_without_storage(variable.encoding), "chunksizes": chunk}
+        return self._fit(spec, is_named, chunk)
+
+    def _is_coordinate(self) -> bool:
+        described = self._described([1] * self.variable.ndim)
+        return decide(None, described, self._read).kind == "coordinate"
+
+    def _fit(self, spec: str | None, is_named: bool, chunk: tuple[int, ...]) -> str:
+        from ._encoding import change
+
+        described = self._described(chunk)._replace(change=change(self.variable))
+        decision = decide(spec, described, None if is_named else self._read)
+        if decision.kind == "spec":
+            return decision.spec
+        if is_named:
+            raise Error(decision.reason)
+        message = f"storing {self.name!r} without loss, as {decision.reason}"
+        if decision.kind == "unfit":
+            warnings.warn(message, stacklevel=4)
+        else:
+            logging.getLogger("h5zwasm").info(message)
+        return canonical(None)
+
+    def _described(self, chunk: Sequence[int]) -> Variable:
+        variable = self.variable
+        dtype = np.dtype(variable.encoding.get("dtype", variable.dtype))
+        dtype = np.dtype({"b": "i1", "m": "i8", "M": "i8"}.get(dtype.kind, dtype))
+        merged = {**variable.attrs, **variable.encoding}
+        # xarray gives floats this fill value, unless the encoding says None.
+        defaults = {"_FillValue": np.nan} if dtype.kind == "f" else {}
+        attrs = {key: it for key, it in {**defaults, **merged}.items() if it is not None}
+        if variable.dtype.kind in "mM":
+            attrs["units"] = "ticks since an epoch"
+        fills = self.engine == "netcdf4"
+        return Variable(self.name, dtype, variable.shape, chunk, attrs, fills, self.is_listed)
+
+    def _read(self, boxes: list[tuple[slice, ...]]) -> np.ndarray[Any, Any]:
+        parts = [self.variable[box].data.ravel() for box in boxes]
+        # Dask computes each of its blocks once, however many boxes lie in it.
+        return np.asarray(np.concatenate(parts)) if parts else np.zeros(0)
 
 
 def _without_storage(encoding: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in encoding.items() if key not in _STORAGE}
-
-
-def _as_stored(variable: xarray.Variable) -> tuple[np.dtype[Any], tuple[int, ...], dict[str, Any]]:
-    """Its type, chunk and attributes in the file."""
-    dtype = np.dtype(variable.encoding.get("dtype", variable.dtype))
-    dtype = np.dtype({"b": "i1", "m": "i8", "M": "i8"}.get(dtype.kind, dtype))
-    return dtype, variable.encoding["chunksizes"], {**variable.attrs, **variable.encoding}
-
-
-def _if_suitable(spec: str, name: Hashable, variable: xarray.Variable) -> str:
-    """The spec for a variable that wasn't named: the default, where loss is not wanted or safe."""
-    dtype, chunk, attrs = _as_stored(variable)
-    is_measured = variable.dtype.kind in "iuf" and (dtype.kind == "f" or "scale_factor" in attrs)
-    try:
-        if is_measured or not is_lossy(spec, dtype, chunk):
-            return fitted(spec, dtype, chunk, attrs)
-    except Error as error:
-        if is_measured:
-            warnings.warn(f"storing {name!r} without loss, as {error}", stacklevel=3)
-    return canonical(None)
 
 
 def _align(

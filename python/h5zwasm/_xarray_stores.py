@@ -51,24 +51,30 @@ class _H5netcdfStore(H5NetCDFStore):  # type: ignore[misc]
 _STORES: dict[str, Any] = {"netcdf4": _Netcdf4Store, "h5netcdf": _H5netcdfStore}
 
 
+def choose_engine(given: str | None) -> str:
+    engine = given or ("netcdf4" if find_spec("netCDF4") else "h5netcdf")
+    if engine not in _STORES:
+        raise Error(f"the engine must be 'netcdf4' or 'h5netcdf', not {engine!r}")
+    return engine
+
+
 def write(
     ds: xarray.Dataset,
     path: str,
     specs: Mapping[Hashable, str],
     mode: str,
     group: str | None,
-    engine: str | None,
+    engine: str,
     unlimited_dims: list[Hashable],
 ) -> None:
-    engine = engine or ("netcdf4" if find_spec("netCDF4") else "h5netcdf")
-    if engine not in _STORES:
-        raise Error(f"the engine must be 'netcdf4' or 'h5netcdf', not {engine!r}")
     if mode not in ("w", "a"):
         raise Error(f"the mode must be 'w' or 'a', not {mode!r}")
     path = os.path.realpath(os.path.expanduser(path))
+    is_complex = any(variable.dtype.kind == "c" for variable in ds.variables.values())
+    options = {"auto_complex": True} if is_complex and engine == "netcdf4" else {}
     with _replacing(path) if mode == "w" else nullcontext(path) as target, _dask(ds) as has_workers:
         # Each worker must close the file after its turn.
-        store = _STORES[engine].open(target, mode=mode, group=group, autoclose=has_workers)
+        store = _STORES[engine].open(target, mode=mode, group=group, autoclose=has_workers, **options)
         store.specs, writer = specs, ArrayWriter()
         try:
             ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited_dims)

@@ -93,7 +93,7 @@ pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
     };
     let chunks = (0..wanted).map(read).collect::<Result<Vec<_>>>()?;
     // A file may declare several, and use only one.
-    let mut fills = conventions::markers(dataset)?;
+    let mut fills = conventions::variable(dataset)?.markers();
     let occurs = |fill: &Vec<u8>| {
         chunks.iter().any(|(_, data)| data.chunks(fill.len()).any(|it| it == fill))
     };

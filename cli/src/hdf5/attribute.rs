@@ -3,6 +3,8 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
 use h5zwasm::Result;
+use h5zwasm_format::number::{self, Number};
+use h5zwasm_format::with_number;
 use hdf5_metno_sys::h5i::hid_t;
 use hdf5_metno_sys::{h5a, h5p};
 
@@ -87,24 +89,18 @@ impl Attribute {
         Values::read(datatype, self.space.len(), read)
     }
 
-    /// Its numbers, converted to `datatype`. There are none if it holds anything else.
-    pub fn numbers_as(&self, datatype: &Datatype) -> Result<Vec<u8>> {
-        if self.datatype.number().is_none() || datatype.number().is_none() {
-            return Ok(Vec::new());
+    /// Its strings, or its numbers as text. There are none if it holds anything else.
+    pub fn texts(&self) -> Result<Vec<String>> {
+        if let Some(element) = self.datatype.number() {
+            let values = self.values_as(&self.datatype.little_endian()?)?;
+            let text = |bytes: &[u8]| match element.is_float() {
+                true => format!("{:?}", number::value(element, bytes)),
+                false => with_number!(element, T => T::read(bytes).to_string(), else String::new()),
+            };
+            return Ok(values.bytes.chunks(element.size()).map(text).collect());
         }
-        Ok(std::mem::take(&mut self.values_as(datatype)?.bytes))
-    }
-
-    /// Its first number, also if that is given as text.
-    pub fn number(&self) -> Result<Option<f64>> {
-        let number = self.numbers_as(&Datatype::f64()?)?.first_chunk().copied();
-        Ok(number.map(f64::from_le_bytes).or(self.text()?.parse().ok()))
-    }
-
-    /// Its strings, joined by spaces. There are none if it holds anything else.
-    pub fn text(&self) -> Result<String> {
         if !self.datatype.is_text() {
-            return Ok(String::new());
+            return Ok(Vec::new());
         }
         let (mut words, is_fixed) = (Vec::new(), self.datatype.is_self_contained());
         self.values()?.walk(|part| {
@@ -116,6 +112,6 @@ impl Attribute {
             }
             Ok(())
         })?;
-        Ok(words.join(" "))
+        Ok(words)
     }
 }

@@ -85,10 +85,6 @@ impl Datatype {
         call!(h5t::H5Tset_order, &copy.id, h5t::H5T_ORDER_LE).map(|_| copy)
     }
 
-    pub(super) fn f64() -> Result<Self> {
-        Self::new(Id::own(call!(h5t::H5Tcopy, *h5t::H5T_IEEE_F64LE)?))
-    }
-
     /// Where it lies in its file, if it is a committed type.
     pub fn committed(&self) -> Result<Option<Address>> {
         let is_committed = call!(h5t::H5Tcommitted, &self.id)? > 0;

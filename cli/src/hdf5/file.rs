@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::Read;
 use std::mem::ManuallyDrop;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
@@ -15,7 +15,7 @@ use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
 
 use super::list::copy_group_settings;
-use super::{Address, DEFAULT, Id, Object, c_string, driver, start};
+use super::{Address, DEFAULT, Id, Object, c_string, driver, start, text};
 use crate::files::failed;
 use crate::in_place::{self, Draft};
 use crate::output::{problem, shown};
@@ -113,6 +113,13 @@ impl File {
     pub fn user_block_len(&self) -> Result<u64> {
         let mut len = 0;
         call!(h5p::H5Pget_userblock, &self.creation_list()?, &mut len).map(|_| len)
+    }
+
+    /// The path by which it was opened.
+    pub fn path(&self) -> Result<PathBuf> {
+        // SAFETY: `text` passes a buffer with its size.
+        let name = text(|start, room| unsafe { h5f::H5Fget_name(self.0.0, start, room) })?;
+        Ok(paths::from_bytes(name.as_bytes()))
     }
 
     pub fn root(&self) -> Result<Object> {

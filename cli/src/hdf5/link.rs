@@ -50,6 +50,12 @@ impl Target {
         let Self::External(value) = self else { return None };
         CStr::from_bytes_until_nul(value.get(1..)?).ok()
     }
+
+    /// The path that it leads to in that file.
+    pub fn path_in_file(&self) -> Option<&CStr> {
+        let Self::External(value) = self else { return None };
+        CStr::from_bytes_until_nul(value.get(2 + self.file()?.count_bytes()..)?).ok()
+    }
 }
 
 /// The order of creation if `flags` say that it is tracked, or else that of storage.

@@ -10,7 +10,9 @@ use super::{CreationList, Storage, check, text};
 
 #[derive(PartialEq)]
 pub struct Source {
-    file: CString,
+    pub file: CString,
+    /// The path of the dataset in that file. Raw bytes have none.
+    pub dataset: CString,
     /// Bytes that stand for the part of that file, and its place in the dataset.
     part: Vec<u8>,
 }
@@ -41,7 +43,11 @@ impl CreationList {
             h5p::H5Pget_external(self.0.0, index, room, start, &raw mut offset, &raw mut len)
         })?;
         let file = CStr::from_bytes_until_nul(&name).unwrap_or_default().into();
-        Ok(Source { file, part: [offset.to_le_bytes(), len.to_le_bytes()].concat() })
+        Ok(Source {
+            file,
+            dataset: CString::default(),
+            part: [offset.to_le_bytes(), len.to_le_bytes()].concat(),
+        })
     }
 
     fn virtual_count(&self) -> Result<usize> {
@@ -62,8 +68,7 @@ impl CreationList {
         let from = Space::own(call!(h5p::H5Pget_virtual_srcspace, &self.0, index)?);
         let to = Space::own(call!(h5p::H5Pget_virtual_vspace, &self.0, index)?);
         // With an unlimited mapping, the extents are only those that the sources once had.
-        let part =
-            [path.into_bytes_with_nul(), from.encode_selection()?, to.encode_selection()?].concat();
-        Ok(Source { file: self.virtual_file(index)?, part })
+        let part = [from.encode_selection()?, to.encode_selection()?].concat();
+        Ok(Source { file: self.virtual_file(index)?, dataset: path, part })
     }
 }

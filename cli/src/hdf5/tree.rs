@@ -55,8 +55,13 @@ impl Tree {
 
     /// The same, where only damage to the root is an error.
     pub fn salvaged(file: &File) -> Result<Self> {
+        Self::beneath(file, file.root()?.address()?, "/".into())
+    }
+
+    /// The same for one object, which is called `path`, and all that it leads to.
+    pub fn beneath(file: &File, address: Address, path: String) -> Result<Self> {
         let mut tree = Self::default();
-        tree.walk(file, file.root()?.address()?, "/".into());
+        tree.walk(file, address, path);
         if tree.nodes.is_empty() { tree.check().map(|()| tree) } else { Ok(tree) }
     }
 
@@ -66,7 +71,8 @@ impl Tree {
         self.check()
     }
 
-    fn check(&self) -> Result<()> {
+    /// Fails if an object is damaged.
+    pub fn check(&self) -> Result<()> {
         self.damaged.first().map_or(Ok(()), |(path, error)| Err(error.clone().within(path)))
     }
 

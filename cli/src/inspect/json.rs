@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::{Report, Summary};
 use crate::filtering::{Filtering, Loss};
+use crate::promises::{self, Bound};
 
 #[derive(Serialize)]
 pub(super) struct JsonReport<'a> {
@@ -34,6 +35,10 @@ struct Dataset<'a> {
     /// There is no answer if a filter can't be asked.
     lossy: Option<bool>,
     bound: Option<Bound>,
+    /// In physical units.
+    thresholds: Vec<f64>,
+    /// As the spec spells them.
+    fills: &'a [String],
     bytes: u64,
     stored_bytes: u64,
     ratio: f64,
@@ -42,14 +47,6 @@ struct Dataset<'a> {
     raw_chunks: u64,
     unfiltered_chunks: u64,
     missing: &'a [String],
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Bound {
-    /// In physical units.
-    Abs(f64),
-    Rel(f64),
 }
 
 #[derive(Serialize)]
@@ -80,8 +77,9 @@ impl<'a> JsonReport<'a> {
 
 impl<'a> Dataset<'a> {
     fn of(path: &'a str, summary: &'a Summary) -> Self {
-        let Summary { bytes, stored_bytes, chunks, .. } = summary;
+        let Summary { bytes, stored_bytes, chunks, variable, .. } = summary;
         let Filtering { names, spec, loss, missing, .. } = &summary.filtering;
+        let promise = if let Loss::Some(promise) = loss { Some(promise) } else { None };
         Self {
             path,
             r#type: summary.datatype,
@@ -91,11 +89,9 @@ impl<'a> Dataset<'a> {
             filters: names,
             spec: spec.as_ref().map(ToString::to_string),
             lossy: (*loss != Loss::Unknown).then(|| loss.is_lossy()),
-            bound: match *loss {
-                Loss::Abs(abs) => Some(Bound::Abs(abs * summary.scale)),
-                Loss::Rel(rel) => Some(Bound::Rel(rel)),
-                _ => None,
-            },
+            bound: promise.filter(|it| it.is_bounded()).map(|it| Bound::of(it, variable.scale())),
+            thresholds: promise.map_or(Vec::new(), |it| promises::thresholds(it, variable)),
+            fills: promise.map_or(&[], |it| &it.fills),
             bytes: *bytes,
             stored_bytes: *stored_bytes,
             ratio: *bytes as f64 / *stored_bytes as f64,

@@ -8,14 +8,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use h5zwasm::{Result, Runtime};
+use h5zwasm_conventions::Variable;
 use h5zwasm_hdf5::FILTER_ID;
 use h5zwasm_hdf5::embedded::Identity;
 
-use crate::conventions;
 use crate::filtering::{Filtering, Loss};
 use crate::hdf5::{File, Node, Storage, Tree};
 use crate::output::{self, print, print_json, problem, shown, table_with_notes};
 use crate::progress::Progress;
+use crate::{conventions, promises};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -37,7 +38,7 @@ struct Summary {
     chunk: Option<Vec<u64>>,
     storage: Storage,
     filtering: Filtering,
-    scale: f64,
+    variable: Variable,
     /// Of the values that have been written.
     bytes: u64,
     stored_bytes: u64,
@@ -151,7 +152,7 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
     Ok(Summary {
         datatype: dataset.datatype.name(),
         filtering: Filtering::of(runtime, &dataset),
-        scale: conventions::scale(&dataset)?,
+        variable: conventions::variable(&dataset)?,
         shape: dataset.shape.clone(),
         chunk: dataset.chunk.clone(),
         storage: dataset.storage,
@@ -170,12 +171,20 @@ impl Summary {
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let notes = counts.map(|(count, what)| format!("{count} of {all} chunks {what}"));
         let notes = notes.chain(self.filtering.missing.iter().map(|it| format!("needs {it}")));
-        let bound = match self.filtering.loss {
+        let bound = match &self.filtering.loss {
             Loss::None if self.storage.is_elsewhere() => "-".into(),
             Loss::None => "exact".into(),
-            Loss::Abs(abs) => output::number(abs * self.scale),
-            Loss::Rel(rel) => format!("{} of the range", output::number(rel)),
-            Loss::Unbounded => "unstated".into(),
+            Loss::Some(promise) => {
+                let limits = promise
+                    .is_bounded()
+                    .then(|| promises::describe(promise, self.variable.scale()));
+                let thresholds =
+                    promises::thresholds(promise, &self.variable).into_iter().map(output::number);
+                let thresholds =
+                    Some(thresholds.collect::<Vec<_>>().join(" and ")).filter(|it| !it.is_empty());
+                let kept = thresholds.map_or(String::new(), |list| format!(", keeps {list}"));
+                limits.unwrap_or("unstated".into()) + &kept
+            }
             Loss::Unknown => "unknown".into(),
         };
         [

@@ -1,7 +1,6 @@
 //! `h5zwasm repack`.
 
 mod carrying;
-pub mod fit;
 mod places;
 mod plan;
 mod replica;
@@ -10,7 +9,6 @@ mod rules;
 mod staging;
 mod survey;
 mod transfer;
-mod validity;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -116,7 +114,7 @@ impl Request {
         };
         for choice in this.rules.iter().map(|rule| &rule.value).chain([&this.default]) {
             if let Choice::Spec(spec) = choice {
-                fit::check(runtime, spec)?;
+                rules::check_spec(runtime, spec)?;
             }
         }
         Ok(this)
@@ -136,15 +134,8 @@ impl Request {
         survey: &Survey,
     ) -> Result<HashMap<Address, Plan>> {
         let (Self { default, rules, chunkings }, tree) = (self, &survey.tree);
-        let planner = Planner {
-            runtime,
-            file,
-            tree,
-            default,
-            rules,
-            chunkings,
-            coordinates: OnceCell::new(),
-        };
+        let planner =
+            Planner { runtime, file, tree, default, rules, chunkings, listed: OnceCell::new() };
         let nodes = tree.datasets();
         let progress = Progress::of_steps(nodes.len());
         let plan = |node: &Node| {

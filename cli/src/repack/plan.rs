@@ -1,14 +1,14 @@
 //! Deciding on each dataset's filters and chunks, before anything is written.
 
 use std::cell::OnceCell;
+use std::fmt::Display;
 
 use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm_conventions::{Decision, Listed};
 use h5zwasm_hdf5::{FILTER_ID, Params};
 
-use super::fit::{self, Fit};
 use super::rules::{self, Choice, Chunking, Rule};
-use super::validity;
-use crate::conventions::Coordinates;
+use crate::conventions::{self, Selection};
 use crate::filtering::Filtering;
 use crate::hdf5::{Dataset, File, Filter, Node, Storage, Tree};
 use crate::output::{self, problem, quoted};
@@ -23,7 +23,6 @@ const MIN_DATASET_BYTES: u64 = 8 << 10;
 /// Below this, so does a chunk's header.
 const MIN_CHUNK_BYTES: u64 = 128;
 const GZIP_LEVEL: u32 = 4;
-const CROSSING: &str = "values cross an end of its valid range";
 
 #[derive(Default)]
 pub struct Plan {
@@ -43,7 +42,8 @@ pub struct Planner<'a> {
     pub default: &'a Choice,
     pub rules: &'a [Rule<Choice>],
     pub chunkings: &'a [Rule<Chunking>],
-    pub coordinates: OnceCell<Result<Coordinates>>,
+    /// The coordinates that the file lists. Only a lossy spec needs them.
+    pub listed: OnceCell<Result<Listed>>,
 }
 
 impl Plan {
@@ -107,33 +107,26 @@ impl Planner<'_> {
                 shuffle.into_iter().chain([Filter::new(Filter::DEFLATE, [GZIP_LEVEL])]).collect()
             }
             Choice::Spec(spec) => {
-                let mut spec = match self.fit(node, dataset, spec, &chunk, is_named)? {
-                    Fit::Lossless => spec.clone(),
-                    Fit::Lossy(spec) => {
-                        is_lossy = true;
-                        spec
-                    }
-                    Fit::Unfit(reason) if is_named => return Err(problem(reason)),
-                    Fit::Unfit(reason) => {
-                        notes.push(format!("lossless, as {reason}"));
-                        Spec::default()
-                    }
+                let mut exact = |reason: &dyn Display| {
+                    notes.push(format!("lossless, as {reason}"));
+                    Spec::default()
                 };
-                let plain = |spec: &Spec| spec.with_option("fill", "0");
-                let is_same = old.spec.as_ref().map(plain)
-                    == Some(plain(&self.runtime.complete(&spec)?))
-                    && dataset.chunk.as_ref() == Some(&chunk);
-                if is_lossy && is_same && !has_unfiltered_chunks(dataset)? {
-                    return Ok(Plan::keep(Some("copied, as it has this spec already")));
-                }
-                if is_lossy && validity::is_crossed(self.runtime, dataset, &spec, &chunk)? {
-                    if is_named {
-                        notes.push(CROSSING.into());
-                    } else {
-                        notes.push(format!("lossless, as {CROSSING} under \"{spec}\""));
-                        (spec, is_lossy) = (Spec::default(), false);
+                let spec = match self.fit(node, dataset, spec, &chunk, is_named)? {
+                    Decision::Lossless => spec.clone(),
+                    Decision::Lossy(fitted) => {
+                        let old =
+                            old.spec.as_ref().filter(|_| dataset.chunk.as_ref() == Some(&chunk));
+                        let is_met = |old| fitted.is_met_by(old, |it| self.runtime.complete(it));
+                        if old.map_or(Ok(false), is_met)? && !has_unfiltered_chunks(dataset)? {
+                            return Ok(Plan::keep(Some("copied, as it has this spec already")));
+                        }
+                        is_lossy = true;
+                        fitted.spec
                     }
-                }
+                    Decision::Unfit(reason) if is_named => return Err(problem(reason)),
+                    Decision::Unfit(reason) => exact(&reason),
+                    Decision::Spared(reason) => exact(&reason),
+                };
                 vec![Filter::new(FILTER_ID, Params::new(spec).to_words()?)]
             }
         };
@@ -150,16 +143,15 @@ impl Planner<'_> {
         spec: &Spec,
         chunk: &[u64],
         is_named: bool,
-    ) -> Result<Fit> {
-        let protection = || {
-            if is_named {
-                return Ok(None);
+    ) -> Result<Decision> {
+        let fit = |selection| conventions::fit(self.runtime, dataset, spec, chunk, selection);
+        match fit(Selection::Named)? {
+            decision if is_named || decision == Decision::Lossless => Ok(decision),
+            _ => {
+                let listed = self.listed.get_or_init(|| conventions::listed(self.file, self.tree));
+                fit(Selection::Among(&node.paths, listed.as_ref().map_err(Clone::clone)?))
             }
-            let coordinates =
-                self.coordinates.get_or_init(|| Coordinates::of(self.file, self.tree));
-            fit::why_protected(dataset, &node.paths, coordinates.as_ref().map_err(Clone::clone)?)
-        };
-        fit::fit(self.runtime, dataset, spec, chunk, protection)
+        }
     }
 }
 

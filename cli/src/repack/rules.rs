@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::str::FromStr;
 
 use glob::{MatchOptions, Pattern};
-use h5zwasm::{Error, Result, Spec};
+use h5zwasm::{Array, Element, Error, Layout, Result, Runtime, Spec};
+use h5zwasm_conventions::last_name;
 
-use crate::conventions::last_name;
 use crate::output::problem;
 
 /// What is to become of a dataset's filters.
@@ -162,4 +162,21 @@ impl Glob {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         self.pattern.as_ref().is_some_and(|it| it.matches_with(self.subject(path), options))
     }
+}
+
+/// Fails if the spec is wrong whatever the data.
+pub fn check_spec(runtime: &Runtime, spec: &Spec) -> Result<()> {
+    use Element::*;
+    runtime.check(spec)?;
+    let shapes: [&[usize]; 3] = [&[64, 64], &[4096], &[16, 16, 16]];
+    let layouts = shapes
+        .into_iter()
+        .flat_map(|shape| [F32, F64, I32, U16, U8, I64].map(|it| Layout::new(it, shape)));
+    // Other types would get the default spec under `only=floats`, and that passes.
+    let layouts =
+        layouts.flatten().filter(|it| runtime.spec_for(spec.clone(), it.element()) == *spec);
+    let mut results =
+        layouts.map(|layout| runtime.pipeline(spec.clone(), Array::new(layout).into()).check());
+    let first = results.next().expect("there are layouts of floats");
+    first.or_else(|error| results.find(Result::is_ok).unwrap_or(Err(error)))
 }

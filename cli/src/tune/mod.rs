@@ -8,19 +8,19 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use clap::Args;
-use h5zwasm::{Result, Runtime, log};
+use h5zwasm::{Result, Runtime, Spec, log};
+use h5zwasm_conventions::Decision;
 use serde::Serialize;
 
-use crate::conventions::{self, Coordinates};
+use crate::conventions::{self, Selection};
 use crate::hdf5::{Dataset, File, Tree};
 use crate::output::{self, print, print_json, printable, problem, quoted, shown, table};
-use crate::repack::fit::{why_protected, why_unbounded};
 use crate::{data, files};
 use search::{Goal, Trial};
 
 pub const EXAMPLES: &str = "\
-With no bound it tries lossless pipelines. With one it tries error-bounded compressors, but on integers
-and coordinates only if you name the dataset.
+With no bound it tries lossless pipelines. With one it tries error-bounded compressors, but on
+integers, coordinates, flags and indexes only if you name the dataset.
 
 Examples:
   h5zwasm tune run.h5
@@ -75,6 +75,8 @@ struct Tuning {
     sample_bytes: usize,
     #[serde(skip)]
     is_lossy: bool,
+    /// Why it stays exact, though a bound is given.
+    note: Option<String>,
     trials: Vec<Trial>,
 }
 
@@ -95,7 +97,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
             let tuning = file
                 .object(&*name)
                 .and_then(Dataset::new)
-                .and_then(|it| tune(runtime, &it, &name, goal));
+                .and_then(|it| tune(runtime, &it, &name, goal, Selection::Named));
             tuning.map(|it| vec![it]).map_err(|error| error.within(name))
         }
         None => tune_largest(runtime, &file, goal),
@@ -133,11 +135,10 @@ fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning
     // Datasets that are tiny beside the largest don't matter.
     let least = nodes.first().map_or(0, |(_, size)| size / 100);
     nodes.retain(|(_, size)| *size >= least);
-    let (coordinates, mut tunings, mut failure) = (Coordinates::of(file, &tree)?, Vec::new(), None);
+    let (listed, mut tunings, mut failure) = (conventions::listed(file, &tree)?, Vec::new(), None);
     for (node, _) in nodes.into_iter().take(MAX_DATASETS) {
         let tuning = file.dataset_at(node.address).and_then(|dataset| {
-            let is_protected = why_protected(&dataset, &node.paths, &coordinates)?.is_some();
-            tune(runtime, &dataset, node.path(), if is_protected { Goal::Exact } else { goal })
+            tune(runtime, &dataset, node.path(), goal, Selection::Among(&node.paths, &listed))
         });
         match tuning {
             Ok(tuning) => tunings.push(tuning),
@@ -155,16 +156,41 @@ fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning
     Ok(tunings)
 }
 
-fn tune(runtime: &Runtime, dataset: &Dataset, path: &str, goal: Goal) -> Result<Tuning> {
-    if let Some(reason) = why_unbounded(dataset)?.filter(|_| goal != Goal::Exact) {
-        return Err(problem(reason));
-    }
+fn tune(
+    runtime: &Runtime,
+    dataset: &Dataset,
+    path: &str,
+    goal: Goal,
+    selection: Selection,
+) -> Result<Tuning> {
     let sample = data::sample(dataset, path, SAMPLE_BYTES)?;
+    let chunk: Vec<_> = sample.chunks[0].0.shape().iter().map(|extent| *extent as u64).collect();
+    let fit = |spec: &Spec, selection| conventions::fit(runtime, dataset, spec, &chunk, selection);
+    // Whether a dataset is spared doesn't depend on the compressor or the bound.
+    let decisions = candidates::specs(runtime, true).into_iter().filter(|_| goal != Goal::Exact);
+    let mut decisions = decisions.map(|spec| fit(&spec.with_option("abs", "1"), selection));
+    let refusal = decisions.clone().next().transpose()?;
+    let decision =
+        decisions.find(|it| !matches!(it, Ok(Decision::Unfit(_)))).transpose()?.or(refusal);
+    let note = match (decision, selection) {
+        (Some(Decision::Unfit(reason)), Selection::Named) => return Err(problem(reason)),
+        (Some(Decision::Unfit(reason)), _) => Some(format!("lossless, as {reason}")),
+        (Some(Decision::Spared(reason)), _) => Some(format!("lossless, as {reason}")),
+        _ => None,
+    };
+    let goal = if note.is_some() { Goal::Exact } else { goal };
+    let stored = |spec: &Spec| match fit(spec, Selection::Named)? {
+        Decision::Lossy(fitted) => Ok(fitted.spec),
+        Decision::Unfit(reason) => Err(problem(reason)),
+        _ => Ok(spec.clone()),
+    };
+    let scale = conventions::variable(dataset)?.scale();
     Ok(Tuning {
+        note,
         path: path.into(),
         sample_bytes: sample.chunks.iter().map(|(_, data)| data.len()).sum(),
         is_lossy: goal != Goal::Exact,
-        trials: search::trials(runtime, &sample, conventions::scale(dataset)?, goal)?,
+        trials: search::trials(runtime, &sample, scale, &stored, goal)?,
     })
 }
 
@@ -186,6 +212,7 @@ impl Tuning {
             .chain(self.trials.iter().filter(|it| it.is_best).map(row));
         let rows: Vec<_> =
             rows.map(|row| row[..if self.is_lossy { 6 } else { 4 }].to_vec()).collect();
+        let note = self.note.as_ref().map(|note| printable(&format!("It stays {note}.")));
         let title = format!(
             "{}: the best of {} {} specs, on {}",
             printable(&self.path),
@@ -193,6 +220,6 @@ impl Tuning {
             if self.is_lossy { "lossy" } else { "lossless" },
             output::size(self.sample_bytes as u64)
         );
-        [vec![title], table(&rows, 1), vec![String::new()]].concat()
+        [vec![title], table(&rows, 1), Vec::from_iter(note), vec![String::new()]].concat()
     }
 }

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use h5zwasm::{ErrorKind, Result, Runtime, Spec, log};
+use h5zwasm_conventions::rounded_down;
 use serde::Serialize;
 
 use super::candidates;
 use crate::data::Sample;
 use crate::difference::Difference;
 use crate::measure::{Measurement, measure_for};
-use crate::output::{problem, rounded_down};
+use crate::output::problem;
 use crate::progress::Progress;
 
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -52,12 +53,24 @@ struct Search<'a> {
     runtime: &'a Runtime,
     sample: &'a Sample,
     scale: f64,
+    stored: Fit<'a>,
 }
 
+/// From a spec that the user would give to `repack` to the one that it would store.
+type Fit<'a> = &'a dyn Fn(&Spec) -> Result<Spec>;
+
 /// There is at least one, and the highest ratio comes first.
-pub fn trials(runtime: &Runtime, sample: &Sample, scale: f64, goal: Goal) -> Result<Vec<Trial>> {
-    let (search, specs) =
-        (Search { runtime, sample, scale }, candidates::specs(runtime, goal != Goal::Exact));
+pub fn trials(
+    runtime: &Runtime,
+    sample: &Sample,
+    scale: f64,
+    stored: Fit,
+    goal: Goal,
+) -> Result<Vec<Trial>> {
+    let (search, specs) = (
+        Search { runtime, sample, scale, stored },
+        candidates::specs(runtime, goal != Goal::Exact),
+    );
     let (progress, mut trials) = (Progress::of_steps(specs.len()), Vec::new());
     for spec in &specs {
         match progress.part(&format!("{} {spec}", sample.name), 1, || search.reach(spec, goal)) {
@@ -90,13 +103,11 @@ impl Search<'_> {
     /// None if this spec can't meet the goal.
     fn reach(&self, spec: &Spec, goal: Goal) -> Result<Option<Trial>> {
         Ok(match goal {
-            Goal::Exact => {
-                Some(self.trial(spec, spec, PATIENCE)?).filter(|it| it.max_error.is_none())
-            }
+            Goal::Exact => Some(self.trial(spec, PATIENCE)?).filter(|it| it.max_error.is_none()),
             Goal::Abs(abs) => Some(self.with_abs(spec, abs, PATIENCE)?),
             Goal::Rel(rel) => {
                 let spec = spec.with_option("rel", &rounded_down(rel, 6));
-                Some(self.trial(&spec, &spec, PATIENCE)?)
+                Some(self.trial(&spec, PATIENCE)?)
             }
             Goal::Psnr(psnr) => self
                 .loosest(spec, psnr)?
@@ -107,7 +118,7 @@ impl Search<'_> {
 
     /// About the greatest bound that keeps this PSNR.
     fn loosest(&self, spec: &Spec, goal: f64) -> Result<Option<f64>> {
-        let mut values = Difference::new(self.sample.fills.clone(), None);
+        let mut values = Difference::new(self.sample.fills.clone());
         self.sample
             .chunks
             .iter()
@@ -140,14 +151,11 @@ impl Search<'_> {
     }
 
     fn with_abs(&self, spec: &Spec, abs: f64, patience: Duration) -> Result<Trial> {
-        let [given, stored] =
-            [abs, abs / self.scale].map(|abs| spec.with_option("abs", &rounded_down(abs, 6)));
-        self.trial(&given, &stored, patience)
+        self.trial(&spec.with_option("abs", &rounded_down(abs, 6)), patience)
     }
 
-    /// The user would give the one spec to `repack`, and it would store the other.
-    fn trial(&self, given: &Spec, stored: &Spec, patience: Duration) -> Result<Trial> {
-        let measurement = measure_for(self.runtime, stored, self.sample, patience)?;
+    fn trial(&self, given: &Spec, patience: Duration) -> Result<Trial> {
+        let measurement = measure_for(self.runtime, &(self.stored)(given)?, self.sample, patience)?;
         let Measurement { difference, .. } = &measurement;
         Ok(Trial {
             spec: given.to_string(),

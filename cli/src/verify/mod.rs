@@ -1,20 +1,25 @@
 //! `h5zwasm verify`.
 
 mod damage;
+mod elsewhere;
+mod promise;
 mod report;
 mod structure;
 mod values;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use h5zwasm::{Error, Result, Runtime, log};
+use h5zwasm_platform::files::FileId;
 
 use crate::filtering::Filtering;
-use crate::hdf5::{File, Kind, Node, Tree};
+use crate::hdf5::{Address, File, Kind, Node, Object, Tree};
 use crate::output::{self, print, print_json, problem, shown};
 use crate::progress::Progress;
+use elsewhere::Lead;
 use report::{Entry, Fault, Finding, Report};
 use structure::Pairing;
 
@@ -53,11 +58,19 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     match Tree::salvaged(&file) {
         Err(error) => report.findings.push(Finding::new("/", Fault::Damaged, error)),
         Ok(tree) => {
-            let pair = |(other, other_tree)| {
-                Pairing::new((other, other_tree), (&file, &tree), &mut report.findings)
-            };
-            let pairing = original.as_ref().map(|(file, tree)| (file, tree)).map(pair);
-            check(runtime, &file, &tree, pairing.as_ref(), &mut report);
+            report.findings.extend(damage::compressors(&file));
+            match &original {
+                None => check(runtime, &file, &tree, None, &mut report),
+                Some((other, other_tree)) => {
+                    let mut traversal = Traversal {
+                        runtime,
+                        report: &mut report,
+                        done: HashSet::new(),
+                        pending: Vec::new(),
+                    };
+                    traversal.run([(other, other_tree), (&file, &tree)])?;
+                }
+            }
         }
     }
     if arguments.json {
@@ -81,6 +94,96 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     }
 }
 
+/// The comparison of a file with its original, and of all that both lead to in other files.
+struct Traversal<'a> {
+    runtime: &'a Runtime,
+    report: &'a mut Report,
+    /// The pairs of objects that have been compared, the original's first.
+    done: HashSet<[(Option<FileId>, Address); 2]>,
+    /// Leads yet to be followed, each with the paths of the two files that it starts from.
+    pending: Vec<(Lead, [PathBuf; 2])>,
+}
+
+impl Traversal<'_> {
+    fn run(&mut self, sides: [(&File, &Tree); 2]) -> Result<()> {
+        self.compare(sides)?;
+        while let Some((pattern, from)) = self.pending.pop() {
+            for number in 0.. {
+                let (lead, is_numbered) = pattern.numbered(number);
+                let beside = lead.find(&from[0], false);
+                let new = lead.open(lead.find(&from[1], beside.is_none()));
+                let (old, name) =
+                    (lead.open(beside.or_else(|| lead.find(&from[0], true))), lead.name());
+                let finding = |fault, cause: String| {
+                    Finding::new(&lead.from, fault, format_args!("it leads to {name}, {cause}"))
+                };
+                let finding = match (old, new) {
+                    (Err(_), Err(_)) if is_numbered => break,
+                    (Err(_), Err(_)) if !lead.is_virtual() => {
+                        self.report.dangling.push(lead.from.clone());
+                        None
+                    }
+                    (Ok(_), Err(error)) => Some(finding(
+                        Fault::Differs,
+                        format!("which only the original has: {error}"),
+                    )),
+                    (Err(error), _) => Some(finding(
+                        Fault::Unchecked,
+                        format!("which the original lacks: {error}"),
+                    )),
+                    (Ok(old), Ok(new)) => (self.follow([old, new], &name).err()).map(|error| {
+                        finding(Fault::Unchecked, format!("which can't be read: {error}"))
+                    }),
+                };
+                self.report.findings.extend(finding);
+                if !is_numbered {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, objects: [Object; 2], name: &str) -> Result<()> {
+        let place = |object: &Object| {
+            Ok::<_, Error>((FileId::of(&object.file()?.path()?), object.address()?))
+        };
+        if !self.done.insert([place(&objects[0])?, place(&objects[1])?]) {
+            return Ok(());
+        }
+        let [old, new] = objects.map(|object| {
+            let file = object.file()?;
+            Tree::beneath(&file, object.address()?, name.into()).map(|tree| (file, tree))
+        });
+        let (old, new) = (old?, new?);
+        old.1.check()?;
+        if old.1.nodes[0].kind != new.1.nodes[0].kind {
+            self.report.findings.push(Finding::new(
+                name,
+                Fault::Differs,
+                "it is another kind of object",
+            ));
+            return Ok(());
+        }
+        self.compare([(&old.0, &old.1), (&new.0, &new.1)])
+    }
+
+    fn compare(&mut self, [original, (file, tree)]: [(&File, &Tree); 2]) -> Result<()> {
+        let pairing = Pairing::new(original, (file, tree), &mut self.report.findings);
+        check(self.runtime, file, tree, Some(&pairing), self.report);
+        let paths = [original.0.path()?, file.path()?];
+        let [old, new] = paths.each_ref().map(|path| FileId::of(path));
+        for node in &tree.nodes {
+            self.done.extend(
+                pairing.originals(node).map(|twin| [(old, twin.address), (new, node.address)]),
+            );
+        }
+        let leads = elsewhere::leads(file, tree, &pairing).into_iter().rev();
+        self.pending.extend(leads.map(|lead| (lead, paths.clone())));
+        Ok(())
+    }
+}
+
 fn check(
     runtime: &Runtime,
     file: &File,
@@ -90,8 +193,8 @@ fn check(
 ) {
     let damaged =
         tree.damaged.iter().map(|(path, error)| Finding::new(path, Fault::Damaged, error));
-    report.findings.extend(damaged.chain(damage::compressors(file)));
-    report.other_files = tree.linked_files();
+    report.findings.extend(damaged);
+    report.other_files.extend(tree.linked_files());
     for node in &tree.nodes {
         match damage::attributes(file, node) {
             Ok(()) => {
@@ -138,7 +241,7 @@ fn check_dataset(
     let (mut findings, mut is_read) = (Vec::new(), false);
     for (pairing, twin) in twins.filter(|(_, twin)| twin.kind == Kind::Dataset) {
         // A comparison decodes every chunk, so they are gone through one by one only if it fails.
-        match values::compare(pairing, twin, &dataset, filtering.loss, progress) {
+        match values::compare(pairing, twin, &dataset, &filtering.loss, progress) {
             Ok(comparison) => {
                 is_read |= comparison.is_complete;
                 entry.accuracy = comparison.accuracy;

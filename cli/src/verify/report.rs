@@ -80,8 +80,10 @@ impl Entry {
 pub struct Report {
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
-    /// The files that its links and datasets lead into, which are not checked.
+    /// The files that its links and datasets lead into. Only a comparison follows those.
     pub other_files: BTreeSet<CString>,
+    /// The external links that lead nowhere, in the original too.
+    pub dangling: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -90,6 +92,7 @@ pub struct JsonReport<'a> {
     datasets: Vec<JsonDataset<'a>>,
     findings: &'a [Finding],
     other_files: Vec<String>,
+    dangling_links: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -119,6 +122,7 @@ impl Report {
             datasets: datasets.collect(),
             findings: &self.findings,
             other_files: self.other_files(),
+            dangling_links: &self.dangling,
         }
     }
 
@@ -153,6 +157,7 @@ impl Report {
         let verdict = match (self.findings.is_empty(), is_comparison, rows.len() - 1) {
             (false, ..) => "",
             (true, false, _) => " All can be read.",
+            (true, true, 0) if !self.dangling.is_empty() => " No difference was found.",
             (true, true, 0) => " All values are exact.",
             (true, true, _) if rows.iter().any(|row| row[3] == UNBOUNDED) => {
                 " Judge the errors that have no bound yourself. All else is in order."
@@ -163,7 +168,12 @@ impl Report {
             "{}, with {chunks}.{verdict}",
             count(self.entries.len() as u64, "dataset")
         ));
-        if !self.other_files.is_empty() {
+        if !self.dangling.is_empty() {
+            let links = output::some_of(&self.dangling);
+            lines
+                .push(format!("Not compared, as these links lead nowhere in either file: {links}"));
+        }
+        if !is_comparison && !self.other_files.is_empty() {
             let names = output::some_of(&self.other_files());
             lines.push(format!("The other files that it refers to are not checked: {names}"));
         }

@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 
 use h5zwasm::{Element, Result};
+use h5zwasm_conventions::Promise;
+use h5zwasm_format::number;
 
+use super::promise::Audit;
 use super::report::Accuracy;
 use super::structure::{Pairing, Side};
 use crate::conventions;
 use crate::difference::Difference;
 use crate::filtering::Loss;
-use crate::hdf5::{Dataset, Node, Written, zeros};
-use crate::output::{self, count, number};
+use crate::hdf5::{Dataset, Node, Storage, Written, zeros};
+use crate::output::{self, count};
 use crate::progress::Progress;
 use crate::tiling::{Hyperslab, Tiling};
 
@@ -29,7 +32,7 @@ pub fn compare(
     pairing: &Pairing,
     twin: &Node,
     new: &Dataset,
-    loss: Loss,
+    loss: &Loss,
     progress: &Progress,
 ) -> Result<Comparison> {
     let old = &pairing.original.dataset_at(twin.address)?;
@@ -46,10 +49,13 @@ pub fn compare(
         return fault("it has another type".into());
     }
     if old.storage.is_elsewhere() && old.storage == new.storage {
-        return match old.list.sources()? == new.list.sources()? {
-            true => Ok(Comparison::default()),
-            false => fault("its values are taken from other places".into()),
-        };
+        if old.list.sources()? != new.list.sources()? {
+            return fault("its values are taken from other places".into());
+        }
+        // Each source is compared by itself, and held to its own spec.
+        if new.storage == Storage::Virtual {
+            return Ok(Comparison::default());
+        }
     }
 
     let stored = [old.stored()?, new.stored()?];
@@ -102,13 +108,15 @@ fn numbers(
     old: &Dataset,
     new: &Dataset,
     element: Element,
-    loss: Loss,
+    loss: &Loss,
     hyperslabs: impl Iterator<Item = Hyperslab>,
 ) -> Result<Comparison> {
-    let bound = if let Loss::Abs(abs) = loss { Some(abs) } else { None };
-    let (datatype, scale) = (old.datatype.little_endian()?, conventions::scale(old)?);
-    let mut difference = Difference::new(conventions::markers(old)?, bound)
-        .with_valid_range(conventions::valid_range(old)?);
+    let (datatype, variable) = (old.datatype.little_endian()?, conventions::variable(old)?);
+    let promise = if let Loss::Some(promise) = loss { promise } else { &Promise::default() };
+    let (mut markers, scale) = (variable.markers(), variable.scale());
+    markers.extend(promise.fills.iter().filter_map(|text| number::parse(element, text)));
+    let mut difference = Difference::new(markers.clone()).with_valid_range(variable.valid_range());
+    let (mut audit, chunks) = (Audit::new(promise, element, &markers, scale), new.tiling());
     let (mut buffers, mut has_range) = ([Vec::new(), Vec::new()], true);
     for hyperslab in hyperslabs {
         let len = hyperslab.len() as usize * element.size();
@@ -121,14 +129,21 @@ fn numbers(
             dataset.read(&datatype, &hyperslab, &mut buffer[..len])?;
         }
         // Going through the values one by one would take longer than decoding them.
-        if loss == Loss::None && buffers[0][..len] == buffers[1][..len] {
+        if *loss == Loss::None && buffers[0][..len] == buffers[1][..len] {
             has_range = false;
         } else {
             difference.add(element, &buffers[0][..len], &buffers[1][..len]);
         }
+        if *promise != Promise::default() {
+            for chunk in chunks.touching(&hyperslab).map(|origin| chunks.cell_at(&origin)) {
+                let [old, new] =
+                    buffers.each_ref().map(|all| hyperslab.extract(all, element.size(), &chunk));
+                audit.add(&old, &new);
+            }
+        }
     }
 
-    let Difference { changed, spoilt, beyond, crossed, max_error, .. } = difference;
+    let Difference { changed, spoilt, crossed, max_error, .. } = difference;
     let values = |number| count(number, "value");
     let miss = match loss {
         Loss::None if changed > 0 => {
@@ -137,12 +152,6 @@ fn numbers(
         Loss::Unknown if changed > 0 => {
             Some(format!("{} changed, and its filters state no bound", values(changed)))
         }
-        Loss::Abs(abs) if beyond > 0 => {
-            Some(format!("{} missed its bound of {}", values(beyond), number(abs * scale)))
-        }
-        Loss::Rel(rel) if max_error > rel * difference.range() * (1.0 + 1e-12) => {
-            Some(format!("its error is over its bound of {} of the range", number(rel)))
-        }
         _ => None,
     };
     let special = (spoilt > 0)
@@ -150,11 +159,11 @@ fn numbers(
     let invalid =
         (crossed > 0).then(|| format!("{} crossed an end of its valid range", values(crossed)));
     Ok(Comparison {
-        faults: [miss, special, invalid].into_iter().flatten().collect(),
+        faults: miss.into_iter().chain(audit.faults()).chain(special).chain(invalid).collect(),
         accuracy: Some(Accuracy {
             max_error: max_error * scale,
             psnr: difference.psnr().filter(|_| has_range),
-            is_bounded: loss != Loss::Unbounded,
+            is_bounded: !loss.is_lossy() || promise.is_bounded(),
         }),
         is_complete: true,
     })

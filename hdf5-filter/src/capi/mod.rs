@@ -1,6 +1,7 @@
 //! The functions of `include/h5zwasm.h`, which states what each requires of its pointers.
 #![allow(unsafe_code, reason = "C calls in with raw pointers")]
 
+mod conventions;
 mod devices;
 mod direct;
 mod embedded;

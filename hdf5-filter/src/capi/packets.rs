@@ -2,50 +2,15 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use h5zwasm::{Array, Element, Layout, Result, probe};
+use h5zwasm::{Array, Element, Layout, Result};
 
 use super::{input, invalid, output, spec_or_default, status, text};
 use crate::packet;
-use crate::state::State;
 
-fn element_named(name: Option<&str>, size: usize) -> Result<Element> {
+pub(super) fn element_named(name: Option<&str>, size: usize) -> Result<Element> {
     let name = name.unwrap_or_default();
     Element::from_name(name, size)
         .ok_or_else(|| invalid(format_args!("there is no element \"{name}\" of {size} bytes")))
-}
-
-/// For the Python package, and not in the header. The first arguments are as for `h5zwasm_encode`.
-///
-/// It tells whether the spec can change such values. Given a little-endian `mark`, it tells whether
-/// the spec changes that one, which may be the dataset's fill value.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn h5zwasm_private_is_lossy(
-    spec: *const c_char,
-    element: *const c_char,
-    element_size: usize,
-    rank: usize,
-    shape: *const usize,
-    mark: *const u8,
-    is_fill: c_int,
-    lossy: *mut c_int,
-) -> c_int {
-    status(|| {
-        // SAFETY: the package passes two C strings, `rank` extents, and room for the answer.
-        let (spec, name, shape, lossy) = unsafe {
-            let texts = (text("spec", spec)?, text("element", element)?);
-            (texts.0, texts.1, input("shape", shape, rank)?, output("lossy", lossy, 1)?)
-        };
-        // SAFETY: it is null or one element.
-        let mark = (!mark.is_null()).then(|| unsafe { input("mark", mark, element_size) });
-        let mark = mark.transpose()?.map(Vec::from);
-        let mut array = Array::new(Layout::new(element_named(name, element_size)?, shape)?);
-        array.fill = mark.clone().filter(|_| is_fill != 0);
-        let (runtime, spec) = (&State::get().runtime, spec_or_default(spec)?);
-        let is_lossy = runtime.pipeline(spec.clone(), array.clone().into()).is_lossy()?;
-        let is_kept = |mark| probe::keeps(runtime, &spec, &array, &[mark]);
-        lossy[0].write((is_lossy && !mark.is_some_and(is_kept)).into());
-        Ok(())
-    })
 }
 
 #[unsafe(no_mangle)]

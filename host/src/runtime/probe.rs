@@ -193,6 +193,13 @@ pub fn pin(runtime: &Runtime, name: &str, wasm: &[u8], trusted: bool) -> Result<
     Ok(())
 }
 
+/// The options that a spec may give a lossy compressor, and that the host takes.
+pub fn options_for_host(info: &Info) -> Vec<&'static str> {
+    let is_refused = |name: &str| info.has_children() && matches!(name, "pw_rel" | "digits");
+    let is_ours = |name: &&str| info.options.iter().all(|it| it.name != *name) && !is_refused(name);
+    pipeline::guarantees::host_options(info).iter().copied().filter(is_ours).collect()
+}
+
 /// The file that a compressor's name stands for.
 pub fn find(runtime: &Runtime, name: &str) -> Result<PathBuf> {
     runtime.environment.catalog.find(name)

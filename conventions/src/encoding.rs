@@ -1,0 +1,111 @@
+//! What xarray and netCDF do to values before the filter sees them. It counts against a bound.
+
+use h5zwasm_format::{Error, Result};
+
+use crate::{Variable, rounded_down};
+
+/// The steps that lie between a program's values and the filter: packing, a narrower type, and
+/// netCDF's own rounding. The variable's attributes name them.
+#[derive(Clone, Copy, Default)]
+pub struct Encoding {
+    /// What they do to the values, if those are at hand. This leaves out `significant_digits`, which
+    /// only libnetcdf can apply.
+    pub measured: Option<Change>,
+}
+
+/// How far values move, in physical units. One that becomes missing, or stops being so, moves infinitely.
+#[derive(Clone, Copy, Default)]
+pub struct Change {
+    /// The greatest distance.
+    pub abs: f64,
+    /// The greatest distance as a part of the value.
+    pub relative: f64,
+    /// The least and the greatest of the values.
+    pub extremes: [f64; 2],
+}
+
+impl Change {
+    fn magnitude(self) -> f64 {
+        self.extremes[0].abs().max(self.extremes[1].abs())
+    }
+
+    /// The greatest distance as a part of the values' range.
+    pub(crate) fn of_range(self) -> f64 {
+        if self.abs == 0.0 { 0.0 } else { self.abs / (self.extremes[1] - self.extremes[0]) }
+    }
+}
+
+impl Variable {
+    /// Whether its values are yet to be rounded to integers.
+    pub(crate) fn is_to_be_rounded(&self) -> bool {
+        let changes = |it: Encoding| self.is_packed() || it.measured.is_some_and(|it| it.abs > 0.0);
+        self.element.is_some_and(|it| !it.is_float()) && self.encoding.is_some_and(changes)
+    }
+
+    /// Half of the last decimal place that `least_significant_digit` keeps.
+    fn decimal_rounding(&self) -> f64 {
+        self.number("least_significant_digit").map_or(0.0, |digit| 0.5 * 10_f64.powf(-digit))
+    }
+
+    /// All that its encoding does to its values, or may do if they are not at hand.
+    pub(crate) fn change(&self) -> Change {
+        let Some(Encoding { measured }) = self.encoding else { return Change::default() };
+        let mut change = measured.unwrap_or_else(|| {
+            let abs =
+                self.decimal_rounding() + f64::from(self.is_to_be_rounded()) * self.scale() / 2.0;
+            Change {
+                abs,
+                relative: if abs > 0.0 { f64::INFINITY } else { 0.0 },
+                extremes: [0.0; 2],
+            }
+        });
+        if let Some(digits) = self.number("significant_digits") {
+            let counts_bits = self.text("quantize_mode") == "BitRound";
+            let part = 0.5 * if counts_bits { (-digits).exp2() } else { 10_f64.powf(1.0 - digits) };
+            change.abs += measured.map_or(f64::INFINITY, |it| part * (it.magnitude() + it.abs));
+            change.relative += part * (1.0 + change.relative);
+        }
+        change
+    }
+
+    /// Fails if its encoding would do more than round: wrap values around, or turn them into missing ones.
+    pub(crate) fn check_encoding(&self) -> Result<()> {
+        let Some(change) = self.encoding.and_then(|it| it.measured) else { return Ok(()) };
+        // Readers may unpack in f32, which adds a few parts in ten million.
+        let rounding = self.scale() + self.decimal_rounding() + 1e-6 * change.magnitude();
+        let harm = match change.abs {
+            f64::INFINITY => "some values would become missing, or stop being so".into(),
+            abs if abs > rounding && self.is_to_be_rounded() => {
+                format!("some would change by {}", rounded_down(abs, 3))
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(format_args!(
+            "its encoding ({}) can't hold its values: {harm}. Drop the encoding, as with \
+             `drop_encoding()`, or give one that fits",
+            self.steps()
+        )))
+    }
+
+    /// The error for a bound that its encoding uses up.
+    pub(crate) fn used_up(&self, bound: &str) -> Error {
+        let amount = match self.change().abs {
+            f64::INFINITY => String::new(),
+            abs => format!(" by up to {}", rounded_down(abs, 3)),
+        };
+        Error::invalid(format_args!(
+            "`{bound}` can't hold, since its encoding ({}) changes values{amount} before they are \
+             compressed. Give a looser `abs`, or store it without that encoding, as after \
+             `drop_encoding()`",
+            self.steps()
+        ))
+    }
+
+    fn steps(&self) -> String {
+        let names = ["scale_factor", "add_offset", "least_significant_digit", "significant_digits"];
+        let given = names.into_iter().filter(|name| self.has(name));
+        let steps = given.map(|name| format!("{name}={}", self.text(name)));
+        let dtype = self.element.map(|it| format!("dtype {}", it.name()));
+        dtype.into_iter().chain(steps).collect::<Vec<_>>().join(", ")
+    }
+}

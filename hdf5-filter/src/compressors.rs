@@ -1,0 +1,22 @@
+//! The runtime's compressors, as the crate of conventions asks about them.
+
+use h5zwasm::{Array, Result, Runtime, Spec};
+use h5zwasm_conventions::Compressors;
+
+/// The installed compressors, with the chunks of one dataset.
+pub struct CompressorsFor<'a> {
+    /// Where they are looked for.
+    pub runtime: &'a Runtime,
+    /// One chunk.
+    pub array: Array,
+}
+
+impl Compressors for CompressorsFor<'_> {
+    fn is_lossy(&self, spec: &Spec) -> Result<bool> {
+        self.runtime.pipeline(spec.clone(), self.array.clone().into()).is_lossy()
+    }
+
+    fn declares(&self, compressor: &str, option: &str) -> bool {
+        self.runtime.declares(compressor, option)
+    }
+}
