@@ -17,6 +17,7 @@ import hdf5plugin
 import compression
 import engine
 import peers
+import pointwise
 import ranks
 import registered
 import repack
@@ -34,11 +35,22 @@ PARTS = {
     "shims": 5,
     "auto": 5,
     "quant": 5,
+    "pw_rel": 21,
     "ranks": 7,
     "repack": 3,
 }
-NEED_DATA = ("arrays", "engine", "registered", "shims", "auto", "quant", "ranks", "repack")
-FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant")
+NEED_DATA = (
+    "arrays",
+    "engine",
+    "registered",
+    "shims",
+    "auto",
+    "quant",
+    "pw_rel",
+    "ranks",
+    "repack",
+)
+FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant", "pw_rel")
 
 
 def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
@@ -52,6 +64,8 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         compression.lossless(threads, repeats)
     elif part == "quant":
         compression.lossy(threads, repeats, plot)
+    elif part == "pw_rel":
+        pointwise.compare(threads, repeats)
     elif part == "registered":
         registered.compare_engine(repeats)
     elif part == "shims":

@@ -50,8 +50,13 @@ class Way:
     options: Mapping[str, Any]
     engine_threads: int | None = None
     bound: float = 0
+    # A bound as a part of each value.
+    part: float = 0
 
     def is_right(self, back: Array, data: Array) -> bool:
+        if self.part:
+            wide = data.astype("f8")
+            return bool((np.abs(back - wide) <= self.part * np.abs(wide)).all())
         if self.bound:
             return bool(np.abs(back.astype("f8") - data).max() <= self.bound)
         return np.array_equal(back.view("u1"), data.view("u1"))

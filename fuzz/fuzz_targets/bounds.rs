@@ -28,6 +28,11 @@ enum Promise {
     Exact,
     Abs(f64),
     Rel(f64),
+    /// The looser of a part of each value and a distance.
+    Pointwise(f64, f64),
+    Digits(i32),
+    /// A distance, and zero and this threshold are not crossed.
+    Threshold(f64, i8),
     /// So many bits of the mantissa.
     Bits(i32),
     None,
@@ -49,7 +54,12 @@ fn spec(input: &mut Unstructured, size: f64) -> Result<(String, Promise)> {
     let near = (size * part).clamp(f64::from_bits(1), f64::MAX);
     let abs = if input.ratio(1, 4)? { magnitude(input)? } else { near };
     let (level, bits) = (input.int_in_range(0..=2)?, input.int_in_range(0..=52)?);
-    Ok(match input.int_in_range(0..=10)? {
+    let name = input.choose(&["quant", "quant", "zfp"])?;
+    Ok(match input.int_in_range(0..=16)? {
+        11 | 12 => (format!("{name}(pw_rel={})", part.min(0.99)), Promise::Pointwise(part, 0.0)),
+        13 => (format!("{name}(pw_rel={}, abs={abs:e})", part.min(0.99)), Promise::Pointwise(part, abs)),
+        14 => (format!("{name}(digits={})", bits % 19 + 1), Promise::Digits(bits % 19 + 1)),
+        15 | 16 => (format!("{name}(abs={abs:e}, threshold='0,{bits}')"), Promise::Threshold(abs, bits as i8)),
         0 | 1 => (format!("quant(abs={abs:e}, level={level})"), Promise::Abs(abs)),
         2 => (format!("quant(rel={part:e}, level={level})"), Promise::Rel(part)),
         3 => (format!("zfp(abs={abs:e})"), Promise::Abs(abs)),
@@ -121,6 +131,20 @@ fn miss<T: Number + PartialOrd>(
             Promise::Exact => return false,
             Promise::Abs(abs) => abs,
             Promise::Rel(rel) => rel * range,
+            Promise::Pointwise(part, abs) => abs.max(part * value.to_f64().abs()),
+            Promise::Digits(_) if value.to_f64() == 0.0 => return false,
+            Promise::Digits(digits) => {
+                let text = format!("{:.30e}", value.to_f64());
+                let decade: i32 = text.split_once('e').map_or(0, |it| it.1.parse().unwrap());
+                format!("5e{}", decade - digits).parse().unwrap()
+            }
+            Promise::Threshold(abs, mark) => {
+                let side = |it: &T| [0.0, mark.into()].map(|mark: f64| it.to_f64().partial_cmp(&mark));
+                if side(value) != side(back) {
+                    return false;
+                }
+                abs
+            }
             Promise::Bits(bits) => value.to_f64().abs().max(least_normal) / 2_f64.powi(bits + 1),
         };
         is_valid(value) && is_valid(back) && distance(element, *value, *back) <= bound
@@ -156,9 +180,7 @@ fn run(input: &mut Unstructured) -> Result<()> {
     let case = format!("\"{spec}\" on {array:?}");
     let round_trip = |chunk: &[u8]| {
         let frame = pipeline.encode(chunk).unwrap();
-        // With no bound, zfp declines a block that has NaN or an infinity.
-        let failure = frame.failure().filter(|_| !matches!(promise, Promise::None));
-        assert!(failure.is_none(), "{case}: {failure:?}");
+        assert!(frame.failure().is_none(), "{case}: {:?}", frame.failure());
         pipeline.open(&frame.to_vec()).and_then(|it| it.decode()).expect(&case)
     };
     let chunk = [swapped(&old), vec![7; array.trailer.into()]].concat();

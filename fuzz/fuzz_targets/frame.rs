@@ -17,7 +17,7 @@ const FILL: f64 = 111.0;
 /// One mutation in so many starts afresh from a real frame.
 const SEED_PERIOD: u32 = 16;
 
-const SPECS: [(&str, Element, &[usize]); 26] = {
+const SPECS: [(&str, Element, &[usize]); 30] = {
     use Element::*;
     [
         ("bitshuffle|lz4", U16, &[3, 8, 15]),
@@ -36,6 +36,10 @@ const SPECS: [(&str, Element, &[usize]); 26] = {
         ("quant(rel=0.01)", F16, &[600]),
         ("quant(abs=2)", I64, &[20, 20]),
         ("quant(abs=1)|zstd", U8, &[30, 30]),
+        ("quant(pw_rel=0.01)", F32, &[20, 20]),
+        ("quant(digits=1, abs=2)", I16, &[20, 20]),
+        ("quant(abs=0.5, threshold='0,50')", F16, &[600]),
+        ("zfp(pw_rel=0.1, abs=0.1)", F64, &[20, 20]),
         ("zfp", I32, &[16, 16]),
         ("zfp(abs=0.5)", F32, &[6, 8, 9]),
         ("zfp(abs=0.5, stable=true)", F32, &[20, 20]),
@@ -68,7 +72,7 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     }
     let seeds = cases.iter().flat_map(|case| &case.seeds);
     let parts: BTreeSet<_> = seeds.flat_map(|seed| optional_parts(seed).unwrap()).collect();
-    assert_eq!(Vec::from_iter(parts), ["checksum", "cut", "grid", "patches", "trailer"]);
+    assert_eq!(Vec::from_iter(parts), ["checksum", "codebooks", "cut", "grid", "patches", "trailer"]);
     cases
 });
 
@@ -129,7 +133,7 @@ fn optional_parts(frame: &[u8]) -> Result<Vec<&'static str>> {
         parts.push(reader.word().map(|_| "checksum")?);
     }
     for _ in 0..if flags & 4 != 0 { reader.number()? } else { 0 } {
-        parts.push(["trailer", "patches", "grid"][reader.number()? - 1]);
+        parts.push(["trailer", "patches", "grid", "codebooks"][reader.number()? - 1]);
         reader.string()?;
     }
     Ok(parts)

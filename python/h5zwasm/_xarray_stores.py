@@ -74,7 +74,9 @@ def write(
     options = {"auto_complex": True} if is_complex and engine == "netcdf4" else {}
     with _replacing(path) if mode == "w" else nullcontext(path) as target, _dask(ds) as has_workers:
         # Each worker must close the file after its turn.
-        store = _STORES[engine].open(target, mode=mode, group=group, autoclose=has_workers, **options)
+        store = _STORES[engine].open(
+            target, mode=mode, group=group, autoclose=has_workers, **options
+        )
         store.specs, writer = specs, ArrayWriter()
         try:
             ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited_dims)

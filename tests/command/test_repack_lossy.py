@@ -20,7 +20,7 @@ def test_netcdf_keeps_its_coordinates_integers_and_fill_values():
     assert lossy(datasets) == {"/temp", "/marked", "/unwritten", "/stations/deeper/inner"}
     assert datasets["/north"]["notes"] == ["lossless, as it is a coordinate"]
     datasets = report("repack", *arguments, "--force", "--rule=packed=quant(abs=0.05)")["datasets"]
-    assert datasets["/packed"]["spec"] == "quant(abs=25,fill=-32767)"
+    assert datasets["/packed"]["spec"] == "quant(abs=25,fill=-32767,threshold=-500)"
     with h5py.File("in.nc") as old, h5py.File("out.nc") as new:
         for name in ("time", "time_ends", "north", "land"):
             assert_same(new[name][...], old[name][...])
@@ -40,47 +40,38 @@ def test_only_a_rule_without_wildcards_names_a_dataset():
 
 
 @pytest.mark.parametrize(
-    ("spec", "attributes", "present", "is_lossy"),
+    ("spec", "attributes", "present"),
     [
-        ("quant(rel=0.001)", {"missing_value": -9999.0}, [-9999], True),
-        ("zfp(abs=0.04)", {"missing_value": "-99.9"}, [-99.9], True),
-        ("quant(abs=0.04)", {"_FillValue": -77.7, "missing_value": -99.9}, [-99.9], True),
-        ("quant(abs=0.04)", {"_FillValue": -77.7, "missing_value": -99.9}, [-77.7, -99.9], False),
-        ("quant(abs=0.04)", {"missing_value": [0, -99.9]}, [-99.9], False),
-        ("quant(abs=0.04, fill=-77.7)", {"missing_value": -99.9}, [-77.7, -99.9], False),
-        ("bitround(bits=10)|auto", {"missing_value": -99.9}, [-99.9], True),
-        (
-            "bitround(bits=10)|auto",
-            {"_FillValue": -77.7, "missing_value": -99.9},
-            [-77.7, -99.9],
-            False,
-        ),
-        ("zfp(rate=16)", {"_FillValue": -1e34}, [-1e34], False),
-        ("zfp(rate=16)", {"_FillValue": 2.0**100}, [2.0**100], False),
+        ("quant(rel=0.001)", {"missing_value": -9999.0}, [-9999]),
+        ("zfp(abs=0.04)", {"missing_value": "-99.9"}, [-99.9]),
+        ("quant(abs=0.04)", {"_FillValue": -77.7, "missing_value": -99.9}, [-77.7, -99.9]),
+        ("quant(abs=0.04)", {"missing_value": [0, -99.9]}, [-99.9, 0]),
+        ("quant(pw_rel=0.002, fill=-77.7)", {"missing_value": -99.9}, [-77.7, -99.9]),
+        ("bitround(bits=10)|auto", {"_FillValue": -77.7, "missing_value": -99.9}, [-77.7, -99.9]),
+        ("zfp(rate=16)", {"_FillValue": -1e34}, [-1e34]),
+        ("zfp(rate=16)", {"_FillValue": 2.0**100}, [2.0**100]),
     ],
 )
-def test_fill_values_stay_or_nothing_is_lost(spec, attributes, present, is_lossy):
+def test_fill_values_stay(spec, attributes, present):
     data = wavy((100, 300))
     for row, value in enumerate(present):
         data[row::7, 50:90] = value
     write("in.h5", data, (32, 300))
     with h5py.File("in.h5", "a") as file:
         file["data"].attrs.update(attributes)
-    assert repack("--spec", spec)["/data"]["lossy"] == is_lossy
+    assert repack("--spec", spec)["/data"]["lossy"]
     back, special = read("out.h5"), np.isin(data, np.float32(present))
     assert (back[special] == data[special]).all()
-    assert np.abs(back - data).max() <= 0.04 * is_lossy
-    if not is_lossy:
-        assert "fill value" in refusal("repack", "in.h5", "new.h5", f"--rule=data={spec}")
+    assert not np.isin(back[~special], np.float32(present)).any()
+    assert 0 < np.abs(back - data).max() <= 0.04
 
 
-@pytest.mark.parametrize(("rows", "is_lossy"), [(96, True), (98, False)])
-def test_padding_with_a_huge_fill_value_spoils_no_neighbours(rows, is_lossy):
-    data = wavy((rows, 300))
+def test_padding_with_a_huge_fill_value_spoils_no_neighbours():
+    data = wavy((98, 300))
     write("in.h5", data, (32, 300), fillvalue=9.96921e36)
-    assert repack("--spec", "zfp(rate=16)")["/data"]["lossy"] == is_lossy
+    assert repack("--spec", "zfp(rate=16)")["/data"]["lossy"]
     assert np.abs(read("out.h5") - data).max() < 0.04
-    assert ("no bound" in run(CLI, "verify", "out.h5", "--against=in.h5").stdout) == is_lossy
+    assert "no bound" in run(CLI, "verify", "out.h5", "--against=in.h5").stdout
 
 
 def test_coordinates_are_known_through_soft_links_and_by_name():
@@ -99,24 +90,21 @@ def test_coordinates_are_known_through_soft_links_and_by_name():
 
 
 @pytest.mark.parametrize(
-    ("spec", "attributes", "is_lossy"),
+    ("spec", "attributes", "end"),
     [
-        ("quant(abs=0.4)", {"valid_min": 0}, True),
-        ("zfp(abs=0.4)", {"valid_range": [-5, 50]}, True),
-        ("zfp(abs=0.4)", {"valid_min": 0}, False),
-        ("zfp(rate=8)", {"valid_range": [0, 50]}, False),
-        ("quant(abs=0.4)", {"valid_max": 10.1}, False),
+        ("zfp(abs=0.4)", {"valid_min": 0}, 0),
+        ("zfp(rate=8)", {"valid_range": [0.5, 50]}, 0.5),
+        ("quant(abs=0.4)", {"valid_max": 10.1}, 10.1),
     ],
 )
-def test_no_value_crosses_an_end_of_the_valid_range_unannounced(spec, attributes, is_lossy):
-    write("in.h5", wavy((100, 300)).clip(0), (32, 128))
+def test_no_value_crosses_an_end_of_the_valid_range(spec, attributes, end):
+    data = wavy((100, 300)).clip(0)
+    write("in.h5", data, (32, 128))
     with h5py.File("in.h5", "a") as file:
         file["data"].attrs.update(attributes)
-    assert repack("--spec", spec)["/data"]["lossy"] == is_lossy
+    assert repack("--spec", spec)["/data"]["lossy"]
+    assert (np.sign(read("out.h5") - np.float32(end)) == np.sign(data - np.float32(end))).all()
     run(CLI, "verify", "out.h5", "--against", "in.h5")
-    assert bool(repack("--force", f"--rule=data={spec}")["/data"]["notes"]) != is_lossy
-    verdict = run(CLI, "verify", "out.h5", "--against", "in.h5", status=0 if is_lossy else 3)
-    assert ("valid range" in verdict.stdout) != is_lossy
 
 
 def test_integers_that_are_read_as_unsigned_stay_exact():

@@ -155,7 +155,7 @@ def test_the_modes_of_zfp():
 
 def test_list_says_what_is_safe_for_appends():
     entries = {entry.split()[0]: entry for entry in run(CLI, "list").stdout.split("\n\n")}
-    assert "appends: safe with abs=, and not with rel=" in entries["quant"]
+    assert "appends: safe with abs=, and not with rel=; also safe with pw_rel=" in entries["quant"]
     assert "appends: safe only with abs= and stable=true" in entries["zfp"]
     assert "appends: safe\n" in entries["bitround"]
     assert "appends: not safe" in entries["blur"]

@@ -11,7 +11,8 @@
 #include <h5zwasm_compressor.h>
 
 #define IS(name) (strcmp(NAME, name) == 0)
-#define BOUNDED (IS("grid") || IS("sloppy") || IS("drift") || IS("unguarded"))
+#define GUARDING (IS("unguarded") || IS("shifted"))
+#define BOUNDED (IS("grid") || IS("sloppy") || IS("drift") || IS("wavelet") || GUARDING)
 
 static void *volatile leaked;
 static unsigned calls;
@@ -22,6 +23,7 @@ void h5zw_describe(void) {
     h5zw_elements(BOUNDED || IS("blur") ? H5ZW_F32 | H5ZW_F64 | H5ZW_I16 | H5ZW_U8 : H5ZW_NUMBERS);
     h5zw_int_option("level", "Has no effect", 1, 9, IS("default") ? 10 : 5);
     h5zw_text_option("mode", "Has no effect", "fast|small", "fast");
+    if (IS("wavelet")) h5zw_text_option("threshold", "Has no effect", "haar|soft", "soft");
     if (BOUNDED) {
         h5zw_real_option("abs", "The error bound", 0, INFINITY, 0);
         h5zw_required();
@@ -33,7 +35,7 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
     if (BOUNDED) h5zw_trait("error-bounded");
     if (IS("blur")) h5zw_trait("lossy");
     if (IS("grid") || IS("drift")) h5zw_trait("rewrite-stable");
-    if (IS("unguarded")) h5zw_trait("self-guarding");
+    if (GUARDING) h5zw_trait("self-guarding");
     if (IS("needy")) h5zw_trait("needs:magic");
     if (IS("promise")) h5zw_output(input);
     return H5ZW_OK;
@@ -43,8 +45,9 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
 static double lose(double value) {
     if (IS("blur")) return floor(value);
     double abs = h5zw_real("abs");
-    if (!isfinite(value) && !IS("unguarded")) abort();
+    if (!isfinite(value) && !GUARDING) abort();
     if (isnan(value)) return 0;
+    if (IS("shifted")) return (floor(value / abs) + 0.5) * abs;
     if (IS("sloppy")) return value + (value > 50 ? 3 * abs : 0);
     if (IS("drift"))
         return (float)(value + abs / 2) - value <= abs ? (float)(value + abs / 2) : value;

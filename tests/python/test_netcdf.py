@@ -7,56 +7,7 @@ import pytest
 
 import h5zwasm
 from harness import HDF5, PLUGIN, WHEELS_PYTHON, code_blocks, python, run
-
-PRELUDE = """
-import contextlib, re, warnings, numpy as np, h5zwasm
-wave = 280 + 20 * np.sin(np.arange(12 * 40 * 50) / 300).reshape(12, 40, 50)
-@contextlib.contextmanager
-def raises(pattern, kind=h5zwasm.Error):
-    try:
-        yield
-    except kind as error:
-        assert re.search(pattern, str(error)), error
-    else:
-        raise AssertionError(f"no error about {pattern}")
-"""
-NETCDF4 = """
-import netCDF4
-def create(path, **options):
-    file = netCDF4.Dataset(path, "w", **options)
-    for name, extent in zip("tyx", (None, 40, 50)):
-        file.createDimension(name, extent)
-    return file
-"""
-XARRAY = """
-import xarray as xr
-dims = ("time", "y", "x")
-time = np.datetime64("2020-01-01", "ns") + np.arange(12) * np.timedelta64(1, "D")
-ds = xr.Dataset({"t": (dims, wave)}, {"time": time, "x": np.linspace(0, 1, 50)})
-"""
-engines = pytest.mark.parametrize("engine", ["netcdf4", "h5netcdf"])
-
-
-def wheels(code, prelude="", **options):
-    options = {"HDF5_PLUGIN_PATH": None, **options}
-    return python(code, prelude=PRELUDE + prelude, program=(WHEELS_PYTHON,), **options)
-
-
-def specs(path):
-    """Of each dataset that has the filter. No chunk may have skipped it."""
-    found = {}
-
-    def visit(name, item):
-        if isinstance(item, h5py.Dataset) and h5zwasm.spec(item):
-            masks = []
-            item.id.chunk_iter(lambda chunk: masks.append(chunk.filter_mask))
-            assert set(masks) == {0}
-            assert item.id.get_create_plist().get_nfilters() == 1
-            found[name] = h5zwasm.spec(item)
-
-    with h5py.File(path) as file:
-        file.visititems(visit)
-    return found
+from netcdf_rig import NETCDF4, PRELUDE, XARRAY, engines, specs, wheels
 
 
 @pytest.mark.parametrize("path", [None, PLUGIN], ids=["unset", "ours alone"])
@@ -132,8 +83,8 @@ def test_set_filter_keeps_bounds_in_physical_units_and_across_appends():
         NETCDF4,
     )
     assert specs("a.nc") == {
-        "packed": "quant(fill=1950,abs=19)",
-        "marked": "quant(fill=-99.9,abs=0.2)",
+        "packed": "quant(abs=19,fill=1950,threshold=-28000)",
+        "marked": "quant(abs=0.2,fill=-99.9,threshold=0)",
     }
     run(HDF5["2.2"] / "bin" / "ncdump", "a.nc")
 
@@ -152,11 +103,8 @@ def test_set_filter_refuses_before_the_file_comes_to_harm():
             refuses("zlib and shuffle already", "f4", "x", zlib=True)
             refuses("Did you mean `zstd`", "f4", "x", spec="zsdt")
             refuses("`bitround` can't take", "i2", "x", spec="bitround(bits=3)")
-            refuses("only one value", "f4", "x", fill_value=-1, attrs={"missing_value": -2})
             refuses("_Unsigned", "i2", "x", attrs={"_Unsigned": "true"})
             refuses("scale_factor is 0", "i2", "x", attrs={"scale_factor": 0})
-            refuses("would not keep -999.9", "f4", "x", fill_value=-999.9, spec="zfp(rate=8)")
-            refuses("would not keep", "f8", "x", fill_value=-(2**40), spec="zfp(precision=20)")
             late = file.createVariable("late", "f4", "x")
             late[:] = 1
             with raises("before any data is written"):
@@ -213,8 +161,12 @@ def test_to_netcdf_gives_each_variable_what_suits_it(engine):
     with h5py.File("a.nc", "a") as file:
         del file["nothing"]
     exact = dict.fromkeys(["count", "flag", "warm", "when"], "auto")
-    assert specs("a.nc") == {**exact, "t": "quant(abs=0.1)", "packed": "quant(fill=-32768,abs=9)"}
-    named = {"x": "zstd", "count": "quant(abs=2)", "more/t": "lz4"}
+    assert specs("a.nc") == {
+        **exact,
+        "t": "quant(abs=0.1,threshold=0)",
+        "packed": "quant(abs=9,fill=-32768,threshold=-28000)",
+    }
+    named = {"x": "zstd", "count": "quant(abs=2,fill=-2147483647,threshold=0)", "more/t": "lz4"}
     assert specs("b.nc") == {**exact, "t": "auto", "packed": "auto", **named}
 
 

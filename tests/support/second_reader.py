@@ -5,12 +5,14 @@ import math
 import re
 import struct
 import zlib
+from fractions import Fraction
 
 import lz4.block
 import numpy as np
 import zstandard
 
 SIZES = [None, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, 1]
+TYPES = [None, "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", None]
 TABLE = list(range(256))
 for _ in range(8):
     TABLE = [entry >> 1 ^ (0x82F63B78 if entry & 1 else 0) for entry in TABLE]
@@ -35,9 +37,12 @@ class Stream(io.BytesIO):
     def string(self):
         return self.read(self.number())
 
+    def real(self):
+        return struct.unpack("<d", self.read(8))[0]
+
     def layout(self, block_shape=None):
         rank, code = divmod(self.number(), 16)
-        size = SIZES[code] or self.number()
+        size, self.dtype = SIZES[code] or self.number(), TYPES[code]
         return size, [self.number() for _ in range(rank)] or block_shape
 
 
@@ -55,6 +60,58 @@ def patch(data, size, patches):
         values = stream.read(size * (1 if kind & 2 else mask.sum()))
         block[mask] = np.frombuffer(values, block.dtype)
     return block.tobytes()
+
+
+def to_type(value, dtype):
+    """A point as an element."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return dtype.type(np.float32(value) if dtype.itemsize < 8 else value)
+    whole = int(math.copysign(math.floor(abs(Fraction(value)) + Fraction(1, 2)), value))
+    return min(max(whole, np.iinfo(dtype).min), np.iinfo(dtype).max)
+
+
+def on_curve(kind, parameter, number):
+    if kind == 2:
+        position = min(max(number * parameter, -1022), 1024)
+        exponent = min(math.floor(position), 1023)
+        base = position - exponent + 1
+        return 2.0**exponent * ((base * base + 2) * (1 / 3))
+    least = float(f"1e{int(parameter) - 1}")
+    decade = math.floor(number / (9 * least))
+    significand, places = least + (number - decade * 9 * least), decade + 1 - int(parameter)
+    power = float(f"1e{abs(places)}")
+    return significand / power if places < 0 else significand * power
+
+
+def look_up(data, dtype, codebook):
+    """The values that a block's codes stand for."""
+    stream = Stream(codebook)
+    flags, step, first = stream.byte(), stream.real(), stream.real()
+    knee, offset, parameter = [stream.real() for _ in range(3)] if flags & 6 else [math.inf, 0, 0]
+    splits = [
+        (stream.real(), np.frombuffer(stream.string(), dtype)) for _ in range(stream.number())
+    ]
+    assert stream.read() == b""
+
+    def value(code):
+        index = first + code
+        for cell, values in splits:
+            if index < cell:
+                break
+            if index < cell + len(values):
+                return values[int(index - cell)]
+            index -= len(values) - 1
+        magnitude = abs(index) * step
+        if abs(index) > knee:
+            magnitude = on_curve(flags & 6, parameter, abs(index) - knee + offset)
+        return to_type(-magnitude if index < 0 else magnitude, dtype)
+
+    codes = np.frombuffer(data, dtype if flags & 1 else f"u{dtype.itemsize}")
+    if flags & 1:
+        codes = np.floor(np.nan_to_num(codes.astype("f8")) + 0.5).clip(0, 2.0**64)
+    distinct, places = np.unique(codes, return_inverse=True)
+    return np.array([value(float(code)) for code in distinct], dtype)[places].tobytes()
 
 
 def undo(name, size, count, data):
@@ -104,12 +161,14 @@ def read_chunk(cd_values, chunk, undo=undo):
         table.append((["raw", "constant", "encoded"][min(kind, 2)], math.prod(box), steps, stored))
     frame.read(1 if flags & 8 else 0)
 
-    blocks, patches = [], Stream(sections.get(2, b""))
+    blocks, (patches, codebooks) = [], (Stream(sections.get(tag, b"")) for tag in (2, 4))
     for kind, count, steps, stored in table:
         data = frame.read(stored) * (count if kind == "constant" else 1)
         for name, (stream_format, step_size, step_shape) in reversed(list(zip(names, steps))):
             assert stream_format == 1
             data = undo(name, step_size, math.prod(step_shape), data)
+        if codebook := codebooks.string():
+            data = look_up(data, np.dtype(params.dtype), codebook)
         data = patch(data, size, patches.string())
         if steps and big_endian:
             data = np.frombuffer(data, "u1").reshape(-1, size)[:, ::-1].tobytes()
