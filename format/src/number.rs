@@ -13,6 +13,13 @@ pub trait Number: Copy + PartialOrd + Send + Sync + std::fmt::Debug {
     fn read(bytes: &[u8]) -> Self;
     /// Its bytes, little-endian.
     fn bytes(self) -> impl AsRef<[u8]>;
+    /// Its bytes as an unsigned integer.
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..Self::SIZE].copy_from_slice(self.bytes().as_ref());
+        u64::from_le_bytes(bytes)
+    }
     /// The value, rounded if it is a large integer.
     fn to_f64(self) -> f64;
     /// The nearest value that the type has.
@@ -98,7 +105,7 @@ macro_rules! floats {
 
             #[inline]
             fn is_within(self, other: Self, bound: f64) -> bool {
-                (f64::from(self) - f64::from(other)).abs() <= bound
+                (f64::from(self) - f64::from(other)).abs() <= bound.min(f64::MAX)
             }
         }
     )*};

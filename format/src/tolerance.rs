@@ -27,7 +27,7 @@ impl Tolerance {
     }
 
     /// How far this value may move.
-    #[inline]
+    #[inline(always)]
     pub fn at(self, value: f64) -> f64 {
         let relative = match self.relative {
             Some(Relative::Part(part)) => part * value.abs(),

@@ -57,9 +57,15 @@ fn spec(input: &mut Unstructured, size: f64) -> Result<(String, Promise)> {
     let name = input.choose(&["quant", "quant", "zfp"])?;
     Ok(match input.int_in_range(0..=16)? {
         11 | 12 => (format!("{name}(pw_rel={})", part.min(0.99)), Promise::Pointwise(part, 0.0)),
-        13 => (format!("{name}(pw_rel={}, abs={abs:e})", part.min(0.99)), Promise::Pointwise(part, abs)),
+        13 => (
+            format!("{name}(pw_rel={}, abs={abs:e})", part.min(0.99)),
+            Promise::Pointwise(part, abs),
+        ),
         14 => (format!("{name}(digits={})", bits % 19 + 1), Promise::Digits(bits % 19 + 1)),
-        15 | 16 => (format!("{name}(abs={abs:e}, threshold='0,{bits}')"), Promise::Threshold(abs, bits as i8)),
+        15 | 16 => (
+            format!("{name}(abs={abs:e}, threshold='0,{bits}')"),
+            Promise::Threshold(abs, bits as i8),
+        ),
         0 | 1 => (format!("quant(abs={abs:e}, level={level})"), Promise::Abs(abs)),
         2 => (format!("quant(rel={part:e}, level={level})"), Promise::Rel(part)),
         3 => (format!("zfp(abs={abs:e})"), Promise::Abs(abs)),
@@ -139,7 +145,8 @@ fn miss<T: Number + PartialOrd>(
                 format!("5e{}", decade - digits).parse().unwrap()
             }
             Promise::Threshold(abs, mark) => {
-                let side = |it: &T| [0.0, mark.into()].map(|mark: f64| it.to_f64().partial_cmp(&mark));
+                let side =
+                    |it: &T| [0.0, mark.into()].map(|mark: f64| it.to_f64().partial_cmp(&mark));
                 if side(value) != side(back) {
                     return false;
                 }

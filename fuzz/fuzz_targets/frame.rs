@@ -72,7 +72,10 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     }
     let seeds = cases.iter().flat_map(|case| &case.seeds);
     let parts: BTreeSet<_> = seeds.flat_map(|seed| optional_parts(seed).unwrap()).collect();
-    assert_eq!(Vec::from_iter(parts), ["checksum", "codebooks", "cut", "grid", "patches", "trailer"]);
+    assert_eq!(
+        Vec::from_iter(parts),
+        ["checksum", "codebooks", "cut", "grid", "patches", "trailer"]
+    );
     cases
 });
 

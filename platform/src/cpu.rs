@@ -30,6 +30,19 @@ fn load_mxcsr(value: u32) {
     unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack, readonly)) };
 }
 
+/// Runs `work` with the CPU's wider vectors, in as much of its code as is inlined into it.
+///
+/// The results are the same, since Rust never fuses or reorders float operations.
+#[inline]
+pub fn with_wide_vectors<T>(work: impl FnOnce() -> T) -> T {
+    #[target_feature(enable = "avx2")]
+    fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    // SAFETY: the CPU has AVX2.
+    if is_x86_feature_detected!("avx2") { unsafe { with_avx2(work) } } else { work() }
+}
+
 /// Defines a C function that calls another with the same arguments, then its own return address.
 ///
 /// It takes three or six arguments, each an integer or a pointer.

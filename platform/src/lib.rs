@@ -19,6 +19,7 @@ mod stack;
 
 use std::cell::Cell;
 
+pub use cpu::with_wide_vectors;
 pub use fork::{PerProcess, without_fork};
 pub use signals::{adopt_trap_handlers, ignore_process_signals};
 

@@ -55,7 +55,7 @@ def nudged(by):
             "its children",
         ),
         (
-            "opt(ratio=3,vary=level,a=[quant(abs=0.1)])",
+            "opt(ratio=12,vary=level,a=[quant(abs=0.1)])",
             {"any_of": [{"abs": 0.1}, {"abs": 0}]},
             "0.1",
             nudged(1),

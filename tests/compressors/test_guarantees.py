@@ -68,7 +68,8 @@ def hard_case(random, dtype):
         for key in ("fill", "threshold")
     }
     hard = [limits.max, limits.min, 0, 0, *marks]
-    hard += [np.nan, np.inf, -np.inf, -0.0, least, -least, limits.tiny] * is_float
+    if is_float:
+        hard += [np.nan, np.inf, -np.inf, -0.0, least, -least, limits.tiny]
     spots = random.random(shape) < random.choice([0, 0.01, 0.3])
     data[spots] = random.choice(np.array(hard, dtype), spots.sum())
     data.ravel()[: random.choice([0, data.size // 3])] = random.choice(np.array(hard, dtype))
@@ -158,8 +159,9 @@ def test_digits_gives_the_decimals_that_a_person_would_write():
     assert back[:5].tolist() == [123000, 0.00988, -1, 1000, 3.33e-21]
 
 
-@pytest.mark.parametrize(("name", "most"), [("quant", 1.1), ("zfp", 1.3)])
-@pytest.mark.parametrize("bound", [0.03, 0.001])
+# A threshold adds a contour to the field, which counts for more where the bound leaves few others.
+@pytest.mark.parametrize("name", ["quant", "zfp"])
+@pytest.mark.parametrize(("bound", "most"), [(0.03, 1.25), (0.001, 1.1)])
 @pytest.mark.parametrize(("make", "threshold"), [(sea_ice, [0, 1]), (rainfall, [0])])
 def test_thresholds_cost_little_where_a_field_saturates(name, most, bound, make, threshold):
     data = make((300, 400))

@@ -93,24 +93,21 @@ impl Codebook {
     /// The code that an element holds. Any float has one, so a faulty compressor can do no harm.
     #[inline(always)]
     pub fn code_in<T: Number>(&self, element: &[u8]) -> u64 {
-        if self.has_float_codes {
-            return (T::read(element).to_f64() + 0.5) as u64;
-        }
-        let mut bytes = [0; 8];
-        bytes[..T::SIZE].copy_from_slice(element);
-        u64::from_le_bytes(bytes)
+        let held = T::read(element);
+        if self.has_float_codes { (held.to_f64() + 0.5) as u64 } else { held.bits() }
     }
 
-    /// Puts a code into an element.
-    #[inline(always)]
-    pub fn put_code<T: Number>(&self, code: u64, element: &mut [u8]) {
-        match self.has_float_codes {
-            true => element.copy_from_slice(T::from_f64(code as i64 as f64).bytes().as_ref()),
-            false => element.copy_from_slice(&code.to_le_bytes()[..T::SIZE]),
+    /// The element that holds a code.
+    pub fn element<T: Number>(code: u64, has_float_codes: bool) -> T {
+        if has_float_codes {
+            T::from_f64(code as f64)
+        } else {
+            T::read(&code.to_le_bytes()[..T::SIZE])
         }
     }
 
     /// The value that a code stands for.
+    #[inline(never)]
     pub fn value<T: Number>(&self, code: u64) -> T {
         let mut index = self.first + code as f64;
         for Split { cell, values } in &self.splits {
@@ -131,23 +128,16 @@ impl Codebook {
     }
 
     fn apply_to<T: Number>(&self, block: &mut [u8]) {
-        // Most blocks have far fewer codes than values, so each is worked out once.
-        let (mut table, limit) = (Vec::<T>::new(), (block.len() / T::SIZE) as u64);
+        let codes = || block.chunks_exact(T::SIZE).map(|place| self.code_in::<T>(place));
+        // Most blocks have far fewer codes than values, so each is worked out once. The bits of all
+        // codes together are quicker to find than the greatest code, and are under twice that.
+        let greatest = codes().fold(0, |bits, code| bits | code).min(codes().len() as u64);
+        let table: Vec<T> = (0..=greatest).map(|code| self.value(code)).collect();
         for place in block.chunks_exact_mut(T::SIZE) {
             let code = self.code_in::<T>(place);
             let known = usize::try_from(code).ok().and_then(|code| table.get(code).copied());
-            let value = known.unwrap_or_else(|| self.beyond(&mut table, code, limit));
-            place.copy_from_slice(value.bytes().as_ref());
+            place.copy_from_slice(known.unwrap_or_else(|| self.value(code)).bytes().as_ref());
         }
-    }
-
-    /// The value of a code that `table` lacks. The table grows to hold it, if it is below `limit`.
-    #[inline(never)]
-    fn beyond<T: Number>(&self, table: &mut Vec<T>, code: u64, limit: u64) -> T {
-        if code < limit {
-            table.extend((table.len() as u64..=code).map(|code| self.value::<T>(code)));
-        }
-        self.value(code)
     }
 }
 

@@ -102,27 +102,32 @@ fn shifted(number: f64, places: i32) -> f64 {
 impl Scale {
     /// Replaces each value by the index of its cell. That of a value which is out of reach is
     /// [`MAX_INDEX`], or lies beyond the other values'.
+    #[inline(always)]
     pub fn locate(self, values: &mut [f64]) {
-        #[inline(always)]
-        fn each(values: &mut [f64], index: impl Fn(f64) -> f64) {
-            for value in values {
-                let index = index(value.abs());
-                *value = if index < MAX_INDEX { index } else { MAX_INDEX }.copysign(*value);
+        // Each kind of scale gets a loop of its own, so that the loops run on SIMD.
+        match self.tail {
+            None => self.locate_with(None, values),
+            Some(tail @ Tail { curve: Curve::Logarithmic(_), .. }) => {
+                self.locate_with(Some(tail), values)
             }
+            Some(tail) => self.locate_with(Some(tail), values),
         }
-        let even = |magnitude: f64| rounded(magnitude * self.step.recip());
-        let Some(Tail { knee, offset, curve }) = self.tail else { return each(values, even) };
-        // With no evenly spaced point but zero, the cell of zero has all that is under a step.
-        let end = self.step * knee.max(1.0);
-        let index = |magnitude: f64, curve: Curve| {
-            let (near, far) = (even(magnitude), curve.nearest(magnitude) - offset);
-            let near = if near < knee { near } else { knee };
-            if magnitude < end { near } else { knee + if far < 0.0 { 0.0 } else { far } }
-        };
-        // Each curve gets a loop of its own, so that the logarithmic one runs on SIMD.
-        match curve {
-            Curve::Logarithmic(it) => each(values, |value| index(value, Curve::Logarithmic(it))),
-            Curve::Decimal(it) => each(values, |value| index(value, Curve::Decimal(it))),
+    }
+
+    #[inline(always)]
+    fn locate_with(self, tail: Option<Tail>, values: &mut [f64]) {
+        for value in values {
+            let magnitude = value.abs();
+            let mut index = rounded(magnitude * self.step.recip());
+            if let Some(Tail { knee, offset, curve }) = tail {
+                let (near, far) =
+                    (if index < knee { index } else { knee }, curve.nearest(magnitude) - offset);
+                // With no evenly spaced point but zero, the cell of zero has all that is under a step.
+                let end = self.step * knee.max(1.0);
+                index =
+                    if magnitude < end { near } else { knee + if far < 0.0 { 0.0 } else { far } };
+            }
+            *value = if index < MAX_INDEX { index } else { MAX_INDEX }.copysign(*value);
         }
     }
 

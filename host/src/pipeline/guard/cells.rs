@@ -15,7 +15,7 @@ pub(super) type Entry<T> = (u64, T);
 
 /// The cells from the block's least valid value to its greatest.
 pub(super) struct Cells<T> {
-    scale: Scale,
+    pub scale: Scale,
     pub first: f64,
     pub last: f64,
     /// In ascending order.

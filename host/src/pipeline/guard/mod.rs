@@ -5,6 +5,7 @@
 //! patches, the host [quantizes](quantize) the block itself.
 
 mod cells;
+mod coder;
 mod marks;
 mod quantize;
 mod range;
@@ -162,8 +163,9 @@ impl Guard<'_> {
     }
 }
 
+#[inline(always)]
 fn is_same<T: Number>(a: T, b: T) -> bool {
-    a.bytes().as_ref() == b.bytes().as_ref()
+    a.bits() == b.bits()
 }
 
 fn values<T: Number>(block: &[u8]) -> impl Iterator<Item = T> {

@@ -6,13 +6,13 @@
 use h5zwasm_format::frame::{Codebook, patches};
 use h5zwasm_format::number::Number;
 use h5zwasm_format::{Element, Error, Result, with_number};
+use h5zwasm_platform::with_wide_vectors;
 
 use super::cells::{Cells, Extent};
-use super::{Guard, Rules, has, is_same, scales, values};
+use super::coder::{Coder, TILE};
+use super::{Guard, Rules, has, scales, values};
 use crate::base::buffer::Buffer;
 
-/// So many values go through each step together, in SIMD loops that stay in the first cache.
-const TILE: usize = 256;
 /// So many places are looked at to find the commonest value that has no cell.
 const SAMPLES: usize = 509;
 
@@ -55,7 +55,11 @@ impl Quantized {
 fn quantize<T: Number>(guard: &Guard, block: &[u8], is_kept_exact: bool) -> Result<Quantized> {
     let (Guard { element, tolerance, .. }, rules) = (*guard, guard.rules::<T>());
     let floor = scales::floor(element, tolerance);
-    let [low, high, smallest] = survey(block, &rules, floor, scales::reach(element, tolerance));
+    let reach = scales::reach(element, tolerance);
+    let [low, high, smallest] = with_wide_vectors(
+        #[inline(always)]
+        || survey(block, &rules, floor, reach),
+    );
     let scale = scales::scale(element, tolerance, smallest);
     let hole = is_kept_exact.then(|| commonest_hole(block, &rules, floor.is_some())).flatten();
 
@@ -71,81 +75,52 @@ fn quantize<T: Number>(guard: &Guard, block: &[u8], is_kept_exact: bool) -> Resu
     let extent = Extent { low, high, isolates_zero: floor.is_some(), occurs: &occurs };
     let cells = Cells::new(scale, &rules, &extent, max_codes);
 
-    // Most blocks have far fewer cells than values, so each is worked out once.
-    let (span, count) = (cells.last - cells.first + 1.0, block.len() / T::SIZE);
-    let listed = if span <= count as f64 { span as usize } else { 0 };
-    let table: Vec<_> = (0..listed).map(|at| cells.whole(cells.first + at as f64)).collect();
-
-    let (mut codes, mut missed, mut previous) = (Buffer::stale(block.len())?, Vec::new(), 0);
-    let (writer, hole_code) =
-        (Codebook { scale, first: 0.0, has_float_codes, splits: Vec::new() }, cells.code_count());
-    let tiles = block.chunks(TILE * T::SIZE).zip(codes.chunks_mut(TILE * T::SIZE));
-    for (start, (tile, out)) in (0_u32..).step_by(TILE).zip(tiles) {
-        let mut indices = [0.0; TILE];
-        indices
-            .iter_mut()
-            .zip(values::<T>(tile))
-            .for_each(|(index, value)| *index = value.to_f64());
-        scale.locate(&mut indices[..tile.len() / T::SIZE]);
-        let places = values::<T>(tile).zip(indices).zip(out.chunks_exact_mut(T::SIZE));
-        for (place, ((value, cell), out)) in (start..).zip(places) {
-            let is_close =
-                |(_, point): &(u64, T)| value.is_within(*point, tolerance.at(value.to_f64()));
-            let usual = table.get((cell - cells.first) as i64 as usize).copied().flatten();
-            let code = match usual.filter(is_close) {
-                Some((code, _)) => code,
-                None if hole.is_some_and(|hole| is_same(hole, value)) => {
-                    writer.put_code::<T>(hole_code, out);
-                    continue;
-                }
-                // Repeating the code before it disturbs the compressor's prediction least.
-                None => cells.entry(cell, value).filter(is_close).map_or_else(
-                    || {
-                        missed.push(place);
-                        previous
-                    },
-                    |entry| entry.0,
-                ),
-            };
-            writer.put_code::<T>(code, out);
-            previous = code;
-        }
-    }
-    let codebook = cells.into_codebook(has_float_codes, hole);
-    let hole = hole.map(|_| hole_code.to_le_bytes()[..T::SIZE].into());
-    Ok(Quantized { codebook, codes, hole, missed })
+    let coder = Coder::new(&cells, tolerance, has_float_codes, hole, block.len() / T::SIZE);
+    let mut codes = Buffer::stale(block.len())?;
+    let missed = with_wide_vectors(
+        #[inline(always)]
+        || coder.code(block, &mut codes),
+    );
+    let hole_code = hole.map(|_| coder.hole_code.bytes().as_ref().into());
+    Ok(Quantized {
+        codebook: cells.into_codebook(has_float_codes, hole),
+        codes,
+        hole: hole_code,
+        missed,
+    })
 }
 
 /// The least and the greatest of the valid values within `reach`, and their least magnitude from
 /// `floor` up.
+#[inline(always)]
 fn survey<T: Number>(block: &[u8], rules: &Rules<T>, floor: Option<f64>, reach: f64) -> [f64; 3] {
-    /// Separate running results, which the compiler keeps in vectors.
-    const LANES: usize = 4;
+    // Integers that are ordered as the floats are. A compiler puts only their minimum on SIMD.
+    let ordered = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    let key = |number: f64| ordered(number.to_bits().cast_signed());
     let floor = floor.unwrap_or(f64::MIN_POSITIVE);
-    let [mut low, mut high, mut smallest] = [f64::MAX, f64::MIN, f64::MAX].map(|it| [it; LANES]);
+    let (greatest, least) = (key(f64::MAX), key(f64::MIN));
+    let (mut low, mut high, mut smallest) = (greatest, least, greatest);
+    let mut numbers = [0.0; TILE];
     for tile in block.chunks(TILE * T::SIZE) {
-        // NaN stands for the places that don't count, since it loses every comparison.
-        let mut numbers = [f64::NAN; TILE];
         for (number, value) in numbers.iter_mut().zip(values::<T>(tile)) {
-            *number = if value.to_f64().abs() <= reach { value.to_f64() } else { f64::NAN };
+            *number = value.to_f64();
         }
         for fill in &rules.fills {
             for (number, value) in numbers.iter_mut().zip(values::<T>(tile)) {
                 *number = if value == *fill { f64::NAN } else { *number };
             }
         }
-        for numbers in numbers.as_chunks::<LANES>().0 {
-            for (lane, &number) in numbers.iter().enumerate() {
-                let magnitude = if number.abs() >= floor { number.abs() } else { f64::MAX };
-                low[lane] = if number < low[lane] { number } else { low[lane] };
-                high[lane] = if number > high[lane] { number } else { high[lane] };
-                smallest[lane] =
-                    if magnitude < smallest[lane] { magnitude } else { smallest[lane] };
-            }
+        for &number in &numbers[..tile.len() / T::SIZE] {
+            let (magnitude, counts) = (number.abs(), number.abs() <= reach);
+            low = low.min(if counts { key(number) } else { greatest });
+            high = high.max(if counts { key(number) } else { least });
+            let is_placed = counts & (magnitude >= floor);
+            smallest =
+                smallest.min(if is_placed { magnitude.to_bits().cast_signed() } else { greatest });
         }
     }
-    let [low, smallest] = [low, smallest].map(|lanes| lanes.into_iter().fold(f64::MAX, f64::min));
-    let high = high.into_iter().fold(f64::MIN, f64::max);
+    let [low, high, smallest] =
+        [low, high, smallest].map(|key| f64::from_bits(ordered(key).cast_unsigned()));
     if low <= high { [low, high, smallest] } else { [0.0, 0.0, smallest] }
 }
 
