@@ -28,6 +28,7 @@ def passed_as(text):
 def rust_functions():
     sources = (ROOT / "hdf5-filter" / "src").rglob("*.rs")
     code = "".join(path.read_text() for path in sources)
+    code = re.sub(r': extern "C" fn\(.*', ": *callback,", code)
     found = re.findall(r'extern "C" fn (h5zwasm_\w+)\(([^{]*?)\)(?: -> ([^{]+))? \{', code)
     return {
         name: [passed_as(it) for it in [result or "void", *re.findall(r"\w+: ([^,]+)", arguments)]]

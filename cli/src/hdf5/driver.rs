@@ -176,8 +176,8 @@ unsafe extern "C" fn write(
     // SAFETY: HDF5 passes a buffer with its size.
     let bytes = unsafe { slice::from_raw_parts(start.cast(), len) };
     let mut draft = file.draft.borrow_mut();
-    if kind == H5FD_MEM_SUPER && draft.superblock_end == 0 {
-        draft.superblock_end = offset + len as u64;
+    if kind == H5FD_MEM_SUPER && draft.superblock.is_empty() {
+        draft.superblock = offset..offset + len as u64;
     }
     draft.write(offset, bytes).map_or(-1, |()| 0)
 }

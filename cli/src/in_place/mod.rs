@@ -8,6 +8,7 @@ mod journal;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::{self, TryLockError};
+use std::ops::Range;
 use std::path::Path;
 use std::{env, io};
 
@@ -25,8 +26,8 @@ pub struct Draft {
     file: fs::File,
     stored_len: u64,
     pub len: u64,
-    /// Where the superblock ends, once that has been written.
-    pub superblock_end: u64,
+    /// Where the superblock lies, once that has been written.
+    pub superblock: Range<u64>,
     /// The pages that have been written to, by their offsets.
     pages: BTreeMap<u64, Vec<u8>>,
 }
@@ -40,7 +41,7 @@ impl Draft {
             journal.apply(&file)?;
         }
         let len = file.metadata()?.len();
-        Ok(Self { file, stored_len: len, len, superblock_end: 0, pages: BTreeMap::new() })
+        Ok(Self { file, stored_len: len, len, superblock: 0..0, pages: BTreeMap::new() })
     }
 
     /// Bytes beyond the end read as zeros.
@@ -91,7 +92,7 @@ impl Draft {
             read_at(&self.file, &mut old, start)?;
             Ok::<_, io::Error>(Patch { offset: start, old, new: self.bytes(start, end)? })
         };
-        let is_early = |offset: u64| offset < self.superblock_end;
+        let is_early = |offset: u64| offset < self.superblock.end;
         let mut spans = Vec::<(u64, u64)>::new();
         for (&at, _) in self.pages.range(..self.stored_len) {
             let Patch { old, new, .. } = patch(at, self.stored_len.min(at + PAGE))?;
@@ -113,10 +114,31 @@ impl Draft {
         {
             spans = vec![(start, last)];
         }
-        // The superblock comes first, since it admits the tail. Of the other structures, those that
-        // lie further back are mostly the ones that are pointed to.
-        spans.sort_by_key(|(start, _)| (!is_early(*start), Reverse(*start)));
+        // The superblock comes early, since it admits the tail. Only its extension goes before it,
+        // if that has moved. Of the other structures, those that lie further back are mostly the
+        // ones that are pointed to.
+        let extension = self.moved_extension()?;
+        let has_extension =
+            |start: u64, end: u64| extension.is_some_and(|at| (start..end).contains(&at));
+        spans.sort_by_key(|&(start, end)| {
+            (!has_extension(start, end), !is_early(start), Reverse(start))
+        });
         spans.into_iter().map(|(start, end)| patch(start, end)).collect()
+    }
+
+    /// The new offset of the superblock's extension. HDF5 moves it in files that track free space.
+    fn moved_extension(&self) -> io::Result<Option<u64>> {
+        let new = self.bytes(self.superblock.start, self.superblock.end)?;
+        let mut old = vec![0; new.len()];
+        read_at(&self.file, &mut old, self.superblock.start)?;
+        // From version 2 on, byte 9 is the size of an address, and the second address is wanted.
+        let address = |superblock: &[u8]| {
+            let &[2..=u8::MAX, size] = superblock.get(8..10)? else { return None };
+            let bytes = superblock.get(12..)?.chunks_exact(usize::from(size).max(1)).nth(1)?;
+            Some(bytes.iter().rev().fold(0, |sum: u64, byte| sum << 8 | u64::from(*byte)))
+        };
+        let moved = address(&new).filter(|new| Some(*new) != address(&old));
+        Ok(moved.and_then(|address| address.checked_add(self.superblock.start)))
     }
 }
 
