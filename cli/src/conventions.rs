@@ -83,7 +83,8 @@ pub fn fit(
     decide(spec, &variable, is_named, &compressors, || sample(dataset))
 }
 
-/// Some boxes of a dataset of numbers, and their values. Places that were never written say nothing.
+/// Some boxes of a dataset of numbers, and their values. Places that were never written say
+/// nothing.
 fn sample(dataset: &Dataset) -> Result<(Vec<Piece>, Vec<f64>)> {
     let hyperslabs: Vec<_> = match dataset.stored()? {
         Written::All => pieces_of(&dataset.shape)

@@ -44,8 +44,8 @@ impl Conversion<'_> {
         word?.parse().ok()
     }
 
-    /// `abs`, `pw_rel` and `digits`. A value may use the looser of two, so one that can't be kept is
-    /// left out if the other can.
+    /// `abs`, `pw_rel` and `digits`. A value may use the looser of two, so one that can't be kept
+    /// is left out if the other can.
     fn tolerance(&self, stage: &mut Stage, change: Change) -> Result<(), Obstacle> {
         let variable = self.variable;
         let (abs, digits) =
@@ -90,8 +90,8 @@ impl Conversion<'_> {
         if !self.variable.is_to_be_rounded() {
             return Some((abs - change.abs) / scale).filter(|left| *left > 0.0);
         }
-        // Half a step is set aside even where the values lie on the steps, for the rounding of readers
-        // that unpack in f32. Between integers, a bound of 0.5 keeps them exact.
+        // Half a step is set aside even where the values lie on the steps, for the rounding of
+        // readers that unpack in f32. Between integers, a bound of 0.5 keeps them exact.
         let steps = abs / scale - (change.abs / scale).max(0.5);
         (abs * SLACK >= change.abs).then_some(steps.floor().max(0.5))
     }

@@ -8,12 +8,13 @@ use crate::{Variable, rounded_down};
 /// netCDF's own rounding. The variable's attributes name them.
 #[derive(Clone, Copy, Default)]
 pub struct Encoding {
-    /// What they do to the values, if those are at hand. This leaves out `significant_digits`, which
-    /// only libnetcdf can apply.
+    /// What they do to the values, if those are at hand. This leaves out `significant_digits`,
+    /// which only libnetcdf can apply.
     pub measured: Option<Change>,
 }
 
-/// How far values move, in physical units. One that becomes missing, or stops being so, moves infinitely.
+/// How far values move, in physical units. One that becomes missing, or stops being so, moves
+/// infinitely.
 #[derive(Clone, Copy, Default)]
 pub struct Change {
     /// The greatest distance.
@@ -68,7 +69,8 @@ impl Variable {
         change
     }
 
-    /// Fails if its encoding would do more than round: wrap values around, or turn them into missing ones.
+    /// Fails if its encoding would do more than round: wrap values around, or turn them into
+    /// missing ones.
     pub(crate) fn check_encoding(&self) -> Result<()> {
         let Some(change) = self.encoding.and_then(|it| it.measured) else { return Ok(()) };
         // Readers may unpack in f32, which adds a few parts in ten million.

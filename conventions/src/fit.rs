@@ -33,7 +33,8 @@ pub struct Fitted {
 }
 
 impl Fitted {
-    /// Whether values that are stored under this spec would gain nothing but error from a second pass.
+    /// Whether values that are stored under this spec would gain nothing but error from a second
+    /// pass.
     pub fn is_met_by(&self, old: &Spec, complete: impl Fn(&Spec) -> Result<Spec>) -> Result<bool> {
         let plain = |spec: &Spec| spec.without_option("fill").without_option("host-fill");
         Ok([complete(&self.spec)?, complete(&self.asked)?].iter().any(|it| plain(it) == plain(old)))
@@ -42,9 +43,9 @@ impl Fitted {
 
 /// Decides on one dataset. One that `is_named` gets a lossy spec whatever it holds.
 ///
-/// `read` is called only if the values matter. It returns the boxes that it has read, which should be
-/// [`crate::pieces_of`] the shape, and their values. An error means that not even a lossless spec
-/// would give the user what they have asked for.
+/// `read` is called only if the values matter. It returns the boxes that it has read, which should
+/// be [`crate::pieces_of`] the shape, and their values. An error means that not even a lossless
+/// spec would give the user what they have asked for.
 pub fn decide(
     spec: &Spec,
     variable: &Variable,
@@ -104,8 +105,8 @@ fn with_marks(
     compressors: &dyn Compressors,
 ) -> Spec {
     let name = &spec.stages[0].name;
-    // A spec names the fill values because `nccopy` drops HDF5's own. But older tools take only short
-    // specs, so one is left out if it is safe in such a copy too.
+    // A spec names the fill values because `nccopy` drops HDF5's own. But older tools take only
+    // short specs, so one is left out if it is safe in such a copy too.
     let is_absolute = ["pw_rel", "digits"].iter().all(|it| spec.option(it).is_none())
         && ["abs", "rel"].iter().any(|it| spec.option(it).is_some());
     let is_safe = |marker: &Vec<u8>| {

@@ -1,7 +1,7 @@
 //! What netCDF, CF, NeXus and other layouts say about a dataset, and so which spec it may get.
 //!
-//! `repack`, `tune`, `verify`, `to_netcdf` and `set_filter` all ask this crate, so that they agree. It
-//! has pure functions of names, attributes and samples, and knows nothing of HDF5 or Python.
+//! `repack`, `tune`, `verify`, `to_netcdf` and `set_filter` all ask this crate, so that they agree.
+//! It has pure functions of names, attributes and samples, and knows nothing of HDF5 or Python.
 //! `docs/conventions.md` is its manual. The crate is private to the project.
 
 mod bounds;
@@ -25,7 +25,8 @@ pub use variable::{Attributes, Variable, has_meaning};
 
 /// The installed compressors, as they answer for one dataset's chunks.
 pub trait Compressors {
-    /// Whether the spec can change values. It fails with `ErrorKind::Invalid` if it doesn't take them.
+    /// Whether the spec can change values. It fails with `ErrorKind::Invalid` if it doesn't take
+    /// them.
     fn is_lossy(&self, spec: &Spec) -> Result<bool>;
     /// Whether a compressor has an option of this name itself, which then isn't the host's.
     fn declares(&self, compressor: &str, option: &str) -> bool;

@@ -98,7 +98,8 @@ pub fn is_listing(attribute: &str) -> bool {
 pub struct Listed(pub BTreeSet<String>);
 
 impl Listed {
-    /// Takes note of any object's attribute. Only one that [is a listing](is_listing) needs its text.
+    /// Takes note of any object's attribute. Only one that [is a listing](is_listing) needs its
+    /// text.
     pub fn add(&mut self, attribute: &str, text: &str) {
         if is_listing(attribute) {
             let words = text.split([' ', ',', ':', '[', ']', '"', '\'', '\t', '\r', '\n']);
@@ -168,7 +169,8 @@ fn is_name_of_coordinate(name: &str) -> bool {
     words.iter().any(is_place) || matches!(words[..], ["time" | "long"] | [.., "bnds" | "bounds"])
 }
 
-/// Whether a path leads to an index of PyTables, the labels of pandas' frames, or the structure of a sparse matrix.
+/// Whether a path leads to an index of PyTables, the labels of pandas' frames, or the structure of
+/// a sparse matrix.
 fn is_index(path: &str) -> bool {
     let plain = last_name(path).replace(|letter: char| letter.is_ascii_digit(), "");
     let numbered = ["axis", "block_items"].contains(&&*plain) && plain != last_name(path);

@@ -109,8 +109,8 @@ fn flat_patterns(values: &[f64]) -> Option<BTreeSet<Pattern>> {
     Some(patterns)
 }
 
-/// A table, such as the latitudes of a curved grid, may vary along its other axis in any way. With more
-/// axes, only copies of one line count, since a field often falls with height in every column.
+/// A table, such as the latitudes of a curved grid, may vary along its other axis in any way. With
+/// more axes, only copies of one line count, since a field often falls with height in every column.
 fn patterns_along_axes(values: &[f64], shape: &[u64], rank: usize) -> BTreeSet<Pattern> {
     let steps = |axis: usize| {
         let (extent, stride) =

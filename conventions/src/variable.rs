@@ -107,8 +107,8 @@ impl Variable {
         (physical - self.offset()) / self.factor() + 0.0
     }
 
-    /// The nearest value of its type, unless this lies beyond the type's ends. No stored value can lie
-    /// between the two, so as a threshold the one is as good as the other.
+    /// The nearest value of its type, unless this lies beyond the type's ends. No stored value can
+    /// lie between the two, so as a threshold the one is as good as the other.
     pub(crate) fn nearest(&self, stored: f64) -> Option<Vec<u8>> {
         let element = self.element?;
         let bytes = with_number!(element, T => <T as Number>::from_f64(stored).bytes().as_ref().to_vec(), else return None);

@@ -1,4 +1,4 @@
-"""`h5zwasm verify --against` holds a file to all that its specs promise, wherever its values lie."""
+"""`verify --against` holds a file to all that its specs promise, wherever its values lie."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""The guarantees that the host keeps for every compressor: `pw_rel`, `digits`, `threshold`, `fill`."""
+"""What the host guarantees for every compressor: `pw_rel`, `digits`, `threshold`, `fill`."""
 
 import h5py
 import numpy as np

@@ -1,6 +1,6 @@
 """One table of variables, on which `repack`, `tune`, `verify`, `to_netcdf` and `set_filter` agree.
 
-It runs as a script, in the Python that has netCDF4 and xarray. Its arguments are the command and a spec.
+It runs as a script, in the Python that has netCDF4 and xarray. It takes the command and a spec.
 """
 
 import json
@@ -163,7 +163,7 @@ def check_tune():
 
 
 def check_verify():
-    """A copy that ignores the conventions is found out, wherever they ask for more than the spec."""
+    """A copy that ignores the conventions is found out, where they ask more than its spec."""
     with h5py.File("in.nc") as old, h5py.File("re.nc", "a") as new:
         for case in CASES[2:7]:
             data, attributes = old[case.name][...], dict(old[case.name].attrs)

@@ -1,4 +1,5 @@
-//! Following external links and virtual datasets into other files, for the file and its original alike.
+//! Following external links and virtual datasets into other files, for the file and its original
+//! alike.
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
@@ -78,8 +79,8 @@ impl Lead {
         format!("{file}:/{}", object.trim_start_matches('/'))
     }
 
-    /// A virtual dataset's names may have `%b`, which stands for 0, 1 and so on. This is the lead with
-    /// such a number, and whether it had a place for one.
+    /// A virtual dataset's names may have `%b`, which stands for 0, 1 and so on. This is the lead
+    /// with such a number, and whether it had a place for one.
     pub fn numbered(&self, number: usize) -> (Self, bool) {
         let mut has_place = false;
         let mut fill_in = |pattern: &[u8]| {

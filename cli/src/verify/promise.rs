@@ -178,7 +178,8 @@ impl<T: Number> Chunk<T> {
     }
 }
 
-/// The chance of such a gap or a greater one between two samples of `len` values from one distribution.
+/// The chance of such a gap or a greater one between two samples of `len` values from one
+/// distribution.
 ///
 /// It counts the lattice paths that stray so far, by reflection: 2 (r(gap) - r(2 gap) + ...), where
 /// r(k) is C(2 len, len - k) / C(2 len, len).

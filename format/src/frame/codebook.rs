@@ -1,7 +1,7 @@
 //! Codebooks: what the numbers mean in a block that the host has quantized itself.
 //!
-//! The stages of such a block keep whole numbers, called codes. Codes count the cells of a [`Scale`]
-//! upwards, except that a cell with a threshold in it has a code for each of its parts.
+//! The stages of such a block keep whole numbers, called codes. Codes count the cells of a
+//! [`Scale`] upwards, except that a cell with a threshold in it has a code for each of its parts.
 
 use super::scale::{Curve, Scale, Tail};
 use crate::number::Number;

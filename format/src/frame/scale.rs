@@ -1,12 +1,13 @@
 //! Scales: grids whose points are evenly spaced near zero, and may spread out further on.
 //!
 //! Each point has a whole number as its index, and each value belongs to the cell of the nearest
-//! point. Only operations that IEEE 754 defines exactly are used, so all platforms get the same bits.
+//! point. Only operations that IEEE 754 defines exactly are used, so all platforms get the same
+//! bits.
 
 use crate::decimal::{decade, power_of_ten};
 
-/// Adding this to a number below 2^51 rounds it to a whole one, which is then in the sum's low bits.
-/// Unlike `round`, that runs on any CPU's SIMD.
+/// Adding this to a number below 2^51 rounds it to a whole one, which is then in the sum's low
+/// bits. Unlike `round`, that runs on any CPU's SIMD.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 const ONE_THIRD: f64 = 1.0 / 3.0;
 
@@ -122,7 +123,8 @@ impl Scale {
             if let Some(Tail { knee, offset, curve }) = tail {
                 let (near, far) =
                     (if index < knee { index } else { knee }, curve.nearest(magnitude) - offset);
-                // With no evenly spaced point but zero, the cell of zero has all that is under a step.
+                // With no evenly spaced point but zero, the cell of zero has all that is under a
+                // step.
                 let end = self.step * knee.max(1.0);
                 index =
                     if magnitude < end { near } else { knee + if far < 0.0 { 0.0 } else { far } };

@@ -115,8 +115,9 @@ impl<'a> Encoder<'a> {
         Ok(Block::plain(Coding::Encoded(steps), Bytes::Pooled(stream)))
     }
 
-    /// Whether missing values can stay in a block without spoiling their neighbours. A compressor with
-    /// no bound that is rewrite-stable treats each value by itself, and children have their own guards.
+    /// Whether missing values can stay in a block without spoiling their neighbours. A compressor
+    /// with no bound that is rewrite-stable treats each value by itself, and children have their
+    /// own guards.
     fn takes_missing_values(&self) -> bool {
         let is_apart =
             || self.plan.first_stage_is(Trait::RewriteStable) || self.plan.has_children();

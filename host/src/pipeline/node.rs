@@ -151,8 +151,8 @@ impl Node {
         Ok(Arc::clone(pipelines.entry(key).or_insert(pipeline)))
     }
 
-    /// Adds this stage's fill values and thresholds to a child's, so that a parent which compares its
-    /// children sees their final values. As part of the spec, they also reach other ranks.
+    /// Adds this stage's fill values and thresholds to a child's, so that a parent which compares
+    /// its children sees their final values. As part of the spec, they also reach other ranks.
     fn pass_marks_on(&self, context: &Context, child: &mut Stage) {
         // A reader may lack the file, and needs no options.
         let Ok(compressor) = self.environment.loader_in(context).get(&self.stage.name) else {

@@ -74,7 +74,8 @@ impl Compressor for Quant {
     }
 
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
-        let traits = [Stage::ERROR_BOUNDED, Stage::SELF_GUARDING, Stage::REWRITE_STABLE, Stage::KEEPS_ZERO];
+        let traits =
+            [Stage::ERROR_BOUNDED, Stage::SELF_GUARDING, Stage::REWRITE_STABLE, Stage::KEEPS_ZERO];
         // The fitted predictors of levels 1 and 2 gain from more planes in a block, but a chunk of
         // the usual size should still make two blocks, for two threads.
         let stage =

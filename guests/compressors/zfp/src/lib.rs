@@ -6,8 +6,8 @@
 //! so many planes (precision), or not before all is exact (reversible).
 //!
 //! The crate `zfp-rs` does the coding. The host keeps NaN and fill values from it, and in accuracy
-//! mode checks the bound, as `docs/lossy.md` describes. The sandboxed filter in `guests/filters/zfp` is the
-//! same coder in the format of H5Z-ZFP.
+//! mode checks the bound, as `docs/lossy.md` describes. The sandboxed filter in
+//! `guests/filters/zfp` is the same coder in the format of H5Z-ZFP.
 //!
 //! The stream is the mode's number, its parameter as an f64, and then zfp's own with no header.
 

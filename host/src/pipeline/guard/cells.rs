@@ -26,8 +26,8 @@ struct SplitCell<T> {
     cell: f64,
     /// In ascending order.
     marks: Vec<T>,
-    /// The stretch below each mark and then the mark, and last the stretch above all. A part that no
-    /// value needs, or that has no sound point, has no code.
+    /// The stretch below each mark and then the mark, and last the stretch above all. A part that
+    /// no value needs, or that has no sound point, has no code.
     parts: Vec<Option<Entry<T>>>,
     /// What is added to the index of a later cell to get its code.
     shift_after: f64,

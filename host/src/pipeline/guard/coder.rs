@@ -23,8 +23,8 @@ pub(super) struct Coder<'a, T> {
     hole: Option<T>,
     pub hole_code: T,
     /// The code and the point of each cell from the first on. Most blocks have far fewer cells than
-    /// values, so each is worked out once. A cell that has no single code has the hole's, and so has
-    /// the last row, which stands for all cells that aren't listed.
+    /// values, so each is worked out once. A cell that has no single code has the hole's, and so
+    /// has the last row, which stands for all cells that aren't listed.
     table: Vec<[T; 2]>,
 }
 

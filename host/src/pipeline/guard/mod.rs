@@ -110,8 +110,8 @@ impl Guard<'_> {
         Ok(Bytes::Pooled(hidden))
     }
 
-    /// For a compressor that can be told of one fill value: the first that occurs, and the block with
-    /// that one in place of all others.
+    /// For a compressor that can be told of one fill value: the first that occurs, and the block
+    /// with that one in place of all others.
     pub fn with_one_fill<'b>(&self, block: &'b [u8]) -> Result<(Option<&[u8]>, Bytes<'b>)> {
         let fills = &self.marks.fills;
         with_number!(self.element, T => {

@@ -38,7 +38,8 @@ impl Guard<'_> {
 }
 
 impl Quantized {
-    /// The patches for `block`. `decoded` are the codes as they come back, if they may have changed.
+    /// The patches for `block`. `decoded` are the codes as they come back, if they may have
+    /// changed.
     pub fn patches(&self, element: Element, block: &[u8], decoded: Option<&[u8]>) -> Vec<u8> {
         let mut missed = self.missed.clone();
         with_number!(element, T => {

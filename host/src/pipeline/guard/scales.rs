@@ -1,7 +1,7 @@
 //! Choosing the scale whose cells are as wide as a tolerance allows.
 //!
-//! The points depend on the tolerance and the type alone, and never on the data. So a value that has
-//! been moved to a point stays there, however often it is written again.
+//! The points depend on the tolerance and the type alone, and never on the data. So a value that
+//! has been moved to a point stays there, however often it is written again.
 
 use h5zwasm_format::Element;
 use h5zwasm_format::decimal::{decade, power_of_ten};
@@ -15,13 +15,15 @@ fn limits(element: Element) -> Option<[f64; 2]> {
     match element {
         Element::F16 => Some([1.0 / 16384.0, 1.0 / 2048.0]),
         Element::F32 => Some([f32::MIN_POSITIVE.into(), f64::from(f32::EPSILON) / 2.0]),
-        // Room is left for shifting by 19 decimal digits, and for the roundings of the curve itself.
+        // Room is left for shifting by 19 decimal digits, and for the roundings of the curve
+        // itself.
         Element::F64 => Some([1e-280, 16.0 * f64::EPSILON]),
         _ => None,
     }
 }
 
-/// The least magnitude that isn't in the cell of zero, for a scale that has no evenly spaced points.
+/// The least magnitude that isn't in the cell of zero, for a scale that has no evenly spaced
+/// points.
 pub(super) fn floor(element: Element, tolerance: Tolerance) -> Option<f64> {
     let [least, _] = limits(element)?;
     (tolerance.relative.is_some() && tolerance.abs < least).then_some(least)
