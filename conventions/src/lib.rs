@@ -5,6 +5,7 @@
 //! `docs/conventions.md` is its manual. The crate is private to the project.
 
 mod bounds;
+mod change;
 mod encoding;
 mod fit;
 mod promise;
@@ -15,7 +16,7 @@ mod variable;
 
 use h5zwasm_format::{Result, Spec};
 
-pub use encoding::{Change, Encoding};
+pub use change::{Change, Encoding};
 pub use fit::{Decision, Fitted, decide};
 pub use promise::{Limit, Promise};
 pub use roles::{Listed, Reason, is_listing, last_name};
