@@ -61,7 +61,7 @@ def decide(
         "chunk": list(map(int, variable.chunk)),
         "attributes": {str(key): _texts(it) for key, it in variable.attributes.items()},
         "fills_by_default": variable.fills_by_default,
-        "change": variable.change and [repr(float(it)) for it in variable.change],
+        "change": [repr(float(it)) for it in variable.change or []] or None,
     }
     answer = json.loads(text_from(lib.h5zwasm_private_decide, _to_json(request), None, 0))
     if answer["kind"] == "sample" and read is not None:
