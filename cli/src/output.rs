@@ -109,7 +109,12 @@ pub fn shape(extents: &[u64]) -> String {
 
 /// To four digits.
 pub fn number(value: f64) -> String {
-    shortest(format!("{value:.3e}").parse().unwrap_or(value))
+    rounded(value, 4)
+}
+
+/// A number to at most so many significant digits.
+pub fn rounded(value: f64, digits: usize) -> String {
+    shortest(format!("{value:.*e}", digits - 1).parse().unwrap_or(value))
 }
 
 fn shortest(value: f64) -> String {

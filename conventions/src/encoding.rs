@@ -1,8 +1,12 @@
 //! What xarray and netCDF do to values before the filter sees them. It counts against a bound.
 
+use h5zwasm_format::spec::items;
 use h5zwasm_format::{Error, Result};
 
 use crate::{Change, Encoding, Variable, rounded_down};
+
+/// Readers may unpack in f32, which adds a few parts in ten million.
+const F32_ROUNDING: f64 = 1e-6;
 
 impl Variable {
     /// Whether its values are yet to be rounded to integers.
@@ -41,8 +45,7 @@ impl Variable {
     /// missing ones.
     pub(crate) fn check_encoding(&self) -> Result<()> {
         let Some(change) = self.encoding.and_then(|it| it.measured) else { return Ok(()) };
-        // Readers may unpack in f32, which adds a few parts in ten million.
-        let rounding = self.scale() + self.decimal_rounding() + 1e-6 * change.magnitude();
+        let rounding = self.scale() + self.decimal_rounding() + F32_ROUNDING * change.magnitude();
         let harm = match change.abs {
             f64::INFINITY => "some values would become missing, or stop being so".into(),
             abs if abs > rounding && self.is_to_be_rounded() => {
@@ -55,6 +58,20 @@ impl Variable {
              `drop_encoding()`, or give one that fits",
             self.steps()
         )))
+    }
+
+    /// The warning for thresholds that its encoding can move values onto or across.
+    pub(crate) fn blurs_threshold(&self, list: &str) -> Option<String> {
+        let change = self.encoding?.measured.filter(|it| it.abs > F32_ROUNDING * it.magnitude())?;
+        let reach = change.extremes[0] - change.abs..=change.extremes[1] + change.abs;
+        let text =
+            items(list).find(|text| text.parse().is_ok_and(|it: f64| reach.contains(&it)))?;
+        Some(format!(
+            "its encoding ({}) changes values by up to {} before they are compressed, so some may \
+             reach or cross the threshold {text}. Use `drop_encoding()` to prevent that",
+            self.steps(),
+            rounded_down(change.abs, 3)
+        ))
     }
 
     /// The error for a bound that its encoding uses up.

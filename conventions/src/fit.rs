@@ -30,6 +30,8 @@ pub struct Fitted {
     pub spec: Spec,
     /// With only what the user has asked for.
     asked: Spec,
+    /// What the user has asked for that holds only for the values as their encoding leaves them.
+    pub warning: Option<String>,
 }
 
 impl Fitted {
@@ -37,7 +39,17 @@ impl Fitted {
     /// pass.
     pub fn is_met_by(&self, old: &Spec, complete: impl Fn(&Spec) -> Result<Spec>) -> Result<bool> {
         let plain = |spec: &Spec| spec.without_option("fill").without_option("host-fill");
-        Ok([complete(&self.spec)?, complete(&self.asked)?].iter().any(|it| plain(it) == plain(old)))
+        let fills = |spec: &Spec| -> Vec<f64> {
+            spec.option("fill")
+                .into_iter()
+                .flat_map(items)
+                .filter_map(|it| it.parse().ok())
+                .collect()
+        };
+        let has_fills =
+            fills(&self.asked).iter().all(|fill| fill.is_nan() || fills(old).contains(fill));
+        let specs = [complete(&self.spec)?, complete(&self.asked)?];
+        Ok(has_fills && specs.iter().any(|it| plain(it) == plain(old)))
     }
 }
 
@@ -61,6 +73,8 @@ pub fn decide(
     // Thresholds in physical units need not be values of the stored type.
     let tried = if converted.is_ok() { &asked } else { &spec.without_option("threshold") };
     match (verdict(compressors, tried)?, reason, converted) {
+        // Not even storing it without loss would keep the bound.
+        (.., Err(Obstacle::UsedUp(error))) if variable.change().abs > 0.0 => return Err(error),
         (Ok(false), ..) => return Ok(Decision::Lossless),
         (_, Some(reason), _) => return Ok(Decision::Spared(reason)),
         (Err(cause), ..) | (.., Err(Obstacle::Unfit(cause))) => return Ok(Decision::Unfit(cause)),
@@ -76,9 +90,10 @@ pub fn decide(
             return Ok(Decision::Spared(reason));
         }
     }
+    let warning = spec.option("threshold").and_then(|list| variable.blurs_threshold(list));
     let spec = with_marks(&asked, variable, element, compressors);
     Ok(verdict(compressors, &spec)?
-        .map_or_else(Decision::Unfit, |_| Decision::Lossy(Fitted { spec, asked })))
+        .map_or_else(Decision::Unfit, |_| Decision::Lossy(Fitted { spec, asked, warning })))
 }
 
 /// Whether the spec is lossy, or else why it doesn't take the dataset.

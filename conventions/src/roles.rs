@@ -123,10 +123,8 @@ pub fn last_name(path: &str) -> &str {
 /// The reason that needs no look at the values, if there is one.
 pub(crate) fn reason(variable: &Variable) -> Option<Reason> {
     let has_any = |marks: &[&str]| marks.iter().any(|mark| variable.has(mark));
-    // Values that are yet to be packed are floats for now.
-    let is_float = variable.element.is_some_and(|it| {
-        it.is_float() || variable.encoding.is_some() && variable.has("scale_factor")
-    });
+    // Values that are yet to be packed or rounded are floats for now.
+    let is_float = variable.element.is_some_and(|it| it.is_float() || variable.is_to_be_rounded());
     let reasons = [
         (variable.is_coordinate(), Reason::Coordinate),
         (has_any(&MARKS_OF_FLAGS), Reason::Flags),

@@ -144,6 +144,15 @@ impl Variable {
         found
     }
 
+    /// Whether its attributes set any finite values apart as missing or invalid.
+    pub fn declares_invalid_values(&self) -> bool {
+        let names = ["_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"];
+        names
+            .iter()
+            .flat_map(|name| self.words(name))
+            .any(|it| it.parse().is_ok_and(f64::is_finite))
+    }
+
     /// The texts of the lower and the upper end of the valid range.
     fn valid_ends(&self) -> [Option<&str>; 2] {
         let end = |at: usize, alone| self.words("valid_range").nth(at).or(self.words(alone).next());

@@ -35,6 +35,7 @@ class Decision(NamedTuple):
     kind: str
     spec: str = ""
     reason: str = ""
+    warning: str | None = None
 
 
 def listed(attributes: Iterable[Mapping[Hashable, object]]) -> set[str]:

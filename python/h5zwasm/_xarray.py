@@ -132,6 +132,8 @@ class _Plan(NamedTuple):
 
         described = self._described(chunk)._replace(change=change(self.variable))
         decision = decide(spec, described, None if is_named else self._read)
+        if decision.warning:
+            warnings.warn(f"{self.name!r}: {decision.warning}", stacklevel=4)
         if decision.kind == "spec":
             return decision.spec
         if is_named:

@@ -130,3 +130,24 @@ def test_what_neither_file_has_is_not_called_exact():
     for folder in "old", "new":
         os.remove(f"{folder}/virtual-0.h5")
     assert "unchecked: /virtual" in run(*arguments, status=1).stdout
+
+
+def test_a_virtual_dataset_s_own_missing_values_are_checked():
+    data = np.where(DATA > 5, -999.03, DATA).astype("f4")
+    for path, spec in (
+        ("old", "lz4"),
+        ("good", "quant(abs=0.07,fill=-999.03)"),
+        ("bad", "quant(abs=0.07)"),
+    ):
+        with h5py.File(f"{path}.h5", "w") as file:
+            file.create_dataset("source", data=data, **h5zwasm.filter(spec))
+            layout = h5py.VirtualLayout(data.shape, "f4")
+            layout[:] = h5py.VirtualSource(".", "source", data.shape)
+            file.create_virtual_dataset("view", layout).attrs["missing_value"] = np.float32(-999.03)
+    run(CLI, "verify", "good.h5", "--against=old.h5")
+    assert "a fill value" in run(CLI, "verify", "bad.h5", "--against=old.h5", status=3).stdout
+
+
+def test_inspect_shows_all_digits_of_a_threshold():
+    write("a.h5", DATA, (32, 300), **h5zwasm.filter("quant(abs=0.5,threshold=273.15)"))
+    assert "keeps 273.15" in run(CLI, "inspect", "a.h5").stdout

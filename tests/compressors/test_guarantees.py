@@ -277,3 +277,17 @@ def test_a_compressor_keeps_its_own_option_of_the_same_name():
 def test_no_option_is_ignored(spec, dtype, options, cause):
     with pytest.raises(ValueError, match=cause):
         write("a.h5", np.zeros(8, dtype), (8,), **options, **h5zwasm.filter(spec))
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("opt(psnr=30,a=[quant(pw_rel=0.01)])", "`pw_rel` can't be kept while `abs` is varied"),
+        ("opt(ratio=30,b=[zfp(digits=3)])", "`digits` can't be kept while `abs` is varied"),
+        ("quant(abs=1,threshold=0,1)", "A list goes in quotes"),
+        ("quant(abs=1,fill=[-9,-8])", "A list goes in quotes"),
+    ],
+)
+def test_a_likely_mistake_is_named(spec, cause):
+    with pytest.raises(h5zwasm.Error, match=cause):
+        h5zwasm.encode(spec, rainfall((30, 40)))

@@ -103,6 +103,35 @@ def test_an_encoding_counts_against_the_bound():
     wheels(code, XARRAY)
 
 
+def test_no_route_around_the_filter_hides_what_an_encoding_does():
+    code = """
+        packed = dict(dtype="i2", scale_factor=0.5, _FillValue=-999)
+        ds = xr.Dataset({"v": ds.t.variable})
+        for encoding, attrs, spec in [
+            (dict(dtype="i2", _FillValue=-999), {}, "quant(abs=0.01)"),
+            (packed, {}, "quant(abs=0.01,only=floats)"),
+            (packed, {}, "zfp(abs=0.01)"),
+            (packed, {"flag_meanings": "a b"}, "quant(abs=0.01)"),
+        ]:
+            ds.v.encoding, ds.v.attrs = encoding, attrs
+            with raises("`abs=0.01` can't hold"):
+                h5zwasm.to_netcdf(ds, "a.nc", spec)
+        ds.v.attrs, middle = {}, float(ds.v.mean())
+        warnings.simplefilter("error")
+        h5zwasm.to_netcdf(ds, "a.nc", "quant(abs=1,threshold=9999)")
+        with raises("reach or cross the threshold", UserWarning):
+            h5zwasm.to_netcdf(ds, "a.nc", f"quant(abs=1,threshold={middle})")
+    """
+    wheels(code, XARRAY)
+
+
+def test_repack_adds_a_new_fill_value_to_the_same_spec():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("data", data=wavy((60, 80)), **h5zwasm.filter("quant(abs=0.1,fill=-9)"))
+    run(CLI, "repack", "a.h5", "b.h5", '--spec=quant(abs=0.1,fill="-9,-8")')
+    assert 'fill="-9,-8"' in h5zwasm.spec(h5py.File("b.h5")["data"])
+
+
 def test_set_filter_counts_what_netcdf4_does_to_values():
     code = """
         with create("a.nc") as file:

@@ -178,8 +178,11 @@ impl Summary {
                 let limits = promise
                     .is_bounded()
                     .then(|| promises::describe(promise, self.variable.scale()));
-                let thresholds =
-                    promises::thresholds(promise, &self.variable).into_iter().map(output::number);
+                // More digits would show the rounding of a `scale_factor` in f32.
+                let digits = if self.variable.is_packed() { 7 } else { 17 };
+                let thresholds = promises::thresholds(promise, &self.variable)
+                    .into_iter()
+                    .map(|it| output::rounded(it, digits));
                 let thresholds =
                     Some(thresholds.collect::<Vec<_>>().join(" and ")).filter(|it| !it.is_empty());
                 let kept = thresholds.map_or(String::new(), |list| format!(", keeps {list}"));

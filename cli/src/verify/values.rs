@@ -52,9 +52,17 @@ pub fn compare(
         if old.list.sources()? != new.list.sources()? {
             return fault("its values are taken from other places".into());
         }
-        // Each source is compared by itself, and held to its own spec.
+        // Each source is compared by itself, and held to its own spec. But only the virtual dataset
+        // may know which values are missing.
         if new.storage == Storage::Virtual {
-            return Ok(Comparison::default());
+            let variable = conventions::variable(old)?;
+            let Some(element) = element.filter(|_| variable.declares_invalid_values()) else {
+                return Ok(Comparison::default());
+            };
+            let (loss, slabs) =
+                (Loss::Some(Promise::default()), slabs(old, new, &[Written::All, Written::All]));
+            let faults = numbers(old, new, element, &loss, slabs.cells())?.faults;
+            return Ok(Comparison { faults, ..Comparison::default() });
         }
     }
 

@@ -39,7 +39,7 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
             "the spec has {len} bytes, and the limit is {MAX_TEXT}"
         )));
     }
-    let mut parser = Parser { text, rest: text };
+    let mut parser = Parser { text, rest: text, follows_list: false };
     let spec = parser.chain(1)?;
     match parser.peek() {
         None => Ok(spec),
@@ -50,6 +50,8 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
 struct Parser<'a> {
     text: &'a str,
     rest: &'a str,
+    /// Whether the last option is one that takes a list, which people tend not to quote.
+    follows_list: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -82,6 +84,7 @@ impl<'a> Parser<'a> {
             if !self.eat('=') {
                 return Err(self.expected("`=` (options are written as name=value)"));
             }
+            self.follows_list = matches!(&*name, "fill" | "threshold");
             stage.options.push((name, self.argument(depth)?));
             if !self.eat(',') && self.peek() != Some(')') {
                 return Err(self.expected("`,` or `)`"));
@@ -151,7 +154,9 @@ impl<'a> Parser<'a> {
             Some(c) if c.is_ascii() => format!("`{c}`"),
             Some(c) => format!("`{c}` (U+{:04X})", u32::from(c)),
         };
-        self.error(format_args!("expected {what}, but found {found}"))
+        let hint =
+            if self.follows_list { ". A list goes in quotes, as in threshold=\"0,1\"" } else { "" };
+        self.error(format_args!("expected {what}, but found {found}{hint}"))
     }
 
     fn error(&mut self, problem: impl Display) -> Error {

@@ -40,6 +40,7 @@ enum Answer {
     /// The variable gets this spec.
     Spec {
         spec: String,
+        warning: Option<String>,
     },
     /// It gets no spec at all, so that any reader can open the file.
     Coordinate,
@@ -123,13 +124,13 @@ fn answer_to(request: Request, values: Option<&[f64]>) -> Result<Answer> {
         is_wanted = values.is_none();
         Ok((pieces.clone(), values.unwrap_or_default().into()))
     };
-    let with = |spec: &Spec| Answer::Spec { spec: spec.to_string() };
+    let with = |spec: &Spec, warning| Answer::Spec { spec: spec.to_string(), warning };
     Ok(match decide(&spec, &variable, is_named, &CompressorsFor { runtime, array }, read)? {
         _ if is_wanted => {
             Answer::Sample { pieces: pieces.into_iter().map(|it| [it.start, it.count]).collect() }
         }
-        Decision::Lossless => with(&spec),
-        Decision::Lossy(fitted) => with(&fitted.spec),
+        Decision::Lossless => with(&spec, None),
+        Decision::Lossy(fitted) => with(&fitted.spec, fitted.warning),
         Decision::Spared(reason) => Answer::Spared { reason: reason.to_string() },
         Decision::Unfit(reason) => Answer::Unfit { reason },
     })

@@ -198,6 +198,15 @@ fn overridden(spec: &Spec, overrides: &Options) -> Result<Spec> {
             )));
         }
         let first = &mut spec.stages[0];
+        // A value may use the looser of two bounds, so the user's would no longer hold.
+        if let Some(own) =
+            ["pw_rel", "digits"].into_iter().find(|it| name == "abs" && first.word(it).is_some())
+        {
+            return Err(Error::invalid(format_args!(
+                "`{own}` can't be kept while `abs` is varied; use {}({own}=...) by itself",
+                first.name
+            )));
+        }
         // These are two ways to give one bound.
         let bounds = ["abs", "rel"];
         first.options.retain(|(old, _)| !(bounds.contains(&&**old) && bounds.contains(&&**name)));
