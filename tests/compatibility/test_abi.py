@@ -16,7 +16,9 @@ INCLUDE = ROOT / "hdf5-filter" / "include"
 # Each type is reduced to how it is passed. Fortran has no unsigned integers, so signs don't count.
 WIDTHS = {
     **dict.fromkeys(["int", "c_int", "unsigned int", "c_uint"], 4),
-    **dict.fromkeys(["size_t", "usize", "int64_t", "uint64_t", "long", "i64", "u64", "Id"], 8),
+    **dict.fromkeys(
+        ["size_t", "usize", "int64_t", "uint64_t", "long", "long int", "i64", "u64", "Id"], 8
+    ),
     "void": None,
 }
 
@@ -29,6 +31,9 @@ def rust_functions():
     sources = (ROOT / "hdf5-filter" / "src").rglob("*.rs")
     code = "".join(path.read_text() for path in sources)
     code = re.sub(r': extern "C" fn\(.*', ": *callback,", code)
+    # One macro defines both transfers of device arrays.
+    macro = re.search(r'extern "C" fn \$name\([^{]*\{', code)[0]
+    code += "".join(macro.replace("$name", it) for it in re.findall(r"transfer!\((\w+)", code))
     found = re.findall(r'extern "C" fn (h5zwasm_\w+)\(([^{]*?)\)(?: -> ([^{]+))? \{', code)
     return {
         name: [passed_as(it) for it in [result or "void", *re.findall(r"\w+: ([^,]+)", arguments)]]
@@ -59,15 +64,17 @@ def defined():
 
 def test_the_header_declares_all_that_the_library_exports(defined):
     exported = [name for name in surface.c_symbols() if name.startswith("h5zwasm_")]
+    # Only the shims call this one.
+    exported.remove("h5zwasm_stand_in_class")
     assert c_functions(INCLUDE / "h5zwasm.h") == {name: defined[name] for name in exported}
 
 
 def test_the_fortran_module(defined):
     source = INCLUDE / "h5zwasm.f90"
     compiler = ROOT / ".dev" / "env" / "bin" / "x86_64-conda-linux-gnu-gfortran"
-    Path("bound.h").write_text(run(compiler, "-fc-prototypes", "-fsyntax-only", source).stdout)
+    prototypes = run(compiler, "-fc-prototypes", "-fsyntax-only", source).stdout
     names = re.findall(r'name="(h5zwasm_\w+)"', source.read_text())
-    Path("bound.h").write_text(Path("bound.h").read_text().replace("strlen", "length"))
+    Path("bound.h").write_text(prototypes.replace("strlen", "length").replace("()", "(void)"))
     assert len(names) > 5
     assert c_functions("bound.h") == {name: defined[name] for name in names}
 

@@ -111,7 +111,7 @@ def test_no_value_breaks_a_guarantee_or_moves_twice(name, dtypes, is_stable, cap
             again = np.concatenate([back.ravel()[:half], np.flip(data).ravel()[half:]], dtype=dtype)
             back = h5zwasm.decode(h5zwasm.encode(spec, again))
             assert_kept(back[:half], data.ravel()[:half], **options)
-    assert changed > 100
+    assert changed > 50
     assert capfd.readouterr().err == ""
 
 

@@ -92,7 +92,10 @@ impl Draft {
             read_at(&self.file, &mut old, start)?;
             Ok::<_, io::Error>(Patch { offset: start, old, new: self.bytes(start, end)? })
         };
-        let is_early = |offset: u64| offset < self.superblock.end;
+        // The superblock comes first, since it admits the tail. But if its extension has moved, it
+        // needs the other changes, and comes last, in one write with the root group beside it.
+        let leads = !self.has_extension_moved()?;
+        let is_early = |offset: u64| leads && offset < self.superblock.end;
         let mut spans = Vec::<(u64, u64)>::new();
         for (&at, _) in self.pages.range(..self.stored_len) {
             let Patch { old, new, .. } = patch(at, self.stored_len.min(at + PAGE))?;
@@ -114,31 +117,20 @@ impl Draft {
         {
             spans = vec![(start, last)];
         }
-        // The superblock comes early, since it admits the tail. Only its extension goes before it,
-        // if that has moved. Of the other structures, those that lie further back are mostly the
-        // ones that are pointed to.
-        let extension = self.moved_extension()?;
-        let has_extension =
-            |start: u64, end: u64| extension.is_some_and(|at| (start..end).contains(&at));
-        spans.sort_by_key(|&(start, end)| {
-            (!has_extension(start, end), !is_early(start), Reverse(start))
-        });
+        // Structures that lie further back are mostly the ones that are pointed to.
+        spans.sort_by_key(|(start, _)| (!is_early(*start), Reverse(*start)));
         spans.into_iter().map(|(start, end)| patch(start, end)).collect()
     }
 
-    /// The new offset of the superblock's extension. HDF5 moves it in files that track free space.
-    fn moved_extension(&self) -> io::Result<Option<u64>> {
+    /// HDF5 moves the superblock's extension in files that keep track of their free space.
+    fn has_extension_moved(&self) -> io::Result<bool> {
         let new = self.bytes(self.superblock.start, self.superblock.end)?;
         let mut old = vec![0; new.len()];
         read_at(&self.file, &mut old, self.superblock.start)?;
-        // From version 2 on, byte 9 is the size of an address, and the second address is wanted.
-        let address = |superblock: &[u8]| {
-            let &[2..=u8::MAX, size] = superblock.get(8..10)? else { return None };
-            let bytes = superblock.get(12..)?.chunks_exact(usize::from(size).max(1)).nth(1)?;
-            Some(bytes.iter().rev().fold(0, |sum: u64, byte| sum << 8 | u64::from(*byte)))
-        };
-        let moved = address(&new).filter(|new| Some(*new) != address(&old));
-        Ok(moved.and_then(|address| address.checked_add(self.superblock.start)))
+        // From version 2 on, byte 9 is the size of an address, and the extension's is the second.
+        let Some(&[2..=u8::MAX, size]) = new.get(8..10) else { return Ok(false) };
+        let address = 12 + usize::from(size)..12 + 2 * usize::from(size);
+        Ok(new.get(address.clone()) != old.get(address))
     }
 }
 
