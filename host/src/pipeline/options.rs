@@ -81,7 +81,9 @@ fn bind_declared(stage: &Stage, info: &Info, also: &[&str]) -> Result<Options> {
         stage.options.iter().find(|(name, _)| !declared.contains(&name.as_str()))
     {
         let hint = did_you_mean(name, declared.iter().copied());
-        let known = if declared.is_empty() { "none".into() } else { declared.join(", ") };
+        // Without a bound it may be lossless, and would then refuse the host's options.
+        let sure = if also.contains(&"rel") { &declared } else { &declared[..info.options.len()] };
+        let known = if sure.is_empty() { "none".into() } else { sure.join(", ") };
         return Err(Error::invalid(format_args!(
             "`{compressor}` has no option `{name}`.{hint} Its options: {known}"
         )));
