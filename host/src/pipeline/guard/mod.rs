@@ -17,6 +17,7 @@ use h5zwasm_format::tolerance::Tolerance;
 use h5zwasm_format::{Element, Result, with_number};
 
 use crate::base::buffer::{Buffer, Bytes};
+use coder::TILE;
 pub(crate) use marks::Marks;
 pub(crate) use range::Extremes;
 
@@ -52,6 +53,16 @@ impl<T: Number> Rules<T> {
                 && value.is_within(back, self.tolerance.at(number))
                 && self.thresholds.iter().all(stays)
                 && !(self.is_zero_exact && number == 0.0 && back != value)
+    }
+
+    /// A test of many values on SIMD. It passes only if [`Self::keeps`] would for each.
+    fn surely_keeps(&self, block: &[u8], back: &[u8]) -> bool {
+        let is_close = |(value, back): (T, T)| {
+            value.is_within(back, self.tolerance.abs) & (value.to_f64() != 0.0)
+        };
+        self.thresholds.is_empty()
+            && values(block).zip(values(back)).fold(true, |all, pair| all & is_close(pair))
+            && self.fills.iter().all(|fill| !has(block, *fill) && !has(back, *fill))
     }
 }
 
@@ -148,8 +159,15 @@ impl Guard<'_> {
         let missed: Vec<u32> = with_number!(self.element, T => {
             let rules = self.rules::<T>();
             let kept = |(value, back): (T, T)| if exactly { is_same(value, back) } else { rules.keeps(value, back) };
-            let pairs = (0..).zip(values::<T>(block).zip(values::<T>(decoded)));
-            pairs.filter_map(|(index, pair)| (!kept(pair)).then_some(index)).collect()
+            let tiles = block.chunks(TILE * T::SIZE).zip(decoded.chunks(TILE * T::SIZE));
+            let mut missed = Vec::new();
+            for (start, (tile, back)) in (0..).step_by(TILE).zip(tiles) {
+                if exactly || !rules.surely_keeps(tile, back) {
+                    let pairs = (start..).zip(values::<T>(tile).zip(values::<T>(back)));
+                    missed.extend(pairs.filter(|it| !kept(it.1)).map(|it| it.0));
+                }
+            }
+            missed
         }, else (0..(block.len() / self.element.size()) as u32).collect());
         patches::write(block, self.element.size(), missed)
     }
