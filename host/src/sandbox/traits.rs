@@ -1,5 +1,5 @@
 //! The traits that a stage declares in its answer to `plan`. `wit/plugin.wit` says what each
-//! promises.
+//! promises. Those that are newer than that file are in `docs/writing-a-compressor.md`.
 
 use std::fmt;
 
