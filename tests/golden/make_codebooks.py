@@ -3,13 +3,7 @@
 Run `./dev run python tests/golden/make_codebooks.py` after a change of format, with a new VERSION.
 """
 
-import zlib
-from pathlib import Path
-
-import h5py
 import numpy as np
-
-import h5zwasm
 
 VERSION = "v1"
 
@@ -32,16 +26,8 @@ def cases():
     yield "quant(abs=3,threshold=-1,fill=8)", (wave * 99).astype(">i2")
 
 
-def main():
-    path = Path(__file__).with_name("codebooks") / f"{VERSION}.h5"
-    path.parent.mkdir(exist_ok=True)
-    with h5py.File(path, "x", libver="v110", rdcc_nbytes=0) as file:
-        for index, (spec, data) in enumerate(cases()):
-            options = {"chunks": data.shape, **h5zwasm.filter(spec)}
-            dataset = file.create_dataset(f"{index} {spec}", data=data, **options)
-            assert dataset.id.get_storage_size() < data.nbytes, spec
-            dataset.attrs["crc32"] = zlib.crc32(dataset[...].tobytes())
-
-
 if __name__ == "__main__":
-    main()
+    # Tests import this module as part of a package, where its neighbour has another name.
+    from make_streams import write_golden
+
+    write_golden("codebooks", VERSION, cases())

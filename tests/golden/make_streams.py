@@ -56,11 +56,11 @@ def cases():
     yield from ((f"opt(psnr={it},a=[zfp],fallback=[shuffle|lz4])", gaps[0]) for it in (30, 400))
 
 
-def main():
-    path = Path(__file__).with_name("streams") / f"{VERSION}.h5"
+def write_golden(folder, version, cases):
+    path = Path(__file__).with_name(folder) / f"{version}.h5"
     path.parent.mkdir(exist_ok=True)
     with h5py.File(path, "x", libver="v110", rdcc_nbytes=0) as file:
-        for index, (spec, data) in enumerate(cases()):
+        for index, (spec, data) in enumerate(cases):
             options = {"chunks": data.shape, **h5zwasm.filter(spec)}
             dataset = file.create_dataset(f"{index} {spec}", data=data, **options)
             assert dataset.id.get_storage_size() < data.nbytes, spec
@@ -68,4 +68,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    write_golden("streams", VERSION, cases())
