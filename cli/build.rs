@@ -1,7 +1,7 @@
 //! Makes what the command carries: the C bindings for guests, the template of a shim, and HDF5.
 
-#[path = "../tools/glibc.rs"]
-mod glibc;
+#[path = "../tools/link.rs"]
+mod link;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -12,29 +12,37 @@ use wit_bindgen_core::wit_parser::Resolve;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::var("OUT_DIR")?);
-    glibc::flags().iter().for_each(|flag| println!("cargo::rustc-link-arg-bins={flag}"));
+    link::portable().iter().for_each(|flag| println!("cargo::rustc-link-arg-bins={flag}"));
     bindings(&folder)?;
-    export_hdf5(&folder)?;
+    println!("cargo::rustc-link-lib=static:+whole-archive={}", env::var("DEP_HDF5_LIBRARY")?);
+    link::export_hdf5()?.iter().for_each(|flag| println!("cargo::rustc-link-arg={flag}"));
+    if link::system() == link::System::Windows {
+        // As much stack as the main thread has elsewhere, where it would get a quarter of that.
+        println!("cargo::rustc-link-arg-bins=-Wl,--stack,{}", 8 << 20);
+    }
     shim(&folder)
 }
 
-/// The filter and other plugins find their caller's HDF5 by the names of its functions.
-fn export_hdf5(folder: &Path) -> Result<(), Box<dyn Error>> {
-    let script = folder.join("exports.map");
-    fs::write(&script, "{ global: H5*; local: *; };\n")?;
-    println!("cargo::rustc-link-lib=static:+whole-archive={}", env::var("DEP_HDF5_LIBRARY")?);
-    println!("cargo::rustc-link-arg=-rdynamic");
-    println!("cargo::rustc-link-arg=-Wl,--version-script={}", script.display());
-    Ok(())
-}
-
 fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=../platform/shim.c");
-    let mut compiler = cc::Build::new().warnings_into_errors(true).get_compiler().to_command();
-    compiler.args(glibc::flags());
+    println!("cargo::rerun-if-changed=../platform/shim");
+    let (loader, flags): (_, &[&str]) = match link::system() {
+        link::System::Linux => ("../platform/shim/unix.c", &["-s", "-ldl"]),
+        link::System::Macos => ("../platform/shim/unix.c", &[]),
+        link::System::Windows => ("../platform/shim/windows.c", &["-s"]),
+    };
+    let (mut build, name) = (cc::Build::new(), link::library_file("h5zwasm-ID"));
+    build
+        .warnings_into_errors(true)
+        .define("LIBRARY", &*format!("{:?}", link::library_file("h5zwasm")));
+    let mut compiler = build.get_compiler().to_command();
     compiler
-        .args(["-shared", "-s", "../platform/shim.c", "-ldl", "-o"])
-        .arg(folder.join("shim.so"));
+        .args(["-shared", "-fvisibility=hidden", "../platform/shim/shim.c", loader])
+        .args(flags);
+    if link::system() == link::System::Macos {
+        compiler.args(link::own_name("h5zwasm-shim"));
+    }
+    compiler.args(link::portable()).arg("-o").arg(folder.join(&name));
+    println!("cargo::rustc-env=SHIM_TEMPLATE={}", folder.join(name).display());
     if compiler.status()?.success() { Ok(()) } else { Err("can't compile the shim".into()) }
 }
 

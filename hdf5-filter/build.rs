@@ -1,11 +1,12 @@
-//! Links the filter so that it stays loaded, since HDF5 closes plugins while our threads live.
+//! Links the filter.
 
-#[path = "../tools/glibc.rs"]
-mod glibc;
+#[path = "../tools/link.rs"]
+mod link;
 
 fn main() {
-    glibc::flags().iter().for_each(|flag| println!("cargo::rustc-cdylib-link-arg={flag}"));
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libh5zwasm.so");
+    let mut flags = [link::portable(), link::own_name("h5zwasm")].concat();
+    // The library also holds on to itself, but only once it has been called.
+    flags.extend((link::system() == link::System::Linux).then(|| "-Wl,-z,nodelete".into()));
+    flags.iter().for_each(|flag| println!("cargo::rustc-cdylib-link-arg={flag}"));
     println!("cargo::rerun-if-changed=build.rs");
 }

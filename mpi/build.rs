@@ -1,8 +1,8 @@
 //! Links against the old glibc, so that the packages' copies load on older systems.
 
-#[path = "../tools/glibc.rs"]
-mod glibc;
+#[path = "../tools/link.rs"]
+mod link;
 
 fn main() {
-    glibc::flags().iter().for_each(|flag| println!("cargo::rustc-cdylib-link-arg={flag}"));
+    link::portable().iter().for_each(|flag| println!("cargo::rustc-cdylib-link-arg={flag}"));
 }

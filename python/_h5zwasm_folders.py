@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ENTRY_POINTS = "h5zwasm.compressors"
+FILTER = {"win32": "h5zwasm.dll", "darwin": "libh5zwasm.dylib"}.get(sys.platform, "libh5zwasm.so")
 
 
 def dist() -> Path:
@@ -18,6 +19,11 @@ def dist() -> Path:
     here = Path(__file__).resolve().parent
     packaged = here / "h5zwasm" / "dist"
     return packaged if packaged.is_dir() else here.parent / "dist"
+
+
+def command() -> Path:
+    """The program ``h5zwasm`` itself."""
+    return dist() / "bin" / ("h5zwasm.exe" if sys.platform == "win32" else "h5zwasm")
 
 
 def listed(variable: str) -> list[str]:
@@ -60,18 +66,30 @@ def add_compressor_packages() -> None:
 
 def run_command() -> None:
     """Become the ``h5zwasm`` command."""
-    import signal
-
     given = len(listed("H5ZWASM_PATH"))
     add_compressor_packages()
     # These two are for `env` and `doctor`.
     os.environ["H5ZWASM_PYTHON"] = sys.executable
     os.environ["H5ZWASM_PYTHON_ONLY"] = os.pathsep.join(listed("H5ZWASM_PATH")[given:])
-    # Python ignores these, and the command would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    program = dist() / "bin" / "h5zwasm"
     try:
-        os.execv(program, ["h5zwasm", *sys.argv[1:]])
+        _become(command(), sys.argv[1:])
     except OSError as error:
-        sys.exit(f"h5zwasm: error: can't run {program}: {error.strerror}")
+        sys.exit(f"h5zwasm: error: can't run {command()}: {error.strerror}")
+
+
+def _become(program: Path, arguments: list[str]) -> None:
+    import signal
+
+    if sys.platform == "win32":
+        import subprocess
+
+        # There `execv` returns to the shell at once. Ctrl-C reaches the child by itself.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        status = subprocess.call([program, *arguments])
+        # The status of a crash has its top bit set, and `exit` takes a signed number.
+        sys.exit(status - (status >> 31 << 32))
+    else:
+        # Python ignores these, and the command would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execv(program, ["h5zwasm", *arguments])

@@ -1,21 +1,50 @@
+import contextlib
 import functools
 import os
 import shutil
+import sys
+import sysconfig
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from cuda_rig import Rig  # noqa: E402
-from harness import CLI, FAULTY, HDF5, PLUGIN, ROOT, run  # noqa: E402 (must follow the line above)
+from harness import CLI, FAULTY, HDF5, IS_WHEEL, PLUGIN, ROOT, run  # noqa: E402
 
 # The tests choose their own settings, and leave the user's cache alone.
 for name in list(os.environ):
     ours = name.startswith("H5ZWASM_") and name != "H5ZWASM_DATA"
     if ours or name in ("HDF5_PLUGIN_PATH", "OMP_NUM_THREADS"):
         del os.environ[name]
-os.environ["H5ZWASM_CACHE_DIR"] = str(ROOT / ".dev" / "cache")
+CACHE = f"cache-{sysconfig.get_platform()}" if IS_WHEEL else "cache"
+os.environ["H5ZWASM_CACHE_DIR"] = str(ROOT / ".dev" / CACHE)
 os.environ["ZIG_GLOBAL_CACHE_DIR"] = str(ROOT / ".dev" / "zig")
+
+
+MARKS = {
+    "toolchain": ("needs the checkout's compilers, tools or data", not IS_WHEEL),
+    "posix": ("needs signals, fork or the rules of Unix for files", os.name == "posix"),
+    "linux": ("needs Linux", sys.platform == "linux"),
+    "windows": ("is about Windows", os.name == "nt"),
+    "wheel": ("needs an installed wheel", IS_WHEEL),
+}
+
+
+def pytest_configure(config):
+    for name, (meaning, _) in MARKS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def pytest_collection_modifyitems(config, items):
+    def can_run(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if {"c_program", "gallery", "sz3"} & set(item.fixturenames):
+            marks.add("toolchain")
+        return all(is_met for name, (_, is_met) in MARKS.items() if name in marks)
+
+    config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
+    items[:] = filter(can_run, items)
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +52,9 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     for path in tmp_path.glob("*.h5"):
-        path.unlink()
+        # Windows keeps a file that a test has left open.
+        with contextlib.suppress(PermissionError):
+            path.unlink()
 
 
 @pytest.fixture
@@ -86,4 +117,9 @@ def c_program(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cuda(tmp_path_factory):
     """The mock of NVIDIA's driver."""
-    return Rig(tmp_path_factory.mktemp("cuda"))
+    if not IS_WHEEL:
+        return Rig(tmp_path_factory.mktemp("cuda")).build()
+    built = ROOT / "target" / "port-kit" / f"cuda-{sysconfig.get_platform()}"
+    if not built.is_dir():
+        pytest.skip("only `./dev test-port linux-aarch64` on x86-64 builds the mock for a wheel")
+    return Rig(built)

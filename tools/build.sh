@@ -7,6 +7,8 @@ mapfile -t filter_ids < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/
 stock+=("${filter_ids[@]/#/filter-}")
 version=$(grep -m1 -oP '^version = "\K[^"]+' "${root:?}/Cargo.toml")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
+suffix=so
+[[ ${native:?} == linux-* ]] || suffix=dylib
 
 # guest_cargo WORKSPACE COMMAND [ARGS...]
 guest_cargo() (
@@ -18,14 +20,14 @@ guest_cargo() (
 mpi_target() { echo "$root/target/mpi-$("$1" -show | sed 's/^[^ ]*//' | cksum | cut -d' ' -f1)"; }
 mpi_cargo() (
     cd "$root" || exit
-    MPICC=$1 MPICH_CC=$CC OMPI_CC=$CC LIBCLANG_PATH="${state:?}/env/lib" cargo "$2" --release --locked \
+    MPICC=$1 MPICH_CC=$CC OMPI_CC=$CC LIBCLANG_PATH="${toolchain:?}/lib" cargo "$2" --release --locked \
         --manifest-path "$root/mpi/Cargo.toml" --target-dir "$(mpi_target "$1")" "${@:3}"
 )
 
 # build_mpi MPICC FOLDER
 build_mpi() {
     mpi_cargo "$1" build --quiet
-    place "$(mpi_target "$1")/release/libh5zwasm_mpi.so" "$2/libh5zwasm_mpi.so"
+    place "$(mpi_target "$1")/${CARGO_BUILD_TARGET:-}/release/libh5zwasm_mpi.so" "$2/libh5zwasm_mpi.so"
 }
 
 # place SOURCE DESTINATION: replaces a file in one step, since a running program may be using it.
@@ -53,15 +55,15 @@ build() {
     (cd "$root" && cargo build "${quiet[@]}" --release --locked)
     guest_cargo guests build "${quiet[@]}"
 
-    place "$root/target/release/libh5zwasm_hdf5.so" "$dist/plugin/libh5zwasm.so"
+    place "$root/target/release/libh5zwasm_hdf5.$suffix" "$dist/plugin/libh5zwasm.$suffix"
     place "$root/target/release/h5zwasm" "$dist/bin/h5zwasm"
     for name in "$root"/hdf5-filter/include/*; do
         place "$name" "$dist/include/${name##*/}"
     done
-    build_mpi "$state/env/bin/mpicc" "$dist/lib"
+    [[ $native != linux-* ]] || build_mpi "$toolchain/bin/mpicc" "$dist/lib"
     # A link, so that programs which call the C API share one runtime with the filter.
     mkdir -p "$dist/lib"
-    ln -sfn ../plugin/libh5zwasm.so "$dist/lib/libh5zwasm.so"
+    ln -sfn "../plugin/libh5zwasm.$suffix" "$dist/lib/libh5zwasm.$suffix"
     for name in pkgconfig/h5zwasm.pc cmake/h5zwasm/h5zwasm-config{,-version}.cmake; do
         sed "s/@VERSION@/$version/" "$root/hdf5-filter/link/${name##*/}" >"$modules/filled-in"
         place "$modules/filled-in" "$dist/lib/$name"
@@ -92,7 +94,7 @@ build_for_demo() {
     # Choosing targets, and not packages, keeps the features of a full build, which then reuses all.
     (cd "$root" && cargo build "${quiet[@]}" --release --locked --lib --bin componentize)
     guest_cargo guests build "${quiet[@]}" "${names[@]/#/--package=h5zwasm-}"
-    place "$root/target/release/libh5zwasm_hdf5.so" "$1/libh5zwasm.so"
+    place "$root/target/release/libh5zwasm_hdf5.$suffix" "$1/libh5zwasm.$suffix"
     for name in "${names[@]}"; do
         "$root/target/release/componentize" "$modules/$name.wasm" "$modules/component"
         place "$modules/component" "$1/$name.wasm"

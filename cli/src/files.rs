@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use h5zwasm::{Error, Result, probe};
+use h5zwasm_platform::files::is_in_use;
 
 use crate::output::{problem, shown};
 
@@ -47,5 +48,9 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<bool> {
         file.persist(&path)?;
         Ok(true)
     };
-    replace().map_err(failed("write", path))
+    let explained = |error| match is_in_use(path) {
+        true => io::Error::other("another program has it open; close it there"),
+        false => error,
+    };
+    replace().map_err(explained).map_err(failed("write", path))
 }

@@ -9,6 +9,7 @@ use h5zwasm::{Result, Runtime, log};
 use h5zwasm_format::embedded::hash_of;
 use h5zwasm_platform::names;
 
+use crate::folders::is_same;
 use crate::hdf5::Filter;
 use crate::output::{print, problem, shown};
 use crate::{files, trust, validate};
@@ -106,7 +107,7 @@ pub fn default_folder() -> Option<PathBuf> {
 
 fn warn_if_unused(runtime: &Runtime, name: &str, installed: &Path) {
     let message = match probe::find(runtime, name) {
-        Ok(used) if used.canonicalize().ok() == installed.canonicalize().ok() => return,
+        Ok(used) if is_same(&used, installed) => return,
         Ok(used) => format!("{} comes first in the search, and hides it", shown(&used)),
         Err(_) => "its folder is not searched; add that to H5ZWASM_PATH".into(),
     };

@@ -115,6 +115,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    h5zwasm_platform::files::act_as_remover_if_asked();
     run(Arguments::parse().command).unwrap_or_else(|error| {
         log::error(error);
         ExitCode::FAILURE
@@ -155,6 +156,7 @@ fn run(command: Command) -> Result<ExitCode> {
 
 /// The filter's folder, which lies beside the folder of this program.
 fn plugin_folder() -> Option<PathBuf> {
-    let program = std::env::current_exe().ok()?;
+    // Only Linux resolves a link to the program by itself.
+    let program = h5zwasm_platform::paths::real(&std::env::current_exe().ok()?).ok()?;
     Some(program.parent()?.parent()?.join("plugin")).filter(|folder| folder.is_dir())
 }

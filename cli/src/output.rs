@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use h5zwasm::{Error, ErrorKind, Result};
+use h5zwasm_platform::shell;
 use serde::Serialize;
 
 /// An error that the user can mend.
@@ -70,14 +71,14 @@ pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }
 
-/// One word for a POSIX shell.
+/// One word for the shell that people use on this system.
 pub fn quoted(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:+,@".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.into();
+    let is_plain = shell::posix_word(&word) == word && !word.contains([',', '@']);
+    match shell::IS_POWERSHELL && !is_plain {
+        true => shell::powershell_word(&word),
+        false => shell::posix_word(&word),
     }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 pub fn count(number: u64, noun: &str) -> String {

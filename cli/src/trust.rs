@@ -9,6 +9,7 @@ use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
 use h5zwasm_format::embedded::hash_of;
 use h5zwasm_format::spec::is_name;
+use h5zwasm_platform::paths;
 
 use crate::files;
 use crate::output::{print, shown};
@@ -44,7 +45,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     print([format!("{} is {state}. SHA-256: {}", shown(&path), hash_of(&wasm))])?;
 
     // Trust belongs to a folder, so it does nothing for a copy elsewhere.
-    let real = |path: &Path| path.canonicalize().ok();
+    let real = |path: &Path| paths::real(path).ok();
     match probe::find(runtime, &files::stem(&path)) {
         Ok(used) if real(&probe::list_beside(&used)) != real(&probe::list_beside(&path)) => print(
             [format!("That is not the installed copy, {}, which is unchanged.", shown(&used))],

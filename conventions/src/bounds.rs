@@ -56,7 +56,7 @@ impl Conversion<'_> {
         }
         // The digits of a stored value are not those of the physical one, so this is the strictest
         // part that they can stand for.
-        let part = self.hosts(stage, "pw_rel").or(digits.map(|digits| 0.5 * 10_f64.powf(-digits)));
+        let part = self.hosts(stage, "pw_rel").or(digits.map(|digits| 0.5 * libm::exp10(-digits)));
         let name = if digits.is_some() { "digits" } else { "pw_rel" };
         let left = |part: f64| {
             Some((part - change.relative) / (1.0 + change.relative)).filter(|it| *it > 0.0)
@@ -110,11 +110,12 @@ impl Conversion<'_> {
                 .filter(|it| *it > 0.0)
         };
         let decibels = |psnr: f64| {
-            Some((-2000.0 * of_range(10_f64.powf(-psnr / 20.0))?.log10()).ceil() / 100.0)
+            Some((-2000.0 * libm::log10(of_range(libm::exp10(-psnr / 20.0))?)).ceil() / 100.0)
         };
         // With one more bit, rounding takes only half of what the bits allow.
-        let bits =
-            |bits: f64| (change.relative <= (-bits - 2.0).exp2()).then_some((bits + 1.0).min(52.0));
+        let bits = |bits: f64| {
+            (change.relative <= libm::exp2(-bits - 2.0)).then_some((bits + 1.0).min(52.0))
+        };
         let tightened = [
             ("rel", self.hosts(stage, "rel").map(of_range)),
             ("psnr", own("opt", "psnr").map(decibels)),

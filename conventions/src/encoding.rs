@@ -17,7 +17,7 @@ impl Variable {
 
     /// Half of the last decimal place that `least_significant_digit` keeps.
     fn decimal_rounding(&self) -> f64 {
-        self.number("least_significant_digit").map_or(0.0, |digit| 0.5 * 10_f64.powf(-digit))
+        self.number("least_significant_digit").map_or(0.0, |digit| 0.5 * libm::exp10(-digit))
     }
 
     /// All that its encoding does to its values, or may do if they are not at hand.
@@ -34,7 +34,8 @@ impl Variable {
         });
         if let Some(digits) = self.number("significant_digits") {
             let counts_bits = self.text("quantize_mode") == "BitRound";
-            let part = 0.5 * if counts_bits { (-digits).exp2() } else { 10_f64.powf(1.0 - digits) };
+            let part =
+                0.5 * if counts_bits { libm::exp2(-digits) } else { libm::exp10(1.0 - digits) };
             change.abs += measured.map_or(f64::INFINITY, |it| part * (it.magnitude() + it.abs));
             change.relative += part * (1.0 + change.relative);
         }

@@ -1,4 +1,4 @@
-//! What may cross into C: memory from `malloc`, and errors in place of panics.
+//! What may cross into C: memory from its allocators, and errors in place of panics.
 #![allow(unsafe_code, reason = "C hands over raw memory, and takes it back")]
 
 use std::ffi::c_void;
@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use h5zwasm::{Error, ErrorKind, Result};
-use h5zwasm_platform::heap;
+use h5zwasm_platform::heap::Heap;
 
 /// Turns a panic into an error.
 pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -29,8 +29,9 @@ pub unsafe fn borrow<'a, T>(start: *const T, len: usize) -> &'a [T] {
     if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, len) } }
 }
 
-/// Bytes that C may `free`.
+/// Bytes that C may give back to their heap.
 pub struct CBuffer {
+    heap: Heap,
     start: NonNull<c_void>,
     len: usize,
 }
@@ -38,31 +39,32 @@ pub struct CBuffer {
 impl CBuffer {
     /// `len` bytes, as `fill` leaves them.
     pub fn filled(
+        heap: Heap,
         len: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
     ) -> Result<Self> {
-        let start = heap::allocate(len).ok_or_else(|| Error::no_memory(len))?;
-        let buffer = Self { start, len };
+        let start = heap.allocate(len).ok_or_else(|| Error::no_memory(len))?;
+        let buffer = Self { heap, start, len };
         // SAFETY: the allocation has `len` bytes, and nothing else points to it.
         fill(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), len) })?;
         Ok(buffer)
     }
 
     /// A copy of `bytes`, behind which zeros can be read up to `readable` bytes.
-    pub fn padded(bytes: &[u8], readable: usize) -> Result<Self> {
+    pub fn padded(heap: Heap, bytes: &[u8], readable: usize) -> Result<Self> {
         let (len, room) = (bytes.len(), readable);
         if room <= len {
-            return Self::joined(&[bytes]);
+            return Self::joined(heap, &[bytes]);
         }
-        let start = heap::allocate_zeroed(room).ok_or_else(|| Error::no_memory(room))?;
+        let start = heap.allocate_zeroed(room).ok_or_else(|| Error::no_memory(room))?;
         // SAFETY: the allocation is new, and has room for `bytes`.
         unsafe { start.as_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len) };
-        Ok(Self { start, len })
+        Ok(Self { heap, start, len })
     }
 
     /// The parts, one after the other.
-    pub fn joined(parts: &[&[u8]]) -> Result<Self> {
-        Self::filled(parts.iter().map(|part| part.len()).sum(), |mut out| {
+    pub fn joined(heap: Heap, parts: &[&[u8]]) -> Result<Self> {
+        Self::filled(heap, parts.iter().map(|part| part.len()).sum(), |mut out| {
             for part in parts {
                 let (place, rest) = out.split_at_mut(part.len());
                 place.write_copy_of_slice(part);
@@ -81,7 +83,7 @@ impl CBuffer {
 
 impl Drop for CBuffer {
     fn drop(&mut self) {
-        // SAFETY: the memory came from `malloc`, and was not handed over.
-        unsafe { heap::free(self.start.as_ptr()) };
+        // SAFETY: the memory came from this heap, and was not handed over.
+        unsafe { self.heap.free(self.start.as_ptr()) };
     }
 }

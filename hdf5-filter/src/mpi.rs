@@ -7,15 +7,15 @@ mod table;
 
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use h5zwasm::{Communicator, Error, ErrorKind, Group, Result, log};
-use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::library::Library;
-use h5zwasm_platform::names::{MPI_BRIDGE, MPI_STANDARD_ABI, OPEN_MPI};
+use h5zwasm_platform::names::{MPI_BRIDGE, MPI_STANDARD_ABI, OPEN_MPI, SYSTEM};
 use h5zwasm_platform::process::thread_id;
+use h5zwasm_platform::{HAS_MPI_AND_CUDA, PerProcess};
 
 use crate::boundary::without_panic;
 use crate::scopes::with_grant;
@@ -25,10 +25,10 @@ use table::{Failure, Link, Table};
 
 /// The thread that is in `MPI_Finalize`. By MPI's rules all others have made their last call then,
 /// so this one may use their communicators.
-static FINALIZING_THREAD: AtomicU32 = AtomicU32::new(0);
+static FINALIZING_THREAD: AtomicU64 = AtomicU64::new(0);
 
 /// The id of the thread that has joined a group, and that group.
-type Membership = (u32, Arc<Group>);
+type Membership = (u64, Arc<Group>);
 
 /// Each group that this process is in, the latest last. A group outlives its thread, since the
 /// other ranks wait until it is left.
@@ -38,7 +38,7 @@ fn memberships() -> MutexGuard<'static, Vec<Membership>> {
 }
 
 /// Whether the calling thread may use what the thread `owner` has joined.
-fn may_act_for(owner: u32) -> bool {
+fn may_act_for(owner: u64) -> bool {
     [owner, FINALIZING_THREAD.load(Relaxed)].contains(&thread_id())
 }
 
@@ -56,6 +56,10 @@ fn table() -> Result<&'static Table> {
     static TABLE: OnceLock<&Table> = OnceLock::new();
     if let Some(table) = TABLE.get() {
         return Ok(table);
+    }
+    if !HAS_MPI_AND_CUDA {
+        let message = format_args!("h5zwasm has no groups of MPI ranks on {SYSTEM}, only on Linux");
+        return Err(Error::new(ErrorKind::Unavailable, message));
     }
     if MPI_STANDARD_ABI.into_iter().any(Library::is_loaded) {
         let message = "this program runs on MPI's standard ABI (libmpi_abi), which groups don't \
@@ -121,7 +125,7 @@ struct Mpi {
     table: &'static Table,
     link: Link,
     /// The one that may call MPI. No thread of a forked child has this id.
-    thread: u32,
+    thread: u64,
 }
 
 // SAFETY: the handle is used only on the thread that has opened it, or in `MPI_Finalize`.

@@ -2,6 +2,7 @@
 
 use h5zwasm::{Array, Opened, Result, Spec};
 use h5zwasm_format::packet::Packet;
+use h5zwasm_platform::heap::Heap;
 
 use crate::Params;
 use crate::boundary::CBuffer;
@@ -18,7 +19,7 @@ pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<CBuf
     let frame = codec.pipeline()?.encode(data)?;
 
     let head = Packet::header(&words, note);
-    CBuffer::filled(head.len() + frame.byte_len(), |out| {
+    CBuffer::filled(Heap::OURS, head.len() + frame.byte_len(), |out| {
         let (start, rest) = out.split_at_mut(head.len());
         start.write_copy_of_slice(&head);
         frame.write_to(rest);

@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use h5zwasm::{Direction, Element, Error, ErrorKind, Result, log};
-use h5zwasm_platform::heap;
+use h5zwasm_platform::heap::Heap;
 use h5zwasm_platform::pass_return_address;
 
 use crate::boundary::{CBuffer, borrow, without_panic};
@@ -189,7 +189,7 @@ type Transform<'a> = &'a dyn Fn(Direction, &[u8], UnknownDataset) -> Result<CBuf
 ///
 /// # Safety
 ///
-/// The arguments must be as HDF5 passes them: `count` values, and a buffer from `malloc` that holds
+/// The arguments must be as HDF5 passes them: `count` values, and a buffer from its heap that holds
 /// `len` bytes.
 pub unsafe fn transform(
     flags: c_uint,
@@ -202,12 +202,16 @@ pub unsafe fn transform(
     let (words, input) = unsafe { (borrow(values, count), borrow((*buffer).cast::<u8>(), len)) };
     let direction =
         if flags & H5Z_FLAG_REVERSE == 0 { Direction::Encode } else { Direction::Decode };
-    let result =
-        without_panic(|| with_grant(|| work(direction, input, UnknownDataset { caller, words })));
+    let result = without_panic(|| {
+        // A caller that shows no functions is a static HDF5 or NCZarr, and uses `malloc`.
+        let heap = Hdf5::calling_from(caller).and_then(|hdf5| hdf5.heap).unwrap_or(Heap::OURS);
+        let dataset = UnknownDataset { caller, heap, words };
+        Ok((heap, with_grant(|| work(direction, input, dataset))?))
+    });
     match result {
         // SAFETY: a filter that succeeds owns the old buffer, and replaces it.
-        Ok(output) => unsafe {
-            heap::free(*buffer);
+        Ok((heap, output)) => unsafe {
+            heap.free(*buffer);
             (*buffer, *capacity) = output.into_raw();
             *capacity
         },

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use h5zwasm::{Grant, Resources, Result, Runtime, Settings};
-use h5zwasm_platform::{PerProcess, library, without_fork};
+use h5zwasm_platform::library::{self, Library};
+use h5zwasm_platform::{PerProcess, paths, without_fork};
 
 use crate::codec::OurCodec;
 use crate::hdf5::lock;
@@ -27,10 +28,14 @@ pub struct State {
 }
 
 /// The folder of this library. Ask early: its path may be relative, and programs change folder.
+///
+/// From then on the library stays loaded, since HDF5 closes plugins while our threads live.
 pub fn library_folder() -> Option<PathBuf> {
     static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
     let find = || {
-        Some(library::path_of((&raw const FOLDER).cast())?.canonicalize().ok()?.parent()?.into())
+        let here = (&raw const FOLDER).cast();
+        Library::containing(here);
+        Some(paths::real(&library::path_of(here)?).ok()?.parent()?.into())
     };
     FOLDER.get_or_init(find).clone()
 }

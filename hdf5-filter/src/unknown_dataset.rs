@@ -8,6 +8,7 @@
 use std::ffi::c_void;
 
 use h5zwasm::{Array, Contents, Error, ErrorKind, Result};
+use h5zwasm_platform::heap::Heap;
 
 use crate::FILTER_ID;
 use crate::hdf5::{Fronts, Hdf5, Search, Users};
@@ -16,6 +17,8 @@ use crate::hdf5::{Fronts, Hdf5, Search, Users};
 pub struct UnknownDataset<'a> {
     /// An address in the copy of HDF5 that calls.
     pub caller: *const c_void,
+    /// The allocator of that copy, from which its chunks come.
+    pub heap: Heap,
     pub words: &'a [u32],
 }
 

@@ -3,25 +3,43 @@
 //! This crate is private to the project. A port adds its cases here and nowhere else.
 #![allow(unsafe_code, reason = "this crate is the boundary to libc and the CPU")]
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("h5zwasm runs on x86-64 Linux; the h5zwasm-platform crate is the place for a port");
+#[cfg(not(any(
+    all(any(target_os = "linux", target_os = "macos"), target_arch = "aarch64"),
+    all(any(target_os = "linux", target_os = "macos", windows), target_arch = "x86_64"),
+)))]
+compile_error!("h5zwasm doesn't run on this platform; h5zwasm-platform is the place for a port");
 
 mod cpu;
 pub mod files;
-mod fork;
 pub mod heap;
-pub mod library;
 pub mod names;
 pub mod paths;
-pub mod process;
-mod signals;
+mod per_process;
+pub mod shell;
 mod stack;
+pub mod thread;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::cell::Cell;
 
 pub use cpu::with_wide_vectors;
-pub use fork::{PerProcess, without_fork};
-pub use signals::{adopt_trap_handlers, ignore_process_signals};
+pub use os::fork::without_fork;
+pub use os::traps::adopt_trap_handlers;
+pub use os::{library, process};
+pub use per_process::PerProcess;
+#[cfg(unix)]
+use unix as os;
+#[cfg(windows)]
+use windows as os;
+
+/// Whether compressors can be lent MPI ranks and CUDA devices here.
+pub const HAS_MPI_AND_CUDA: bool = cfg!(target_os = "linux");
+
+/// Whether the system must be told how to unwind through all machine code, even a guest's.
+pub const NEEDS_UNWIND_INFO: bool = cfg!(windows);
 
 thread_local! {
     static IN_GUEST_ENVIRONMENT: Cell<bool> = const { Cell::new(false) };
@@ -49,7 +67,7 @@ pub fn with_guest_environment<T>(work: impl FnOnce() -> T) -> T {
         return work();
     }
     let _inside = Inside;
-    let _traps = signals::TrapRoute::open();
+    let _traps = os::traps::TrapRoute::open();
     let _floats = cpu::DefaultFloatMode::enter();
     with_room_for_guest(work)
 }

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import subprocess
 import sys
 from typing import TYPE_CHECKING
 
-from _h5zwasm_folders import dist, listed
+from _h5zwasm_folders import command, listed
 
 from ._h5py import libhdf5
 from ._library import PLUGIN_FOLDER, FileError, lib, text_from
+from ._system import is_open_here
 
 if TYPE_CHECKING:
     import h5py
 
-COMMAND = dist() / "bin" / "h5zwasm"
+COMMAND = command()
 
 
 def embed(file: h5py.File | str | os.PathLike[str], *, replace: bool = False) -> list[str]:
@@ -27,7 +27,8 @@ def embed(file: h5py.File | str | os.PathLike[str], *, replace: bool = False) ->
     path of a closed file, it can be interrupted at any point and then be called again.
     """
     is_path = isinstance(file, (str, os.PathLike))
-    if is_path and os.access(COMMAND, os.X_OK) and not _is_open_here(file):
+    # If this process has the file open, its own HDF5 must be the one to change it.
+    if is_path and os.access(COMMAND, os.X_OK) and not is_open_here(file):
         return _embed_by_command(file, replace)
 
     import h5py
@@ -44,17 +45,6 @@ def embed(file: h5py.File | str | os.PathLike[str], *, replace: bool = False) ->
         return text_from(lib.h5zwasm_embed_in, *arguments).split()
 
 
-def _is_open_here(path: str | os.PathLike[str]) -> bool:
-    """Whether this process has the file open, so that its HDF5 must be the one to change it."""
-    wanted = os.stat(path)
-    for descriptor in os.listdir("/dev/fd"):
-        # The listing's own descriptor is closed by now.
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.fstat(int(descriptor)), wanted):
-                return True
-    return False
-
-
 def _embed_by_command(path: str | os.PathLike[str], replace: bool) -> list[str]:
     """The command writes through a journal, which h5py's HDF5 can't be made to do."""
     folders = os.pathsep.join([*listed("H5ZWASM_PATH"), str(PLUGIN_FOLDER)])
@@ -63,7 +53,7 @@ def _embed_by_command(path: str | os.PathLike[str], replace: bool) -> list[str]:
         env={**os.environ, "H5ZWASM_PATH": folders},
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         errors="replace",
     )
     if result.returncode != 0:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from ._system import linked
+
 
 def check_dataset(dset: object) -> None:
     """Raise unless this is an open dataset."""
@@ -24,10 +26,9 @@ def libhdf5() -> Iterator[ctypes.CDLL]:
     from h5py import _objects, defs
 
     with _objects.phil:
-        yield _dependencies_of(defs.__file__)
+        yield _hdf5_of(defs.__file__)
 
 
 @cache
-def _dependencies_of(extension: str) -> ctypes.CDLL:
-    # A search in a library's handle also finds the functions of the libraries that it links.
-    return ctypes.CDLL(extension)
+def _hdf5_of(extension: str) -> ctypes.CDLL:
+    return linked(extension, "H5Zregister")

@@ -1,4 +1,4 @@
-"""Finds libh5zwasm.so and declares its C API."""
+"""Finds the filter's library and declares its C API."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c
 from pathlib import Path
 from typing import Callable
 
-from _h5zwasm_folders import dist, listed
+from _h5zwasm_folders import FILTER, dist, listed
 
 MAX_CD_VALUES = 256
 MAX_SPEC = 1024
@@ -42,16 +42,16 @@ def _find() -> Path:
     # HDF5's own search comes first, so that this is the copy that HDF5 would load.
     folders = [*map(Path, listed("HDF5_PLUGIN_PATH")), dist() / "plugin"]
     for folder in folders:
-        if os.path.isfile(folder / "libh5zwasm.so"):
+        if os.path.isfile(folder / FILTER):
             return folder.resolve()
     raise ImportError(
-        f"libh5zwasm.so is not in {', '.join(map(str, folders))}. "
+        f"{FILTER} is not in {', '.join(map(str, folders))}. "
         "Run `./dev build`, or add its folder to HDF5_PLUGIN_PATH."
     )
 
 
 PLUGIN_FOLDER = _find()
-lib = ctypes.CDLL(str((PLUGIN_FOLDER / "libh5zwasm.so").resolve()))
+lib = ctypes.CDLL(str((PLUGIN_FOLDER / FILTER).resolve()))
 _size_p = POINTER(c_size_t)
 lib.h5zwasm_last_error.restype = c_char_p
 lib.h5zwasm_filter_class.restype = POINTER(c_int)
@@ -65,6 +65,8 @@ lib.h5zwasm_private_decide.argtypes = [c_char_p, c_void_p, c_size_t, c_void_p]
 lib.h5zwasm_embed_in.argtypes = [c_void_p, c_int64, c_int, c_void_p]
 lib.h5zwasm_peek.argtypes = [c_void_p, c_size_t, _size_p, POINTER(c_void_p), _size_p]
 lib.h5zwasm_decode.argtypes = [c_void_p, c_size_t, c_void_p, c_size_t]
+lib.h5zwasm_private_provider.argtypes = [c_void_p, c_char_p]
+lib.h5zwasm_private_provider.restype = c_void_p
 lib.h5zwasm_free.argtypes = [c_void_p]
 lib.h5zwasm_free.restype = None
 lib.h5zwasm_set_resource.argtypes = [c_char_p, c_char_p, c_char_p]

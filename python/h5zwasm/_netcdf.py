@@ -11,6 +11,7 @@ import numpy as np
 from ._conventions import Variable, decide
 from ._datasets import filter
 from ._library import FILTER_ID, Error
+from ._system import linked
 
 if TYPE_CHECKING:
     import netCDF4
@@ -68,8 +69,8 @@ def _check_fit(variable: netCDF4.Variable, model: str) -> None:
 def define_filter(variable: netCDF4.Variable, spec: str) -> None:
     """``nc_def_var_filter``, with the spec as it is."""
     words = filter(spec)["compression_opts"]
-    # A search in the extension's handle finds the functions of the libnetcdf that it links.
-    netcdf = ctypes.PyDLL(sys.modules["netCDF4._netCDF4"].__file__)
+    extension = str(sys.modules["netCDF4._netCDF4"].__file__)
+    netcdf = linked(extension, "nc_def_var_filter", kind=ctypes.PyDLL)
     values = (ctypes.c_size_t(len(words)), (ctypes.c_uint * len(words))(*words))
     status = netcdf.nc_def_var_filter(variable._grpid, variable._varid, FILTER_ID, *values)
     if status in _TOO_LATE:

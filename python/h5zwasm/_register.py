@@ -15,13 +15,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from _h5zwasm_folders import add_compressor_packages, extend, folder_of, listed
+from _h5zwasm_folders import FILTER, add_compressor_packages, extend, folder_of, listed
 
 from ._h5py import libhdf5
 from ._library import PLUGIN_FOLDER, lib
+from ._system import HDF5_PLUGIN_FOLDER, for_plugin_search, linked
 
 _NETCDF = "netCDF4._netCDF4"
-_HDF5_DEFAULT = "/usr/local/hdf5/lib/plugin"
 
 
 def register() -> None:
@@ -47,30 +47,32 @@ def _search_path(hdf5: ctypes.CDLL) -> list[str]:
     count, folder = ctypes.c_uint(), ctypes.create_string_buffer(4096)
     hdf5.H5PLsize(ctypes.byref(count))
     room = ctypes.c_size_t(len(folder))
-    return [
-        os.fsdecode(folder.value) for at in range(count.value) if hdf5.H5PLget(at, folder, room) > 0
-    ]
+    names = [folder.value for at in range(count.value) if hdf5.H5PLget(at, folder, room) > 0]
+    # On Windows these are in the code page, where not every name is valid UTF-8.
+    return [name.decode(sys.getfilesystemencoding(), "surrogateescape") for name in names]
 
 
 def _netcdf_plugins() -> list[str]:
     """The netCDF4 wheel's own folder, which it uses only if HDF5_PLUGIN_PATH is unset."""
     package = folder_of("netCDF4")
-    return [str(package / "plugins")] if package and any(package.glob("plugins/*.so")) else []
+    if package and any(it.suffix in (".so", ".dylib", ".dll") for it in package.glob("plugins/*")):
+        return [for_plugin_search(package / "plugins")]
+    return []
 
 
 def _export(defaults: list[str]) -> None:
     """For Dask's workers and other children, which may never import this package."""
     given = listed("HDF5_PLUGIN_PATH")
-    if any(os.path.isfile(os.path.join(folder, "libh5zwasm.so")) for folder in given):
+    if any(os.path.isfile(os.path.join(folder, FILTER)) for folder in given):
         return
     # Setting the variable hides the folders that are searched without it.
-    kept = given or [*filter(os.path.isdir, [*defaults, _HDF5_DEFAULT]), *_netcdf_plugins()]
-    os.environ["HDF5_PLUGIN_PATH"] = str(PLUGIN_FOLDER)
+    kept = given or [*filter(os.path.isdir, [*defaults, HDF5_PLUGIN_FOLDER]), *_netcdf_plugins()]
+    os.environ["HDF5_PLUGIN_PATH"] = for_plugin_search(PLUGIN_FOLDER)
     extend("HDF5_PLUGIN_PATH", kept)
 
 
 def _serve_netcdf(extension: ModuleType) -> None:
-    hdf5 = ctypes.CDLL(extension.__file__)
+    hdf5 = linked(str(extension.__file__), "nc_open", "H5Zregister")
     # A netCDF that was built for the classic formats only has no HDF5.
     if hasattr(hdf5, "H5Zregister"):
         _give_filter(hdf5, "netCDF4")

@@ -21,6 +21,7 @@ from xarray.backends.common import ArrayWriter
 from ._datasets import filter
 from ._library import Error
 from ._netcdf import define_filter
+from ._system import replace
 
 
 class _Netcdf4Store(NetCDF4DataStore):  # type: ignore[misc]
@@ -98,11 +99,11 @@ def _replacing(path: str) -> Iterator[str]:
     partial = os.path.join(folder, f".h5zwasm-{uuid.uuid4().hex}.partial")
     try:
         yield partial
+        with open(partial, "r+b") as file:
+            os.fsync(file.fileno())
         if exists:
             shutil.copymode(path, partial)
-        with open(partial, "rb") as file:
-            os.fsync(file.fileno())
-        os.replace(partial, path)
+        replace(partial, path)
     finally:
         with suppress(FileNotFoundError):
             os.remove(partial)

@@ -219,10 +219,21 @@ def test_a_caller_with_flush_to_zero():
     result = python(
         """
         import ctypes
-        libm, state = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
-        libm.fegetenv(state)
-        state[7] |= 0x8040
-        libm.fesetenv(state)
+        if os.name == "nt":
+            ctypes.CDLL("ucrtbase")._controlfp(0x0100_0000, 0x0300_0000)
+        else:
+            libm = ctypes.CDLL("libm.so.6" if sys.platform == "linux" else None)
+            state = (ctypes.c_uint32 * 8)()
+            # Where `fenv_t` has the control register, and that register's bits for flushing.
+            index, bits = {
+                ("linux", "x86_64"): (7, 0x8040),
+                ("linux", "aarch64"): (0, 1 << 24),
+                ("darwin", "x86_64"): (1, 0x8040),
+                ("darwin", "arm64"): (2, 1 << 24),
+            }[sys.platform, os.uname().machine]
+            libm.fegetenv(state)
+            state[index] |= bits
+            libm.fesetenv(state)
         subnormals = np.zeros(1 << 18, "u4")
         subnormals[::1024] = 0xBD
         flushes = lambda: not (subnormals.view("f4") * np.float32(1)).view("u4").any()

@@ -56,7 +56,7 @@ def venv(tmp_path_factory):
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tarball")
-    with tarfile.open(*PACKAGES.glob("*.tar.gz")) as archive:
+    with tarfile.open(*PACKAGES.glob("*-linux-x86_64.tar.gz")) as archive:
         archive.extractall(folder, filter="data")
     return next(folder.iterdir()).rename(folder / "moved")
 
@@ -68,7 +68,7 @@ def install(request):
 
 def test_both_hold_the_same_files_of_this_build(unpacked):
     files = {path for path in unpacked.rglob("*") if path.is_file() and not path.is_symlink()}
-    with zipfile.ZipFile(*PACKAGES.glob("*.whl")) as wheel:
+    with zipfile.ZipFile(*PACKAGES.glob("*-manylinux_2_28_x86_64.whl")) as wheel:
         for path in files:
             assert wheel.read(f"h5zwasm/dist/{path.relative_to(unpacked)}") == path.read_bytes()
         assert sum(name.startswith("h5zwasm/dist/") for name in wheel.namelist()) == len(files)
@@ -219,7 +219,9 @@ def test_pip_builds_it_from_a_git_url(tmp_path):
     hook = tmp_path / "hooks" / "post-checkout"
     hook.parent.mkdir()
     hook.write_text(
-        f"#!/bin/sh\n[ -d target ] || cp -a --reflink=auto '{ROOT}/target' .\n"
+        "#!/bin/sh\n[ -d target ] || { mkdir target; "
+        f"find '{ROOT}/target' -mindepth 1 -maxdepth 1 ! -name 'port*' ! -name package "
+        "-exec cp -a --reflink=auto -t target {} + ; }\n"
         "find target -name CMakeCache.txt -delete\n"
         f"git ls-tree -rtz --name-only HEAD | xargs -0 -I @ touch -r '{ROOT}/@' @\n"
     )
@@ -228,7 +230,7 @@ def test_pip_builds_it_from_a_git_url(tmp_path):
     # These paths are among what cargo compares.
     same = {
         "H5ZWASM_SYSROOT": TOOLCHAIN / "x86_64-conda-linux-gnu" / "sysroot",
-        "CMAKE_TOOLCHAIN_FILE_x86_64_unknown_linux_gnu": ROOT / "tools" / "glibc.cmake",
+        "CMAKE_TOOLCHAIN_FILE": ROOT / "tools" / "hdf5.cmake",
     }
     same = {name: os.environ.get(name, value) for name, value in same.items()}
     folder = new_venv(tmp_path / "venv")

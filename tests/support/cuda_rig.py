@@ -3,9 +3,10 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
-from harness import ROOT, python, run
+from harness import IS_WHEEL, ROOT, python, run
 
 CUDA = ROOT / ".dev" / "cuda"
 HEADER = f"-I{CUDA}/targets/x86_64-linux/include"
@@ -97,16 +98,26 @@ class Rig:
     """A folder with the mocks of libcuda and CuPy, and all kernels compiled for the CPU."""
 
     def __init__(self, folder: Path):
-        self.folder = folder
+        self.folder, self.cc, self.target = folder, CC, []
+        self.kernels = [folder / f"{name}.so" for name in KERNELS]
+
+    def build(self, cpu=None):
+        """For this machine, or for Linux on another CPU, whose gcc must be on the PATH."""
+        if cpu:
+            self.cc = f"{cpu}-conda-linux-gnu-gcc"
+            sysroot = run(self.cc, "-print-sysroot").stdout.strip()
+            self.target = [f"--target={cpu}-conda-linux-gnu", f"--sysroot={sysroot}"]
         self.link("libcuda.so.1", SOURCES / "driver.c", HEADER, "-Wl,-soname,libcuda.so.1")
         # A real driver's short name would be found first.
-        (folder / "libcuda.so").symlink_to("libcuda.so.1")
-        shutil.copy(SOURCES / "cupy.py", folder)
-        self.kernels = [self.compile(name, path.read_text()) for name, path in KERNELS.items()]
+        (self.folder / "libcuda.so").symlink_to("libcuda.so.1")
+        shutil.copy(SOURCES / "cupy.py", self.folder)
+        for name, path in KERNELS.items():
+            self.compile(name, path.read_text())
+        return self
 
     def link(self, name, *arguments):
         flags = ("-shared", "-fPIC", "-O2", "-Wall", "-Werror", "-o", self.folder / name)
-        run(CC, *flags, *arguments, "-ldl", "-pthread")
+        run(self.cc, *flags, *arguments, "-ldl", "-pthread")
         return self.folder / name
 
     def compile(self, name, source):
@@ -118,7 +129,7 @@ class Rig:
         checks = "-fsanitize=alignment,bounds,shift-exponent -fsanitize-trap=all -Wall -Werror"
         includes = (f"-I{KERNELS['quant'].parent}", f"-I{ROOT}/guests/sdk-c/include")
         shim = ("-include", SOURCES / "kernels.hpp", "-Wno-unused-function", "-Wno-pass-failed")
-        run("clang", *flags.split(), *checks.split(), *includes, *shim, wrapped, "-o", built)
+        run("clang", *self.target, *flags.split(), *checks.split(), *includes, *shim, wrapped, "-o", built)
         return self.link(f"{name}.so", built)
 
     def flags(self):
@@ -131,9 +142,16 @@ class Rig:
 
     def python(self, code, kernels=(), **options):
         """Runs code after the prelude above, and returns what it has logged."""
+        package = "" if IS_WHEEL else f"{ROOT}/python:"
         options = {
-            "PYTHONPATH": f"{ROOT}/python:{ROOT}/tests/support:{self.folder}",
+            "PYTHONPATH": f"{package}{ROOT}/tests/support:{self.folder}",
             "timeout": 400,
             **options,
         }
         return python(code, prelude=PRELUDE, **self.variables(*kernels), **options).stderr
+
+
+if __name__ == "__main__":
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    os.makedirs(sys.argv[1])
+    Rig(Path(sys.argv[1])).build(sys.argv[2])

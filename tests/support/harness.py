@@ -14,15 +14,19 @@ import h5py
 import numpy as np
 import pytest
 
+import _h5zwasm_folders as folders
+
 ROOT = Path(__file__).resolve().parents[2]
-PLUGIN = ROOT / "dist" / "plugin"
-SHIMS = ROOT / "dist" / "plugin-compat"
-CLI = ROOT / "dist" / "bin" / "h5zwasm"
+# `./dev test-port` runs a part of the tests on an installed wheel, where there is no toolchain.
+IS_WHEEL = folders.dist() != ROOT / "dist"
+PLUGIN = folders.dist() / "plugin"
+SHIMS = folders.dist() / "plugin-compat"
+CLI = folders.command()
 GOLDEN = ROOT / "tests" / "golden"
 PLAIN = ROOT / "target" / "test-guests" / "plain.wasm"
 FAULTY = ROOT / "target" / "test-guests" / "faulty.wasm"
 DATA = Path(os.environ.get("H5ZWASM_DATA") or ROOT.parent / "shared" / "data")
-WHEELS_PYTHON = ROOT / ".dev" / "wheels" / "bin" / "python"
+WHEELS_PYTHON = sys.executable if IS_WHEEL else ROOT / ".dev" / "wheels" / "bin" / "python"
 HDF5 = {
     "1.10": ROOT / ".dev" / "hdf5-1.10",
     "1.12": ROOT / ".dev" / "hdf5-1.12",
@@ -49,13 +53,13 @@ def compresses(spec, data):
 
 def run(*command, status=0, timeout=120, **variables):
     """Run a program with HDF5_PLUGIN_PATH set. A variable given as None is removed."""
-    merged = {**os.environ, "HDF5_PLUGIN_PATH": PLUGIN, **variables}
+    merged = {**os.environ, "HDF5_PLUGIN_PATH": PLUGIN, "PYTHONIOENCODING": "utf-8", **variables}
     environment = {name: str(value) for name, value in merged.items() if value is not None}
     result = subprocess.run(
         list(map(str, command)),
         env=environment,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         errors="replace",
         timeout=timeout,
     )
@@ -65,7 +69,7 @@ def run(*command, status=0, timeout=120, **variables):
 
 def python(code, *, prelude=PRELUDE, program=(sys.executable,), **options):
     """Run code in a new interpreter, which by default has imported the package."""
-    options = {"PYTHONPATH": ROOT / "python", **options}
+    options = {"PYTHONPATH": Path(folders.__file__).parent, **options}
     return run(*program, "-c", prelude + textwrap.dedent(code), **options)
 
 
@@ -75,7 +79,7 @@ def plain_python(code, **options):
 
 
 def code_blocks(page, language):
-    return re.findall(rf"```(?:{language})\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(rf"```(?:{language})\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def write(path, data, chunks, **options):

@@ -1,4 +1,4 @@
-"""Prints the licence notices of all third-party code in the packages."""
+"""The licence notices of all third-party code in the packages."""
 
 from __future__ import annotations
 
@@ -11,26 +11,31 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from platforms import Platform
+
 ROOT = Path(__file__).resolve().parents[2]
-# Each workspace, with its target and what ships from it.
-WORKSPACES = [
-    (ROOT, "x86_64-unknown-linux-gnu", ["--package=h5zwasm-cli", "--package=h5zwasm-hdf5"]),
-    (ROOT / "mpi", "x86_64-unknown-linux-gnu", ["--package=h5zwasm-mpi"]),
-    # These take C source from crates that no target builds.
-    (ROOT / "guests", "all", ["--workspace"]),
-]
 NOTICE = re.compile(r"(un)?licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 # Crates bundle C libraries whole, and these parts of them are not built.
 UNUSED = {"test", "tests", "examples", "contrib", "programs", "doc", "doxygen", "java", "zlib-ng"}
+MINGW = """MinGW-w64's runtime is in the public domain or under the Zope Public License 2.1 and similar
+terms: https://github.com/mingw-w64/mingw-w64/tree/master/COPYING.MinGW-w64-runtime
+GCC's is covered by the GCC Runtime Library Exception 3.1."""
 RULE = "=" * 100
 
 
 def output(*command: str, folder: Path = ROOT) -> str:
-    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.check_output(command, cwd=folder, encoding="utf-8")
 
 
-def crates() -> Iterator[dict[str, Any]]:
-    for folder, target, members in WORKSPACES:
+def crates(platform: Platform) -> Iterator[dict[str, Any]]:
+    # Each workspace, with its target and what ships from it.
+    workspaces = [
+        (ROOT, platform.triple, ["--package=h5zwasm-cli", "--package=h5zwasm-hdf5"]),
+        *[(ROOT / "mpi", platform.triple, ["--package=h5zwasm-mpi"])] * (platform.system == "linux"),
+        # These take C source from crates that no target builds.
+        (ROOT / "guests", "all", ["--workspace"]),
+    ]
+    for folder, target, members in workspaces:
         tree = ("--edges=normal,no-proc-macro", "--prefix=none", f"--target={target}", *members)
         lines = output("cargo", "tree", "--locked", *tree, folder=folder).splitlines()
         linked = {tuple(line.split()[:2]) for line in lines}
@@ -46,7 +51,7 @@ def texts_of(crate: dict[str, Any]) -> Iterator[str]:
     for path in sorted(folder.rglob("*")):
         is_notice = NOTICE.match(path.name) and path.suffix not in (".rs", ".html", ".py", ".sh")
         if is_notice and path.is_file() and not UNUSED & set(path.relative_to(folder).parts):
-            text = path.read_text(errors="replace").strip()
+            text = path.read_text(encoding="utf-8", errors="replace").strip()
             # Where there is a choice, as with zstd, we take the other licence.
             if "GNU GENERAL PUBLIC LICENSE" not in text[:200]:
                 yield text
@@ -54,26 +59,23 @@ def texts_of(crate: dict[str, Any]) -> Iterator[str]:
 
 def standard_library() -> str:
     folder = Path(output("rustc", "--print=sysroot").strip(), "share", "doc", "rust")
-    page = (folder / "COPYRIGHT-library.html").read_text().partition("<body>")[2]
+    page = (folder / "COPYRIGHT-library.html").read_text(encoding="utf-8").partition("<body>")[2]
     text = html.unescape(re.sub(r"<[^>]*>", "", page))
     return re.sub(r"\n\s*\n", "\n\n", text).strip()
 
 
-def main() -> None:
-    found = {f"{crate['name']} {crate['version']}": crate for crate in crates()}
+def text(platform: Platform) -> str:
+    found = {f"{crate['name']} {crate['version']}": crate for crate in crates(platform)}
     users = defaultdict(list)
-    print("h5zwasm contains the following, some of it with C libraries inside.\n")
+    lines = ["h5zwasm contains the following, some of it with C libraries inside.", ""]
     for label, crate in sorted(found.items()):
-        print(f"{label}: {crate['license'] or 'see below'}")
-        print(
-            *(f"    {line}\n" for line in [*crate["authors"], crate["repository"]] if line), sep=""
-        )
-        for text in dict.fromkeys(texts_of(crate)):
-            users[text].append(label)
+        lines.append(f"{label}: {crate['license'] or 'see below'}")
+        lines += [*(f"    {it}" for it in [*crate["authors"], crate["repository"]] if it), ""]
+        for notice in dict.fromkeys(texts_of(crate)):
+            users[notice].append(label)
     users[standard_library()].append("Rust's standard library")
-    for text, labels in users.items():
-        print(RULE, f"For {', '.join(labels)}", RULE, text, "", sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+    if platform.system == "windows":
+        users[MINGW].append("the start-up code of MinGW-w64 and GCC")
+    for notice, labels in users.items():
+        lines += [RULE, f"For {', '.join(labels)}", RULE, notice, ""]
+    return "\n".join(lines)

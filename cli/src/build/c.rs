@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use h5zwasm::{Result, log};
-use h5zwasm_platform::files::{make_executable, wrapper_script};
+use h5zwasm_platform::files::make_executable;
+use h5zwasm_platform::shell::{SCRIPT_FOLDER, SCRIPT_SUFFIX, wrapper_script};
 
 use super::{cuda, tool};
-use crate::output::{problem, quoted, shown};
+use crate::output::{problem, shown};
 use crate::{files, sdk};
 
 /// Without `-O`, zig would build its libraries a second time, for debugging.
@@ -33,7 +34,7 @@ pub fn build(project: &Path, more: &[String]) -> Result<PathBuf> {
     let flags: Vec<_> =
         lines.filter(|line| !line.is_empty()).chain(more.iter().map(|it| &**it)).collect();
     let compiler = |cpp: bool| {
-        let mut command = tool::command(sdk.join(if cpp { "c++" } else { "cc" }));
+        let mut command = tool::command(script(&sdk, if cpp { "c++" } else { "cc" }));
         // One list serves both languages, so each takes only its own standard.
         let fits = |flag: &&&str| !flag.starts_with("-std=") || flag.contains("++") == cpp;
         command
@@ -81,7 +82,9 @@ pub fn build_with_cmake(
     // CMake refuses a folder that has been moved or copied.
     let cache = fs::read_to_string(folder.join("CMakeCache.txt"));
     if cache.is_ok_and(|cache| {
-        !cache.contains(&format!("CMAKE_CACHEFILE_DIR:INTERNAL={}\n", folder.display()))
+        let mut named =
+            cache.lines().filter_map(|it| it.strip_prefix("CMAKE_CACHEFILE_DIR:INTERNAL="));
+        !named.any(|it| Path::new(it) == folder)
     }) {
         fs::remove_dir_all(&folder).map_err(files::failed("remove", &folder))?;
     }
@@ -124,9 +127,9 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
         changed |= cuda::compile(source, project, &sdk)?;
         glue = "glue_cuda.c";
     }
-    let flags = format!("{FLAGS} -I{}", quoted(sdk.join("include")));
+    let flags = format!("{FLAGS} \"-I{SCRIPT_FOLDER}/include\"");
     for (name, flags) in [("cc", &*flags), ("c++", &flags), ("ar", ""), ("ranlib", "")] {
-        let script = sdk.join(name);
+        let script = script(&sdk, name);
         changed |= files::write(&script, wrapper_script(&format!("{zig} {name} {flags}")))?;
         make_executable(&script).map_err(files::failed("change", &script))?;
     }
@@ -135,7 +138,7 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
         _ = fs::remove_file(sdk.join(LIBRARY));
         let step = |name: &str, arguments: &[&str]| {
             tool::run(
-                tool::command(sdk.join(name)).current_dir(&sdk).args(arguments),
+                tool::command(script(&sdk, name)).current_dir(&sdk).args(arguments),
                 "building the SDK",
             )
         };
@@ -148,6 +151,10 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
         )?;
     }
     Ok(sdk)
+}
+
+fn script(sdk: &Path, tool: &str) -> PathBuf {
+    sdk.join([tool, SCRIPT_SUFFIX].concat())
 }
 
 /// The command for zig, as a shell takes it.

@@ -12,6 +12,7 @@ use h5zwasm::probe;
 use h5zwasm::{Result, Runtime};
 use h5zwasm_component as component;
 use h5zwasm_format::spec::is_name;
+use h5zwasm_platform::paths;
 
 use crate::files;
 use crate::output::{print, problem, shown};
@@ -40,7 +41,7 @@ pub struct Arguments {
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let project =
-        arguments.project.canonicalize().map_err(files::failed("find", &arguments.project))?;
+        paths::real(&arguments.project).map_err(files::failed("find", &arguments.project))?;
     let (folder, module) = match project.parent() {
         Some(folder) if !project.is_dir() => (folder, project.clone()),
         _ => (&*project, compile(&project, arguments)?),

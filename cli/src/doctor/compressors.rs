@@ -6,6 +6,7 @@ use std::fs;
 use h5zwasm::{Installed, Result, Runtime, Settings};
 use h5zwasm_hdf5::FILTER_ID;
 use h5zwasm_platform::names::FILTER;
+use h5zwasm_platform::paths;
 
 use super::Level::{self, Fault, Note};
 use super::filter::why_unreadable;
@@ -21,7 +22,7 @@ fn theirs(situation: &Situation) -> Runtime {
         (Some(plugins), Some(own)) if is_same(plugins, own) => situation.runtime.clone(),
         (plugins, _) => {
             // The filter looks beside its own file, not beside a link to it.
-            let library = plugins.as_ref().and_then(|it| it.join(FILTER).canonicalize().ok());
+            let library = plugins.as_ref().and_then(|it| paths::real(&it.join(FILTER)).ok());
             Runtime::new(Settings::from_env(library.and_then(|it| Some(it.parent()?.into()))))
         }
     }
@@ -35,7 +36,7 @@ pub fn check(situation: &Situation) -> Vec<Finding> {
     let mut findings = vec![match names.is_empty() {
         true => Fault
             .says("there are none beside the filter, or on H5ZWASM_PATH")
-            .remedy("Keep the .wasm files in the folder of libh5zwasm.so"),
+            .remedy(format!("Keep the .wasm files in the folder of {FILTER}")),
         false => Level::Ok.says(names.join(", ")),
     }];
     findings.extend(installed.iter().filter_map(trouble));

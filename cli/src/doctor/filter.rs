@@ -1,8 +1,10 @@
 //! Whether HDF5 finds the filter, and still finds the other plugins.
 
-use h5zwasm_platform::names::{FILTER, HDF5_PLUGIN_FOLDER};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
+
+use h5zwasm_platform::names::{FILTER, OLDEST_SYSTEM, PATH_SEPARATOR};
+use h5zwasm_platform::paths::{for_plugin_search, hdf5_plugin_folder};
 
 use super::Level::{self, Fault, Note};
 use super::loading::try_library;
@@ -67,7 +69,8 @@ fn loading(folder: &Path) -> Finding {
         Err(cause) => cause,
     };
     // HDF5 passes over such a file in silence.
-    let remedy = "Install again, on a file system that lets programs run. It needs glibc 2.28";
+    let remedy =
+        format!("Install again, on a file system that lets programs run. It needs {OLDEST_SYSTEM}");
     Fault.says(format!("{} can't be loaded: {cause}", shown(&library))).remedy(remedy)
 }
 
@@ -75,10 +78,21 @@ fn loading(folder: &Path) -> Finding {
 fn entry(folder: &Path, is_before: bool) -> Option<Finding> {
     let name = format!("{} on {VARIABLE}", shown(folder));
     let Err(error) = fs::read_dir(folder) else {
+        match for_plugin_search(folder) {
+            Some(plain) if plain == folder => {}
+            plain => {
+                let text =
+                    format!("{name} has letters beyond ASCII, which HDF5's search may not read");
+                return Some(
+                    Note.says(text)
+                        .remedy(plain.map_or("Install it in another folder", |_| SET_UP)),
+                );
+            }
+        }
         let text = format!("{name} is relative, so it is lost in another working folder");
         return folder.is_relative().then(|| Note.says(text).remedy("Give its whole path"));
     };
-    if !is_before && folder == Path::new(HDF5_PLUGIN_FOLDER) {
+    if !is_before && folder == hdf5_plugin_folder() {
         return None;
     }
     let (cause, remedy) = why_unreadable(folder, &error);
@@ -90,19 +104,23 @@ fn entry(folder: &Path, is_before: bool) -> Option<Finding> {
 }
 
 /// The cause and the remedy, for a folder on a search path.
-pub fn why_unreadable(folder: &Path, error: &io::Error) -> (String, &'static str) {
-    let text = folder.to_string_lossy();
-    if folder.is_file() {
+pub fn why_unreadable(folder: &Path, error: &io::Error) -> (String, String) {
+    let (text, separate) =
+        (folder.to_string_lossy(), format!("Put `{PATH_SEPARATOR}` between folders"));
+    // On Windows a colon belongs behind the letter of a drive.
+    let has_list = text.contains([';', ',']) || text.rfind(':').is_some_and(|at| at > 1);
+    let (cause, remedy) = if folder.is_file() {
         ("is a file".into(), "Name its folder instead")
     } else if text.starts_with(['~', '$']) {
         ("was not expanded by the shell".into(), "Give its whole path")
-    } else if text.contains([';', ',']) {
-        ("doesn't exist".into(), "Put `:` between folders")
+    } else if has_list {
+        ("doesn't exist".into(), &*separate)
     } else if error.kind() == io::ErrorKind::NotFound {
         ("doesn't exist".into(), "Correct it, or take it out")
     } else {
         (format!("can't be read: {error}"), "Correct it, or take it out")
-    }
+    };
+    (cause, remedy.into())
 }
 
 /// The plugins that programs lose because the variable is set.

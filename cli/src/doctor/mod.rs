@@ -6,12 +6,14 @@ mod filter;
 mod loading;
 mod mpi;
 mod python;
+mod self_test;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 use h5zwasm::{Result, Runtime};
+use h5zwasm_platform::shell::IS_POWERSHELL;
 use serde::Serialize;
 
 use crate::hdf5::File;
@@ -24,11 +26,15 @@ it finds a fault.
 Examples:
   h5zwasm doctor
   h5zwasm doctor run.h5
+  h5zwasm doctor --self-test
   srun -n 1 h5zwasm doctor --json";
 
 const FAULTS_FOUND: u8 = 3;
 /// The remedy for most faults.
-const SET_UP: &str = "Run: eval \"$(h5zwasm env)\"";
+const SET_UP: &str = match IS_POWERSHELL {
+    true => "Run: h5zwasm env | Invoke-Expression",
+    false => "Run: eval \"$(h5zwasm env)\"",
+};
 
 type Check = fn(&Situation) -> Vec<Finding>;
 
@@ -40,17 +46,24 @@ const CHECKS: &[(&str, Check)] = &[
     ("mpi", mpi::check),
     ("cuda", cuda::check),
 ];
+const SELF_TEST: &[(&str, Check)] = &[("chunks", self_test::chunks), ("traps", self_test::traps)];
 
 #[derive(Args)]
 pub struct Arguments {
     /// Also say what is missing to read this HDF5 or netCDF-4 file
     file: Option<PathBuf>,
+    /// Instead, test that the filter gives the right bytes on this machine, and survives traps
+    #[arg(long, conflicts_with = "file")]
+    self_test: bool,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
     /// For the command's own use: load a library, and print the names among these that it has
     #[arg(long, hide = true, num_args = 1..)]
     load: Vec<PathBuf>,
+    /// Likewise: run a step of the self-test on that library
+    #[arg(long, hide = true, requires = "load")]
+    step: Option<self_test::Step>,
 }
 
 /// What the checks look at.
@@ -106,7 +119,10 @@ impl Finding {
 
 pub fn run(runtime: &Runtime, own: Option<&Path>, arguments: &Arguments) -> Result<ExitCode> {
     if let [library, symbols @ ..] = &arguments.load[..] {
-        return loading::answer(library, symbols);
+        return match arguments.step {
+            Some(step) => self_test::run(step, library),
+            None => loading::answer(library, symbols),
+        };
     }
     let file = arguments.file.as_deref().map(File::open).transpose()?;
     let plugins = filter::on_search_path().or(own.map(Into::into));
@@ -114,7 +130,8 @@ pub fn run(runtime: &Runtime, own: Option<&Path>, arguments: &Arguments) -> Resu
     let examine = |(name, check): &(&'static str, Check)| {
         check(&situation).into_iter().map(|finding| (*name, finding)).collect::<Vec<_>>()
     };
-    let findings: Vec<_> = CHECKS.iter().flat_map(examine).collect();
+    let checks = if arguments.self_test { SELF_TEST } else { CHECKS };
+    let findings: Vec<_> = checks.iter().flat_map(examine).collect();
     let is_sound = findings.iter().all(|(_, finding)| finding.level != Level::Fault);
     if arguments.json {
         let findings = findings.iter().map(|(check, finding)| Entry { check, finding }).collect();

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use h5zwasm_hdf5::{MPI_SYMBOL, mpi_library};
-use h5zwasm_platform::names::{FILTER, SYSTEM_PREFIX};
+use h5zwasm_platform::names::{FILTER, SYSTEM, SYSTEM_PREFIX};
+use h5zwasm_platform::{HAS_MPI_AND_CUDA, paths};
 
 use super::Level::{self, Fault, Note};
 use super::loading::{output_of, try_library};
@@ -16,13 +17,18 @@ const NAMED: &str = "H5ZWASM_MPI_LIBRARY";
 const OPEN_MPI_SYMBOL: &str = "ompi_mpi_comm_world";
 
 pub fn check(situation: &Situation) -> Vec<Finding> {
+    if !HAS_MPI_AND_CUDA {
+        return vec![
+            Note.says(format!("h5zwasm has no groups of MPI ranks on {SYSTEM}, only on Linux")),
+        ];
+    }
     let launcher = on_path("mpiexec").or_else(|| on_path("mpirun"));
     let is_named = std::env::var_os(NAMED).is_some_and(|path| !path.is_empty());
     let version =
         launcher.as_ref().and_then(|it| output_of(Command::new(it).arg("--version")).ok());
     let is_open = version.as_ref().map(|it| it.contains("Open MPI") || it.contains("OpenRTE"));
 
-    let filter = situation.plugins.as_ref().and_then(|it| it.join(FILTER).canonicalize().ok());
+    let filter = situation.plugins.as_ref().and_then(|it| paths::real(&it.join(FILTER)).ok());
     let library = mpi_library(filter.as_deref().and_then(Path::parent), is_open == Some(true));
     // A program has loaded its own MPI by the time that it needs ours.
     let near = launcher.as_deref().map_or(Vec::new(), library_folders);
@@ -50,7 +56,7 @@ pub fn check(situation: &Situation) -> Vec<Finding> {
 
 /// Where the MPI of this launcher keeps its libraries, unless the loader knows that.
 fn library_folders(launcher: &Path) -> Vec<PathBuf> {
-    let launcher = launcher.canonicalize().unwrap_or_default();
+    let launcher = paths::real(launcher).unwrap_or_default();
     let prefix = launcher.ancestors().nth(2).filter(|prefix| *prefix != Path::new(SYSTEM_PREFIX));
     prefix.iter().flat_map(|it| ["lib", "lib64", "lib/release"].map(|lib| it.join(lib))).collect()
 }

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use h5zwasm::{Error, Result, log};
 use h5zwasm_hdf5::embedded::{Carrier, Identity};
-use h5zwasm_platform::paths;
+use h5zwasm_platform::{files, paths};
 use hdf5_metno_sys::h5f::{self, H5F_libver_t as Version};
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
@@ -167,21 +167,24 @@ fn head_of(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn refusal(verb: &str, path: &Path, head: &[u8]) -> impl Fn(Error) -> Error {
-    move |error| diagnose(head, &error).within(format_args!("can't {verb} {}", shown(path)))
+    move |error| diagnose(path, head, &error).within(format_args!("can't {verb} {}", shown(path)))
 }
 
 /// Why a file that starts with `head` has given `error`.
-fn diagnose(head: &[u8], error: &Error) -> Error {
+fn diagnose(path: &Path, head: &[u8], error: &Error) -> Error {
     let text = error.to_string();
     let number = |key| {
         let digits = text.split_once(key)?.1.split(|c: char| !c.is_ascii_digit()).next()?;
         digits.parse::<u64>().ok()
     };
+    let is_locked = || fs::File::open(path).is_ok_and(|file| files::is_locked(&file));
     let cause = match head {
         [] => "it is empty",
         _ if text.contains("unable to lock file: Resource temporarily unavailable") => {
             in_place::LOCKED
         }
+        // On Windows HDF5 gives no cause.
+        _ if text.contains("unable to lock file") && is_locked() => in_place::LOCKED,
         _ if text.contains("unable to lock file") => in_place::UNLOCKABLE,
         _ if text.contains("Permission denied") => "permission is denied",
         _ if text.contains("already open for write") => {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use h5zwasm::{Registered, Result};
 use h5zwasm_hdf5::{FILTER_ID, runtime, sandboxed_filter_class};
@@ -16,12 +16,12 @@ static OUR_CLASS: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Keeps the `H5Z_class2_t` of the filter that is linked in, for when a file is opened.
 pub fn use_filter(class: *const c_void) {
-    OUR_CLASS.store(class.cast_mut(), Relaxed);
+    OUR_CLASS.store(class.cast_mut(), SeqCst);
 }
 
 pub(super) fn register_ours() -> Result<()> {
     // SAFETY: the class is static.
-    check(unsafe { h5z::H5Zregister(OUR_CLASS.load(Relaxed)) }).map(drop)
+    check(unsafe { h5z::H5Zregister(OUR_CLASS.load(SeqCst)) }).map(drop)
 }
 
 /// Gives HDF5 the sandboxed filter for an id, if there is one. That loads it, so it is done only on

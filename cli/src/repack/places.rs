@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::path::Path;
 
 use h5zwasm::{Result, log};
-use h5zwasm_platform::files::FileId;
+use h5zwasm_platform::files::{FileId, is_in_use};
 use h5zwasm_platform::paths;
 
 use crate::output::{problem, shown};
@@ -25,6 +25,7 @@ pub fn check_output(input: &Path, output: &Path, replace: bool) -> Result<()> {
         Ok(_) if is_same(input, output) => "is the input, which is never changed",
         Ok(it) if !it.is_file() && !it.is_symlink() => "is not a regular file",
         Ok(_) if !replace => "exists; --force replaces it",
+        Ok(_) if is_in_use(output) => "is open in another program; close it there",
         Ok(_) => return Ok(()),
     };
     Err(problem(format_args!("{} {cause}", shown(output))))

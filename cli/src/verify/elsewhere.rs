@@ -117,7 +117,7 @@ impl Lead {
                 Ok(rest) => folder.join(rest),
                 Err(_) => prefix,
             });
-        let real_folder = from.canonicalize().ok().and_then(|path| Some(path.parent()?.into()));
+        let real_folder = paths::real(from).ok().and_then(|path| Some(path.parent()?.into()));
         let folders = prefixes
             .chain([folder.into()])
             .chain(may_use_working_folder.then(PathBuf::new))

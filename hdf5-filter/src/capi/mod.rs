@@ -8,6 +8,7 @@ mod embedded;
 mod groups;
 mod packets;
 mod resources;
+mod system;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
@@ -16,7 +17,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use h5zwasm::{Error, ErrorKind, Result, Spec, log};
-use h5zwasm_platform::heap;
+use h5zwasm_platform::heap::Heap;
 
 use crate::boundary::{CBuffer, borrow, without_panic};
 use crate::hdf5::Io;
@@ -85,7 +86,7 @@ unsafe fn text<'a>(name: &str, start: *const c_char) -> Result<Option<&'a str>> 
 unsafe fn hand_over(result: &str, out: *mut *mut c_char) -> Result<()> {
     // SAFETY: the caller promises this.
     let out = unsafe { output("text", out, 1)? };
-    out[0].write(CBuffer::joined(&[result.as_bytes(), &[0]])?.into_raw().0.cast());
+    out[0].write(CBuffer::joined(Heap::OURS, &[result.as_bytes(), &[0]])?.into_raw().0.cast());
     Ok(())
 }
 
@@ -186,7 +187,7 @@ unsafe extern "C" fn h5zwasm_spec(values: *const c_uint, count: usize, spec: *mu
 #[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_free(packet: *mut c_void) {
     // SAFETY: the header asks for memory from this library, which used `malloc`.
-    unsafe { heap::free(packet) };
+    unsafe { Heap::OURS.free(packet) };
 }
 
 #[cfg(test)]

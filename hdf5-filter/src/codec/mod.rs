@@ -8,6 +8,7 @@ mod registered;
 use std::mem::MaybeUninit;
 
 use h5zwasm::{Buffer, Direction, Encoded, Error, Opened, Pipeline, Result};
+use h5zwasm_platform::heap::Heap;
 
 use crate::boundary::{CBuffer, without_panic};
 use crate::unknown_dataset::UnknownDataset;
@@ -37,7 +38,7 @@ pub trait ChunkCodec: Send + Sync {
     }
 
     /// What HDF5 is to store for a chunk that can't be encoded. With an error, it skips the filter.
-    fn store_unencoded(&self, _chunk: &[u8], cause: Error) -> Result<CBuffer> {
+    fn store_unencoded(&self, _heap: Heap, _chunk: &[u8], cause: Error) -> Result<CBuffer> {
         Err(cause)
     }
 
@@ -100,11 +101,11 @@ impl Coded<'_> {
     }
 
     /// A copy for HDF5, behind which zeros can be read up to `readable` bytes.
-    fn to_c_buffer(&self, readable: usize) -> Result<CBuffer> {
+    fn to_c_buffer(&self, heap: Heap, readable: usize) -> Result<CBuffer> {
         if readable > self.byte_len() {
-            return self.with_bytes(|bytes| CBuffer::padded(bytes, readable));
+            return self.with_bytes(|bytes| CBuffer::padded(heap, bytes, readable));
         }
-        CBuffer::filled(self.byte_len(), |out| self.write_to(out))
+        CBuffer::filled(heap, self.byte_len(), |out| self.write_to(out))
     }
 }
 
@@ -125,15 +126,16 @@ pub fn code_for_hdf5(
     input: &[u8],
     dataset: UnknownDataset,
 ) -> Result<CBuffer> {
+    let heap = dataset.heap;
     match direction {
         Direction::Encode => without_panic(|| {
             codec.check_write(dataset)?;
-            collect(|take| codec.encode(input, take), |stored| stored.to_c_buffer(0))
+            collect(|take| codec.encode(input, take), |stored| stored.to_c_buffer(heap, 0))
         })
-        .or_else(|cause| codec.store_unencoded(input, cause)),
+        .or_else(|cause| codec.store_unencoded(heap, input, cause)),
         Direction::Decode => collect(
             |take| codec.decode(input, None, take),
-            |chunk| chunk.to_c_buffer(codec.readable_len(&chunk, dataset)?),
+            |chunk| chunk.to_c_buffer(heap, codec.readable_len(&chunk, dataset)?),
         ),
     }
 }

@@ -2,6 +2,7 @@
 
 use h5zwasm::{Error, ErrorKind, Pipeline, Result, Runtime, log};
 use h5zwasm_format::verbatim::Verbatim;
+use h5zwasm_platform::heap::Heap;
 
 use super::{ChunkCodec, Coded, Take};
 use crate::boundary::CBuffer;
@@ -66,12 +67,12 @@ impl ChunkCodec for OurCodec {
     }
 
     /// This fails only for lack of memory, since HDF5 loses a chunk whose mandatory filter fails.
-    fn store_unencoded(&self, chunk: &[u8], cause: Error) -> Result<CBuffer> {
+    fn store_unencoded(&self, heap: Heap, chunk: &[u8], cause: Error) -> Result<CBuffer> {
         log::warn_once(
             &cause.to_string(),
             format_args!("storing data uncompressed. Nothing is lost. Cause: {cause}"),
         );
-        self.verbatim.write(chunk, CBuffer::joined)
+        self.verbatim.write(chunk, |parts| CBuffer::joined(heap, parts))
     }
 
     fn readable_len(&self, decoded: &Coded, dataset: UnknownDataset) -> Result<usize> {

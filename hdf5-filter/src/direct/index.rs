@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
-use h5zwasm_platform::files::read_at;
+use h5zwasm_platform::files::{for_concurrent_reads, read_at};
 
 use super::chunks::Chunks;
 use super::filters::{Filters, StoredChunk};
@@ -72,7 +72,8 @@ impl<'a> Index<'a> {
         );
         // Under SWMR, an address can go out of date at any time.
         let safe = || !dataset.file.is_swmr() && !dataset.file.buffers_pages();
-        (needed > 1 && needed >= all / WORTH_A_SCAN && safe()).then(|| dataset.file.on_disk())?
+        let pays = needed > 1 && needed >= all / WORTH_A_SCAN;
+        (pays && safe()).then(|| for_concurrent_reads(dataset.file.on_disk()?))?
     }
 
     /// An index whose chunks workers read from `file`. Nothing may be written while it is in use.

@@ -71,8 +71,7 @@ impl<'a> Opener<'a> {
 /// hasn't changed its folder since.
 fn folder_of(file: &File) -> Option<PathBuf> {
     let (path, open) = (std::path::absolute(file.name().ok()?).ok()?, file.on_disk()?);
-    (Stamp::of(&path)? == Stamp::from(&open.metadata().ok()?))
-        .then(|| path.parent().map(Into::into))?
+    (Stamp::of(&path)? == Stamp::of_open(&open)?).then(|| path.parent().map(Into::into))?
 }
 
 /// The elements of a source that stand at `indices` of a mapping. The two selections must have one

@@ -47,7 +47,7 @@ pub fn decode_for_caller(
     stored: &[u8],
     dataset: UnknownDataset,
 ) -> Result<CBuffer> {
-    let UnknownDataset { caller, words } = dataset;
+    let UnknownDataset { caller, words, .. } = dataset;
     let decode = |codec: &OurCodec| code_for_hdf5(codec, Direction::Decode, stored, dataset);
     decode(usual).or_else(|error| {
         let names = lacking(usual);

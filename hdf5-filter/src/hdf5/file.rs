@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use h5zwasm::{Error, ErrorKind, Result};
-use h5zwasm_platform::files::{FileId, duplicate, open_regular};
+use h5zwasm_platform::files::{Descriptors, FileId, open_regular};
 use h5zwasm_platform::library::Library;
 use h5zwasm_platform::paths;
 
@@ -24,6 +24,7 @@ pub(super) struct Drivers {
     function: Option<extern "C" fn() -> Id>,
     /// The address of the variable that HDF5 2 has instead.
     variable: Option<usize>,
+    descriptors: Option<Descriptors>,
 }
 
 impl Drivers {
@@ -33,7 +34,7 @@ impl Drivers {
             std::mem::transmute::<*mut c_void, extern "C" fn() -> Id>(address.as_ptr())
         });
         let variable = library.symbol(c"H5FD_SEC2_id_g").map(|it| it.as_ptr().expose_provenance());
-        Self { function, variable }
+        Self { function, variable, descriptors: Descriptors::of(library) }
     }
 
     fn sec2(&self) -> Option<Id> {
@@ -84,7 +85,8 @@ impl File {
         self.handle.io.own((self.handle.io.call.H5Fget_access_plist)(self.handle.id))
     }
 
-    /// The file itself, if it is a single ordinary one.
+    /// The file itself, if it is a single ordinary one. On Windows, a read or write of it must not
+    /// overlap with one of HDF5's.
     pub fn on_disk(&self) -> Option<fs::File> {
         let (Handle { io, id, .. }, list) = (&self.handle, self.access_list().ok()?);
         io.hdf5.drivers.sec2().filter(|sec2| *sec2 == (io.call.H5Pget_driver)(list.id))?;
@@ -93,13 +95,13 @@ impl File {
         // file.
         unsafe {
             io.check((io.call.H5Fget_vfd_handle)(*id, DEFAULT, &raw mut descriptor)).ok()?;
-            duplicate(*descriptor.cast::<c_int>().as_ref()?).ok()
+            io.hdf5.drivers.descriptors?.duplicate(*descriptor.cast::<c_int>().as_ref()?).ok()
         }
     }
 
     /// What tells it from other files, if it is a single ordinary one.
     pub fn id_on_disk(&self) -> Option<FileId> {
-        self.on_disk()?.metadata().ok().as_ref().map(FileId::from)
+        FileId::of_open(&self.on_disk()?)
     }
 
     /// Gives back the disk blocks that lie beyond its end. If that fails, they merely stay.
@@ -112,7 +114,7 @@ impl File {
 
     /// A guard that takes the write mark off again when it is dropped, if [`Self::flush`] has once.
     pub fn keep_unmarked(&self) -> Option<Unmarked> {
-        Unmarked::of(self.handle.io, || self.is_writable().then(|| self.on_disk())?)
+        Unmarked::of(|| self.is_writable().then(|| self.on_disk().zip(self.access_list().ok()))?)
     }
 
     /// The file on disk that has its name, if another driver than sec2 is going to write there.
@@ -153,7 +155,9 @@ impl File {
         if !self.is_swmr()
             && let Some(file) = self.on_disk()
         {
-            superblock::clear_write_mark(io, &file).map_err(|it| Error::new(ErrorKind::Io, it))?;
+            let list = self.access_list()?;
+            superblock::clear_write_mark(&file, &list)
+                .map_err(|it| Error::new(ErrorKind::Io, it))?;
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use h5zwasm::{Error, ErrorKind, Result};
 use h5zwasm_platform::PerProcess;
+use h5zwasm_platform::heap::Heap;
 use h5zwasm_platform::library::{Library, base_of};
 
 pub use census::{Fronts, Search, Users};
@@ -100,6 +101,7 @@ functions! { Functions {
 pub struct Hdf5 {
     call: Functions,
     version: [c_uint; 3],
+    pub(crate) heap: Option<Heap>,
     /// A program that links HDF5 statically may lack these.
     io: Option<io::Functions>,
     groups: Option<group::Functions>,
@@ -136,6 +138,7 @@ impl Hdf5 {
         ((major, minor) >= (1, 10)).then(|| Self {
             call,
             version: [major, minor, release],
+            heap: Heap::of_hdf5(&library),
             io,
             groups: group::Functions::find(&library),
             drivers: file::Drivers::find(&library),

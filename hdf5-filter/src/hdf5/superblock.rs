@@ -11,6 +11,7 @@ use std::{fs, io, iter};
 use h5zwasm_platform::PerProcess;
 use h5zwasm_platform::files::{FileId, is_locked, read_at, write_at};
 
+use super::io::Handle;
 use super::{Io, lock};
 
 /// The signature, then version 3, with addresses of 8 bytes. Older versions' marks are ignored.
@@ -31,32 +32,39 @@ fn cleared() -> MutexGuard<'static, HashSet<FileId>> {
 ///
 /// Each flush can set the mark again, and HDF5 flushes unasked when the last id of a file is closed
 /// while that is open twice. The id that we take for a call can be such a one.
-pub struct Unmarked(Io, fs::File);
+pub struct Unmarked(fs::File, Handle);
 
 impl Unmarked {
     /// There is none unless the file's mark has been cleared before.
-    pub(super) fn of(hdf5: Io, file: impl FnOnce() -> Option<fs::File>) -> Option<Self> {
+    pub(super) fn of(file_and_list: impl FnOnce() -> Option<(fs::File, Handle)>) -> Option<Self> {
         if cleared().is_empty() {
             return None;
         }
-        let file = file()?;
-        let id = FileId::from(&file.metadata().ok()?);
-        cleared().contains(&id).then(|| Self(hdf5, file))
+        let (file, list) = file_and_list()?;
+        let id = FileId::of_open(&file)?;
+        let was_cleared = cleared().contains(&id);
+        was_cleared.then(|| Self(file, list))
     }
 }
 
 impl Drop for Unmarked {
     fn drop(&mut self) {
         // After a failure the file is as HDF5 itself leaves it.
-        _ = clear_write_mark(self.0, &self.1);
+        _ = clear_write_mark(&self.0, &self.1);
     }
 }
 
 /// Clears the mark in a file that has been flushed, and is not under SWMR.
 ///
 /// The mark stays if HDF5 has not locked the file, since it is then all that keeps a second writer
-/// out.
-pub(super) fn clear_write_mark(hdf5: Io, file: &fs::File) -> io::Result<()> {
+/// out. `list` is any property list of that HDF5, by which other threads are kept from the file.
+pub(super) fn clear_write_mark(file: &fs::File, list: &Handle) -> io::Result<()> {
+    let mut result = Ok(());
+    list.within_lock(&mut || result = clear(list.io, file));
+    result
+}
+
+fn clear(hdf5: Io, file: &fs::File) -> io::Result<()> {
     let Some(((address, mut block), checksum)) = find(file).zip(hdf5.call.H5_checksum_metadata)
     else {
         return Ok(());
@@ -70,7 +78,7 @@ pub(super) fn clear_write_mark(hdf5: Io, file: &fs::File) -> io::Result<()> {
     }
     body[FLAGS_AT] = 0;
     stored.copy_from_slice(&checksum(body));
-    cleared().insert(FileId::from(&file.metadata()?));
+    cleared().extend(FileId::of_open(file));
     write_at(file, &block, address)
 }
 

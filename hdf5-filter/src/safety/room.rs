@@ -201,7 +201,7 @@ impl Room {
             return Ok(());
         };
         if disk.is_plain && self.file.is_none() {
-            self.file = disk.file.metadata().ok().as_ref().map(FileId::from);
+            self.file = FileId::of_open(&disk.file);
         }
         let mut end = file.allocated_len()?;
         let mut spare = disk.spare(end, need);

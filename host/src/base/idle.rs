@@ -7,7 +7,8 @@ use std::sync::{Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
-use h5zwasm_platform::{PerProcess, ignore_process_signals};
+use h5zwasm_platform::PerProcess;
+use h5zwasm_platform::thread::spawn;
 
 use crate::base::lock;
 
@@ -43,13 +44,11 @@ impl IdleReaper {
     pub fn alert(&'static self) {
         if !self.at_work.load(SeqCst) && !self.at_work.swap(true, SeqCst) {
             // If no thread starts, `at_work` stays set, and the memory is simply kept.
-            let builder = thread::Builder::new().name("h5zwasm-reaper".into());
-            _ = builder.stack_size(256 << 10).spawn(|| self.work());
+            _ = spawn("h5zwasm-reaper", 256 << 10, || self.work());
         }
     }
 
     fn work(&self) {
-        ignore_process_signals();
         loop {
             thread::sleep(ROUND);
             if !self.sweep() {

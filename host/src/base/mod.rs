@@ -8,6 +8,7 @@ pub mod idle;
 #[doc(hidden)]
 pub mod log;
 pub mod pool;
+mod sync;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

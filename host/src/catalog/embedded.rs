@@ -6,12 +6,12 @@
 use std::collections::HashMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
 
 use h5zwasm_format::embedded::Identity;
 use h5zwasm_format::{Error, ErrorKind, Result};
-use h5zwasm_platform::{THREAD_STACK, ignore_process_signals};
+use h5zwasm_platform::THREAD_STACK;
+use h5zwasm_platform::thread::spawn;
 
 use super::Catalog;
 use crate::base::{lock, log};
@@ -63,12 +63,8 @@ fn compile(
 ) -> Result<Arc<Compressor>> {
     let (sender, receiver) = mpsc::channel();
     let (shared, Identity { name, hash }) = (Arc::clone(catalog), identity.clone());
-    let work = move || {
-        ignore_process_signals();
-        drop(sender.send(shared.sandbox.load(&name, &wasm, &hash, false, threads)));
-    };
-    let thread = thread::Builder::new().name("h5zwasm-compile".into()).stack_size(THREAD_STACK);
-    thread.spawn(work).map_err(|error| {
+    let work = move || drop(sender.send(shared.sandbox.load(&name, &wasm, &hash, false, threads)));
+    spawn("h5zwasm-compile", THREAD_STACK, work).map_err(|error| {
         Error::unavailable(format_args!("can't start a thread to compile it: {error}"))
     })?;
     let limit = catalog.sandbox.timeout.unwrap_or(MAX_COMPILE_TIME);

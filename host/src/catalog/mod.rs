@@ -79,6 +79,10 @@ impl Catalog {
         lock(&self.pinned).insert(name.into(), guest);
     }
 
+    pub fn provoke_traps(&self) -> Result<()> {
+        self.sandbox.provoke_traps()
+    }
+
     pub fn loader(&self, threads: usize) -> Loader<'_> {
         Loader { catalog: self, threads }
     }

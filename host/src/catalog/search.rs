@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use h5zwasm_format::spec::is_name;
 use h5zwasm_format::text::printable;
 use h5zwasm_format::{Error, Result};
+use h5zwasm_platform::paths;
 
 use crate::base::hints::did_you_mean;
 use crate::sandbox::SandboxedFilter;
@@ -36,7 +37,7 @@ impl SearchPath {
 pub fn distinct(given: &[PathBuf]) -> Vec<PathBuf> {
     let mut folders = Vec::new();
     for folder in given {
-        let folder = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+        let folder = paths::real(folder).unwrap_or_else(|_| folder.clone());
         if !folders.contains(&folder) {
             folders.push(folder);
         }

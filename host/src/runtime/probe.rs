@@ -178,6 +178,11 @@ pub fn describe(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<(Info, Opt
     Ok((guest.info().clone(), id))
 }
 
+/// Fails unless each kind of trap is caught on this thread, and told from the others.
+pub fn provoke_traps(runtime: &Runtime) -> Result<()> {
+    runtime.environment.catalog.provoke_traps()
+}
+
 /// Loads a component under deadlines, if it is a sandboxed version of a registered filter.
 pub fn sandboxed_filter(runtime: &Runtime, name: &str, wasm: &[u8]) -> Option<SandboxedFilter> {
     match runtime.environment.loader().load_bytes(name, wasm, false) {

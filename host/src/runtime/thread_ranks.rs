@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::THREAD_STACK;
+use h5zwasm_platform::thread::spawn;
 
 use crate::base::lock;
 use crate::capabilities::mpi::{Communicator, Group};
@@ -28,8 +29,8 @@ pub fn on_ranks<T>(
     // If one fails to start, those before it wait for ever, so nothing waits for them.
     for rank in 1..size {
         let (group, runtime) = (group(rank), runtime.clone());
-        let thread = std::thread::Builder::new().stack_size(THREAD_STACK);
-        thread.spawn(move || group.leave(&runtime)).map_err(Error::unavailable)?;
+        spawn("h5zwasm-rank", THREAD_STACK, move || group.leave(&runtime))
+            .map_err(Error::unavailable)?;
     }
     let result = grant.apply(work);
     leader.leave(runtime).map(|()| result)

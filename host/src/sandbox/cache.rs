@@ -12,8 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use h5zwasm_format::wire::crc32c;
 use h5zwasm_format::{Error, Result};
-use h5zwasm_platform::files::{create_private_folder, is_private, open_regular};
-use h5zwasm_platform::process::may_write_file_of;
+use h5zwasm_platform::files::{create_private_folder, is_private, is_private_folder, open_regular};
+use h5zwasm_platform::process::max_file_len;
 use h5zwasm_platform::without_fork;
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
@@ -81,8 +81,7 @@ fn checksum(key: &str, code: &[u8]) -> [u8; 4] {
 /// The code is copied, not mapped, so that losing the file later does no harm.
 fn read(folder: &Path, key: &str) -> Option<Vec<u8>> {
     let (mut file, metadata) = open_regular(&folder.join(key)).ok()?;
-    if !is_private(&folder.metadata().ok()?) || !is_private(&metadata) || metadata.len() > MAX_BYTES
-    {
+    if !is_private_folder(folder) || !is_private(&file) || metadata.len() > MAX_BYTES {
         return None;
     }
     let mut code = Vec::new();
@@ -93,11 +92,12 @@ fn read(folder: &Path, key: &str) -> Option<Vec<u8>> {
 
 fn write(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
     let checksum = checksum(key, code);
-    if !may_write_file_of(code.len() + checksum.len()) {
+    // Writing past `ulimit -f` would end the process.
+    if (code.len() + checksum.len()) as u64 > max_file_len() {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     create_private_folder(folder)?;
-    if !is_private(&folder.metadata()?) {
+    if !is_private_folder(folder) {
         let folder = folder.display();
         let message =
             format_args!("not caching compiled code in {folder}, as other users can write there");

@@ -6,6 +6,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use h5zwasm_format::{Error, Result};
+use h5zwasm_platform::thread::spawn;
 use wasmtime::Engine;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -24,7 +25,6 @@ impl Clock {
         let running = Arc::new(AtomicUsize::new(0));
         let (engine, calls) = (engine.clone(), Arc::clone(&running));
         let tick = move || {
-            h5zwasm_platform::ignore_process_signals();
             while calls.load(SeqCst) != STOPPED {
                 if calls.load(SeqCst) == 0 {
                     thread::park();
@@ -33,15 +33,9 @@ impl Clock {
                 engine.increment_epoch();
             }
         };
-        let handle = thread::Builder::new()
-            .name("h5zwasm-clock".into())
-            .stack_size(256 << 10)
-            .spawn(tick)
-            .map_err(|error| {
-                Error::unavailable(format_args!(
-                    "can't start the thread that keeps deadlines: {error}"
-                ))
-            })?;
+        let handle = spawn("h5zwasm-clock", 256 << 10, tick).map_err(|error| {
+            Error::unavailable(format_args!("can't start the thread that keeps deadlines: {error}"))
+        })?;
         Ok(Self { running, thread: handle.thread().clone(), timeout })
     }
 

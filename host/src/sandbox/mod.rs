@@ -14,6 +14,7 @@ mod instance;
 mod instances;
 mod link;
 mod traits;
+mod traps;
 pub mod value;
 mod wasi;
 mod wit;
@@ -25,7 +26,7 @@ use std::time::Duration;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::{
-    GUEST_STACK, THREAD_STACK, adopt_trap_handlers, ignore_process_signals, process,
+    GUEST_STACK, NEEDS_UNWIND_INFO, THREAD_STACK, adopt_trap_handlers, process, thread,
     with_guest_environment,
 };
 use wasmtime::{Config, Engine, ProfilingStrategy};
@@ -154,9 +155,9 @@ impl Sandbox {
         // Rayon's global pool belongs to the application, and is dead after a fork.
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(compile_threads(threads, wasm.len())?)
-            .thread_name(|_| "h5zwasm-compile".into())
-            .stack_size(2 * THREAD_STACK)
-            .start_handler(|_| ignore_process_signals())
+            .spawn_handler(|it| {
+                thread::spawn("h5zwasm-compile", 2 * THREAD_STACK, || it.run()).map(drop)
+            })
             // Rayon would abort. Instead the result is missed below.
             .panic_handler(drop)
             .build()
@@ -203,7 +204,9 @@ fn config(trusted: bool, perf_map: bool) -> Config {
         // Instances are reused, so a memory image would only hold a file descriptor.
         .memory_init_cow(false)
         // Nothing unwinds through a guest, and registering would slow the application's exceptions.
-        .native_unwind_info(false);
+        .native_unwind_info(NEEDS_UNWIND_INFO)
+        // Traps come as signals on macOS too. Its other way, a Mach port, doesn't survive a fork.
+        .macos_use_mach_ports(false);
     if perf_map {
         config.profiler(ProfilingStrategy::PerfMap);
     }

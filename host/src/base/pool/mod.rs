@@ -10,13 +10,14 @@
 mod queue;
 mod share;
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
-use h5zwasm_platform::{THREAD_STACK, ignore_process_signals, with_guest_environment};
-
+use crate::base::sync::{
+    AtomicUsize, Condvar, Instant, Mutex, MutexGuard, THREAD_STACK, spawn, with_guest_environment,
+    yield_now,
+};
 use crate::base::{lock, log};
 pub use queue::Queue;
 use queue::QueueHandle;
@@ -92,12 +93,10 @@ impl Scheduler {
 
     fn start_worker(self: &Arc<Self>) -> std::io::Result<()> {
         let scheduler = Arc::clone(self);
-        let builder = thread::Builder::new().name("h5zwasm-worker".into());
-        builder.stack_size(2 * THREAD_STACK).spawn(move || scheduler.serve()).map(drop)
+        spawn("h5zwasm-worker", 2 * THREAD_STACK, move || scheduler.serve()).map(drop)
     }
 
     fn serve(&self) {
-        ignore_process_signals();
         let mut state = lock(&self.state);
         while !state.closed {
             let joinable = |handle: &&Arc<QueueHandle>| {
@@ -158,7 +157,7 @@ fn linger(mut has_happened: impl FnMut() -> bool) -> bool {
             return false;
         }
         (0..100).for_each(|_| std::hint::spin_loop());
-        thread::yield_now();
+        yield_now();
     }
     true
 }
@@ -167,6 +166,7 @@ fn linger(mut has_happened: impl FnMut() -> bool) -> bool {
 mod tests {
     use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::Barrier;
+    use std::thread;
 
     use super::*;
 

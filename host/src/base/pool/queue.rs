@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, PoisonError};
 use std::{iter, thread};
-
-use h5zwasm_platform::with_guest_environment;
 
 use super::{LINGER, Scheduler, ThreadShare, linger};
 use crate::base::lock;
+use crate::base::sync::{
+    AtomicUsize, Condvar, Mutex, RwLock, scoped_thread_local, with_guest_environment,
+};
 
-scoped_tls::scoped_thread_local!(static RUNNING: Arc<QueueHandle>);
+scoped_thread_local!(static RUNNING: Arc<QueueHandle>);
 
 /// A queue as workers see it.
 pub(super) struct QueueHandle {

@@ -1,11 +1,10 @@
 //! How many of a pool's threads may work on one thing at once.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-
-use h5zwasm_platform::with_guest_environment;
+use std::sync::{Arc, PoisonError};
 
 use super::{Queue, Scheduler, map_here};
 use crate::base::lock;
+use crate::base::sync::{Condvar, Mutex, with_guest_environment};
 
 /// A semaphore that counts the threads in one place.
 pub struct Gate {

@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult, CUstreamCaptureMode};
 use h5zwasm_format::{Error, ErrorKind, Result};
+use h5zwasm_platform::HAS_MPI_AND_CUDA;
+use h5zwasm_platform::names::SYSTEM;
 
 use super::memory::Store;
 
@@ -189,6 +191,11 @@ fn check_process() -> Result<()> {
 }
 
 fn start() -> Result<Vec<Device>> {
+    if !HAS_MPI_AND_CUDA {
+        return Err(Error::unavailable(format_args!(
+            "h5zwasm has no CUDA on {SYSTEM}, only on Linux"
+        )));
+    }
     // SAFETY: this only loads NVIDIA's library. Without it, any other of cudarc's calls panics.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::unavailable("there is no CUDA driver: libcuda.so.1 doesn't load"));

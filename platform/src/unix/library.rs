@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
-use crate::paths;
+use super::{kernel, paths};
 
 fn describe(address: *const c_void) -> Option<libc::Dl_info> {
     let mut info = MaybeUninit::uninit();
@@ -29,9 +29,7 @@ pub fn base_of(address: *const c_void) -> Option<usize> {
 
 /// Whether `address` lies in the program itself, and not in a shared library.
 pub(crate) fn is_in_program(address: *const c_void) -> bool {
-    // SAFETY: this call takes no pointer. It returns the address of the program's headers.
-    let headers = unsafe { libc::getauxval(libc::AT_PHDR) };
-    base_of(address) == base_of(ptr::without_provenance(headers as usize))
+    base_of(address) == base_of(kernel::address_in_program())
 }
 
 /// A library or program that is loaded, and from now on stays so.

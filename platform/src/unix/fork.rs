@@ -1,47 +1,7 @@
 //! Surviving `fork`, which leaves the child our memory and our locks but none of our threads.
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
-use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
-
-/// A value that each process builds for itself, on first use.
-///
-/// A forked child leaks its parent's value unread, since any lock inside may be held for ever.
-/// Nothing is ever dropped, because HDF5 may still call the filter from its exit handler.
-pub struct PerProcess<T> {
-    current: AtomicPtr<(u32, T)>,
-    shared: PhantomData<T>,
-}
-
-impl<T: Send + Sync> PerProcess<T> {
-    /// A cell with no value yet.
-    pub const fn empty() -> Self {
-        Self { current: AtomicPtr::new(ptr::null_mut()), shared: PhantomData }
-    }
-
-    /// This process's value. Threads that race may each run `build`; one result is kept.
-    pub fn get_or_init(&'static self, build: impl Fn() -> T) -> &'static T {
-        let process = std::process::id();
-        loop {
-            let seen = self.current.load(Ordering::Acquire);
-            // SAFETY: a published pointer came from a box that is never freed or changed.
-            if let Some((owner, value)) = unsafe { seen.as_ref() }
-                && *owner == process
-            {
-                return value;
-            }
-            let fresh = Box::into_raw(Box::new((process, build())));
-            let swap =
-                self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
-            if swap.is_err() {
-                // SAFETY: `fresh` is the box from above, and no other thread has seen it.
-                drop(unsafe { Box::from_raw(fresh) });
-            }
-        }
-    }
-}
 
 struct ForkLock {
     mutex: UnsafeCell<libc::pthread_mutex_t>,
@@ -75,7 +35,7 @@ extern "C" fn open_gate_in_child() {
 }
 
 extern "C" fn hook_fork() {
-    // SAFETY: the handlers stay loaded, as the library is linked with `nodelete`.
+    // SAFETY: the handlers stay loaded, as the library does.
     unsafe { libc::pthread_atfork(Some(close_gate), Some(open_gate), Some(open_gate_in_child)) };
 }
 

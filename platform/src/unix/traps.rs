@@ -10,8 +10,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
-use crate::fork::{IN_CHILD, without_fork};
-use crate::library::is_in_program;
+use super::fork::{IN_CHILD, without_fork};
+use super::kernel::{self, LAST_SIGNAL, TRAP_SIGNALS};
+use super::library::is_in_program;
 
 type InfoHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -37,8 +38,14 @@ struct Trap {
 // SAFETY: `displaced` is only touched while the fork gate is closed.
 unsafe impl Sync for Trap {}
 
-static TRAPS: [Trap; 3] =
-    [Trap::new(libc::SIGSEGV), Trap::new(libc::SIGILL), Trap::new(libc::SIGFPE)];
+static TRAPS: [Trap; TRAP_SIGNALS.len()] = {
+    let (mut traps, mut at) = ([const { Trap::new() }; _], 0);
+    while at < TRAP_SIGNALS.len() {
+        traps[at].signal = TRAP_SIGNALS[at];
+        at += 1;
+    }
+    traps
+};
 
 /// How many open routes rely on the dispatcher.
 static ROUTES: AtomicUsize = AtomicUsize::new(0);
@@ -47,9 +54,9 @@ static ROUTES: AtomicUsize = AtomicUsize::new(0);
 const DEFAULT_ACTION: libc::sigaction = unsafe { mem::zeroed() };
 
 impl Trap {
-    const fn new(signal: c_int) -> Self {
+    const fn new() -> Self {
         Self {
-            signal,
+            signal: 0,
             engine: AtomicUsize::new(0),
             displaced: UnsafeCell::new(DEFAULT_ACTION),
             handler: AtomicUsize::new(libc::SIG_DFL),
@@ -86,7 +93,8 @@ impl Trap {
         // SAFETY: the set is initialised.
         let is_masked =
             |signal: &c_int| unsafe { libc::sigismember(&current.sa_mask, *signal) == 1 };
-        let mask = (1..=64).filter(is_masked).fold(0, |mask, signal| mask | 1 << (signal - 1));
+        let mask =
+            (1..=LAST_SIGNAL).filter(is_masked).fold(0, |mask, signal| mask | 1 << (signal - 1));
         // SAFETY: the caller has closed the gate.
         unsafe { *self.displaced.get() = current };
         self.mask.store(mask, SeqCst);
@@ -116,10 +124,10 @@ impl Trap {
     }
 
     /// Ends the process by this signal.
-    fn take_default_action(&self, is_sent: bool) {
+    fn take_default_action(&self, is_sent: Option<bool>) {
         self.set_action(&DEFAULT_ACTION);
         // A faulting instruction runs again, so that a core dump shows where it is.
-        if is_sent {
+        if is_sent != Some(false) {
             // SAFETY: `raise` may be called from a handler.
             unsafe { libc::raise(self.signal) };
         }
@@ -130,14 +138,15 @@ fn address(handler: InfoHandler) -> usize {
     (handler as *const ()).addr()
 }
 
-/// Whether a process has sent the signal. Otherwise an instruction has caused it.
+/// Whether a process has sent the signal. Otherwise an instruction has caused it. Not every kernel
+/// tells.
 ///
 /// # Safety
 ///
 /// `info` must be null, or what the kernel has passed to a handler.
-unsafe fn is_sent(info: *const libc::siginfo_t) -> bool {
+unsafe fn is_sent(info: *const libc::siginfo_t) -> Option<bool> {
     // SAFETY: the caller promises this.
-    unsafe { info.as_ref() }.is_none_or(|info| info.si_code <= 0)
+    unsafe { info.as_ref() }.map_or(Some(true), kernel::is_sent)
 }
 
 /// Shows wasmtime the faults of threads that run guests. It calls [`pass_on`] for any that is no
@@ -147,7 +156,7 @@ unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context
     let engine = trap.engine.load(SeqCst);
     // SAFETY: the arguments are the kernel's, and wasmtime's handler has this signature.
     unsafe {
-        if crate::IN_GUEST_ENVIRONMENT.get() && engine != 0 && !is_sent(info) {
+        if crate::IN_GUEST_ENVIRONMENT.get() && engine != 0 && is_sent(info) != Some(true) {
             mem::transmute::<usize, InfoHandler>(engine)(signal, info, context);
         } else {
             pass_on(signal, info, context);
@@ -161,7 +170,7 @@ unsafe extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context:
     // SAFETY: the arguments are the kernel's.
     let (flags, is_sent) = (trap.flags.load(SeqCst), unsafe { is_sent(info) });
     let handler = match trap.handler.load(SeqCst) {
-        libc::SIG_IGN if is_sent => return,
+        libc::SIG_IGN if is_sent == Some(true) => return,
         libc::SIG_DFL | libc::SIG_IGN => libc::SIG_DFL,
         // The application's handler is calling its predecessor. Calling it in turn would pass a
         // crash round in a circle.
@@ -177,7 +186,7 @@ unsafe extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context:
     // SAFETY: `handler` was installed for this signal, with the signature that its flag states. The
     // other calls are allowed in a handler, and the kernel restores the mask when that returns.
     unsafe {
-        for signal in (1..=64).filter(|signal| mask >> (signal - 1) & 1 != 0) {
+        for signal in (1..=LAST_SIGNAL).filter(|signal| mask >> (signal - 1) & 1 != 0) {
             libc::sigaddset(&raw mut blocked, signal);
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, ptr::null_mut());
@@ -274,7 +283,7 @@ pub fn ignore_process_signals() {
     // SAFETY: the set is initialised, and only this thread's mask changes.
     unsafe {
         libc::sigfillset(&raw mut blocked);
-        for signal in TRAPS.iter().map(|trap| trap.signal).chain([libc::SIGBUS, libc::SIGPROF]) {
+        for signal in [libc::SIGSEGV, libc::SIGILL, libc::SIGFPE, libc::SIGBUS, libc::SIGPROF] {
             libc::sigdelset(&raw mut blocked, signal);
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &raw const blocked, ptr::null_mut());

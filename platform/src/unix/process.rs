@@ -1,7 +1,28 @@
 //! Facts about this process, and its standard error.
 
+use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::time::Duration;
+
+use super::kernel;
+pub use super::kernel::thread_id;
+
+/// A number that changes when the process has lost its other threads, as a forked child has.
+pub(crate) fn incarnation() -> u64 {
+    std::process::id().into()
+}
+
+pub(crate) fn may_start_threads() -> bool {
+    true
+}
+
+/// The lowest and highest address of this thread's own stack.
+pub(crate) fn stack_bounds() -> (usize, usize) {
+    thread_local! {
+        static BOUNDS: OnceCell<(usize, usize)> = const { OnceCell::new() };
+    }
+    BOUNDS.with(|bounds| *bounds.get_or_init(kernel::thread_stack))
+}
 
 /// The CPU time that this thread has used. It stands still while the job is suspended.
 pub fn thread_cpu_time() -> Duration {
@@ -52,21 +73,10 @@ fn stderr_is_a_data_file() -> bool {
     }
 }
 
-/// Whether a file may have `len` bytes. Writing past `ulimit -f` ends the process.
-pub fn may_write_file_of(len: usize) -> bool {
-    len as u64 <= max_file_len()
-}
-
 /// The greatest length of a file under `ulimit -f`.
 pub fn max_file_len() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: this writes to `limit` and nothing else.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
     limit.rlim_cur
-}
-
-/// A number that no other thread on this machine has, not even the same one after a fork.
-pub fn thread_id() -> u32 {
-    // SAFETY: this call has no arguments and can't fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

@@ -1,0 +1,65 @@
+"""Each platform reads what x86-64 Linux has written, and writes the very same chunks."""
+
+import json
+import shutil
+
+import h5py
+import pytest
+from reference import CHUNKS, REGISTERED, SPECS, digest, options_of
+
+import h5zwasm
+from harness import CLI, PLUGIN, ROOT, run
+
+REFERENCE = ROOT / "target" / "port-kit" / "reference.h5"
+CASES = [(dtype, spec) for dtype, specs in SPECS.items() for spec in specs]
+CASES += [("i2", str(number)) for number in REGISTERED]
+
+
+def chunks_of(dataset):
+    return [dataset.id.read_direct_chunk((0, y, 0)) for y in (0, CHUNKS[1])]
+
+
+@pytest.mark.wheel
+@pytest.mark.parametrize(("dtype", "case"), CASES)
+def test_the_chunks_are_those_of_the_reference(dtype, case):
+    if case.isdigit():
+        h5zwasm.register_compat(replace=True)
+    with h5py.File(REFERENCE) as theirs:
+        expected, data = theirs[dtype][case], theirs[dtype]["source"][...]
+        with h5py.File("a.h5", "w") as file:
+            options = {"chunks": CHUNKS, **options_of(case)}
+            with h5zwasm.resources(nthreads=1):
+                file.create_dataset("filter", data=data, **options).id.flush()
+            with h5zwasm.resources(nthreads=3):
+                h5zwasm.write(file.create_dataset("direct", data.shape, dtype, **options), data)
+        with h5py.File("a.h5") as file:
+            assert chunks_of(file["filter"]) == chunks_of(expected)
+            assert chunks_of(file["direct"]) == chunks_of(expected)
+        assert digest(expected[...]) == expected.attrs["sha256"]
+        assert digest(h5zwasm.read(expected)) == expected.attrs["sha256"]
+
+
+def test_the_self_test_passes():
+    report = json.loads(run(CLI, "doctor", "--self-test", "--json", timeout=800).stdout)
+    found = [(it["check"], it["level"]) for it in report["findings"]]
+    assert found == [("chunks", "ok"), ("traps", "ok")]
+
+
+def test_the_self_test_has_every_stock_compressor():
+    with h5py.File(ROOT / "cli" / "src" / "doctor" / "references.h5") as file:
+        names = " ".join(file)
+    # HDF5 has the filters 1 to 3 itself.
+    stock = {path.stem for path in PLUGIN.glob("*.wasm")} - {f"filter-{it}" for it in (1, 2, 3)}
+    assert len(stock) > 15
+    assert [name for name in stock if name not in names] == []
+
+
+@pytest.mark.toolchain
+def test_the_self_test_names_what_differs(plugin_copy):
+    shutil.copy(PLUGIN / "shuffle.wasm", plugin_copy / "delta.wasm")
+    (plugin_copy / "pco.wasm").unlink()
+    result = run(CLI, "doctor", "--self-test", HDF5_PLUGIN_PATH=plugin_copy, status=3)
+    faults = [line for line in result.stdout.splitlines() if "FAULT" in line]
+    assert len(faults) == 2
+    assert "delta|deflate on i2: it reads as other values" in result.stdout
+    assert "`pco` is not installed" in result.stdout
