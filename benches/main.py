@@ -16,6 +16,7 @@ import hdf5plugin
 
 import compression
 import engine
+import javascript
 import peers
 import pointwise
 import ranks
@@ -38,6 +39,7 @@ PARTS = {
     "pw_rel": 21,
     "ranks": 7,
     "repack": 3,
+    "javascript": 7,
 }
 NEED_DATA = (
     "arrays",
@@ -49,6 +51,7 @@ NEED_DATA = (
     "pw_rel",
     "ranks",
     "repack",
+    "javascript",
 )
 FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant", "pw_rel")
 
@@ -74,6 +77,8 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         ranks.launch(repeats)
     elif part == "repack":
         repack.compare(repeats)
+    elif part == "javascript":
+        javascript.compare(repeats)
     elif part == "engine":
         engine.compare(repeats, plot)
     else:

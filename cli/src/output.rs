@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use h5zwasm::{Error, ErrorKind, Result};
+pub use h5zwasm_conventions::rounded;
 use h5zwasm_platform::shell;
 use serde::Serialize;
 
@@ -111,17 +112,4 @@ pub fn shape(extents: &[u64]) -> String {
 /// To four digits.
 pub fn number(value: f64) -> String {
     rounded(value, 4)
-}
-
-/// A number to at most so many significant digits.
-pub fn rounded(value: f64, digits: usize) -> String {
-    shortest(format!("{value:.*e}", digits - 1).parse().unwrap_or(value))
-}
-
-fn shortest(value: f64) -> String {
-    if value == 0.0 || (1e-4..1e7).contains(&value.abs()) {
-        value.to_string()
-    } else {
-        format!("{value:e}")
-    }
 }

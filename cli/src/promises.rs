@@ -1,10 +1,8 @@
-//! A dataset's promise for people and for programs, in physical units.
+//! A dataset's promise for programs, in physical units.
 
-use h5zwasm_conventions::{Limit, Promise, Variable};
+use h5zwasm_conventions::{Limit, Promise};
 use h5zwasm_format::tolerance::{Relative, Tolerance};
 use serde::Serialize;
-
-use crate::output::number;
 
 /// The limits of a promise, as JSON has them. Each key is the option of a spec.
 #[derive(Default, Serialize)]
@@ -53,42 +51,4 @@ impl Bound {
         }
         this
     }
-}
-
-/// The words for one limit.
-pub fn describe_limit(limit: Limit, scale: f64) -> String {
-    match limit {
-        Limit::Exact => "exact".into(),
-        Limit::Within(Tolerance { abs, relative }) => {
-            let relative = relative.map(|relative| match relative {
-                Relative::Part(part) => format!("{} of each value", number(part)),
-                Relative::Digits(digits) => format!("{digits} digits"),
-            });
-            let parts = (abs > 0.0).then(|| number(abs * scale)).into_iter().chain(relative);
-            parts.collect::<Vec<_>>().join(" or ")
-        }
-        Limit::Rel(rel) => format!("{} of the range", number(rel)),
-        Limit::Bits(bits) => format!("{bits} bits"),
-        Limit::Psnr(psnr) => format!("PSNR {} dB", number(psnr)),
-        Limit::Ks(ks) => format!("KS p-value {}", number(ks)),
-    }
-}
-
-/// The words for all limits of a promise that has some.
-pub fn describe(promise: &Promise, scale: f64) -> String {
-    let mut parts: Vec<_> = promise.limits.iter().map(|it| describe_limit(*it, scale)).collect();
-    if promise.are_alternatives_bounded() {
-        let mut each: Vec<_> = promise.alternatives.iter().map(|it| describe(it, scale)).collect();
-        each.retain(|text| text != "exact");
-        each.dedup();
-        parts.push(each.join(" or "));
-    }
-    parts.retain(|part| !part.is_empty());
-    parts.join(", ")
-}
-
-/// Its thresholds in physical units.
-pub fn thresholds(promise: &Promise, variable: &Variable) -> Vec<f64> {
-    let stored = promise.thresholds.iter().filter_map(|text| text.parse().ok());
-    stored.map(|stored| variable.physical(stored)).collect()
 }

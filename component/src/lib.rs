@@ -1,5 +1,7 @@
 //! Makes a component of the core module that a compiler has produced. This crate is private.
 
+mod javascript;
+
 use std::fs;
 use std::path::Path;
 
@@ -11,6 +13,8 @@ use wasi_preview1_component_adapter_provider::{
 use wasm_encoder::{Module, RawSection};
 use wasmparser::{Parser, Payload};
 use wit_component::ComponentEncoder;
+
+pub use javascript::{Fit, fit_for_javascript};
 
 /// Whether the file is a module that exports a compressor or a sandboxed filter.
 pub fn is_compressor(path: &Path) -> bool {

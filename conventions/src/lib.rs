@@ -13,6 +13,7 @@ mod roles;
 mod sample;
 mod spelling;
 mod variable;
+mod wording;
 
 use h5zwasm_format::{Result, Spec};
 
@@ -21,7 +22,7 @@ pub use fit::{Decision, Fitted, decide};
 pub use promise::{Limit, Promise};
 pub use roles::{Listed, Reason, is_listing, last_name};
 pub use sample::{Piece, pieces_of};
-pub use spelling::rounded_down;
+pub use spelling::{rounded, rounded_down};
 pub use variable::{Attributes, Variable, has_meaning};
 
 /// The installed compressors, as they answer for one dataset's chunks.

@@ -1,4 +1,4 @@
-//! Numbers as specs spell them.
+//! Numbers as specs and reports spell them.
 
 use h5zwasm_format::number::{self, Number};
 use h5zwasm_format::{Element, with_number};
@@ -18,8 +18,17 @@ pub fn rounded_down(value: f64, digits: usize) -> String {
     let cut = exact.split_once('e').and_then(|(mantissa, exponent)| {
         format!("{}e{exponent}", &mantissa[..mantissa.len().min(digits + 1)]).parse().ok()
     });
-    match cut.unwrap_or(value) {
-        value if value == 0.0 || (1e-4..1e7).contains(&value.abs()) => value.to_string(),
-        value => format!("{value:e}"),
+    shortest(cut.unwrap_or(value))
+}
+
+/// A number to at most so many significant digits.
+pub fn rounded(value: f64, digits: usize) -> String {
+    shortest(format!("{value:.*e}", digits - 1).parse().unwrap_or(value))
+}
+
+fn shortest(value: f64) -> String {
+    match value == 0.0 || (1e-4..1e7).contains(&value.abs()) {
+        true => value.to_string(),
+        false => format!("{value:e}"),
     }
 }

@@ -44,7 +44,8 @@ impl Params {
         if first & !0xff != MAGIC {
             let message = format_args!(
                 "the filter's parameters start with {first}, so they are not h5zwasm's. Make them \
-                 with `h5zwasm cd-values SPEC`, or in Python with h5zwasm.filter(spec)"
+                 with `h5zwasm cd-values SPEC`, or in Python with h5zwasm.filter(spec). NCO garbles \
+                 them when it copies a variable, so give it --cmp=none or another compressor"
             );
             return Err(Error::invalid(message));
         }

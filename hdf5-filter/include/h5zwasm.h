@@ -65,7 +65,24 @@ int h5zwasm_peek(const void *packet, size_t packet_size, size_t *data_size, cons
 /* Restores a packet's data. `data_size` must be what h5zwasm_peek reports. */
 int h5zwasm_decode(const void *packet, size_t packet_size, void *data, size_t data_size);
 
-/* Releases a packet or a text that this library has returned. */
+/* Bare chunks: the bytes that HDF5 stores for one chunk, for containers that keep the cd_values
+ * themselves. Values go straight from and to the caller's memory. */
+
+/* Makes the cd_values for chunks of one type and shape, and checks that the spec takes them. The
+ * arguments are those of h5zwasm_encode. `fill` is one element as the data holds it, or NULL. */
+int h5zwasm_chunk_cd_values(const char *spec, const char *element, size_t element_size,
+                            int big_endian, size_t rank, const size_t *shape, const void *fill,
+                            unsigned values[H5ZWASM_MAX_CD_VALUES], size_t *count);
+
+/* Compresses a chunk. Release `*stored` with h5zwasm_free. */
+int h5zwasm_encode_chunk(const unsigned *values, size_t count, const void *data, size_t data_size,
+                         void **stored, size_t *stored_size);
+
+/* Restores a chunk, which must have `data_size` bytes. The cd_values may be a dataset's. */
+int h5zwasm_decode_chunk(const unsigned *values, size_t count, const void *stored,
+                         size_t stored_size, void *data, size_t data_size);
+
+/* Releases a packet, a chunk or a text that this library has returned. */
 void h5zwasm_free(void *memory);
 
 /* Resources. A key is "pressio:nthreads", or for one node of the tree "/best/a:pressio:nthreads".

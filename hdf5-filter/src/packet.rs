@@ -1,4 +1,4 @@
-//! Encoding and decoding packets, which are compressed arrays outside HDF5.
+//! Encoding and decoding arrays outside HDF5: packets, and bare chunks.
 
 use h5zwasm::{Array, Opened, Result, Spec};
 use h5zwasm_format::packet::Packet;
@@ -8,17 +8,28 @@ use crate::Params;
 use crate::boundary::CBuffer;
 use crate::state::State;
 
-pub fn encode(spec: Spec, array: Array, data: &[u8], note: &[u8]) -> Result<CBuffer> {
+/// The `cd_values` for such arrays, once the compressors as they are on disk now have taken them.
+pub fn checked_words(spec: Spec, array: Array) -> Result<Vec<u32>> {
     let runtime = &State::get().runtime;
     let spec = runtime.complete(&runtime.spec_for(spec, array.layout.element()))?;
     runtime.grant_in_force().check(&spec)?;
+    let words = words_for(spec, array)?;
+    State::get().checked_codec(&words).map(|_| words)
+}
+
+pub fn words_for(spec: Spec, array: Array) -> Result<Vec<u32>> {
     let mut params = Params::new(spec);
     params.contents = Some(array.into());
-    let words = params.to_words()?;
-    let codec = State::get().checked_codec(&words)?;
+    params.to_words()
+}
+
+/// A packet, or with no note a bare frame. Settings that don't fit are an error, as nothing is lost.
+pub fn encode(words: &[u32], data: &[u8], note: Option<&[u8]>) -> Result<CBuffer> {
+    let codec = State::get().codec(words);
+    codec.pipeline()?.check()?;
     let frame = codec.pipeline()?.encode(data)?;
 
-    let head = Packet::header(&words, note);
+    let head = note.map(|note| Packet::header(words, note)).unwrap_or_default();
     CBuffer::filled(Heap::OURS, head.len() + frame.byte_len(), |out| {
         let (start, rest) = out.split_at_mut(head.len());
         start.write_copy_of_slice(&head);

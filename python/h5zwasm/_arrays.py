@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import ctypes
 import math
 from ctypes import byref, c_size_t, c_void_p
@@ -25,19 +26,9 @@ def encode(spec: str | None, array: ArrayLike) -> bytes:
     if isinstance(array, MaskedArray):
         raise TypeError("the mask would be lost; encode the array's data and mask separately")
     data = np.asarray(array, order="C")
-    if data.dtype.hasobject:
-        raise TypeError(f"can't encode dtype {data.dtype}, whose values lie outside the array")
-    note = repr((dtype_to_descr(data.dtype), data.shape)).encode()
-    try:
-        restorable = _read_note(note, data.nbytes)[0] == data.dtype
-    except Error:
-        restorable = False
-    if not restorable:
-        raise TypeError(f"can't encode dtype {data.dtype}, as decode could not restore it")
-
-    element, size, shape = _layout(data)
+    note = note_of(data)
     packet, packet_size = c_void_p(), c_size_t()
-    layout = (element, size, data.dtype.str[0] == ">", len(shape), (c_size_t * len(shape))(*shape))
+    layout = layout_of(data.dtype, data.shape)
     results = (byref(packet), byref(packet_size))
     check(lib.h5zwasm_encode(c_spec(spec), *layout, data.ctypes.data, note, *results))
     try:
@@ -58,13 +49,30 @@ def decode(data: bytes | bytearray | memoryview) -> NDArray[Any]:
     return array
 
 
-def _layout(data: NDArray[Any]) -> tuple[bytes, int, tuple[int, ...]]:
-    """The element's name and size, and the shape, within the limits of the C API."""
-    kind, size = data.dtype.kind, data.dtype.itemsize
-    if data.nbytes == 0 or size > _MAX_ELEMENT_SIZE:
-        return b"opaque", 1, (data.nbytes,)
+def layout_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[object, ...]:
+    """The five arguments by which the C API knows such an array, within its limits."""
+    kind, size, count = dtype.kind, dtype.itemsize, math.prod(shape)
     name = f"{kind}{8 * size}" if kind in "iuf" and size <= 8 else "opaque"
-    return name.encode(), size, data.shape if 1 <= data.ndim <= _MAX_RANK else (data.size,)
+    if count * size == 0 or size > _MAX_ELEMENT_SIZE:
+        name, size, shape = "opaque", 1, (count * size,)
+    elif not 1 <= len(shape) <= _MAX_RANK:
+        shape = (count,)
+    return name.encode(), size, dtype.str[0] == ">", len(shape), (c_size_t * len(shape))(*shape)
+
+
+def check_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
+        raise TypeError(f"can't encode dtype {dtype}, whose values lie outside the array")
+
+
+def note_of(data: NDArray[Any]) -> bytes:
+    """The text by which a packet keeps an array's dtype and shape."""
+    check_dtype(data.dtype)
+    note = repr((dtype_to_descr(data.dtype), data.shape)).encode()
+    with contextlib.suppress(Error):
+        if _read_note(note, data.nbytes)[0] == data.dtype:
+            return note
+    raise TypeError(f"can't encode dtype {data.dtype}, as decode could not restore it")
 
 
 def _read_note(note: bytes, size: int) -> tuple[np.dtype[Any], tuple[int, ...]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterable, Iterator
 from ctypes import byref, c_int64, c_size_t, c_uint
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ from ._library import FILTER_ID, MAX_CD_VALUES, MAX_SPEC, Error, c_spec, check, 
 
 if TYPE_CHECKING:
     import h5py
+
+    from ._chunks import Filter
 
 
 def filter(spec: str | None = None) -> dict[str, Any]:
@@ -26,31 +29,33 @@ def filter(spec: str | None = None) -> dict[str, Any]:
 def spec(dset: h5py.Dataset) -> str | None:
     """The spec that a dataset is compressed with, or None if it doesn't use h5zwasm."""
     check_dataset(dset)
-    plist = dset.id.get_create_plist()
-    values = (c_uint * MAX_CD_VALUES)()
-    # h5py's own getter returns junk after 16 values, up to version 3.15.
-    with libhdf5() as hdf5:
-        for index in range(plist.get_nfilters()):
-            count = c_size_t(MAX_CD_VALUES)
-            arguments = (byref(c_uint()), byref(count), values, c_size_t(0), None, None)
-            if hdf5.H5Pget_filter2(c_int64(plist.id), index, *arguments) == FILTER_ID:
-                break
-        else:
-            return None
-    if count.value > MAX_CD_VALUES:
-        raise Error(f"the filter's parameters are damaged: there are {count.value}")
-    return _spec_in(values, count)
+    ours = (it["cd_values"] for it in filters_of(dset) if it["id"] == FILTER_ID)
+    return next(map(spec_in, ours), None)
+
+
+def filters_of(dset: h5py.Dataset) -> Iterator[Filter]:
+    """h5py's own getter returns junk after 16 values, up to version 3.15."""
+    plist, values = dset.id.get_create_plist(), (c_uint * MAX_CD_VALUES)()
+    for index in range(plist.get_nfilters()):
+        count = c_size_t(MAX_CD_VALUES)
+        arguments = (byref(c_uint()), byref(count), values, c_size_t(0), None, None)
+        with libhdf5() as hdf5:
+            number = hdf5.H5Pget_filter2(c_int64(plist.id), index, *arguments)
+        if count.value > MAX_CD_VALUES and number == FILTER_ID:
+            raise Error(f"the filter's parameters are damaged: there are {count.value}")
+        yield {"id": number, "cd_values": values[: count.value]}
 
 
 def canonical(spec: str | None) -> str:
     """The spec as files store it. Raises `Error` as `filter` does."""
-    words = filter(spec)["compression_opts"]
-    return _spec_in((c_uint * len(words))(*words), c_size_t(len(words)))
+    return spec_in(filter(spec)["compression_opts"])
 
 
-def _spec_in(values: ctypes.Array[c_uint], count: c_size_t) -> str:
+def spec_in(words: Iterable[int]) -> str:
+    """The spec of these `cd_values`."""
+    listed = tuple(words)
     text = ctypes.create_string_buffer(MAX_SPEC)
-    check(lib.h5zwasm_spec(values, count, text))
+    check(lib.h5zwasm_spec((c_uint * len(listed))(*listed), len(listed), text))
     return text.value.decode()
 
 

@@ -21,8 +21,6 @@ from ._h5py import libhdf5
 from ._library import PLUGIN_FOLDER, lib
 from ._system import HDF5_PLUGIN_FOLDER, for_plugin_search, linked
 
-_NETCDF = "netCDF4._netCDF4"
-
 
 def register() -> None:
     add_compressor_packages()
@@ -32,10 +30,9 @@ def register() -> None:
             _give_filter(hdf5, "h5py")
             defaults = _search_path(hdf5)
     _export(defaults)
-    if _NETCDF in sys.modules:
-        _serve_netcdf(sys.modules[_NETCDF])
-    else:
-        sys.meta_path.insert(0, _AwaitNetcdf())
+    sys.meta_path.insert(0, _AwaitClients())
+    for name in _CLIENTS.keys() & sys.modules.keys():
+        _CLIENTS[name](sys.modules[name])
 
 
 def _give_filter(hdf5: ctypes.CDLL, owner: str) -> None:
@@ -80,20 +77,28 @@ def _serve_netcdf(extension: ModuleType) -> None:
             hdf5.H5PLappend(os.fsencode(folder))
 
 
-class _AwaitNetcdf(MetaPathFinder):
-    """Serves netCDF4 once it is imported, which most programs never do."""
+def _serve_tables(extension: ModuleType) -> None:
+    _give_filter(linked(str(extension.__file__), "H5Zregister"), "PyTables")
+
+
+# The extensions that may bring an HDF5 of their own.
+_CLIENTS = {"netCDF4._netCDF4": _serve_netcdf, "tables.utilsextension": _serve_tables}
+
+
+class _AwaitClients(MetaPathFinder):
+    """Serves each client once it is imported, which most programs never do."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == _NETCDF else None
+        spec = PathFinder.find_spec(name, path, target) if name in _CLIENTS else None
         if spec is None or spec.loader is None:
             return None
         execute = spec.loader.exec_module
 
         def execute_and_serve(module: ModuleType) -> None:
             execute(module)
-            _serve_netcdf(module)
+            _CLIENTS[name](module)
 
         spec.loader.exec_module = execute_and_serve  # type: ignore[method-assign]
         return spec

@@ -25,7 +25,7 @@ if sys.platform == "win32":
         return kind(extension, handle=handle)
 
     def for_plugin_search(folder: str | Path) -> str:
-        """HDF5's search reads names by a code page, so other than ASCII ones need their short form."""
+        """HDF5's search reads names by a code page, so those beyond ASCII need a short form."""
         short = ctypes.create_unicode_buffer(32768)
         if not str(folder).isascii():
             ctypes.WinDLL("kernel32").GetShortPathNameW(str(folder), short, len(short))

@@ -105,7 +105,7 @@ def test_two_copies_of_hdf5_each_get_their_own_memory_and_errors():
             assert (file["t"][...] == wave.astype("f4")).all()
             file["t"][0] = 5
             with raises("h5zwasm: .*zfp", ValueError):
-                file.create_dataset("u", data=[b"text"] * 9, dtype="S4", **h5zwasm.filter("zfp(abs=1)"))
+                file.create_dataset("u", (9,), "S4", **h5zwasm.filter("zfp(abs=1)"))
         with netCDF4.Dataset("a.nc") as file:
             assert (file["t"][0] == 5).all()
     """
@@ -217,7 +217,7 @@ def test_mpi_and_cuda_say_that_they_are_absent():
         def py2f(self):
             return 0
 
-    with pytest.raises(h5zwasm.Error, match="no groups of MPI ranks on .*, only on Linux"):
+    with pytest.raises(h5zwasm.Error, match=r"no groups of MPI ranks on .*, only on Linux"):
         h5zwasm.mpi.group(Communicator()).__enter__()
     code = """
         with h5zwasm.resources({"/quant:cuda:devices": "all,require"}):

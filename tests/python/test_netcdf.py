@@ -292,7 +292,7 @@ def test_a_dask_cluster_that_started_before_the_import_writes():
     ],
 )
 def test_large_blocks_are_divided(block, shape, chunk):
-    assert h5zwasm._xarray._divided(block, shape, 100) == chunk
+    assert h5zwasm._xarray_plan._divided(block, shape, 100) == chunk
 
 
 def test_the_manual_s_examples():

@@ -129,7 +129,17 @@ class Rig:
         checks = "-fsanitize=alignment,bounds,shift-exponent -fsanitize-trap=all -Wall -Werror"
         includes = (f"-I{KERNELS['quant'].parent}", f"-I{ROOT}/guests/sdk-c/include")
         shim = ("-include", SOURCES / "kernels.hpp", "-Wno-unused-function", "-Wno-pass-failed")
-        run("clang", *self.target, *flags.split(), *checks.split(), *includes, *shim, wrapped, "-o", built)
+        run(
+            "clang",
+            *self.target,
+            *flags.split(),
+            *checks.split(),
+            *includes,
+            *shim,
+            wrapped,
+            "-o",
+            built,
+        )
         return self.link(f"{name}.so", built)
 
     def flags(self):

@@ -36,7 +36,13 @@ class Built:
 
 def build(platform: Platform) -> Built:
     """Runs cargo, for which the environment has chosen the target."""
-    command = ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
+    command = [
+        "cargo",
+        "build",
+        "--release",
+        "--locked",
+        "--message-format=json-render-diagnostics",
+    ]
     quiet = [] if "CARGO_BUILD_TARGET" in os.environ else ["--quiet"]
     result = subprocess.run([*command, *quiet], cwd=ROOT, stdout=subprocess.PIPE)
     if result.returncode != 0:
@@ -61,7 +67,7 @@ def copy(source: Path, destination: Path) -> None:
 
 
 def stage(platform: Platform, folder: Path, dist: Path, mpi: Path | None) -> None:
-    """Lays out what both packages hold. What was installed into `dist` since its build stays out."""
+    """Lays out what both packages hold. What a user has installed into `dist` stays out."""
     built, plugin = build(platform), folder / "plugin"
     copy(built.command, folder / "bin" / platform.command)
     copy(built.filter, plugin / platform.library("h5zwasm"))

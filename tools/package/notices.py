@@ -17,8 +17,9 @@ ROOT = Path(__file__).resolve().parents[2]
 NOTICE = re.compile(r"(un)?licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 # Crates bundle C libraries whole, and these parts of them are not built.
 UNUSED = {"test", "tests", "examples", "contrib", "programs", "doc", "doxygen", "java", "zlib-ng"}
-MINGW = """MinGW-w64's runtime is in the public domain or under the Zope Public License 2.1 and similar
-terms: https://github.com/mingw-w64/mingw-w64/tree/master/COPYING.MinGW-w64-runtime
+MINGW = """MinGW-w64's runtime is in the public domain or under the Zope Public License 2.1
+and similar terms:
+https://github.com/mingw-w64/mingw-w64/tree/master/COPYING.MinGW-w64-runtime
 GCC's is covered by the GCC Runtime Library Exception 3.1."""
 RULE = "=" * 100
 
@@ -27,14 +28,20 @@ def output(*command: str, folder: Path = ROOT) -> str:
     return subprocess.check_output(command, cwd=folder, encoding="utf-8")
 
 
-def crates(platform: Platform) -> Iterator[dict[str, Any]]:
-    # Each workspace, with its target and what ships from it.
-    workspaces = [
-        (ROOT, platform.triple, ["--package=h5zwasm-cli", "--package=h5zwasm-hdf5"]),
-        *[(ROOT / "mpi", platform.triple, ["--package=h5zwasm-mpi"])] * (platform.system == "linux"),
-        # These take C source from crates that no target builds.
-        (ROOT / "guests", "all", ["--workspace"]),
-    ]
+# Each is a workspace, with its target and what ships from it.
+Workspace = tuple[Path, str, list[str]]
+# These take C source from crates that no target builds.
+GUESTS: Workspace = (ROOT / "guests", "all", ["--workspace"])
+JAVASCRIPT: list[Workspace] = [(ROOT / "js" / "reader", "wasm32-unknown-unknown", []), GUESTS]
+
+
+def workspaces_of(platform: Platform) -> list[Workspace]:
+    host = (ROOT, platform.triple, ["--package=h5zwasm-cli", "--package=h5zwasm-hdf5"])
+    mpi = (ROOT / "mpi", platform.triple, ["--package=h5zwasm-mpi"])
+    return [host, mpi, GUESTS] if platform.system == "linux" else [host, GUESTS]
+
+
+def crates(workspaces: list[Workspace]) -> Iterator[dict[str, Any]]:
     for folder, target, members in workspaces:
         tree = ("--edges=normal,no-proc-macro", "--prefix=none", f"--target={target}", *members)
         lines = output("cargo", "tree", "--locked", *tree, folder=folder).splitlines()
@@ -64,8 +71,10 @@ def standard_library() -> str:
     return re.sub(r"\n\s*\n", "\n\n", text).strip()
 
 
-def text(platform: Platform) -> str:
-    found = {f"{crate['name']} {crate['version']}": crate for crate in crates(platform)}
+def text(platform: Platform | None) -> str:
+    """For a platform's packages, or with none for the JavaScript package."""
+    workspaces = workspaces_of(platform) if platform else JAVASCRIPT
+    found = {f"{crate['name']} {crate['version']}": crate for crate in crates(workspaces)}
     users = defaultdict(list)
     lines = ["h5zwasm contains the following, some of it with C libraries inside.", ""]
     for label, crate in sorted(found.items()):
@@ -74,8 +83,12 @@ def text(platform: Platform) -> str:
         for notice in dict.fromkeys(texts_of(crate)):
             users[notice].append(label)
     users[standard_library()].append("Rust's standard library")
-    if platform.system == "windows":
+    if platform and platform.system == "windows":
         users[MINGW].append("the start-up code of MinGW-w64 and GCC")
     for notice, labels in users.items():
         lines += [RULE, f"For {', '.join(labels)}", RULE, notice, ""]
     return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(text(None))

@@ -41,4 +41,6 @@ package() (
     local mpi="${root:?}/target/package/mpi"
     stage_mpi "$platform" "$mpi"
     H5ZWASM_CACHE_DIR="$state/cache" python "$root/tools/package/make.py" "$platform" --mpi "$mpi" "${options[@]}"
+    # It serves all platforms, and pip's build needs only the stage.
+    [[ $platform != "$native" || ${#options[@]} -gt 0 ]] || package_npm
 )

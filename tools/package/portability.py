@@ -82,7 +82,9 @@ def is_signature_right(file: bytes, start: int) -> bool:
 def faults(platform: Platform, path: Path) -> Iterator[str]:
     checks = {"linux": linux_faults, "macos": macos_faults, "windows": windows_faults}
     yield from checks[platform.system](platform, path)
-    if f"Arch: {MACHINES[platform.name.partition('-')[2]]}" not in output("llvm-readobj", "-h", path):
+    if f"Arch: {MACHINES[platform.name.partition('-')[2]]}" not in output(
+        "llvm-readobj", "-h", path
+    ):
         yield "is for another CPU"
     # Any other could take the place of a namesake in the application.
     ours = r"H5.*" if path.parent.name == "bin" else r"h5zwasm_.*|H5PLget_plugin_(type|info)"

@@ -102,7 +102,7 @@ test_port() (
     # Other platforms must write these very chunks. On a machine of theirs, bring the file along.
     if [[ $native == linux-x86_64 || ! -f $kit/reference.h5 ]]; then
         mkdir -p "$kit"
-        (use_product && H5ZWASM_CACHE_DIR="$state/cache" python "$root/tests/ports/reference.py" "$kit/reference.h5")
+        (use_product && H5ZWASM_CACHE_DIR="$state/cache" python "$root/tests/support/reference.py" "$kit/reference.h5")
     fi
     if [[ $platform == linux-aarch64 && $platform != "$native" ]]; then
         conda_environment cuda tests/envs/cuda.yml

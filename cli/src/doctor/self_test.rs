@@ -129,7 +129,7 @@ fn try_case(references: &File, node: &Node, scratch: &File) -> Result<()> {
     let reference = references.dataset_at(node.address)?;
     let noted = |name| reference.object.attribute(name)?.texts().map(|texts| texts.concat());
     let whole = Hyperslab::whole(&reference.shape);
-    if hash_of(&reference.values(&whole)?.bytes) != noted(c"sha256")? {
+    if hash_of(reference.values(&whole)?.as_bytes()) != noted(c"sha256")? {
         return Err(problem("it reads as other values"));
     }
     let source = Dataset::new(references.object(noted(c"source")?)?)?;

@@ -44,6 +44,11 @@ impl Values {
         Ok(Self { datatype, bytes, len })
     }
 
+    /// The elements themselves, without what they point to.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// The memory that they take.
     pub(super) fn byte_len(&mut self) -> u64 {
         let mut len = self.bytes.len();

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Report, Summary};
 use crate::filtering::{Filtering, Loss};
-use crate::promises::{self, Bound};
+use crate::promises::Bound;
 
 #[derive(Serialize)]
 pub(super) struct JsonReport<'a> {
@@ -90,7 +90,7 @@ impl<'a> Dataset<'a> {
             spec: spec.as_ref().map(ToString::to_string),
             lossy: (*loss != Loss::Unknown).then(|| loss.is_lossy()),
             bound: promise.filter(|it| it.is_bounded()).map(|it| Bound::of(it, variable.scale())),
-            thresholds: promise.map_or(Vec::new(), |it| promises::thresholds(it, variable)),
+            thresholds: promise.map_or(Vec::new(), |it| it.physical_thresholds(variable)),
             fills: promise.map_or(&[], |it| &it.fills),
             bytes: *bytes,
             stored_bytes: *stored_bytes,

@@ -12,11 +12,11 @@ use h5zwasm_conventions::Variable;
 use h5zwasm_hdf5::FILTER_ID;
 use h5zwasm_hdf5::embedded::Identity;
 
+use crate::conventions;
 use crate::filtering::{Filtering, Loss};
 use crate::hdf5::{File, Node, Storage, Tree};
 use crate::output::{self, print, print_json, problem, shown, table_with_notes};
 use crate::progress::Progress;
-use crate::{conventions, promises};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -174,20 +174,7 @@ impl Summary {
         let bound = match &self.filtering.loss {
             Loss::None if self.storage.is_elsewhere() => "-".into(),
             Loss::None => "exact".into(),
-            Loss::Some(promise) => {
-                let limits = promise
-                    .is_bounded()
-                    .then(|| promises::describe(promise, self.variable.scale()));
-                // More digits would show the rounding of a `scale_factor` in f32.
-                let digits = if self.variable.is_packed() { 7 } else { 17 };
-                let thresholds = promises::thresholds(promise, &self.variable)
-                    .into_iter()
-                    .map(|it| output::rounded(it, digits));
-                let thresholds =
-                    Some(thresholds.collect::<Vec<_>>().join(" and ")).filter(|it| !it.is_empty());
-                let kept = thresholds.map_or(String::new(), |list| format!(", keeps {list}"));
-                limits.unwrap_or("unstated".into()) + &kept
-            }
+            Loss::Some(promise) => promise.describe(&self.variable),
             Loss::Unknown => "unknown".into(),
         };
         [

@@ -5,17 +5,20 @@ use std::path::Path;
 
 use h5zwasm::probe::{Domain, Probe, Value};
 use h5zwasm::{Info, OptionInfo};
+use h5zwasm_component::fit_for_javascript;
 use h5zwasm_format::spec::is_name;
+use h5zwasm_format::text::printable;
 
 use super::cases::NUMBERS;
 use super::report::{Check, Report, Verdict};
 use crate::files;
 
-pub fn check(report: &mut Report, probe: &Probe, file: &Path) {
+pub fn check(report: &mut Report, probe: &Probe, file: &Path, wasm: &[u8]) {
     let (info, (version, imports)) = (probe.info(), probe.interfaces());
     report.add(Check::Component, Verdict::pass(format_args!("h5zwasm:plugin@{version}")));
     report.add(Check::Name, name(info, file));
     report.add(Check::Capabilities, capabilities(imports));
+    report.add(Check::JavaScript, javascript(wasm));
     let types =
         if info.elements.is_empty() { "any, as opaque".into() } else { info.elements.join(" ") };
     let options: Vec<_> = info.options.iter().map(|it| format!("{}= {it}", it.name)).collect();
@@ -58,6 +61,19 @@ pub fn capabilities(imports: &[String]) -> Verdict {
         "Its WASI has no files, network, environment or time. What it prints goes to the log.";
     Verdict::pass(if asked.is_empty() { "none".into() } else { asked.join(", ") })
         .noting(closed.then(|| note.into()))
+}
+
+/// This never fails, since the filter runs the compressor either way.
+fn javascript(wasm: &[u8]) -> Verdict {
+    match fit_for_javascript(wasm) {
+        Ok(fit) => {
+            Verdict::pass("runs in browsers and Node").noting(fit.calls_wasi_directly.then(|| {
+                "It imports WASI 0.2 directly. There `decode` fails if it calls any of that.".into()
+            }))
+        }
+        Err(cause) => Verdict::pass("does not run in browsers or Node")
+            .noting([format!("The cause: {}.", printable(&cause))]),
+    }
 }
 
 fn flaw(info: &Info) -> Option<String> {

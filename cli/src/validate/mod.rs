@@ -107,7 +107,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     if !arguments.cd_values.is_empty() {
         return Err(problem("--cd-values is for sandboxed filters; a compressor takes --spec"));
     }
-    description::check(&mut report, &probe, &arguments.file);
+    description::check(&mut report, &probe, &arguments.file, wasm);
     if report.failures().contains(&Check::Description) {
         return Ok(report);
     }

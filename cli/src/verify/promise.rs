@@ -8,7 +8,6 @@ use h5zwasm_format::number::Number;
 use h5zwasm_format::with_number;
 
 use crate::output::count;
-use crate::promises::{describe, describe_limit};
 
 /// A figure that is worked out again here may be rounded otherwise than by the writer.
 const ROUNDING: f64 = 1.0 + 1e-9;
@@ -72,7 +71,7 @@ impl<'a> Audit<'a> {
             chunk.pairs.iter().filter(|(old, new)| old != new && !keeps(*old, *new)).count()
         };
         for limit in &promise.limits {
-            let what = || format!("missed its bound of {}", describe_limit(*limit, scale));
+            let what = || format!("missed its bound of {}", limit.describe(scale));
             note("chunk", what(), usize::from(!chunk.meets(*limit)));
             note("value", what(), misses(&|old, new| chunk.keeps(*limit, old, new)));
         }
@@ -84,7 +83,7 @@ impl<'a> Audit<'a> {
         if let Some(alternatives) = &demands.alternatives {
             let children =
                 Promise { alternatives: promise.alternatives.clone(), ..Promise::default() };
-            let what = match describe(&children, scale) {
+            let what = match children.describe_limits(scale) {
                 bounds if bounds.is_empty() => "broke the promises of all its children".into(),
                 bounds => format!("broke the promises of all its children ({bounds})"),
             };

@@ -22,6 +22,16 @@ impl Spec {
         spec.stages.iter_mut().take(1).for_each(|it| it.options.retain(|it| it.0 != name));
         spec
     }
+
+    /// Only what decoding needs: the compressors and their children.
+    pub fn for_reading(&self) -> Self {
+        let stage = |stage: &Stage| {
+            let child =
+                |(name, it): (&str, &Self)| (name.into(), Argument::Child(it.for_reading()));
+            Stage { name: stage.name.clone(), options: stage.children().map(child).collect() }
+        };
+        Self { stages: self.stages.iter().map(stage).collect() }
+    }
 }
 
 impl Stage {

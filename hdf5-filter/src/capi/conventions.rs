@@ -8,11 +8,10 @@ use h5zwasm::{Array, Element, Layout, Result, Spec};
 use h5zwasm_conventions::{
     Attributes, Change, Decision, Encoding, Listed, Variable, decide, pieces_of,
 };
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::packets::element_named;
-use super::{hand_over, input, invalid, spec_or_default, status, text};
+use super::{exchange, input, spec_or_default};
 use crate::compressors::CompressorsFor;
 use crate::state::State;
 
@@ -54,25 +53,6 @@ enum Answer {
     Sample {
         pieces: Vec<[Vec<u64>; 2]>,
     },
-}
-
-/// Answers a request.
-///
-/// # Safety
-///
-/// `request` must be a C string, and `answer` room for a pointer.
-unsafe fn exchange<R: DeserializeOwned, A: Serialize>(
-    request: *const c_char,
-    answer: *mut *mut c_char,
-    work: impl FnOnce(R) -> Result<A>,
-) -> c_int {
-    status(|| {
-        // SAFETY: the caller promises this.
-        let request = unsafe { text("request", request) }?.unwrap_or_default();
-        let result = work(serde_json::from_str(request).map_err(invalid)?)?;
-        // SAFETY: likewise.
-        unsafe { hand_over(&serde_json::to_string(&result).map_err(invalid)?, answer) }
-    })
 }
 
 /// From the names and texts of all attributes in a file to the names of its coordinates.

@@ -1,12 +1,14 @@
 //! The functions of `include/h5zwasm.h`, which states what each requires of its pointers.
 #![allow(unsafe_code, reason = "C calls in with raw pointers")]
 
+mod chunks;
 mod conventions;
 mod devices;
 mod direct;
 mod embedded;
 mod groups;
 mod packets;
+mod references;
 mod resources;
 mod system;
 
@@ -18,6 +20,8 @@ use std::slice;
 
 use h5zwasm::{Error, ErrorKind, Result, Spec, log};
 use h5zwasm_platform::heap::Heap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::boundary::{CBuffer, borrow, without_panic};
 use crate::hdf5::Io;
@@ -90,6 +94,54 @@ unsafe fn hand_over(result: &str, out: *mut *mut c_char) -> Result<()> {
     Ok(())
 }
 
+/// # Safety
+///
+/// Unless they are null, `start` and `len` must each point to room for one value.
+unsafe fn hand_over_bytes(
+    name: &str,
+    (start, len): (*mut *mut c_void, *mut usize),
+    make: impl FnOnce() -> Result<CBuffer>,
+) -> Result<()> {
+    // SAFETY: the caller promises this.
+    let (start, len) =
+        unsafe { (output(name, start, 1)?, output(&format!("{name}_size"), len, 1)?) };
+    let made = make()?.into_raw();
+    start[0].write(made.0);
+    len[0].write(made.1);
+    Ok(())
+}
+
+/// # Safety
+///
+/// Unless they are null, `values` must point to room for the most `cd_values`, and `count` for one.
+unsafe fn hand_over_words(words: &[u32], values: *mut c_uint, count: *mut usize) -> Result<()> {
+    // SAFETY: the caller promises this.
+    let (values, count) =
+        unsafe { (output("values", values, Params::MAX_WORDS)?, output("count", count, 1)?) };
+    values[..words.len()].write_copy_of_slice(words);
+    count[0].write(words.len());
+    Ok(())
+}
+
+/// Answers a request of the Python package. Both are JSON.
+///
+/// # Safety
+///
+/// `request` must be a C string, and `answer` room for a pointer.
+unsafe fn exchange<R: DeserializeOwned, A: Serialize>(
+    request: *const c_char,
+    answer: *mut *mut c_char,
+    work: impl FnOnce(R) -> Result<A>,
+) -> c_int {
+    status(|| {
+        // SAFETY: the caller promises this.
+        let request = unsafe { text("request", request) }?.unwrap_or_default();
+        let result = work(serde_json::from_str(request).map_err(invalid)?)?;
+        // SAFETY: likewise.
+        unsafe { hand_over(&serde_json::to_string(&result).map_err(invalid)?, answer) }
+    })
+}
+
 fn spec_or_default(text: Option<&str>) -> Result<Spec> {
     text.map_or_else(|| Ok(Spec::default()), str::parse)
 }
@@ -140,20 +192,8 @@ unsafe extern "C" fn h5zwasm_cd_values(
     values: *mut c_uint,
     count: *mut usize,
 ) -> c_int {
-    status(|| {
-        // SAFETY: the header asks for these.
-        let (spec, values, count) = unsafe {
-            (
-                text("spec", spec)?,
-                output("values", values, Params::MAX_WORDS)?,
-                output("count", count, 1)?,
-            )
-        };
-        let words = checked_words(spec)?;
-        values[..words.len()].write_copy_of_slice(&words);
-        count[0].write(words.len());
-        Ok(())
-    })
+    // SAFETY: the header asks for these.
+    status(|| unsafe { hand_over_words(&checked_words(text("spec", spec)?)?, values, count) })
 }
 
 #[unsafe(no_mangle)]

@@ -4,13 +4,28 @@ use std::ffi::{c_char, c_int, c_void};
 
 use h5zwasm::{Array, Element, Layout, Result};
 
-use super::{input, invalid, output, spec_or_default, status, text};
+use super::{hand_over_bytes, input, invalid, output, spec_or_default, status, text};
 use crate::packet;
 
 pub(super) fn element_named(name: Option<&str>, size: usize) -> Result<Element> {
     let name = name.unwrap_or_default();
     Element::from_name(name, size)
         .ok_or_else(|| invalid(format_args!("there is no element \"{name}\" of {size} bytes")))
+}
+
+/// # Safety
+///
+/// `element` must be a C string, and `shape` hold `rank` numbers.
+pub(super) unsafe fn array_of(
+    (element, size, big_endian): (*const c_char, usize, c_int),
+    (shape, rank): (*const usize, usize),
+) -> Result<Array> {
+    // SAFETY: the caller promises this.
+    let (name, shape) = unsafe { (text("element", element)?, input("shape", shape, rank)?) };
+    let element = element_named(name, size)?;
+    let mut array = Array::new(Layout::new(element, shape)?);
+    array.big_endian = big_endian != 0 && element.is_number();
+    Ok(array)
 }
 
 #[unsafe(no_mangle)]
@@ -26,37 +41,15 @@ unsafe extern "C" fn h5zwasm_encode(
     packet: *mut *mut c_void,
     packet_size: *mut usize,
 ) -> c_int {
-    status(|| {
-        // SAFETY: the header asks for these.
-        let (spec, name, shape, note) = unsafe {
-            (
-                text("spec", spec)?,
-                text("element", element)?,
-                input("shape", shape, rank)?,
-                text("note", note)?,
-            )
-        };
-        let element = element_named(name, element_size)?;
-        let mut array = Array::new(Layout::new(element, shape)?);
-        array.big_endian = big_endian != 0 && element.is_number();
-        // SAFETY: the header asks for these, and `data` holds the array.
-        let (data, packet, packet_size) = unsafe {
-            (
-                input("data", data.cast(), array.layout.byte_len())?,
-                output("packet", packet, 1)?,
-                output("packet_size", packet_size, 1)?,
-            )
-        };
-        let (start, len) = packet::encode(
-            spec_or_default(spec)?,
-            array,
-            data,
-            note.unwrap_or_default().as_bytes(),
-        )?
-        .into_raw();
-        packet[0].write(start);
-        packet_size[0].write(len);
-        Ok(())
+    // SAFETY: the header asks for these, and `data` holds the array.
+    status(|| unsafe {
+        let (spec, note) = (text("spec", spec)?, text("note", note)?.unwrap_or_default());
+        let array = array_of((element, element_size, big_endian), (shape, rank))?;
+        let data = input("data", data.cast(), array.layout.byte_len())?;
+        hand_over_bytes("packet", (packet, packet_size), || {
+            let words = packet::checked_words(spec_or_default(spec)?, array)?;
+            packet::encode(&words, data, Some(note.as_bytes()))
+        })
     })
 }
 

@@ -11,6 +11,7 @@ use h5zwasm::{Buffer, Direction, Encoded, Error, Opened, Pipeline, Result};
 use h5zwasm_platform::heap::Heap;
 
 use crate::boundary::{CBuffer, without_panic};
+use crate::hdf5::Filter;
 use crate::unknown_dataset::UnknownDataset;
 pub use ours::OurCodec;
 pub use registered::RegisteredCodec;
@@ -117,6 +118,25 @@ pub fn collect<T>(
     let mut kept = None;
     code(&mut |coded| keep(coded).map(|value| kept = Some(value)))?;
     Ok(kept.expect("a codec that succeeds has shown its result"))
+}
+
+/// Takes stored bytes back through filters, which are in the order of writing, to a chunk of `len`
+/// bytes.
+pub fn undo(chain: &[&dyn ChunkCodec], stored: &[u8], len: usize, take: Take) -> Result<()> {
+    let mut checked = |chunk: Coded| match chunk.byte_len() {
+        found if found == len => take(chunk),
+        found => Err(Error::corrupt(format_args!("the chunk has {found} bytes instead of {len}"))),
+    };
+    match chain {
+        [] => checked(Coded::Bytes(stored)),
+        [only] => only.decode(stored, Some(len), &mut checked),
+        [earlier @ .., last] => {
+            let checksums = earlier.iter().filter(|codec| codec.id() == Filter::FLETCHER32).count();
+            last.decode(stored, Some(len + Filter::FLETCHER32_LEN * checksums), &mut |decoded| {
+                decoded.with_bytes(|bytes| undo(earlier, bytes, len, take))
+            })
+        }
+    }
 }
 
 /// The work of HDF5's filter callback.

@@ -7,7 +7,7 @@ use h5zwasm::{Buffer, Direction, Error, Opened, Pipeline, PoolHandle, Registered
 
 use crate::FILTER_ID;
 use crate::array::memory::Output;
-use crate::codec::{ChunkCodec, Coded, RegisteredCodec, Take, collect};
+use crate::codec::{ChunkCodec, Coded, RegisteredCodec, Take, collect, undo};
 use crate::hdf5::{Dataset, Filter};
 use crate::state::State;
 
@@ -172,22 +172,4 @@ fn registered_codec(filter: &Filter, words: &[u32], len: usize) -> CodecOrReason
 fn apply(chain: &[&dyn ChunkCodec], data: Coded, take: Take) -> Result<()> {
     let Some((first, later)) = chain.split_first() else { return take(data) };
     data.with_bytes(|bytes| first.encode(bytes, &mut |encoded| apply(later, encoded, take)))
-}
-
-/// The way back, to a chunk of `len` bytes.
-fn undo(chain: &[&dyn ChunkCodec], stored: &[u8], len: usize, take: Take) -> Result<()> {
-    let mut checked = |chunk: Coded| match chunk.byte_len() {
-        found if found == len => take(chunk),
-        found => Err(Error::corrupt(format_args!("the chunk has {found} bytes instead of {len}"))),
-    };
-    match chain {
-        [] => checked(Coded::Bytes(stored)),
-        [only] => only.decode(stored, Some(len), &mut checked),
-        [earlier @ .., last] => {
-            let checksums = earlier.iter().filter(|codec| codec.id() == Filter::FLETCHER32).count();
-            last.decode(stored, Some(len + Filter::FLETCHER32_LEN * checksums), &mut |decoded| {
-                decoded.with_bytes(|bytes| undo(earlier, bytes, len, take))
-            })
-        }
-    }
 }

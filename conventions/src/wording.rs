@@ -1,0 +1,64 @@
+//! A promise in words and in physical units, as the command and the JavaScript package show it.
+
+use h5zwasm_format::tolerance::{Relative, Tolerance};
+
+use crate::{Limit, Promise, Variable, rounded};
+
+impl Limit {
+    /// The words for it. `scale` is the physical size of one stored unit.
+    pub fn describe(self, scale: f64) -> String {
+        let number = |value| rounded(value, 4);
+        match self {
+            Self::Exact => "exact".into(),
+            Self::Within(Tolerance { abs, relative }) => {
+                let relative = relative.map(|relative| match relative {
+                    Relative::Part(part) => format!("{} of each value", number(part)),
+                    Relative::Digits(digits) => format!("{digits} digits"),
+                });
+                let parts = (abs > 0.0).then(|| number(abs * scale)).into_iter().chain(relative);
+                parts.collect::<Vec<_>>().join(" or ")
+            }
+            Self::Rel(rel) => format!("{} of the range", number(rel)),
+            Self::Bits(bits) => format!("{bits} bits"),
+            Self::Psnr(psnr) => format!("PSNR {} dB", number(psnr)),
+            Self::Ks(ks) => format!("KS p-value {}", number(ks)),
+        }
+    }
+}
+
+impl Promise {
+    /// The words for all its limits, if it has some.
+    pub fn describe_limits(&self, scale: f64) -> String {
+        let mut parts: Vec<_> = self.limits.iter().map(|it| it.describe(scale)).collect();
+        if self.are_alternatives_bounded() {
+            let mut each: Vec<_> =
+                self.alternatives.iter().map(|it| it.describe_limits(scale)).collect();
+            each.retain(|text| text != "exact");
+            each.dedup();
+            parts.push(each.join(" or "));
+        }
+        parts.retain(|part| !part.is_empty());
+        parts.join(", ")
+    }
+
+    /// Its thresholds in physical units.
+    pub fn physical_thresholds(&self, variable: &Variable) -> Vec<f64> {
+        let stored = self.thresholds.iter().filter_map(|text| text.parse().ok());
+        stored.map(|stored| variable.physical(stored)).collect()
+    }
+
+    /// The words for its limits and its thresholds.
+    pub fn describe(&self, variable: &Variable) -> String {
+        let limits = match self.is_bounded() {
+            true => self.describe_limits(variable.scale()),
+            false => "unstated".into(),
+        };
+        // More digits would show the rounding of a `scale_factor` in f32.
+        let digits = if variable.is_packed() { 7 } else { 17 };
+        let thresholds = self.physical_thresholds(variable).into_iter();
+        match thresholds.map(|it| rounded(it, digits)).collect::<Vec<_>>().join(" and ") {
+            list if list.is_empty() => limits,
+            list => format!("{limits}, keeps {list}"),
+        }
+    }
+}
