@@ -13,13 +13,14 @@ struct span {
     size_t size;
 };
 
-__attribute__((import_module("wasi_snapshot_preview1"), import_name("fd_write"))) int
-fd_write(int descriptor, const struct span *spans, size_t count, size_t *written);
+__attribute__((import_module("wasi_snapshot_preview1"), import_name("fd_write"))) int fd_write(
+    int descriptor, const struct span *spans, size_t count, size_t *written);
 
 static size_t filter(unsigned flags, size_t count, const unsigned *values, size_t size,
                      size_t *capacity, void **buffer) {
     /* JavaScript replaces the last word with the result. */
-    volatile size_t call[] = {flags, count, (size_t)values, size, (size_t)capacity, (size_t)buffer, 0};
+    volatile size_t call[] = {flags,          count, (size_t)values, size, (size_t)capacity,
+                              (size_t)buffer, 0};
     struct span whole = {(const void *)call, sizeof call};
     size_t written;
     fd_write(FILTER_ID, &whole, 1, &written);

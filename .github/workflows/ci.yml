@@ -95,7 +95,7 @@ jobs:
       - run: python -m pip install hatchling --requirement tests/envs/ports.txt
       - run: python tools/package/make.py windows-x86_64
       - run: python -m pip install --no-deps dist/packages/*.whl
-      - run: python -m pytest -c tests/ports/pytest.ini --rootdir .
+      - run: python -m pytest -c tests/ports.ini --rootdir .
       - uses: actions/upload-artifact@v4
         with:
           name: packages-windows-x86_64

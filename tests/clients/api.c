@@ -38,5 +38,21 @@ int main(void) {
     assert(h5zwasm_decode(packet, size, back, sizeof back) == 0 &&
            !memcmp(data, back, sizeof data));
     h5zwasm_free(packet);
+
+    void *chunk;
+    int fill = 501;
+    assert(h5zwasm_chunk_cd_values("zfp", "i32", 4, 0, 2, extents, NULL, values, &count) == -1);
+    assert(
+        !h5zwasm_chunk_cd_values("quant(abs=9)", "i32", 4, 0, 2, extents, &fill, values, &count));
+    assert(h5zwasm_encode_chunk(values, count, data, 8, &chunk, &size) != 0);
+    assert(h5zwasm_encode_chunk(values, count, data, sizeof data, &chunk, &size) == 0);
+    assert(size < sizeof data / 4);
+    assert(h5zwasm_decode_chunk(values, count, chunk, size, back, sizeof back - 4) != 0);
+    assert(h5zwasm_decode_chunk(values, count, chunk, size - 1, back, sizeof back) == -2);
+    assert(h5zwasm_decode_chunk(values, count, chunk, size, back, sizeof back) == 0);
+    for (int i = 0; i < 1000; i++) {
+        assert(back[i] >= i - 9 && back[i] <= i + 9 && (back[i] == fill) == (i == fill));
+    }
+    h5zwasm_free(chunk);
     return 0;
 }

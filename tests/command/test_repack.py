@@ -96,6 +96,7 @@ def test_everything_is_kept(options, arguments):
     run(CLI, "verify", "out.h5", "--against", "in.h5")
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("libver", ["earliest", "v108", "v110"])
 def test_the_format_stays_as_old_as_it_was(libver):
     with h5py.File("in.h5", "w", libver=libver) as file:
@@ -142,6 +143,7 @@ def test_references_to_what_has_no_name():
         assert (list(file), bool(deleted), list(file[unlinked])) == (["last"], False, [*range(5)])
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF4_CLASSIC"])
 def test_netcdf(kind):
     write_netcdf(kind)
@@ -232,7 +234,7 @@ def test_no_file_is_replaced_by_accident():
     assert "is a folder" in refusal("repack", "in.h5", ".", "--force")
     assert "can't write no/out.h5" in refusal("repack", "in.h5", "no/out.h5")
     repack("--force")
-    assert os.stat("out.h5").st_mode & 0o777 == 0o600
+    assert os.stat("out.h5").st_mode & 0o777 == (0o600 if os.name == "posix" else 0o666)
     os.mkdir("far")
     assert "part.h5 is not beside it" in run(CLI, "repack", "in.h5", "far/out.h5").stderr
 
@@ -309,6 +311,7 @@ def test_a_failing_compressor_costs_only_space(guests):
     assert_same(read("out.h5"), data)
 
 
+@pytest.mark.toolchain
 def test_a_full_disk_leaves_nothing():
     write("in.h5", np.random.default_rng(1).random((500, 500)), (50, 500))
     script = f"trap '' XFSZ; ulimit -f 1000; exec {CLI} repack in.h5 out.h5"
@@ -316,7 +319,8 @@ def test_a_full_disk_leaves_nothing():
     assert os.listdir() == ["in.h5"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.posix
+@pytest.mark.parametrize("number", [9, signal.SIGINT])
 def test_a_killed_repack_leaves_nothing(number):
     write("in.h5", wavy((200, 100_000)), (1, 100_000))
     shutil.copy("in.h5", "out.h5")

@@ -252,12 +252,14 @@ for libver in ("earliest", "latest"):
 """
 
 
+@pytest.mark.posix
 def test_a_limit_on_the_size_of_files(tmp_path):
     (tmp_path / "disk").mkdir()
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))"
     python(NOISE + limit + FILL_THE_DISK)
 
 
+@pytest.mark.toolchain
 def test_a_full_disk(tmp_path):
     (tmp_path / "disk").mkdir()
     mount = ("unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=4m none disk && exec "$@"', "sh")
@@ -266,6 +268,7 @@ def test_a_full_disk(tmp_path):
     python(NOISE + FILL_THE_DISK, program=(*mount, "python"))
 
 
+@pytest.mark.posix
 def test_an_interrupt_stops_a_write_and_other_threads_run_meanwhile():
     python(
         NOISE
@@ -309,6 +312,7 @@ def read_rows(first):
     return h5zwasm.get_resource(), direct_read("a.h5", np.s_[first : first + 8])
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_forked_pool_reads_after_the_parent_has_used_its_threads():
     data = field((32, 300_000))

@@ -111,6 +111,7 @@ def extensible(width, chunks, spec="lz4"):
 """
 
 
+@pytest.mark.posix
 def test_a_forgotten_writer_is_closed_by_its_own_process_alone():
     python(
         OPEN
@@ -140,6 +141,7 @@ with h5zwasm.Writer(extensible(4096, (1, 4096), "faulty(fault=wrong)")) as write
     assert read("a.h5")[:, 0].tolist() == [1, 0xBD] * 20
 
 
+@pytest.mark.posix
 def test_it_carries_on_once_the_disk_has_room_again():
     python(
         OPEN
@@ -164,6 +166,7 @@ assert (h5py.File("a.h5")["data"][...] == data).all()
     )
 
 
+@pytest.mark.posix
 def test_an_interrupt_keeps_the_frames_that_were_taken():
     python(
         OPEN
@@ -220,6 +223,7 @@ with h5zwasm.resources(nthreads=4), h5zwasm.Writer(dset) as writer:
     assert counts["direct.preads"] == 0
 
 
+@pytest.mark.toolchain
 def test_ten_times_the_frames_take_the_same_memory():
     code = OPEN + textwrap.dedent("""
         import resource

@@ -75,7 +75,9 @@ def test_a_broken_promise_is_a_fault():
 def test_a_fault_on_read_is_a_clean_error(fault, guests):
     # Only a trusted compressor gets to write what it can't read.
     digest = hashlib.sha256((guests / "faulty.wasm").read_bytes()).hexdigest()
-    (guests / "trusted.sha256").write_text(f"\ufeff{digest.upper()}  faulty.wasm\r\n")
+    (guests / "trusted.sha256").write_text(
+        f"\ufeff{digest.upper()}  faulty.wasm\r\n", "utf-8", newline=""
+    )
     spec = f"faulty(fault={fault},in=decode)"
     assert python(WRITE.format(spec=spec, flag=1, cache=0)).stderr == ""
     (guests / "trusted.sha256").unlink()

@@ -38,6 +38,7 @@ def test_faulthandler_switched_on_or_off(steps):
     assert "Fatal Python error" not in result.stderr
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("last", "reported"), [("pass", True), ("faulthandler.disable()", False)])
 def test_a_real_crash_still_ends_the_process_as_it_would(last, reported):
     lines = ["survive_traps()", "faulthandler.enable()", "survive_traps()", last]
@@ -74,6 +75,7 @@ def test_the_first_use_from_two_threads_of_a_thread_safe_hdf5(c_program):
         run(program, delay, timeout=20)
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("limit", ["AS", "DATA"])
 def test_too_little_memory_to_compile_is_an_error(limit, tmp_path):
     code = f"""
@@ -111,6 +113,7 @@ def test_a_flood_of_one_warning_says_when_it_ends_and_silences_no_other():
     assert python(code, H5ZWASM_LOG="info").stderr.count("not rewrite-stable") == 1100
 
 
+@pytest.mark.posix
 def test_a_thread_that_blocks_all_signals():
     surviving(
         "import signal",
@@ -131,6 +134,7 @@ def test_a_recursing_guest_on_a_small_stack(kibibytes, tmp_path):
     assert "exhausted its stack" in result.stderr
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(("gigabytes", "threads"), [(2, 2), (2, 64), (4, 8), (16, 8), (64, 32)])
 def test_ordinary_work_under_a_limit_on_address_space(gigabytes, threads, tmp_path):
     limited = (
@@ -172,6 +176,7 @@ def in_children(count, work):
 """
 
 
+@pytest.mark.posix
 def test_compiling_in_a_forked_child(tmp_path):
     code = """
 assert compresses("lz4", np.tile(healthy, 256))
@@ -180,6 +185,7 @@ in_children(2, lambda: compresses("bitshuffle|deflate", np.tile(healthy, 256)))
     python(FORK + code, H5ZWASM_CACHE_DIR=tmp_path / "cold", H5ZWASM_NTHREADS=4)
 
 
+@pytest.mark.linux
 def test_threads_and_deadlines_work_after_fork():
     code = """
 data = np.arange(4 << 18, dtype="f4").reshape(4, 512, 512)
@@ -200,6 +206,7 @@ assert reads()
     assert result.stderr.count("time limit") == 2
 
 
+@pytest.mark.posix
 def test_forking_while_another_thread_compresses():
     code = """
 import threading
@@ -251,6 +258,7 @@ def test_a_guest_may_return_over_128_mib():
     assert python(code).stderr == ""
 
 
+@pytest.mark.posix
 def test_the_plugin_path_may_be_relative_to_a_folder_that_is_then_left():
     code = """
         import os, h5py
@@ -261,6 +269,7 @@ def test_the_plugin_path_may_be_relative_to_a_folder_that_is_then_left():
     assert python(code, prelude="", HDF5_PLUGIN_PATH=relpath(PLUGIN)).stderr == ""
 
 
+@pytest.mark.toolchain
 def test_a_chunk_that_memory_does_not_suffice_to_compress():
     code = """
         import resource

@@ -15,9 +15,10 @@ names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
 print(1 + names.count("h5zwasm-worker\\n"))
 """
 CPUS = int(run(CLI, "list", OMP_NUM_THREADS=None, H5ZWASM_NTHREADS=None).stdout.split()[-1])
-ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
+ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)) if sys.platform == "linux" else 0)
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("launcher", "variables", "threads"),
     [
@@ -38,6 +39,7 @@ def test_the_count_is_obeyed_and_reported(launcher, variables, threads):
     assert run(*launcher, CLI, "list", **variables).stdout.endswith(f"Threads: {threads}\n")
 
 
+@pytest.mark.linux
 def test_a_bad_count_is_ignored_with_a_warning():
     result = python(COUNT, H5ZWASM_NTHREADS="many")
     assert int(result.stdout) == CPUS

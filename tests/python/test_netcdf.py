@@ -10,6 +10,7 @@ from harness import HDF5, PLUGIN, WHEELS_PYTHON, code_blocks, python, run
 from netcdf_rig import NETCDF4, PRELUDE, XARRAY, engines, specs, wheels
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("path", [None, PLUGIN], ids=["unset", "ours alone"])
 @pytest.mark.parametrize("order", ["h5zwasm, netCDF4, h5py", "netCDF4, h5py, h5zwasm"])
 def test_either_order_serves_both_wheels_and_keeps_zstd(order, path):
@@ -30,6 +31,7 @@ def test_either_order_serves_both_wheels_and_keeps_zstd(order, path):
     assert specs("a.nc") == {"ours": "auto"}
 
 
+@pytest.mark.posix
 def test_children_that_never_import_the_package_inherit_both_folders():
     wheels(
         """
@@ -60,6 +62,7 @@ def test_netcdf4_is_served_without_h5py_and_not_imported_unasked():
     assert specs("a.nc") == {"a": "auto"}
 
 
+@pytest.mark.toolchain
 def test_set_filter_keeps_bounds_in_physical_units_and_across_appends():
     wheels(
         """
@@ -229,6 +232,7 @@ def test_chunks_that_are_longer_than_a_dimension(engine, longest):
     wheels(code, XARRAY)
 
 
+@pytest.mark.posix
 @engines
 def test_writing_under_dask_s_processes_and_over_the_source(engine):
     wheels(
@@ -253,6 +257,7 @@ def test_writing_under_dask_s_processes_and_over_the_source(engine):
     assert specs("a.nc") == {"t": "lz4"}
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("spec", ["quant(abs=0.3)", "zfp(rel=0.01)", "bitround(bits=6)|zstd"])
 @pytest.mark.parametrize("fill", [-999.9, 1e36])
 def test_missing_data_stays_missing(spec, fill):

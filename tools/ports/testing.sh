@@ -74,7 +74,7 @@ use_python_of() {
         windows-x86_64)
             [[ -v WINE ]] || set_up_wine
             set_up_python "$prefix" win-64 Lib/site-packages win_amd64
-            export WINEPREFIX="$state/wine-prefix" WINEDEBUG=-all,err+module LC_ALL=C.UTF-8
+            export WINEPREFIX="$state/wine-prefix" WINEDEBUG=${WINEDEBUG--all} LC_ALL=C.UTF-8
             # Wine's C runtime lacks functions that the wheels need. conda's Python has Microsoft's.
             export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b'
             unset DISPLAY
@@ -92,7 +92,7 @@ test_port() (
     wheel=$(cd "$root/tools/package" && python -c "from platforms import *; print(PLATFORMS['$platform'].wheel_tag)")
     if [[ $platform == macos-* && $platform != "$native" ]]; then
         rm -rf "$root/target/package/$platform/installed"
-        python -m pip install --quiet --no-deps --no-index --find-links "$root/dist/packages" \
+        python -m pip install --quiet --root-user-action ignore --no-deps --no-index --find-links "$root/dist/packages" \
             --platform "$wheel" --only-binary :all: --target "$root/target/package/$platform/installed" h5zwasm
         python "$root/tools/package/portability.py" "$platform" "$root/target/package/$platform/installed/h5zwasm/dist"
         say "the wheel for $platform installs and passes its checks. Only a Mac can run it"
@@ -113,5 +113,5 @@ test_port() (
     unset PYTHONPATH HDF5_PLUGIN_PATH
     "${python[@]}" -m pip install --quiet --no-deps --no-index --force-reinstall --no-warn-script-location \
         --root-user-action ignore --disable-pip-version-check dist/packages/h5zwasm-*-"$wheel".whl
-    "${python[@]}" -m pytest -c tests/ports/pytest.ini --rootdir . "$@"
+    "${python[@]}" -m pytest -c tests/ports.ini --rootdir . "$@"
 )

@@ -19,6 +19,11 @@ static GATE: ForkLock = ForkLock {
 /// What a forked child does before it opens the gate. It may be set only while that is closed.
 pub(crate) static IN_CHILD: OnceLock<fn()> = OnceLock::new();
 
+unsafe extern "C" {
+    /// The libc crate gives this another signature on each system.
+    fn pthread_once(control: *mut libc::pthread_once_t, work: extern "C" fn()) -> libc::c_int;
+}
+
 extern "C" fn close_gate() {
     // SAFETY: the mutex is initialised and static.
     unsafe { libc::pthread_mutex_lock(GATE.mutex.get()) };
@@ -51,7 +56,7 @@ pub fn without_fork<T>(work: impl FnOnce() -> T) -> T {
     }
 
     // SAFETY: the control word is initialised and static. Unlike `Once`, it survives a fork.
-    unsafe { libc::pthread_once(GATE.hooked.get(), hook_fork) };
+    unsafe { pthread_once(GATE.hooked.get(), hook_fork) };
     close_gate();
     let _closed = Closed;
     work()

@@ -46,16 +46,11 @@ impl Library {
         module_at(address, PIN).map(Self)
     }
 
-    fn named(name: &CStr) -> Option<Self> {
-        let mut module = null_mut();
-        // SAFETY: the name is a C string.
-        unsafe { GetModuleHandleExA(PIN, name.as_ptr().cast(), &raw mut module) };
-        NonNull::new(module).map(Self)
-    }
-
     /// Whether a library of this name is loaded. If so, it stays.
     pub fn is_loaded(name: &CStr) -> bool {
-        Self::named(name).is_some()
+        let mut module = null_mut();
+        // SAFETY: the name is a C string.
+        unsafe { GetModuleHandleExA(PIN, name.as_ptr().cast(), &raw mut module) != 0 }
     }
 
     /// Loads a library. A path with no folder is searched for as the loader does.
@@ -76,7 +71,8 @@ impl Library {
         self.symbol(name).or_else(|| self.imports().iter().find_map(|it| it.symbol(name)))
     }
 
-    /// The libraries in its table of imports. Wheels rename theirs, so no name can be assumed.
+    /// The libraries that it imports from, each found by the first function that it has from there.
+    /// Their names don't tell, as some stand for other libraries.
     fn imports(&self) -> Vec<Self> {
         // SAFETY: the loader has checked and mapped these headers, whose offsets count from the
         // library's start. An entry with no name ends the table.
@@ -88,9 +84,10 @@ impl Library {
                 tables.OptionalHeader.DataDirectory[usize::from(IMAGE_DIRECTORY_ENTRY_IMPORT)];
             let first = at(table.VirtualAddress).cast::<IMAGE_IMPORT_DESCRIPTOR>();
             (0..table.Size as usize / size_of::<IMAGE_IMPORT_DESCRIPTOR>())
-                .map(|index| first.add(index).read_unaligned().Name)
-                .take_while(|name| *name != 0)
-                .filter_map(|name| Self::named(CStr::from_ptr(at(name).cast())))
+                .map(|index| first.add(index).read_unaligned())
+                .take_while(|entry| entry.Name != 0)
+                .map(|entry| at(entry.FirstThunk).cast::<*const c_void>().read_unaligned())
+                .filter_map(Self::containing)
                 .collect()
         }
     }
