@@ -62,11 +62,8 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: kit
+      # Its packages are not kept. Those that ship are built on x86-64 Linux, with one set of compressors.
       - run: ./dev test-port ${{ matrix.platform }}
-      - uses: actions/upload-artifact@v4
-        with:
-          name: packages-${{ matrix.platform }}
-          path: dist/packages
 
   windows-x86_64:
     needs: linux-x86_64

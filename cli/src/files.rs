@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use h5zwasm::{Error, Result, probe};
-use h5zwasm_platform::files::is_in_use;
+use h5zwasm_platform::files::{is_in_use, sync};
 
 use crate::output::{problem, shown};
 
@@ -44,7 +44,7 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<bool> {
         let mut file =
             tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
         file.write_all(contents)?;
-        file.as_file().sync_all()?;
+        sync(file.as_file())?;
         file.persist(&path)?;
         Ok(true)
     };

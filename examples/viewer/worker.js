@@ -24,6 +24,8 @@ const libraries = (async () => {
 /** HDF5's classes of types, by their numbers. */
 const CLASSES =
   "integer float time string bits opaque compound reference enum sequence array".split(" ");
+/** What netCDF puts where no float was written. */
+const NETCDF_FILL = 9.969209968386869e36;
 const FILTERS = new Map([
   [1, "gzip"],
   [2, "shuffle"],
@@ -125,7 +127,8 @@ export const calls = {
     }
     const { filters } = dataset;
     const names = filters.map(({ id }) => FILTERS.get(id) ?? `filter ${String(id)}`).join(" + ");
-    const isExact = filters.every(({ id }) => FILTERS.has(id));
+    const isExact =
+      !dataset.metadata.virtual_sources?.length && filters.every(({ id }) => FILTERS.has(id));
     return [names || "–", isExact ? "exact" : "unknown", "–"];
   },
 
@@ -147,9 +150,14 @@ export const calls = {
     const marks = ["_FillValue", "missing_value"]
       .flatMap((name) => numbersOf(dataset, name))
       .map(round);
+    if (dataset.metadata.type === 1) marks.push(round(NETCDF_FILL));
+    // netCDF-3 has no unsigned types, and so says this instead.
+    const wrap = dataset.attrs._Unsigned?.value === "true" ? 256 ** dataset.metadata.size : 0;
     return Float64Array.from(/** @type {ArrayLike<number>} */ (stored), (given) => {
       const value = Number(given);
-      return marks.includes(value) || !Number.isFinite(value) ? NaN : value * scale + offset;
+      return marks.includes(value) || !Number.isFinite(value)
+        ? NaN
+        : (value < 0 ? value + wrap : value) * scale + offset;
     });
   },
 };

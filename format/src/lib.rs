@@ -17,6 +17,7 @@
 //! Programs should use the items that `h5zwasm` and `h5zwasm-hdf5` re-export. The rest may change.
 
 pub mod cd_values;
+mod checksum;
 mod contents;
 pub mod decimal;
 pub mod embedded;

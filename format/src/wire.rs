@@ -1,21 +1,10 @@
 //! The building blocks of every stored format: varints, byte strings, layouts and CRC-32C.
 
-use crc_fast::CrcAlgorithm::Crc32Iscsi;
-
+pub use crate::checksum::crc32c;
 use crate::{Element, Error, Layout, Result};
 
 /// The bytes of a stored checksum.
 pub const CHECKSUM_LEN: usize = 4;
-
-/// The CRC-32C of the parts, one after the other.
-pub fn crc32c(parts: &[&[u8]]) -> u32 {
-    if let [only] = parts {
-        return crc_fast::checksum(Crc32Iscsi, only) as u32;
-    }
-    let mut digest = crc_fast::Digest::new(Crc32Iscsi);
-    parts.iter().for_each(|part| digest.update(part));
-    digest.finalize() as u32
-}
 
 /// The error for stored bytes that don't fit their checksum. `subject` says what they are.
 pub(crate) fn wrong_checksum(subject: &str) -> Error {
@@ -131,12 +120,6 @@ impl<'a> Reader<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_checksum_is_castagnoli() {
-        assert_eq!(crc32c(&[b"123456789"]), 0xe306_9283);
-        assert_eq!(crc32c(&[b"1234", b"", b"56789"]), 0xe306_9283);
-    }
 
     #[test]
     fn numbers_come_back_and_overlong_ones_are_refused() {

@@ -6,6 +6,8 @@ import { type Decode, decodingWith } from "./filter.js";
 import { type Dataset, FILTER_ID, type Range } from "./h5wasm.js";
 import { reader } from "./reader.js";
 
+/** gzip, shuffle, Fletcher32, szip and N-bit. */
+const LOSSLESS = [1, 2, 3, 4, 5];
 const MAX_MEASURED_CHUNKS = 256;
 const MAX_MEASURED_BYTES = 256 << 20;
 
@@ -58,6 +60,9 @@ function measure(dataset: Dataset, length: number): Pick<Description, "ratio" | 
 
 /** Describes one of h5wasm's datasets, unless it doesn't use h5zwasm. */
 export function describe(dataset: Dataset): Description | undefined {
+  if (!(dataset as Partial<Dataset> | null)?.filters) {
+    throw new TypeError("describe takes one of h5wasm's datasets");
+  }
   const ours = dataset.filters.find(({ id }) => id === FILTER_ID);
   if (!ours) return undefined;
   const cdValues = wordBytes(ours.cd_values);
@@ -66,7 +71,8 @@ export function describe(dataset: Dataset): Description | undefined {
   const packing = ["scale_factor", "add_offset"].map((name) =>
     String((attrs[name]?.value as number | undefined) ?? ""),
   );
-  const [guarantee = ""] = reader().texts("promise", [cdValues, ...packing]);
+  const isAlone = dataset.filters.every(({ id }) => id === FILTER_ID || LOSSLESS.includes(id));
+  const [guarantee = "unknown"] = !isAlone ? [] : reader().texts("promise", [cdValues, ...packing]);
   const missing = [...new Set(compressors)].filter((name) => !isAvailable(name));
   return { spec, guarantee, missing, ...measure(dataset, length) };
 }

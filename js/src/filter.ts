@@ -3,10 +3,11 @@
 import { Memory, wordBytes } from "./bytes.js";
 import { H5zwasmError, messageOf } from "./error.js";
 import type { Take } from "./guest.js";
-import { FILTER_ID, type Module, type Read } from "./h5wasm.js";
+import { FILTER_ID, type Module, type Transfer } from "./h5wasm.js";
 import { platform } from "./platform.js";
 import { reader } from "./reader.js";
 
+const READ_ONLY = "in JavaScript h5zwasm only reads";
 const REVERSE = 0x100;
 const CHARACTER_DEVICE = 0o20666;
 const WRITE_ONLY = 1;
@@ -49,7 +50,7 @@ function filter(module: Module, call: number): number {
   const [cdValues, old] = [heap.bytes(word(2), 4 * word(1)), heap.word(word(5))];
   let length = 0;
   try {
-    if ((word(0) & REVERSE) === 0) throw new H5zwasmError("h5zwasm can't write in JavaScript");
+    if ((word(0) & REVERSE) === 0) throw new H5zwasmError(READ_ONLY);
     const isUnchecked = decode(cdValues, heap.bytes(old, word(3)), (chunk) => {
       const start = module._malloc(chunk.length);
       if (start === 0) throw new H5zwasmError("h5wasm has no memory for a chunk");
@@ -87,7 +88,7 @@ function fitsDataset(
 }
 
 /** By itself h5wasm ignores that a read has failed, and returns whatever was in its memory. */
-function throwing(module: Module, read: Read): Read {
+function throwing(module: Module, read: Transfer): Transfer {
   return (file, ...rest) => {
     const path = typeof rest[0] === "string" ? rest[0] : undefined;
     const failure = (cause: unknown): H5zwasmError =>
@@ -113,6 +114,16 @@ function throwing(module: Module, read: Read): Read {
   };
 }
 
+/** HDF5 would fail only when it closes the dataset, and h5wasm takes no notice of that. */
+function refusing(module: Module, change: Transfer): Transfer {
+  return (file, path, ...rest) => {
+    if (module.get_dataset_filters(file, path as string).some(({ id }) => id === FILTER_ID)) {
+      throw new H5zwasmError(`can't change ${path as string}: ${READ_ONLY}`);
+    }
+    return change(file, path, ...rest);
+  };
+}
+
 export async function install(module: Module): Promise<void> {
   const bridge = new URL("../wasm/bridge/libh5zwasm.so", import.meta.url);
   let folder = platform.folderOf?.(bridge);
@@ -133,4 +144,6 @@ export async function install(module: Module): Promise<void> {
   module.FS.createStream({ ...device, position: 0, seekable: false }, FILTER_ID);
   module.get_dataset_data = throwing(module, module.get_dataset_data);
   module.get_region_data = throwing(module, module.get_region_data);
+  module.resize_dataset = refusing(module, module.resize_dataset);
+  module.set_dataset_data = refusing(module, module.set_dataset_data);
 }

@@ -39,7 +39,7 @@ export interface Group {
   keys(): string[];
 }
 
-export type Read = (...given: unknown[]) => number;
+export type Transfer = (...given: unknown[]) => number;
 
 /** Emscripten's object, which h5wasm's `ready` gives. */
 export interface Module {
@@ -52,9 +52,11 @@ export interface Module {
   HEAPU8: Uint8Array;
   _free(start: number): void;
   _malloc(size: number): number;
-  get_dataset_data: Read;
+  get_dataset_data: Transfer;
   get_dataset_filters(file: unknown, path: string): Filter[];
   get_dataset_metadata(file: unknown, path: string): Metadata;
-  get_region_data: Read;
+  get_region_data: Transfer;
   insert_plugin_search_path(folder: string, index: number): number;
+  resize_dataset: Transfer;
+  set_dataset_data: Transfer;
 }

@@ -127,7 +127,9 @@ pub fn build(source: &str) {
         Err(remedy) => {
             println!("cargo::warning=building without CUDA kernels: {remedy}");
             // No such file exists, so the next build looks for NVRTC again.
-            println!("cargo::rerun-if-changed={source}.missing");
+            if h5zwasm_platform::HAS_MPI_AND_CUDA {
+                println!("cargo::rerun-if-changed={source}.missing");
+            }
             String::new()
         }
     };

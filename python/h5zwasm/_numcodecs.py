@@ -11,6 +11,7 @@ from numcodecs.registry import register_codec
 from numpy.typing import NDArray
 
 from . import _arrays, _chunks
+from ._library import Error
 
 
 class Packets(Codec):  # type: ignore[misc]
@@ -21,8 +22,8 @@ class Packets(Codec):  # type: ignore[misc]
     def __init__(self, spec: str | None = None, fill_value: float | None = None) -> None:
         self.spec = spec
         # NaN and the infinities are kept anyway, and JSON has no word for them.
-        is_given = fill_value is not None and np.isfinite(fill_value)
-        self.fill_value = np.array(fill_value).item() if is_given else None
+        fill = np.array(fill_value)
+        self.fill_value = fill.item() if fill.dtype.kind in "iuf" and np.isfinite(fill) else None
 
     def encode(self, buf: object) -> NDArray[np.uint8]:
         # Times become integers in `ensure_ndarray`, where a lossy spec would take them.
@@ -31,7 +32,11 @@ class Packets(Codec):  # type: ignore[misc]
         data = np.asarray(data.T if np.isfortran(data) else data, order="C")
         note, fill = _arrays.note_of(data), _chunks.fill_of(self.fill_value, data.dtype)
         words = _chunks.checked_cd_values(self.spec, data.dtype, data.shape, fill)
-        return _chunks.encode(words, data, note)
+        packet = _chunks.encode(words, data, note)
+        if data.dtype == np.uint8 and data.ndim == 1 and (self.decode(packet) != data).any():
+            cause = "plain bytes, which another codec may have made; put it first"
+            raise Error(f'"{self.spec}" is lossy, and would spoil {cause}')
+        return packet
 
     def decode(self, buf: object, out: object = None) -> Any:  # noqa: ANN401
         return ndarray_copy(_arrays.decode(_bytes_of(buf).data).reshape(-1).view(np.uint8), out)
@@ -45,8 +50,8 @@ class Hdf5Filters(Codec):  # type: ignore[misc]
 
     codec_id = "h5zwasm_hdf5"
 
-    def __init__(self, filters: list[_chunks.Filter], size: int) -> None:
-        self.filters, self.size = filters, size
+    def __init__(self, filters: list[_chunks.Filter], size: int, meaning: str = "") -> None:
+        self.filters, self.size, self.meaning = filters, size, meaning
 
     def encode(self, buf: object) -> NDArray[np.uint8]:
         """The filters have lost their options, so a chunk that Zarr adds stays as it is."""

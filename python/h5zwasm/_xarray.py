@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ._library import Error
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 # What an encoding says about the codecs of a Zarr array.
 _CODECS = ("compressor", "compressors", "filters", "serializer")
 # What else only Zarr knows.
-_ZARR = ("chunks", "shards", "fill_value", "write_empty_chunks", "chunk_key_encoding")
+_LAYOUT = ("shards", "fill_value", "write_empty_chunks", "chunk_key_encoding")
 
 
 def to_netcdf(
@@ -53,34 +54,58 @@ def to_zarr(
     **options: Any,  # noqa: ANN401
 ) -> Any:  # noqa: ANN401
     """Write a Zarr group by the rules of `to_netcdf`. The options and the result are xarray's."""
-    ds, encoding = own_copy(ds), encoding or {}
+    ds, zarr_format = own_copy(ds), _format_of(store, options)
+    encoding = {
+        name: _with_extents(it, ds.variables.get(name)) for name, it in (encoding or {}).items()
+    }
     for variable in ds.variables.values():
         # They may be lossy, or of Zarr's other format.
-        kept = {key: it for key, it in variable.encoding.items() if key not in (*_CODECS, "shards")}
-        variable.encoding = _for_netcdf(kept)
-    common = {
-        name: _for_netcdf(
-            {key: it for key, it in given.items() if key not in (*_CODECS, *_ZARR[1:])}
-        )
-        for name, given in encoding.items()
-    }
+        variable.encoding = _for_netcdf(variable.encoding, (*_CODECS, "shards"))
+    common = {name: _for_netcdf(it, (*_CODECS, *_LAYOUT)) for name, it in encoding.items()}
     specs = plan(ds, spec, common, (), "zarr")
 
-    zarr_format = options.get("zarr_format") or 3
     for name, variable in ds.variables.items():
         given = encoding.get(name, {})
-        own = {key: given[key] for key in (*_ZARR, *_CODECS) if key in given}
+        own = {key: given[key] for key in ("chunks", *_LAYOUT, *_CODECS) if key in given}
+        if "fill_value" in own and zarr_format == 2:
+            raise Error(f"in Zarr's format 2, give {name!r} a `_FillValue` instead of `fill_value`")
         if name in specs:
             for key in own.keys() & _CODECS:
                 cause = f"{key!r} can't be in its encoding, as the spec takes its place"
                 raise Error(f"can't compress {name!r}: {cause}")
-            own.update(codecs(specs[name], zarr_format=zarr_format))
-            own["chunks"] = variable.encoding["chunksizes"]
+            chosen = codecs(specs[name], zarr_format=zarr_format)
+            own.update((key, chosen[key]) for key in _CODECS if key in chosen)
+            # Those that are given may be longer than the values so far, for appends.
+            own.setdefault("chunks", variable.encoding["chunksizes"])
         variable.encoding.update(own)
         if "shards" in own:
             options.setdefault("align_chunks", True)
     return ds.to_zarr(store, **options)
 
 
-def _for_netcdf(encoding: Mapping[str, Any]) -> dict[str, Any]:
-    return {"chunksizes" if key == "chunks" else key: it for key, it in encoding.items()}
+def _format_of(store: object, options: Mapping[str, Any]) -> int:
+    """As xarray chooses it."""
+    import zarr
+
+    found = options.get("zarr_format")
+    if not found and options.get("mode") != "w":
+        place = {"path": options.get("group"), "storage_options": options.get("storage_options")}
+        with contextlib.suppress(FileNotFoundError):
+            found = zarr.open_group(store, mode="r", **place).metadata.zarr_format
+    return int(found or zarr.config.get("default_zarr_format"))
+
+
+def _with_extents(given: Mapping[str, Any], variable: xarray.Variable | None) -> dict[str, Any]:
+    """One number stands for all axes of `chunks`, and -1 for a whole axis."""
+    if variable is None or given.get("chunks") is None:
+        return dict(given)
+    chunk = given["chunks"]
+    chunk = tuple(chunk) if isinstance(chunk, Iterable) else (chunk,) * variable.ndim
+    if len(chunk) == variable.ndim:
+        chunk = tuple(max(n, 1) if it == -1 else it for it, n in zip(chunk, variable.shape))
+    return {**given, "chunks": chunk}
+
+
+def _for_netcdf(encoding: Mapping[str, Any], dropped: Container[str]) -> dict[str, Any]:
+    kept = (key for key in encoding if key not in dropped)
+    return {"chunksizes" if key == "chunks" else key: encoding[key] for key in kept}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +26,7 @@ _TRIAL_EXTENT = 2
 def _configuration(data: dict[str, Any], *keys: str) -> list[Any]:
     given = data.get("configuration")
     if not isinstance(given, dict) or set(given) != set(keys):
-        raise Error(f"the codec {data.get('name')} takes {' and '.join(keys)}, but has {given!r}")
+        raise Error(f"the codec {data.get('name')} takes {', '.join(keys)}, but has {given!r}")
     return [given[key] for key in keys]
 
 
@@ -97,20 +97,21 @@ class ReferencedChunks(BytesBytesCodec):  # type: ignore[misc]
 
     filters: list[_chunks.Filter]
     size: int
+    meaning: str
 
     def __hash__(self) -> int:
         return hash(self.size)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> ReferencedChunks:
-        return cls(*_configuration(data, "filters", "size"))
+        return cls(*_configuration(data, "filters", "size", "meaning"))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "configuration": {"filters": self.filters, "size": self.size}}
+        return {"name": self.name, "configuration": asdict(self)}
 
     def get_config(self) -> dict[str, Any]:
         """VirtualiZarr writes this into kerchunk's references."""
-        return {"id": Hdf5Filters.codec_id, **self.to_dict()["configuration"]}
+        return {"id": Hdf5Filters.codec_id, **asdict(self)}
 
     def _decode_sync(self, chunk_bytes: Buffer, chunk_spec: ArraySpec) -> Buffer:
         chunk = Hdf5Filters(self.filters, self.size).decode(chunk_bytes.as_numpy_array())

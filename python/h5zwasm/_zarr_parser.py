@@ -12,7 +12,7 @@ from virtualizarr.manifests.utils import create_v3_array_metadata
 from virtualizarr.parsers import HDFParser
 from xarray.backends.zarr import FillValueCoder
 
-from ._library import Error
+from ._library import Error, FileError
 from ._zarr_references import References, references
 
 if TYPE_CHECKING:
@@ -62,7 +62,11 @@ def parse(url: str, registry: ObjectStoreRegistry, path: str, dropped: set[str])
         ordered = {name: arrays[name] for name in group if name in arrays}
         return ManifestGroup(ordered, groups, rest.metadata.attributes)
 
-    with h5py.File(reader) as file:
+    try:
+        file = h5py.File(reader)
+    except OSError as error:
+        raise FileError(f"can't open {url} as an HDF5 or netCDF-4 file: {error}") from None
+    with file:
         if not isinstance(file.get(path), h5py.Group):
             raise Error(f"{url} has no group {path!r}")
         return ManifestStore(describe(file[path], []), registry=registry)

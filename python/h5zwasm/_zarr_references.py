@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import h5py
 import numpy as np
 from numcodecs import VLenUTF8
+from numpy.lib.recfunctions import repack_fields
 from virtualizarr.manifests import ChunkManifest
 from virtualizarr.manifests.manifest import INLINED_CHUNK_PATH
 
+from ._chunk_index import stored_chunks
 from ._chunks import Filter, undo
 from ._datasets import filters_of
 from ._library import FILTER_ID, Error, lib, text_from
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 # Every Zarr reader has codecs for gzip, shuffle and Fletcher32.
 _COMMON = {1, 2, 3}
+_DECODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 # A verbatim chunk is so much longer than its values, without or with a Fletcher32 checksum.
 _VERBATIM_EXTRA = (5, 9)
 
@@ -38,18 +41,23 @@ def references(dataset: h5py.Dataset, url: str) -> References | None:
     """None if VirtualiZarr's own parser gets the dataset right."""
     if dataset.is_virtual or dataset.external:
         raise Error("its values lie in other datasets or files")
+    is_fixed = not dataset.dtype.hasobject
+    if (
+        is_fixed
+        and dataset.dtype.names
+        and repack_fields(dataset.dtype, recurse=True) != dataset.dtype
+    ):
+        raise Error("its compound type has gaps, which Zarr's types can't have")
     filters = list(filters_of(dataset))
     is_common = {it["id"] for it in filters} <= _COMMON
     # That parser copies values of variable length, which it reads through h5py.
-    if not filters or (is_common and dataset.dtype.hasobject):
+    if not dataset.chunks or (is_common and dataset.dtype.hasobject):
         return None
     if dataset.dtype.hasobject:
         return _copied_strings(dataset)
-    chunks: list[Any] = []
-    dataset.id.chunk_iter(chunks.append)
-    every = (1 << len(filters)) - 1
+    (chunks, are_listed_right), every = stored_chunks(dataset), (1 << len(filters)) - 1
     # It takes no notice of chunks that have skipped a filter.
-    if is_common and not any(it.filter_mask & every for it in chunks):
+    if is_common and are_listed_right and not any(it.filter_mask & every for it in chunks):
         return None
 
     size = math.prod(dataset.chunks) * dataset.dtype.itemsize
@@ -71,7 +79,9 @@ def references(dataset: h5py.Dataset, url: str) -> References | None:
     manifest = ChunkManifest.from_arrays(
         paths=paths, offsets=offsets, lengths=lengths, inlined=inlined
     )
-    codec = ReferencedChunks(_for_reading(dataset, filters, suspects, size), size)
+    codec = ReferencedChunks(
+        _for_reading(dataset, filters, suspects, size), size, _meaning(dataset)
+    )
     return References(manifest, dataset.dtype, dataset.chunks, dataset.fillvalue, [codec.to_dict()])
 
 
@@ -88,6 +98,19 @@ def _copied_strings(dataset: h5py.Dataset) -> References:
         inlined=dict.fromkeys(np.ndindex(grid), stored),
     )
     return References(manifest, strings, tuple(max(it, 1) for it in dataset.shape), "", [])
+
+
+def _meaning(dataset: h5py.Dataset) -> str:
+    """Arrays concatenate if their codecs are equal, and the first one's attributes then hold for
+    all. So the codec states those that turn stored values into physical ones."""
+    found = {
+        key: np.ravel(dataset.attrs[key]).tolist() for key in _DECODING if key in dataset.attrs
+    }
+    units = dataset.attrs.get("units")
+    units = units.decode(errors="replace") if isinstance(units, bytes) else str(units)
+    if " since " in units:
+        found["units"] = [units]
+    return " ".join(f"{key}={','.join(map(str, values))}" for key, values in found.items())
 
 
 def _stored(dataset: h5py.Dataset, chunk: h5py.h5d.StoreInfo) -> NDArray[np.uint8]:
@@ -108,7 +131,7 @@ def _for_reading(
         return filters
     dtype = dataset.dtype
     # Behind another filter, ours sees only bytes.
-    if filters[0]["id"] == FILTER_ID and answer["array"] and dtype.kind in "iuf":
+    if answer["array"] and filters[0]["id"] == FILTER_ID and dtype.kind in "iuf":
         element, shape, is_big = answer["array"]
         recorded = np.dtype(f"{'>' if is_big else '<'}{element[0]}{int(element[1:]) // 8}")
         if (recorded, tuple(shape)) != (dtype, dataset.chunks):

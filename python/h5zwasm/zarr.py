@@ -25,16 +25,19 @@ def codecs(
 
     In Zarr's format 2 a codec isn't told the array's fill value, so give it here instead.
     """
-    spec, fill = canonical(spec), {} if fill_value is None else {"fill_value": fill_value}
+    # A filter in front would hand the spec other values than those that its bounds are for.
+    spec, options = canonical(spec), {"filters": None, "fill_value": fill_value}
     if zarr_format == 2:
         from ._numcodecs import Packets
 
-        return {"compressors": Packets(spec, fill_value), "filters": None, "zarr_format": 2, **fill}
+        return {**options, "compressors": Packets(spec, fill_value), "zarr_format": 2}
     if zarr_format != 3:
         raise Error(f"Zarr's format must be 2 or 3, not {zarr_format!r}")
     from ._zarr_codecs import Frames
 
-    return {"serializer": Frames(spec, is_new=True), "compressors": None, **fill}
+    if fill_value is None:
+        del options["fill_value"]
+    return {**options, "serializer": Frames(spec, is_new=True), "compressors": None}
 
 
 class Parser:

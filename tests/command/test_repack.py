@@ -166,6 +166,7 @@ def test_netcdf(kind):
     python(code, prelude="import netCDF4\n", program=(WHEELS_PYTHON,))
 
 
+@pytest.mark.toolchain
 def test_nexus():
     write_nexus("in.h5")
     datasets = repack("--rule", "/entry/instrument/*/data=bitshuffle|lz4")

@@ -83,6 +83,8 @@ def test_our_lz4_reads_the_streams_of_liblz4(mode):
             assert_same(file["data"][...], data)
 
 
+# On Windows the wheel's `read_direct_chunk` crashes at this rank, with any filter.
+@pytest.mark.posix
 def test_a_one_block_frame_adds_at_most_32_bytes():
     with h5py.File("a.h5", "w") as file:
         data = field((1,) * 29 + (2, 100, 150), "f8")

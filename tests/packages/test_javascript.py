@@ -204,6 +204,25 @@ def test_parameters_that_do_not_fit_the_dataset_throw(node):
     assert "don't fit its type or chunks" in found
 
 
+def test_a_write_is_refused(node):
+    write("a.h5", DATA, (20, 1000), maxshape=(None, 1000), **h5zwasm.filter("lz4"))
+    found = node("""
+        const file = new h5wasm.File("a.h5", "a"), values = new Float32Array(1000).fill(7);
+        file.create_dataset({ name: "plain", data: values }).write_slice([[0, 1]], [8]);
+        return [
+            await failure(() => file.get("data").write_slice([[0, 1]], values)),
+            await failure(() => file.get("data").resize([9, 1000])),
+            file.get("plain").value[0],
+        ];
+    """)
+    assert found == ["H5zwasmError: can't change /data: in JavaScript h5zwasm only reads"] * 2 + [8]
+
+
+def test_behind_a_lossy_filter_the_guarantee_is_unknown(node):
+    write("a.h5", DATA, (20, 1000), scaleoffset=0, **h5zwasm.filter("lz4"))
+    assert node('return h5zwasm.describe((await open("a.h5")).get("data")).guarantee') == "unknown"
+
+
 def poisoned():
     data = np.repeat(np.arange(8, dtype="u1"), 1024).reshape(2, -1)
     data[1, 0] = POISON

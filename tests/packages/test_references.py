@@ -1,6 +1,7 @@
 """Our HDF5 and netCDF files through VirtualiZarr, kerchunk's format and Icechunk."""
 
 import http.server
+import itertools
 import re
 import shutil
 import threading
@@ -37,19 +38,20 @@ ds["t"] = ds.t.where(wave < 299)
 ds["packed"], ds["rain"] = ds.t.copy(), (ds.t - 280).clip(0).astype("f4")
 ds.packed.encoding = dict(dtype="i2", scale_factor=0.01, add_offset=280, _FillValue=-32768)
 ds.rain.attrs.update(units="mm", valid_range=np.array([0, 99], "f4"))
-ds.attrs["title"] = "Three months"
+ds.attrs["title"], ds.coords["height"] = "Three months", 2.0
+ds["count"] = dims, wave.astype("i4") % 3
 names = ["a.nc", "b.nc", "c.nc"]
 for at, name in enumerate(names):
     specs = dict(t=f"quant(abs=0.{at + 1})", rain=f"opt(psnr={50 + at},a=[quant(level={at})])")
     month = ds.assign_coords(time=time + np.timedelta64(31 * at, "D")).chunk(time=4)
     month.time.encoding["units"] = "days since 2020-01-01"
-    h5zwasm.to_netcdf(month, name, specs)
+    h5zwasm.to_netcdf(month, name, specs, engine="h5netcdf")
 h5zwasm.embed("a.nc")
 expected = xr.open_mfdataset(names).load()
 def joined(start, registry):
     options = dict(parser=h5zwasm.zarr.Parser(), registry=registry)
     parts = [virtualizarr.open_virtual_dataset(start + it, **options) for it in names]
-    return xr.concat(parts, "time")
+    return xr.concat(parts, "time", coords="minimal", compat="override")
 """
 
 
@@ -90,6 +92,18 @@ def test_groups_other_filters_and_odd_chunks(beside_zarr):
     beside_zarr(code, REFERENCES)
 
 
+def test_an_unlimited_axis_that_is_not_the_first(beside_zarr):
+    data, filters = field((8, 16, 6)), [{}, {"compression": "gzip"}, h5zwasm.filter("lz4")]
+    for libver in "earliest", "latest":
+        with h5py.File(f"{libver}.h5", "w", libver=libver) as file:
+            for at, (options, axis, end) in enumerate(itertools.product(filters, (1, 2), (8, 16))):
+                greatest = [None if it == axis else 20 for it in range(3)]
+                layout = {"chunks": (4, 4, 3), "maxshape": greatest, **options}
+                file.create_dataset(str(at), data.shape, "f4", **layout)[:, :end] = data[:, :end]
+    code = 'assert assert_read_alike("earliest.h5") == assert_read_alike("latest.h5") == 12'
+    beside_zarr(code, REFERENCES)
+
+
 def test_golden_files_and_what_is_refused(beside_zarr):
     shutil.copy(GOLDEN / "v1.h5", ".")
     shutil.copy(GOLDEN / "codebooks" / "v1.h5", "codebooks.h5")
@@ -102,6 +116,12 @@ def test_golden_files_and_what_is_refused(beside_zarr):
         assert assert_read_alike("v1.h5", drop_variables=["bytes", "verbatim"]) == 8
         assert parsed("v1.h5", drop_variables=["bytes"])["verbatim"][3] == "word 3"
         assert assert_read_alike("codebooks.h5") > 3
+        h5py.File("gaps.h5", "w")["data"] = np.zeros(9, np.dtype("i2,f8", align=True))
+        with raises("compound type has gaps"):
+            parsed("gaps.h5")
+        open("b.nc", "w").write("CDF" * 999)
+        with raises("can't open .*b.nc as an HDF5"):
+            parsed("b.nc")
         with raises("checksum"):
             parsed("a.h5")["data"][...]
     """
@@ -112,8 +132,12 @@ def test_files_with_different_bounds_join_in_kerchunk_and_icechunk(beside_zarr):
     code = """
         import icechunk
         virtual = joined(here, registry)
-        virtual.vz.to_kerchunk("all.json", format="json")
-        xr.testing.assert_identical(xr.open_dataset("all.json", engine="kerchunk"), expected)
+        virtual.drop_vars("height").vz.to_kerchunk("old.json", format="json")
+        old = xr.open_dataset("old.json", engine="kerchunk")
+        assert old.t.identical(expected.t.drop_vars("height"))
+        virtual.vz.to_kerchunk("all.json", format="json", zarr_format=3)
+        new = xr.open_zarr("reference://", storage_options={"fo": "all.json"}, consolidated=False)
+        xr.testing.assert_identical(new, expected)
 
         config = icechunk.RepositoryConfig.default()
         folder = icechunk.local_filesystem_store(os.getcwd())
@@ -127,6 +151,11 @@ def test_files_with_different_bounds_join_in_kerchunk_and_icechunk(beside_zarr):
         array = zarr.open_array(store, path="t")
         array[1, 1, 1] = expected.t[1, 1, 1] = 1 / 3
         assert np.array_equal(array[...], expected.t, equal_nan=True)
+
+        month.packed.encoding["scale_factor"] = 0.02
+        h5zwasm.to_netcdf(month, "c.nc", specs, engine="h5netcdf")
+        with raises("different codecs.*scale_factor=0.01.*scale_factor=0.02", NotImplementedError):
+            joined(here, registry)
     """
     beside_zarr(code, REFERENCES + XARRAY + MONTHS)
 
@@ -162,7 +191,7 @@ def test_a_cluster_reads_through_references_over_http(beside_zarr, origin, wheel
     code = f"""
         remote = obstore.store.HTTPStore("{origin}", client_options={{"allow_http": True}})
         virtual = joined("{origin}/", ObjectStoreRegistry({{"{origin}": remote}}))
-        virtual.vz.to_kerchunk("all.json", format="json")
+        virtual.vz.to_kerchunk("all.json", format="json", zarr_format=3)
         expected.to_netcdf("expected.nc")
     """
     direct = {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
@@ -172,8 +201,8 @@ def test_a_cluster_reads_through_references_over_http(beside_zarr, origin, wheel
         import distributed, sys, xarray as xr
         options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
         with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-            remote = dict(remote_protocol="http", remote_options=dict(asynchronous=True))
-            ds = xr.open_dataset("all.json", engine="kerchunk", chunks={}, storage_options=remote)
+            remote = dict(fo="all.json", remote_protocol="http", remote_options={"asynchronous": 1})
+            ds = xr.open_zarr("reference://", storage_options=remote, consolidated=False)
             xr.testing.assert_equal(ds.compute(), xr.open_dataset("expected.nc"))
             counts = client.run(lambda: sum(sys.modules["h5zwasm"].counters().values()))
             assert len(counts) == 2 and all(counts.values())

@@ -97,6 +97,10 @@ def test_errors_name_their_cause(beside_zarr):
         assert store == {}
         with raises("outside the array", TypeError):
             create({}, str, "zstd")
+        for version, more in (3, dict(filters=[])), (2, dict(fill_value=7)):
+            with raises("multiple values", TypeError):
+                options = h5zwasm.zarr.codecs("quant(abs=1)", zarr_format=version)
+                zarr.create_array({}, data=data, **more, **options)
         assert create({}, "i4", "quant(abs=1,only=floats)").serializer.spec == "auto"
 
         create("a.zarr", "i4", "lz4")[...] = np.arange(99) // 9
@@ -123,6 +127,9 @@ def test_numcodecs_by_itself(beside_zarr):
         assert codec.decode(codec.encode(b"text" * 9)).tobytes() == b"text" * 9
         codec.decode(codec.encode(wave[:, ::2]), out := np.empty((12, 20, 50)))
         assert np.array_equal(out, wave[:, ::2])
+        with raises("would spoil plain bytes"):
+            lossy = numcodecs.get_codec({"id": "h5zwasm", "spec": "quant(abs=2)"})
+            lossy.encode(numcodecs.Shuffle(8).encode(wave))
     """
     beside_zarr(code)
 
@@ -155,6 +162,9 @@ def test_to_zarr_follows_the_rules_of_to_netcdf(beside_zarr, version):
         again = xr.open_zarr("b.zarr")
         assert again.t.encoding["shards"] == (4, 40, 50)
         assert again.packed[12:].equals(back.packed) and abs(again.t[12:] - back.t).max() <= 1
+        encoding = {{"new": {{"chunks": (20, -1, 25)}}}}
+        h5zwasm.to_zarr(ds.t.rename("new"), "a.zarr", "quant(abs=1)", mode="a", encoding=encoding)
+        assert xr.open_zarr("a.zarr").new.encoding["chunks"] == (20, 40, 25)
         with raises("can't compress 't': 'compressors'"):
             h5zwasm.to_zarr(ds, "c.zarr", encoding={{"t": {{"compressors": None}}}})
         ds.packed.encoding["scale_factor"] = 1e-5

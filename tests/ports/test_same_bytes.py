@@ -5,10 +5,10 @@ import shutil
 
 import h5py
 import pytest
-from reference import CHUNKS, REGISTERED, SPECS, digest, options_of
 
 import h5zwasm
 from harness import CLI, PLUGIN, ROOT, run
+from reference import CHUNKS, REGISTERED, SPECS, digest, options_of
 
 REFERENCE = ROOT / "target" / "port-kit" / "reference.h5"
 CASES = [(dtype, spec) for dtype, specs in SPECS.items() for spec in specs]
@@ -20,6 +20,7 @@ def chunks_of(dataset):
 
 
 @pytest.mark.wheel
+@pytest.mark.skipif(not REFERENCE.exists(), reason=f"bring {REFERENCE} from x86-64 Linux")
 @pytest.mark.parametrize(("dtype", "case"), CASES)
 def test_the_chunks_are_those_of_the_reference(dtype, case):
     if case.isdigit():

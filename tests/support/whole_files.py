@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5o, h5p, h5s, h5t
 
-from harness import CLI, WHEELS_PYTHON, field, python, real_array, run
+from harness import CLI, IS_WHEEL, WHEELS_PYTHON, field, python, real_array, run
 
 
 def report(command, *arguments, **options):
@@ -32,6 +32,12 @@ def refusal(*arguments, **options):
 
 def dump(path, *options):
     """All that h5dump shows, in the order of creation, but for the file's name and addresses."""
+    if IS_WHEEL:
+        # No tools come with it, which leaves the names.
+        with h5py.File(path) as file:
+            names = []
+            file.visititems(lambda name, item: names.append((name, list(item.attrs))))
+        return names
     text = run("h5dump", "--sort_by=creation_order", "--region", "-m%.17g", *options, path).stdout
     text = re.sub(r'(DATASET|GROUP|DATATYPE) \d+ "', r'\1 "', text.split("\n", 1)[1])
     return re.sub(r'#\d+"', '#"', text.replace(str(path), "")).splitlines()

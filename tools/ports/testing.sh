@@ -58,6 +58,7 @@ use_python_of() {
             is_current "$prefix" "$root/tests/envs/ports.txt" || {
                 python -m venv --clear "$prefix"
                 "$prefix/bin/pip" install --quiet --only-binary :all: --requirement "$root/tests/envs/ports.txt"
+                [[ $1 != linux-* ]] || "$prefix/bin/pip" install --quiet --only-binary :all: mpi4py mpich
                 mark_current "$prefix" "$root/tests/envs/ports.txt"
             }
             python=("$prefix/bin/python")
@@ -100,8 +101,8 @@ test_port() (
     fi
     build_test_guests
     # Other platforms must write these very chunks. On a machine of theirs, bring the file along.
-    if [[ $native == linux-x86_64 || ! -f $kit/reference.h5 ]]; then
-        mkdir -p "$kit"
+    mkdir -p "$kit"
+    if [[ $native == linux-x86_64 ]]; then
         (use_product && H5ZWASM_CACHE_DIR="$state/cache" python "$root/tests/support/reference.py" "$kit/reference.h5")
     fi
     if [[ $platform == linux-aarch64 && $platform != "$native" ]]; then

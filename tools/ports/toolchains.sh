@@ -68,8 +68,11 @@ cross_mpicc() {
     mkdir -p "$folder"
     echo 'void MPI_Initialized(void) {}' |
         aarch64-conda-linux-gnu-gcc -shared -x c - "-Wl,-soname,$2" -o "$folder/libmpi.so"
-    printf '%s\n' '#!/bin/sh' "cat \"\$0.flags\"" >"$folder/mpicc"
-    printf "cc '-I%s' '-L%s' -lmpi\n" "$1/include" "$folder" >"$folder/mpicc.flags"
+    cat >"$folder/mpicc" <<TEXT
+#!/bin/sh
+[ "\$1" = -show ] || exec aarch64-conda-linux-gnu-gcc '-I$1/include' "\$@"
+echo "cc '-I$1/include' '-L$folder' -lmpi"
+TEXT
     chmod +x "$folder/mpicc"
     echo "$folder/mpicc"
 }

@@ -161,9 +161,12 @@ fn head_of(path: &Path) -> io::Result<Vec<u8>> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut head = Vec::new();
-    fs::File::open(path)?.take(8).read_to_end(&mut head)?;
-    Ok(head)
+    let (file, mut head) = (fs::File::open(path)?, Vec::new());
+    match (&file).take(8).read_to_end(&mut head) {
+        // On Windows a lock keeps others from reading.
+        Err(_) if files::is_locked(&file) => Err(io::Error::other(in_place::LOCKED)),
+        result => result.map(|_| head),
+    }
 }
 
 fn refusal(verb: &str, path: &Path, head: &[u8]) -> impl Fn(Error) -> Error {

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{fs, io, iter};
 
 use h5zwasm_format::wire::{Reader, crc32c, put_number, put_string};
-use h5zwasm_platform::files::{read_at, write_at};
+use h5zwasm_platform::files::{read_at, sync, write_at};
 
 const MARK: &[u8] = b"h5zwasm journal 1";
 const FOOTER_LEN: usize = 8 + 8 + 4 + MARK.len();
@@ -49,7 +49,7 @@ impl Journal {
         tail.extend([start, len].into_iter().flat_map(u64::to_le_bytes));
         tail.extend(crc32c(&[&tail]).to_le_bytes());
         tail.extend(MARK);
-        let written = write_at(file, &tail, start).and_then(|()| file.sync_data());
+        let written = write_at(file, &tail, start).and_then(|()| sync(file));
         written.inspect_err(|_| _ = file.set_len(start)).map(|()| Self { len, patches })
     }
 
@@ -84,9 +84,9 @@ impl Journal {
         for patch in &self.patches {
             write_at(file, &patch.new, patch.offset)?;
         }
-        file.sync_data()?;
+        sync(file)?;
         file.set_len(self.len)?;
-        file.sync_data()
+        sync(file)
     }
 }
 

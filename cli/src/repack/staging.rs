@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use h5zwasm_platform::files::{RemovalOnExit, create_as_private_as};
+use h5zwasm_platform::files::{RemovalOnExit, create_as_private_as, sync};
 use tempfile::NamedTempFile;
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
@@ -46,7 +46,7 @@ impl Staged {
         thread::scope(|scope| {
             let syncer = thread::Builder::new().spawn_scoped(scope, move || {
                 while ended.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    file.sync_data()?;
+                    sync(file)?;
                 }
                 Ok(())
             })?;
@@ -58,7 +58,7 @@ impl Staged {
     }
 
     pub fn publish(self, replace: bool) -> io::Result<()> {
-        self.file().sync_all()?;
+        sync(self.file())?;
         if replace {
             self.file.persist(&self.destination)?;
         } else {

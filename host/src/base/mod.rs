@@ -3,6 +3,7 @@
 
 pub mod buffer;
 pub mod counters;
+pub mod handover;
 pub mod hints;
 pub mod idle;
 #[doc(hidden)]

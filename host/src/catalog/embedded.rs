@@ -4,8 +4,8 @@
 //! the installed ones.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::time::Duration;
 
 use h5zwasm_format::embedded::Identity;
@@ -14,6 +14,7 @@ use h5zwasm_platform::THREAD_STACK;
 use h5zwasm_platform::thread::spawn;
 
 use super::Catalog;
+use crate::base::handover::handover;
 use crate::base::{lock, log};
 use crate::sandbox::Compressor;
 
@@ -61,23 +62,23 @@ fn compile(
     wasm: Vec<u8>,
     threads: usize,
 ) -> Result<Arc<Compressor>> {
-    let (sender, receiver) = mpsc::channel();
+    let (giver, taker) = handover();
     let (shared, Identity { name, hash }) = (Arc::clone(catalog), identity.clone());
-    let work = move || drop(sender.send(shared.sandbox.load(&name, &wasm, &hash, false, threads)));
+    let work = move || giver.give(shared.sandbox.load(&name, &wasm, &hash, false, threads));
     spawn("h5zwasm-compile", THREAD_STACK, work).map_err(|error| {
         Error::unavailable(format_args!("can't start a thread to compile it: {error}"))
     })?;
     let limit = catalog.sandbox.timeout.unwrap_or(MAX_COMPILE_TIME);
     for _ in 0..limit.as_nanos().div_ceil(TICK.as_nanos()) {
-        match receiver.recv_timeout(TICK) {
-            Ok(guest) => {
+        match taker.take_within(TICK) {
+            Poll::Ready(Some(guest)) => {
                 let mut compressor = Arc::unwrap_or_clone(guest?.compressor()?);
                 compressor.is_embedded = true;
                 log::info(format_args!("loaded `{}` from a data file, untrusted", identity.name));
                 return Ok(Arc::new(compressor));
             }
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(_) => return Err(Error::unavailable("the compiler has crashed")),
+            Poll::Pending => {}
+            Poll::Ready(None) => return Err(Error::unavailable("the compiler has crashed")),
         }
     }
     let message = format_args!(

@@ -254,8 +254,8 @@ impl Pipeline {
             _ => "use `quant(abs=...)`",
         };
         let message = format_args!(
-            "this process reads and writes chunks of \"{spec}\", which is not rewrite-stable. HDF5 \
-             encodes a partly written chunk again with each write, and each time adds to the \
+            "this process reads and writes chunks of \"{spec}\", which is not rewrite-stable. A \
+             partly written chunk is encoded again with each write, and each time adds to the \
              error. Write whole chunks, or {remedy}"
         );
         log::warn_once(&format!("rewrite {spec}"), message);

@@ -20,7 +20,7 @@ mod wasi;
 mod wit;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use h5zwasm_format::text::excerpt;
@@ -31,6 +31,7 @@ use h5zwasm_platform::{
 };
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
+use crate::base::handover::handover;
 use crate::base::lock;
 pub(crate) use batches::{Batch, DeviceBlock};
 use cache::Cache;
@@ -166,10 +167,10 @@ impl Sandbox {
             })?;
         // With `install`, a caller from another rayon pool would run that pool's jobs while it
         // waits here with locks held.
-        let (sender, receiver) = mpsc::channel();
+        let (giver, taker) = handover();
         let (engine, wasm) = (engine.clone(), wasm.to_vec());
-        threads.spawn(move || drop(sender.send(engine.precompile_component(&wasm))));
-        receiver.recv().map_err(|_| Error::unavailable("the compiler has crashed"))?.map_err(
+        threads.spawn(move || giver.give(engine.precompile_component(&wasm)));
+        taker.take().ok_or_else(|| Error::unavailable("the compiler has crashed"))?.map_err(
             |error| {
                 Error::unavailable(format_args!("it is cut short, damaged or otherwise not a valid component; copy or build it again ({})", explain(&error)))
             },

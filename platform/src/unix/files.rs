@@ -91,6 +91,24 @@ pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
+/// Waits until the file is on its disk, as far as its file system can tell.
+pub fn sync(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        // On macOS that also asks the drive to empty its cache, which network shares refuse.
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::ENOTSUP | libc::ENOTTY | libc::EINVAL)
+            ) =>
+        {
+            // SAFETY: the descriptor is open.
+            let is_done = unsafe { libc::fsync(file.as_raw_fd()) } == 0;
+            if is_done { Ok(()) } else { Err(io::Error::last_os_error()) }
+        }
+        result => result,
+    }
+}
+
 /// The bytes that this user may still write to the file system of `file`, as far as that tells.
 pub fn free_space(file: &File) -> u64 {
     let mut disk = MaybeUninit::uninit();

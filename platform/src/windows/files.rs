@@ -86,7 +86,8 @@ impl Descriptors {
 /// Makes a duplicate into a file that threads may read while its library goes on using it. That
 /// takes another position, and so it can't be done while the library holds an exclusive lock.
 pub fn for_concurrent_reads(duplicate: File) -> Option<File> {
-    reopen(&duplicate).filter(|own| own.try_lock_shared().is_ok() && own.unlock().is_ok())
+    // A lock that stays ends with the file.
+    reopen(&duplicate).filter(|own| own.try_lock_shared().is_ok()).inspect(|own| _ = own.unlock())
 }
 
 /// A place in a file, from which reads and writes go on.
@@ -122,6 +123,11 @@ pub fn read_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
 /// Writes all of `bytes` at `offset`. The file's position is elsewhere during the call.
 pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     keeping_position(file, || At(file, offset).write_all(bytes))
+}
+
+/// Waits until the file is on its disk.
+pub fn sync(file: &File) -> io::Result<()> {
+    file.sync_all()
 }
 
 /// Whether it was opened for reading.
