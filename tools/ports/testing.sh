@@ -112,7 +112,8 @@ test_port() (
     use_python_of "$platform"
     cd "$root" || exit
     unset PYTHONPATH HDF5_PLUGIN_PATH
-    "${python[@]}" -m pip install --quiet --no-deps --no-index --force-reinstall --no-warn-script-location \
+    # pip runs this machine's own `uname`.
+    env -u QEMU_EXECVE "${python[@]}" -m pip install --quiet --no-deps --no-index --force-reinstall --no-warn-script-location \
         --root-user-action ignore --disable-pip-version-check dist/packages/h5zwasm-*-"$wheel".whl
     "${python[@]}" -m pytest -c tests/ports.ini --rootdir . "$@"
 )

@@ -81,19 +81,21 @@ TEXT
 lint_ports() (
     local platform triple hdf5 options=()
     # HDF5's bindings read only its version and its settings, which this platform's build has too.
-    hdf5=$(dirname "$(cargo clippy --release --locked --package h5zwasm-cli --message-format=json |
-        grep -m1 -oP 'hdf5-metno-src[^"]*",.*"out_dir":"\K[^"]+')")/out
+    hdf5=$(find "$root"/target/release/build/hdf5-metno-src-*/out/include/H5pubconf.h | tail -n 1)
+    hdf5=${hdf5%/include/*}
     for platform in linux-aarch64 windows-x86_64 macos-arm64 macos-x86_64; do
         triple=$(triple_of "$platform")
         export "CC_${triple//-/_}=$root/tools/ports/no-compiler" "AR_${triple//-/_}=true"
         options+=("--config=target.$triple.hdf5src."{"root='$hdf5'","include='$hdf5/include'","library='hdf5'","zlib='z'"})
     done
+    export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS=-Cdlltool=llvm-dlltool
     export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind CARGO_TARGET_DIR="$root/target/lint-ports"
     cargo clippy --release --locked "${options[@]}" \
-        --target={aarch64-unknown-linux-gnu,x86_64-pc-windows-gnu,aarch64-apple-darwin} -- -D warnings
+        --target={aarch64-unknown-linux-gnu,x86_64-pc-windows-gnu,aarch64-apple-darwin} -- -D warnings \
+        -A clippy::missing_const_for_thread_local # It errs under MinGW.
     # Only this crate has code that tells one Mac from the other.
     cargo clippy --release --locked --package h5zwasm-platform --target=x86_64-apple-darwin -- -D warnings
-    local headers="$toolchain/lib/zig/libc/include" check=(clang --no-default-config -fsyntax-only -Wall -Werror '-DLIBRARY=""')
+    local headers="$toolchain/lib/zig/libc/include" check=(clang --no-default-config -nostdlibinc -fsyntax-only -Wall -Werror '-DLIBRARY=""')
     "${check[@]}" --target=x86_64-w64-mingw32 -idirafter "$headers/any-windows-any" platform/shim/{shim,windows}.c
     "${check[@]}" --target=arm64-apple-macos11 -idirafter "$headers/any-macos-any" platform/shim/{shim,unix}.c
 )

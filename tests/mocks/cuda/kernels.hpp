@@ -32,11 +32,32 @@ static unsigned meetings[MAX_THREADS], barriers[MAX_THREADS], offered[2][32], ba
 static Point reached;
 static void (*body)();
 
+// How many words below the top of a new stack `swap` starts, and where it finds its return address.
+#ifdef __aarch64__
+constexpr unsigned FRAME = 20, RETURN = 9;
+
+__attribute__((naked, noinline)) static void swap(void **, void *) {
+    asm("sub sp, sp, 160\n"
+        "stp x19, x20, [sp, 0]\nstp x21, x22, [sp, 16]\nstp x23, x24, [sp, 32]\n"
+        "stp x25, x26, [sp, 48]\nstp x27, x28, [sp, 64]\nstp x29, x30, [sp, 80]\n"
+        "stp d8, d9, [sp, 96]\nstp d10, d11, [sp, 112]\nstp d12, d13, [sp, 128]\n"
+        "stp d14, d15, [sp, 144]\n"
+        "mov x2, sp\nstr x2, [x0]\nmov sp, x1\n"
+        "ldp x19, x20, [sp, 0]\nldp x21, x22, [sp, 16]\nldp x23, x24, [sp, 32]\n"
+        "ldp x25, x26, [sp, 48]\nldp x27, x28, [sp, 64]\nldp x29, x30, [sp, 80]\n"
+        "ldp d8, d9, [sp, 96]\nldp d10, d11, [sp, 112]\nldp d12, d13, [sp, 128]\n"
+        "ldp d14, d15, [sp, 144]\n"
+        "add sp, sp, 160\nret");
+}
+#else
+constexpr unsigned FRAME = 8, RETURN = 2;
+
 __attribute__((naked, noinline)) static void swap(void **, void *) {
     asm("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
         "mov %rsp, (%rdi); mov %rsi, %rsp;"
         "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
 }
+#endif
 
 // Returns when all lanes of the warp, or for a barrier all threads, have come here.
 static void meet(Point point) {
@@ -61,8 +82,8 @@ static void start() {
 static void run_block(bool backwards) {
     const unsigned warps = blockDim.x / 32;
     for (unsigned thread = 0; thread < blockDim.x; thread++) {
-        stacks[thread][STACK_WORDS - 2] = reinterpret_cast<void *>(start);
-        paused[thread] = &stacks[thread][STACK_WORDS - 8];
+        stacks[thread][STACK_WORDS - RETURN] = reinterpret_cast<void *>(start);
+        paused[thread] = &stacks[thread][STACK_WORDS - FRAME];
         meetings[thread] = barriers[thread] = 0;
     }
     for (unsigned round = 0, ends = 0; ends < warps; round++) {
