@@ -92,4 +92,4 @@ def _become(program: Path, arguments: list[str]) -> None:
         # Python ignores these, and the command would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
-        os.execv(program, ["h5zwasm", *arguments])
+        os.execv(program, [str(program), *arguments])

@@ -26,7 +26,7 @@ MARKS = {
     "toolchain": ("needs the checkout's compilers, tools or data", not IS_WHEEL),
     "posix": ("needs signals, fork or the rules of Unix for files", os.name == "posix"),
     "linux": ("needs Linux", sys.platform == "linux"),
-    "shell": ("starts /bin/sh, which qemu can't", "QEMU_EXECVE" not in os.environ),
+    "not_qemu": ("starts /bin/sh, or forks with threads", "QEMU_EXECVE" not in os.environ),
     "heavy": ("takes minutes in an emulator", not {"QEMU_EXECVE", "WINEPREFIX"} & set(os.environ)),
     "windows": ("is about Windows", os.name == "nt"),
     "wheel": ("needs an installed wheel", IS_WHEEL),

@@ -22,7 +22,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: ./dev lint
+      - run: ./dev lint --all
       # The real arrays are not in the repository. Without CI, the tests that need them are skipped.
       - run: env --unset=CI ./dev test
       - run: ./dev test-port linux-x86_64

@@ -320,7 +320,7 @@ def test_a_full_disk_leaves_nothing():
     assert os.listdir() == ["in.h5"]
 
 
-@pytest.mark.shell
+@pytest.mark.not_qemu
 @pytest.mark.posix
 @pytest.mark.parametrize("number", [9, signal.SIGINT])
 def test_a_killed_repack_leaves_nothing(number):

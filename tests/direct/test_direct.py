@@ -52,6 +52,7 @@ def test_random_cases_against_h5py(capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.heavy
 def test_random_cases_against_the_wheel_of_h5py():
     run(
         WHEELS_PYTHON,
@@ -312,6 +313,7 @@ def read_rows(first):
     return h5zwasm.get_resource(), direct_read("a.h5", np.s_[first : first + 8])
 
 
+@pytest.mark.not_qemu
 @pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_forked_pool_reads_after_the_parent_has_used_its_threads():
@@ -325,6 +327,7 @@ def test_a_forked_pool_reads_after_the_parent_has_used_its_threads():
             assert set(threads) == {4}
 
 
+@pytest.mark.heavy
 def test_many_small_chunks_take_no_quadratic_time():
     def seconds_per_chunk(count):
         data, start = np.resize(field((9973,)), (count, 1024)), time.process_time()

@@ -36,6 +36,7 @@ def test_it_is_private_and_still_warm_after_a_move(cache, tmp_path):
     assert entries(moved) == before
 
 
+@pytest.mark.heavy
 def test_sixteen_processes_start_at_once(cache):
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda _: use(), range(16)))

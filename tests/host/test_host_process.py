@@ -97,6 +97,7 @@ def test_too_little_memory_to_compile_is_an_error(limit, tmp_path):
     assert said[-1] == "True"
 
 
+@pytest.mark.heavy
 def test_a_flood_of_one_warning_says_when_it_ends_and_silences_no_other():
     code = """
         with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
@@ -176,6 +177,7 @@ def in_children(count, work):
 """
 
 
+@pytest.mark.not_qemu
 @pytest.mark.posix
 def test_compiling_in_a_forked_child(tmp_path):
     code = """
@@ -185,6 +187,7 @@ in_children(2, lambda: compresses("bitshuffle|deflate", np.tile(healthy, 256)))
     python(FORK + code, H5ZWASM_CACHE_DIR=tmp_path / "cold", H5ZWASM_NTHREADS=4)
 
 
+@pytest.mark.not_qemu
 @pytest.mark.linux
 def test_threads_and_deadlines_work_after_fork():
     code = """
@@ -206,6 +209,7 @@ assert reads()
     assert result.stderr.count("time limit") == 2
 
 
+@pytest.mark.not_qemu
 @pytest.mark.posix
 def test_forking_while_another_thread_compresses():
     code = """

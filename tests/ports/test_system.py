@@ -207,7 +207,9 @@ def test_the_command_of_the_wheel():
     launcher = (command,) if os.name == "nt" else (sys.executable, command)
     assert "delta" in run(*launcher, "explain", "delta|lz4").stdout
     assert "no such.h5" in run(*launcher, "inspect", "no such.h5", status=1).stderr
-    findings = json.loads(run(*launcher, "doctor", "--json", timeout=800).stdout)["findings"]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    report = run(*launcher, "doctor", "--json", timeout=800, PATH=path)
+    findings = json.loads(report.stdout)["findings"]
     assert ("filter", "ok") in {(it["check"], it["level"]) for it in findings}
 
 
@@ -230,7 +232,7 @@ def test_mpi_and_cuda_say_that_they_are_absent():
 @pytest.mark.wheel
 def test_a_group_of_real_ranks(guests):
     shutil.copy(FAULTY.with_name("ranks.wasm"), guests)
-    (mpiexec,) = Path(sys.prefix).glob("**/bin/mpiexec.gforker")
+    mpiexec = Path(sys.prefix, "bin", "mpiexec.gforker")
     code = """
         from mpi4py import MPI
         data = np.sin(np.arange(40000) / 99).astype("f4").reshape(200, 200)

@@ -201,6 +201,7 @@ def test_to_netcdf_refuses_early_and_warns_where_it_stays_exact():
     assert specs("a.nc") == {"t": "auto"}
 
 
+@pytest.mark.heavy
 @engines
 def test_dask_s_threads_compress_each_chunk_once_and_its_processes_read(engine):
     wheels(
@@ -274,6 +275,7 @@ def test_missing_data_stays_missing(spec, fill):
         wheels(f'assert (xr.load_dataset("{path}").t.isnull() == (wave >= 299)).all()', XARRAY)
 
 
+@pytest.mark.heavy
 def test_a_dask_cluster_that_started_before_the_import_writes():
     code = f"""
         from dask.distributed import Client

@@ -33,6 +33,16 @@ set_up_wine() {
     mark_current "$folder" "$file"
 }
 
+# add_mpich PREFIX PIP_PLATFORM...: pip would leave out its library, which lies beside the packages.
+add_mpich() {
+    local tags=("${@:2}") work="$1/mpich"
+    python -m pip download --quiet --only-binary :all: "${tags[@]/#/--platform=}" --dest "$work" mpich >&2
+    python -m zipfile --extract "$work"/*.whl "$work"
+    chmod +x "$work"/*.data/data/bin/*
+    cp -r "$work"/*.data/data/* "$1"
+    rm -r "$work"
+}
+
 # set_up_python FOLDER CONDA_PLATFORM SITE PIP_PLATFORM...: another platform's Python, with the clients.
 set_up_python() {
     local file="$root/tests/envs/ports.txt" tags=("${@:4}")
@@ -43,9 +53,10 @@ set_up_python() {
         --channel conda-forge python=3.12 >&2
     # pip goes by this machine where a requirement names a system, so those are given here.
     local only_there=(colorama tzdata)
-    [[ $2 == win-* ]] || only_there=(mpi4py mpich)
+    [[ $2 == win-* ]] || only_there=(mpi4py)
     python -m pip install --quiet --root-user-action ignore --no-compile --upgrade --only-binary :all: --python-version 3.12 \
         "${tags[@]/#/--platform=}" --target "$1/$3" --requirement "$file" "${only_there[@]}" >&2
+    [[ $2 == win-* ]] || add_mpich "$1" "${tags[@]}"
     python -m compileall -qq -j0 "$1/${3%/*}" || true
     mark_current "$1" "$file"
 }
@@ -68,6 +79,8 @@ use_python_of() {
             # qemu then runs the children too. An older CPU is quicker to emulate.
             export QEMU_EXECVE="$state/$1/bin/qemu-execve-aarch64" QEMU_CPU=neoverse-n1
             export QEMU_LD_PREFIX="$state/$1/aarch64-conda-linux-gnu/sysroot"
+            # qemu can't read another process's memory, as MPICH would for long messages.
+            export MPIR_CVAR_CH4_CMA_ENABLE=0
             # The sysroot's loader finds no libgcc_s, which every real system has.
             cp "$prefix/lib/libgcc_s.so.1" "$QEMU_LD_PREFIX/lib64/"
             python=("$QEMU_EXECVE" "$prefix/bin/python3.12")

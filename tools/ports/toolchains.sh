@@ -77,7 +77,8 @@ TEXT
     echo "$folder/mpicc"
 }
 
-# Lints for the other platforms. No C is compiled for them, so this needs none of their toolchains.
+# lint_ports [--all]: clippy for the other platforms. It takes the crate that has all the code which
+# differs between them, or else every crate. No C is compiled, so it needs none of their toolchains.
 lint_ports() (
     local platform triple hdf5 options=()
     # HDF5's bindings read only its version and its settings, which this platform's build has too.
@@ -86,16 +87,17 @@ lint_ports() (
     for platform in linux-aarch64 windows-x86_64 macos-arm64 macos-x86_64; do
         triple=$(triple_of "$platform")
         export "CC_${triple//-/_}=$root/tools/ports/no-compiler" "AR_${triple//-/_}=true"
+        options+=("--target=$triple")
         options+=("--config=target.$triple.hdf5src."{"root='$hdf5'","include='$hdf5/include'","library='hdf5'","zlib='z'"})
     done
+    (($# > 0)) || options+=(--package=h5zwasm-platform)
     export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS=-Cdlltool=llvm-dlltool
     export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind CARGO_TARGET_DIR="$root/target/lint-ports"
-    cargo clippy --release --locked "${options[@]}" \
-        --target={aarch64-unknown-linux-gnu,x86_64-pc-windows-gnu,aarch64-apple-darwin} -- -D warnings \
-        -A clippy::missing_const_for_thread_local # It errs under MinGW.
-    # Only this crate has code that tells one Mac from the other.
-    cargo clippy --release --locked --package h5zwasm-platform --target=x86_64-apple-darwin -- -D warnings
-    local headers="$toolchain/lib/zig/libc/include" check=(clang --no-default-config -nostdlibinc -fsyntax-only -Wall -Werror '-DLIBRARY=""')
+    # That one lint errs under MinGW.
+    cargo clippy --release --locked "${options[@]}" -- -D warnings -A clippy::missing_const_for_thread_local
+
+    local headers="$toolchain/lib/zig/libc/include"
+    local check=(clang --no-default-config -nostdlibinc -fsyntax-only -Wall -Werror '-DLIBRARY=""')
     "${check[@]}" --target=x86_64-w64-mingw32 -idirafter "$headers/any-windows-any" platform/shim/{shim,windows}.c
     "${check[@]}" --target=arm64-apple-macos11 -idirafter "$headers/any-macos-any" platform/shim/{shim,unix}.c
 )
