@@ -13,6 +13,8 @@ suffix=so
 # guest_cargo WORKSPACE COMMAND [ARGS...]
 guest_cargo() (
     cd "$root/$1" || exit
+    # A distribution's flags are for its own CPU.
+    unset CFLAGS CPPFLAGS RUSTFLAGS
     cargo "$2" --release --locked --target wasm32-unknown-unknown --target-dir "$root/target/guests" "${@:3}"
 )
 
