@@ -41,7 +41,7 @@ int main(void) {
 
     void *chunk;
     int fill = 501;
-    assert(h5zwasm_chunk_cd_values("zfp", "i32", 4, 0, 2, extents, NULL, values, &count) == -1);
+    assert(h5zwasm_chunk_cd_values("zfp(abs=1)", "i32", 4, 0, 2, extents, NULL, values, &count));
     assert(
         !h5zwasm_chunk_cd_values("quant(abs=9)", "i32", 4, 0, 2, extents, &fill, values, &count));
     assert(h5zwasm_encode_chunk(values, count, data, 8, &chunk, &size) != 0);

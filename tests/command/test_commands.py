@@ -84,7 +84,7 @@ def test_dev_says_how_to_get_micromamba(tmp_path):
     shutil.copytree(ROOT / "tools", tmp_path / "tools")
     for name in ("dev", "environment.yml", "Cargo.toml"):
         shutil.copy(ROOT / name, tmp_path / name)
-    for name in ("bash", "dirname", "grep", "readlink", "realpath"):
+    for name in ("bash", "dirname", "grep", "mkdir", "readlink", "uname"):
         (tmp_path / name).symlink_to(shutil.which(name))
     result = run(tmp_path / "dev", "demo", status=1, PATH=tmp_path, MAMBA_EXE=None, CONDA_EXE=None)
     assert "micro.mamba.pm/install.sh" in result.stderr

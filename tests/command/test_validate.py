@@ -74,7 +74,7 @@ def test_the_gallery(name, gallery):
 @pytest.mark.parametrize("path", [*COMPRESSORS, PLAIN], ids=lambda it: it.stem)
 def test_stock_and_plain_compressors_pass(path):
     report = validate(path)
-    assert len(report["checks"]) == 11
+    assert len(report["checks"]) == 12
     assert all(result["ratio"] > 0.99 and result["encode_mb_per_s"] for result in report["results"])
 
 

@@ -29,11 +29,14 @@ def passed_as(text):
 
 def rust_functions():
     sources = (ROOT / "hdf5-filter" / "src").rglob("*.rs")
-    code = "".join(path.read_text() for path in sources)
-    code = re.sub(r': extern "C" fn\(.*', ": *callback,", code)
-    # One macro defines both transfers of device arrays.
-    macro = re.search(r'extern "C" fn \$name\([^{]*\{', code)[0]
-    code += "".join(macro.replace("$name", it) for it in re.findall(r"transfer!\((\w+)", code))
+    code = ""
+    for text in map(Path.read_text, sources):
+        text = re.sub(r': extern "C" fn\(.*', ": *callback,", text)
+        # A file's one macro may define several functions alike.
+        if macro := re.search(r'extern "C" fn \$name\([^{]*\{', text):
+            names = re.findall(r"\w!\(\s*(?:///.*\s*)*(h5zwasm_\w+)", text)
+            text += "".join(macro[0].replace("$name", name) for name in names)
+        code += text
     found = re.findall(r'extern "C" fn (h5zwasm_\w+)\(([^{]*?)\)(?: -> ([^{]+))? \{', code)
     return {
         name: [passed_as(it) for it in [result or "void", *re.findall(r"\w+: ([^,]+)", arguments)]]

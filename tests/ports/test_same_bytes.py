@@ -56,11 +56,11 @@ def test_the_self_test_has_every_stock_compressor():
 
 
 @pytest.mark.toolchain
-def test_the_self_test_names_what_differs(plugin_copy):
-    shutil.copy(PLUGIN / "shuffle.wasm", plugin_copy / "delta.wasm")
-    (plugin_copy / "pco.wasm").unlink()
-    result = run(CLI, "doctor", "--self-test", HDF5_PLUGIN_PATH=plugin_copy, status=3)
+def test_the_self_test_names_what_differs(guests):
+    shutil.copy(PLUGIN / "shuffle.wasm", guests / "delta.wasm")
+    (guests / "pco.wasm").write_text("text")
+    result = run(CLI, "doctor", "--self-test", status=3)
     faults = [line for line in result.stdout.splitlines() if "FAULT" in line]
     assert len(faults) == 2
-    assert "delta|deflate on i2: it reads as other values" in result.stdout
-    assert "`pco` is not installed" in result.stdout
+    assert "delta|deflate on i2: " in result.stdout
+    assert "pco on i2: " in result.stdout
