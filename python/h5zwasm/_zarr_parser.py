@@ -101,17 +101,11 @@ def _plain(value: object) -> Any:  # noqa: ANN401
     """An attribute as JSON can hold it."""
     if isinstance(value, (np.ndarray, np.generic)):
         items = [_plain(item) for item in np.ravel(value).tolist()]
-        return (
-            items[0]
-            if len(items) == 1
-            else np.reshape(np.array(items, object), value.shape).tolist()
-        )
+        if len(items) == 1:
+            return items[0]
+        return np.reshape(np.array(items, object), value.shape).tolist()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return (
-        value
-        if isinstance(value, (str, int, float))
-        else ""
-        if isinstance(value, h5py.Empty)
-        else str(value)
-    )
+    if isinstance(value, h5py.Empty):
+        return ""
+    return value if isinstance(value, (str, int, float)) else str(value)

@@ -41,12 +41,8 @@ def references(dataset: h5py.Dataset, url: str) -> References | None:
     """None if VirtualiZarr's own parser gets the dataset right."""
     if dataset.is_virtual or dataset.external:
         raise Error("its values lie in other datasets or files")
-    is_fixed = not dataset.dtype.hasobject
-    if (
-        is_fixed
-        and dataset.dtype.names
-        and repack_fields(dataset.dtype, recurse=True) != dataset.dtype
-    ):
+    dtype = dataset.dtype
+    if dtype.names and not dtype.hasobject and repack_fields(dtype, recurse=True) != dtype:
         raise Error("its compound type has gaps, which Zarr's types can't have")
     filters = list(filters_of(dataset))
     is_common = {it["id"] for it in filters} <= _COMMON
