@@ -137,7 +137,9 @@ int h5zwasm_read_strided(const void *hdf5, int64_t dataset, int64_t type,
 
 /* The same for an array in the memory of a CUDA device, which a compressor that is granted that
  * device works on in place. `stream` is a cudaStream_t or CUstream, and NULL the default one. These
- * start after the work that is in it, and are done with the array when they return. */
+ * start after the work that is in it, and are done with the array when they return.
+ * H5ZWASM_ANY_STREAM has them wait for all work on the array's device instead. */
+#define H5ZWASM_ANY_STREAM ((void *)-1)
 int h5zwasm_write_device_strided(const void *hdf5, int64_t dataset, int64_t type,
                                  const h5zwasm_region *region, void *stream, const void *data,
                                  const ptrdiff_t *strides, h5zwasm_keep_going keep_going);

@@ -51,6 +51,6 @@ pub use {
 /// For direct chunk I/O and the command: CUDA devices, and work on them.
 #[doc(hidden)]
 pub mod device {
-    pub use crate::capabilities::cuda::{Device, Foreign, Strided};
+    pub use crate::capabilities::cuda::{Device, Download, Foreign, Leaving, Strided, Upload};
     pub use crate::pipeline::offload::{Frames, Offload, Piece, Source, Target};
 }

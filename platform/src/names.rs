@@ -34,6 +34,8 @@ pub const MPI_BRIDGE: &str = "libh5zwasm_mpi.so";
 pub const OPEN_MPI: &CStr = c"libmpi.so.40";
 /// The library of MPI 5's standard ABI, before and since its release.
 pub const MPI_STANDARD_ABI: [&CStr; 2] = [c"libmpi_abi.so.0", c"libmpi_abi.so.1"];
+/// NVIDIA's driver.
+pub const CUDA_DRIVER: &str = "libcuda.so.1";
 /// NVIDIA's run-time compiler, with the oldest release first.
 pub const NVRTC: [&str; 3] = ["libnvrtc.so.11.2", "libnvrtc.so.12", "libnvrtc.so.13"];
 /// The start of the name of the library that NVRTC loads in its turn.

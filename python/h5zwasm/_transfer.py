@@ -11,6 +11,7 @@ import numpy as np
 from numpy.ma import MaskedArray
 from numpy.typing import NDArray
 
+from ._dlpack import is_on_cuda
 from ._h5py import libhdf5
 from ._library import FileError, Region, check, lib
 
@@ -25,7 +26,7 @@ def as_array(dset: h5py.Dataset, values: object) -> NDArray[Any]:
     """Values to write. As in h5py, an array keeps its type, and the rest get the dataset's."""
     if isinstance(values, MaskedArray):
         raise TypeError("the mask would be lost; pass array.filled(fill_value)")
-    if hasattr(values, "__cuda_array_interface__"):
+    if hasattr(values, "__cuda_array_interface__") or is_on_cuda(values):
         raise TypeError("a writer takes arrays on the host; h5zwasm.write takes those on a device")
     return np.asarray(values, None if isinstance(values, np.ndarray) else dset.dtype.base)
 

@@ -105,6 +105,14 @@ def test_with_no_device_the_same_holds(cuda):
     check_fallback(cuda.python(FALLBACK, H5ZWASM_CUDA="quant", MOCK_DEVICES=0), "NO_DEVICE")
 
 
+def test_a_toolkits_stub_hides_the_driver_from_nobody(cuda, tmp_path):
+    (tmp_path / "stub.c").write_text("int cuInit(unsigned flags) { return 34; }\n")
+    flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1")
+    run(cuda.cc, *flags, "stub.c", "-o", "libcuda.so")
+    variables = {**cuda.variables(), "LD_LIBRARY_PATH": f"{tmp_path}:{cuda.folder}"}
+    assert "CUDA device 0 is Mock 0" in run(CLI, "doctor", status=None, **variables).stdout
+
+
 def test_doctor_says_what_is_missing(cuda):
     def doctor(**variables):
         lines = run(CLI, "doctor", status=None, **cuda.variables(), **variables).stdout.splitlines()
@@ -160,7 +168,7 @@ def test_pooled_memory_is_zeroed_for_another_compressor(cuda, offload):
         for compressor in ["offload", "offload"]:
             act("peek", compressor)
         # With no other free, the twin must get this very memory.
-        cupy.fail("cuMemAlloc_v2", 2)
+        cupy.fail("cuMemAllocFromPoolAsync", 2)
         act("peek", "twin")
     """
     loaded = '        act("count", "twin")\n'
@@ -172,8 +180,9 @@ def test_a_trap_frees_all_and_old_handles_are_dead(cuda, offload):
     code = """
         for _ in range(5):
             act("trap")
-        assert cupy.count("cuMemAlloc_v2") <= 2 and cupy.count("events") == 0
-        assert cupy.count("cuStreamCreate") == 1
+        assert cupy.count("cuMemAllocFromPoolAsync") <= 2 and cupy.count("events") == 0
+        # One is the pool's.
+        assert cupy.count("cuStreamCreate") == 2
         act("keep")
         act("keep")
         for _ in range(300):

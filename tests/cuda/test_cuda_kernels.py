@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cuda_rig import CUDA, KERNELS
+from cuda_rig import CUDA, INTERPRETING, KERNELS
 from harness import CLI, PLUGIN, run, shared_file
 
 
@@ -168,6 +168,46 @@ def test_the_template_is_valid_and_runs_on_both(template, cuda, plugin_copy):
     assert cuda.python(code, H5ZWASM_PATH=template) == "4\n"
     run(CLI, "trust", template / "mine.wasm")
     assert cuda.python(code, H5ZWASM_PATH=template) == "0\n"
+
+
+def test_the_templates_ptx_has_no_race_or_bad_access(template, cuda):
+    code = """
+        interpreted(waves((50, 30), "i4", 1000), (25, 30), "mine")
+        assert {"encode_blocks", "decode_blocks"} <= set(device.instructions)
+    """
+    cuda.python(INTERPRETING + code, H5ZWASM_PATH=template)
+
+
+def test_a_guarantee_that_the_host_keeps_takes_the_work_to_the_cpu(template, cuda, tmp_path):
+    run(CLI, "new", "lossy", "--lang", "cuda")
+    (source,) = (tmp_path / "lossy").glob("*.cpp")
+    declared = "h5zw_trait(H5ZW_TRAIT_DEVICE);"
+    source.write_text(source.read_text().replace(declared, f'{declared} h5zw_trait("lossy");'))
+    run(CLI, "build", "lossy", timeout=590)
+    code = """
+        data = waves((20, 30))
+        data[3], data[4], data[5] = 0, -1, -2
+        kept = {
+            "lossy": "its NaNs, infinities and zeros",
+            "lossy(fill=-1)": "its fill value",
+            "quant(level=0,pw_rel=0.01)": "`pw_rel`",
+            "quant(level=0,digits=3)": "`digits`",
+            "quant(level=0,abs=0.01,threshold=30)": "thresholds",
+            "quant(level=0,abs=0.01,fill='-1,-2')": "several fill values",
+            "quant(level=0,rel=0.01)": "`rel`",
+        }
+        for spec, reason in kept.items():
+            dset, name = create(data, (10, 30), spec), spec.split("(")[0]
+            with granted("all,require", name):
+                fails(reason, h5zwasm.write, dset, cupy.asarray(data))
+            with granted("all", name):
+                h5zwasm.write(dset, cupy.asarray(data))
+                out = h5zwasm.read(dset, out=cupy.empty(data.shape, "f4"))
+            frames, values = on_cpu(data, (10, 30), spec)
+            assert stored(dset) == frames and np.array_equal(out.get(), values), spec
+        assert "cuda.chunks_encoded" not in h5zwasm.counters()
+    """
+    cuda.python(code, H5ZWASM_PATH=tmp_path / "lossy")
 
 
 def test_kernels_that_differ_from_the_cpu_cost_no_data(template, cuda, tmp_path):

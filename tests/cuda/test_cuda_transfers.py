@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cuda_rig import ILLEGAL_ADDRESS, KERNELS, OUT_OF_MEMORY, SOURCES
+from cuda_rig import ILLEGAL_ADDRESS, KERNELS, NOT_READY, OUT_OF_MEMORY, SOURCES
 from harness import HDF5, ROOT, WHEELS_PYTHON, code_blocks, run
 
 # Constant blocks are quick on the mock, and fill batches as well as any.
@@ -27,14 +27,41 @@ def test_only_compressed_bytes_cross_and_small_chunks_share_launches(cuda):
         assert size < data.nbytes / 3
         assert size <= writing["bytes down"] < size + 2000 and writing["bytes up"] < 50_000
         assert size - 2000 < reading["bytes up"] < size + 20_000 and reading["bytes down"] == 4 * 64
-        # Cutting, constants, quant, assembly and two for checksums; then quant and putting back.
-        assert (writing["cuLaunchKernel"], reading["cuLaunchKernel"]) == (6, 2)
-        assert writing["cuStreamSynchronize"] == reading["cuStreamSynchronize"] == 2
+        # Cutting, constants, quant's five, assembly and two for checksums. Then quant's four, and
+        # putting back.
+        assert (writing["cuLaunchKernel"], reading["cuLaunchKernel"]) == (10, 5)
+        assert writing["cuStreamQuery"] == reading["cuStreamQuery"] == 2
         assert (writing["cuMemcpyDtoHAsync_v2"], reading["cuMemcpyDtoHAsync_v2"]) == (3, 1)
         assert writing["stage.quant.encode.calls"] == reading["stage.quant.decode.calls"] == 0
         for again in writing, reading:
-            assert again["cuMemAlloc_v2"] == again["cuMemHostAlloc"] == 0
+            assert again["cuMemAllocFromPoolAsync"] == again["cuMemHostAlloc"] == 0
             assert again["cuModuleLoadDataEx"] == 0
+    """)
+
+
+def test_chunks_that_follow_each_other_are_not_copied(cuda):
+    cuda.python("""
+        writing, reading = compare(waves((512, 512)), (64, 512))
+        assert (writing["cuLaunchKernel"], reading["cuLaunchKernel"]) == (9, 4)
+    """)
+
+
+def test_the_cpu_repeats_one_batch_however_many_are_under_way(cuda):
+    code = """
+        writing, reading = compare(data + waves((128, 256), "f8"), chunks)
+        assert writing["stage.quant.encode.calls"] == reading["stage.quant.decode.calls"] == 16
+    """
+    cuda.python(LARGE + code, H5ZWASM_NTHREADS=4)
+
+
+def test_declined_chunks_cross_the_bus_together(cuda):
+    cuda.python("""
+        data = waves((60, 500), "f8")
+        data[::3] *= 1e9
+        compare(data, (1, 500))
+        writing, reading = compare(data, (1, 500))
+        assert writing["cuda.chunks_declined"] == reading["cuda.chunks_declined"] == 20
+        assert (writing["cuStreamQuery"], reading["cuStreamQuery"]) <= (3, 4)
     """)
 
 
@@ -79,7 +106,7 @@ def test_host_arrays_overlap_on_two_devices(cuda, threads):
         writing, reading = compare(data, chunks, place=np.array)
         assert writing["cuda.chunks_encoded"] == reading["cuda.chunks_decoded"] == 64
         # Four batches, with two waits each.
-        assert writing["cuStreamSynchronize"] == 8 and reading["cuStreamSynchronize"] <= 8
+        assert writing["cuStreamQuery"] == 8 and reading["cuStreamQuery"] <= 8
         assert data.nbytes < writing["bytes up"] < 1.01 * data.nbytes
         assert cupy.count("most busy streams") >= 2
         assert cupy.count("launches on the first device") == cupy.count("launches on others")
@@ -158,13 +185,13 @@ def test_device_arrays_serve_any_dataset_through_the_host(cuda):
     assert "the device array goes through host memory" in log
 
 
-STEPS = "cuStreamCreate cuMemAlloc_v2 cuMemHostAlloc cuModuleLoadDataEx"
+STEPS = "cuStreamCreate cuMemAllocFromPoolAsync cuMemHostAlloc cuModuleLoadDataEx"
 STEPS += " cuLaunchKernel cuMemcpyDtoHAsync_v2"
 
 
 @pytest.mark.parametrize(
     ("function", "result"),
-    [*((it, OUT_OF_MEMORY) for it in STEPS.split()), ("cuStreamSynchronize", ILLEGAL_ADDRESS)],
+    [*((it, OUT_OF_MEMORY) for it in STEPS.split()), ("cuStreamQuery", ILLEGAL_ADDRESS)],
 )
 def test_after_a_device_error_the_cpu_goes_on(cuda, function, result):
     code = f"""
@@ -214,8 +241,8 @@ def test_after_a_reset_the_cpu_goes_on(cuda):
 
 def test_a_device_that_computes_wrongly_is_found_out(cuda):
     """These stand for faults of a driver's compiler."""
-    quant = KERNELS["quant"].read_text().replace("word >> 1 ^", "word >> 2 ^")
-    quant = quant.replace("word >> bit & 1", "~word >> bit & 1")
+    quant = KERNELS["quant"].read_text().replace("= shared[slot];", "= shared[slot] + 1;")
+    quant = quant.replace("<u32>(snapped.index);", "<u32>(snapped.index + 1);")
     code = """
         data = waves((64, 64))
         frames, values = on_cpu(data, (16, 64))
@@ -243,11 +270,60 @@ def test_memory_is_capped_and_given_back(cuda):
         for _ in range(300):
             time.sleep(0.1 * (cupy.count("device bytes") > 0))
         assert cupy.count("device bytes") == cupy.count("events") == 0
+        # These would wait for the whole device, at a time that the program can't foresee.
+        assert cupy.count("cuMemFree_v2") == cupy.count("cuMemFreeHost") == 0
 
         with granted("all,require"):
             fails("cap of 16 MiB", h5zwasm.write, create(data, data.shape), data)
     """
     cuda.python(LARGE + code, MOCK_BYTES=64 << 20)
+
+
+def test_a_device_with_no_pools_works_and_frees_nothing_in_the_background(cuda):
+    code = """
+        cupy.fail("cuMemPoolCreate", 801)
+        compare(data[:16], chunks, place=np.array)
+        time.sleep(7)
+        assert cupy.count("cuMemAlloc_v2") > 0 == cupy.count("cuMemFree_v2")
+    """
+    cuda.python(LARGE + code)
+
+
+@pytest.mark.parametrize(("function", "threads"), [("Event", 1), ("Stream", 1), ("Stream", 4)])
+def test_an_interrupt_ends_the_wait_for_a_kernel_that_hangs(cuda, function, threads):
+    """The event stands behind the program's kernels, and the stream behind the compressor's."""
+    code = f"""
+        import signal
+        frames, values = on_cpu(data, chunks)
+        dset, source = create(data, chunks), cupy.asarray(data)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        cupy.fail("cu{function}Query", {NOT_READY})
+        try:
+            signal.alarm(1)
+            with granted():
+                h5zwasm.write(dset, source)
+        except KeyboardInterrupt:
+            cupy.fail("", 0)
+        assert not stored(dset)
+        with granted():
+            if "{function}" == "Stream":
+                fails("a kernel has not ended", h5zwasm.write, dset, source)
+                source = data
+            h5zwasm.write(dset, source)
+        assert stored(reopened(dset)) == frames
+    """
+    cuda.python(LARGE + code, H5ZWASM_NTHREADS=threads, timeout=60)
+
+
+def test_after_a_sticky_error_a_device_array_is_out_of_reach(cuda):
+    cuda.python(f"""
+        data = waves((64, 64))
+        dset, source = create(data, (16, 64)), cupy.asarray(data)
+        cupy.fail("cuStreamQuery", {ILLEGAL_ADDRESS})
+        with granted():
+            fails("the array is out of reach", h5zwasm.write, dset, source)
+        assert not stored(reopened(dset))
+    """)
 
 
 def test_a_forked_child_uses_the_cpu(cuda):
@@ -322,8 +398,14 @@ def test_the_bundle_runs_by_itself(cuda, tmp_path):
     run(ROOT / "dev", "gpu-bundle", "bundle", timeout=590)
     assert sum(path.stat().st_size for path in (tmp_path / "bundle").rglob("*")) < 60e6
     alone = {**cuda.variables(), "PYTHONPATH": cuda.folder, "HDF5_PLUGIN_PATH": None, "PATH": ""}
-    said = run(
-        WHEELS_PYTHON, "bundle/check.py", "--mib=4", "--repeats=1", timeout=400, **alone
-    ).stdout
-    assert "equal the CPU's" in said
-    assert "download plus CPU" in said
+    check = (WHEELS_PYTHON, "bundle/check.py", "--mib=4", "--repeats=1", "--only")
+    said = run(*check, "arrays", "torch", "speed", "cpu", timeout=400, **alone).stdout
+    assert said.count("ok      arrays: ") > 20
+    assert "skipped torch" in said
+    assert re.search(r"a whole call, .*: write .* times", said)
+    assert re.search(r"auto: .*\n +1 threads: write", said)
+
+    # A case that fails hides no other.
+    failed = run(*check, "arrays", status=1, MOCK_OLD=0, **alone).stdout
+    assert re.search("FAILED  arrays: u1: .*older than Turing", failed)
+    assert "ok      arrays: quant(abs=0.01), through the host" in failed

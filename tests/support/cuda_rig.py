@@ -18,7 +18,7 @@ KERNELS = {
     "template": ROOT / "guests" / "templates" / "cuda" / "kernels.cu",
     "offload": ROOT / "tests" / "guests" / "offload" / "src" / "kernels.cu",
 }
-OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
+OUT_OF_MEMORY, NOT_READY, ILLEGAL_ADDRESS = 2, 600, 700
 
 PRELUDE = """
 import os, sys, time, cupy, h5py, h5zwasm, numpy as np
@@ -51,7 +51,7 @@ def stored(dset):
 def granted(devices="all", name="quant", **options):
     return h5zwasm.resources({f"/{name}:cuda:devices": devices}, **options)
 
-DRIVER = "bytes up", "bytes down", "cuStreamSynchronize", "cuMemAlloc_v2", "cuMemHostAlloc"
+DRIVER = "bytes up", "bytes down", "cuStreamQuery", "cuMemAllocFromPoolAsync", "cuMemHostAlloc"
 DRIVER += "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuLaunchKernel", "cuModuleLoadDataEx"
 
 @contextmanager
@@ -93,6 +93,18 @@ def fails(text, work, *arguments, **options):
         raise AssertionError(f"nothing said {text!r}")
 """
 
+# Put this before code whose kernels the interpreter is to run.
+INTERPRETING = """
+        from ptx.device import Device
+        device = Device().attach(cupy.driver)
+
+        def interpreted(data, chunks=None, spec=QUANT, **options):
+            device.forget()
+            writing, reading = compare(data, chunks or data.shape, spec, **options)
+            assert writing["cuda.chunks_encoded"] == reading["cuda.chunks_decoded"] > 0
+            assert writing["cuda.chunks_declined"] == reading["cuda.chunks_declined"] == 0
+"""
+
 
 class Rig:
     """A folder with the mocks of libcuda and CuPy, and all kernels compiled for the CPU."""
@@ -108,7 +120,7 @@ class Rig:
             sysroot = run(self.cc, "-print-sysroot").stdout.strip()
             self.target = [f"--target={cpu}-conda-linux-gnu", f"--sysroot={sysroot}"]
         self.link("libcuda.so.1", SOURCES / "driver.c", HEADER, "-Wl,-soname,libcuda.so.1")
-        # A real driver's short name would be found first.
+        # This is for linking.
         (self.folder / "libcuda.so").symlink_to("libcuda.so.1")
         shutil.copy(SOURCES / "cupy.py", self.folder)
         for name, path in KERNELS.items():

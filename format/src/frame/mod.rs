@@ -115,10 +115,11 @@ impl<S> Frame<'_, S> {
     /// Whether each block is complete once its stages have decoded it.
     pub fn is_plain(&self) -> bool {
         // No `..` here, so that a new field can't be forgotten by those who run only the stages.
+        let Self { layout: _, cut: _, blocks, trailer, grid, decoded_checksum: _ } = self;
         let is_plain = |Block { coding: _, stored: _, codebook, patches }: &Block<S>| {
             codebook.is_none() && patches.is_empty()
         };
-        self.grid.is_none() && self.blocks.iter().all(is_plain)
+        trailer.is_empty() && grid.is_none() && blocks.iter().all(is_plain)
     }
 
     /// Whether decoding the frame takes a compressor.

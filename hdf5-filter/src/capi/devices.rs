@@ -24,12 +24,12 @@ macro_rules! transfer {
             keep_going: KeepGoing,
         ) -> c_int {
             // SAFETY: the header asks for these.
-            let view = |shape: &[usize], size| unsafe {
+            let view = |shape: &[usize], size, keep_going: &mut dyn FnMut() -> _| unsafe {
                 let mut array = Strided::packed(data.addr() as u64, shape, size);
                 if let Some(strides) = checked_strides(data, strides, shape)? {
                     array.strides = strides.into();
                 }
-                Foreign::new(array, stream)
+                Foreign::new(array, stream, keep_going)
             };
             let keep_going = || keep_going.is_none_or(|ask| ask() != 0);
             status(|| {

@@ -1,15 +1,18 @@
 //! Handing chunks to CUDA devices, many at a time. Those that aren't done here take the usual way.
 
 use std::cell::Cell;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 
 use h5zwasm::device::{Frames, Offload, Piece, Source, Strided, Target};
-use h5zwasm::{Counter, Direction, Queue, Result};
+use h5zwasm::{Counter, Direction, Error, Result};
+use h5zwasm_platform::thread::spawn_in;
 
 use super::chunks::{Chunks, at};
 use super::index::{Admission, Fetch, Found, Index, Old};
 use super::sink::Sink;
-use super::watch::Watch;
+use super::watch::{self, Watch};
 use crate::array::memory::{Input, Output};
 use crate::array::region::{Region, Tile};
 use crate::hdf5::{Dataset, Handover};
@@ -80,7 +83,7 @@ impl Batches<'_> {
             Some((tile, part))
         };
         let mut done = Done::new();
-        let mut put = |(tiles, all): (Vec<Tile>, Vec<Frames>)| {
+        let put = |(tiles, all): (Vec<Tile>, Vec<Frames>), watch: &mut Watch| {
             let mut tiles = tiles.into_iter();
             for mut frames in all {
                 for (place, tile) in frames.places().into_iter().zip(tiles.by_ref()) {
@@ -94,10 +97,7 @@ impl Batches<'_> {
             Ok(())
         };
         let tiles = region.tiles(&chunks.shape).filter_map(admit);
-        let result = chunks
-            .filters
-            .pool_handle(Direction::Encode)
-            .with_queue(work, |queue| self.run(queue, tiles, &mut put));
+        let result = self.run(Direction::Encode, tiles, work, put, watch);
         sink.has_replaced |= replaces.get();
         result.map(|()| done)
     }
@@ -138,34 +138,49 @@ impl Batches<'_> {
             _ => None,
         };
         let mut done = Done::new();
-        let mut note = |origins: Vec<_>| {
+        let note = |origins: Vec<_>, watch: &mut Watch| {
             count.add(origins.len());
             done.extend(origins);
             watch.check()
         };
-        let parts = parts.filter_map(admit);
-        chunks
-            .filters
-            .pool_handle(Direction::Decode)
-            .with_queue(work, |queue| self.run(queue, parts, &mut note))?;
+        self.run(Direction::Decode, parts.filter_map(admit), work, note, watch)?;
         Ok(done)
     }
 
     /// Makes jobs of the items, and shows `take` their results in order.
-    fn run<'b, T: Send + 'b, R: Send + 'b>(
+    ///
+    /// Each job has a thread of its own, which mostly waits for its device. The caller runs none,
+    /// so it is always free to hand frames to HDF5, and to notice an interrupt if a kernel hangs.
+    fn run<T: Send, R: Send>(
         &self,
-        queue: &mut Queue<'b, Vec<T>, R>,
+        direction: Direction,
         items: impl Iterator<Item = T>,
-        take: &mut impl FnMut(R) -> Result<()>,
+        work: impl Fn(Vec<T>) -> R + Sync,
+        mut take: impl FnMut(R, &mut Watch) -> Result<()>,
+        watch: &mut Watch,
     ) -> Result<()> {
-        let window =
-            if queue.width() == 1 { 1 } else { self.offload.jobs().min(queue.width() + 1) };
-        let mut items = items.peekable();
-        while !self.offload.has_failed() && items.peek().is_some() {
-            queue.push(items.by_ref().take(self.offload.chunks_per_job()).collect());
-            std::iter::from_fn(|| queue.pop_beyond(window - 1)).try_for_each(&mut *take)?;
-        }
-        std::iter::from_fn(|| queue.pop()).try_for_each(take)?;
-        self.offload.finish()
+        let (offload, threads) = (&self.offload, self.chunks.filters.pool_handle(direction));
+        let (work, window) = (&threads.under_grant(work), offload.jobs().min(threads.width()));
+        let (mut items, mut running, mut leaving) = (items.peekable(), VecDeque::new(), None);
+        thread::scope(|scope| {
+            let mut go = || loop {
+                while running.len() < window && !offload.has_failed() && items.peek().is_some() {
+                    let job = items.by_ref().take(offload.chunks_per_job()).collect();
+                    let (sender, receiver) = mpsc::channel();
+                    // A job whose thread doesn't start is left to the CPU.
+                    if spawn_in(scope, "h5zwasm-cuda", move || _ = sender.send(work(job))).is_ok() {
+                        running.push_back(receiver);
+                    }
+                }
+                let Some(oldest) = running.front() else { return Ok(()) };
+                match oldest.recv_timeout(watch::INTERVAL) {
+                    Ok(result) => take(result, watch).map(|()| running.pop_front()).map(drop)?,
+                    Err(RecvTimeoutError::Timeout) => watch.check()?,
+                    Err(error) => return Err(Error::failed(error)),
+                }
+            };
+            go().inspect_err(|_| leaving = Some(offload.leave()))
+        })?;
+        offload.finish()
     }
 }

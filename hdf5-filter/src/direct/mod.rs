@@ -161,7 +161,7 @@ impl Dataset {
         direction: Direction,
         datatype: i64,
         region: &Region,
-        view: impl FnOnce(&[usize], usize) -> Result<Foreign>,
+        view: impl FnOnce(&[usize], usize, &mut dyn FnMut() -> Result<()>) -> Result<Foreign>,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<()> {
         (direction == Direction::Encode).then(|| self.check_writable()).transpose()?;
@@ -169,8 +169,8 @@ impl Dataset {
             if !datatype.is_self_contained() {
                 return Err(invalid("a device array can't have a type that holds pointers"));
             }
-            let (array, watch) =
-                (&view(&region.shape(), datatype.size())?, &mut Watch::new(keep_going));
+            let watch = &mut Watch::new(keep_going);
+            let array = &view(&region.shape(), datatype.size(), &mut || watch.check())?;
             let transfer = device::Transfer { dataset: &self.0, datatype, region, array };
             if direction == Direction::Encode {
                 transfer.write(watch)

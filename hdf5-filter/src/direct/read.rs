@@ -56,10 +56,11 @@ pub fn read(
     Ok(())
 }
 
-struct Reader<'a> {
-    dataset: &'a Dataset,
-    chunks: &'a Chunks,
-    index: Index<'a>,
+/// A dataset whose chunks can be read directly.
+pub struct Reader<'a> {
+    pub dataset: &'a Dataset,
+    pub chunks: &'a Chunks,
+    pub index: Index<'a>,
 }
 
 enum Source<'a> {
@@ -84,6 +85,18 @@ impl Reader<'_> {
             }
             None => Done::new(),
         };
+        self.on_cpu(region, &done, out, watch)
+    }
+
+    /// The same for the chunks that are not done yet.
+    pub fn on_cpu(
+        &self,
+        region: &Region,
+        done: &Done,
+        out: &mut Output,
+        watch: &mut Watch,
+    ) -> Result<Done> {
+        let (dataset, chunks) = (self.dataset, self.chunks);
         let [count, preads] = ["direct.chunks_read", "direct.preads"].map(Counter::named);
         let work = move |(tile, source, mut out): (Tile, Source, Output)| match source {
             Source::Chunk(fetch) => {

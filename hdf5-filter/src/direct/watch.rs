@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use h5zwasm::{Error, ErrorKind, Result};
 
-const INTERVAL: Duration = Duration::from_millis(50);
+pub const INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Watch<'a> {
     keep_going: &'a dyn Fn() -> bool,

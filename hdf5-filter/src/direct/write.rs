@@ -81,6 +81,18 @@ fn direct(
         }
         None => Done::new(),
     };
+    on_cpu(dataset, chunks, (region, &done), data, sink, watch)
+}
+
+/// Writes the chunks of a region that are not done yet.
+pub fn on_cpu(
+    dataset: &Dataset,
+    chunks: &Chunks,
+    (region, done): (&Region, &Done),
+    data: &Input,
+    sink: &mut Sink,
+    watch: &mut Watch,
+) -> Result<()> {
     let ([shape, _], index) = (dataset.extents()?, Index::new(dataset, chunks.byte_len()));
     let work = |(tile, (old, stored), values): (Tile, (Old, Option<StoredChunk>), Input)| {
         let encoded = chunks.encode(stored, &tile, &values).map_err(at(&tile))?;

@@ -9,13 +9,14 @@ use h5zwasm_format::wire::crc32c;
 use h5zwasm_format::{Contents, Layout, Result};
 
 use super::chain::{self, Check};
+use super::duty::Duty;
 use super::fidelity::Fidelity;
 use super::guard::{Extremes, Guard, Marks};
 use super::plan::{Plan, Quantizing};
 use super::{Pipeline, options};
 use crate::base::buffer::{Buffer, Bytes};
 use crate::capabilities::Context;
-use crate::sandbox::{Options, Trait};
+use crate::sandbox::Options;
 
 /// Quantizing a block is tried too if its patches are more than one part in so many of its stream.
 const MANY_PATCHES: usize = 16;
@@ -115,32 +116,15 @@ impl<'a> Encoder<'a> {
         Ok(Block::plain(Coding::Encoded(steps), Bytes::Pooled(stream)))
     }
 
-    /// Whether missing values can stay in a block without spoiling their neighbours. A compressor
-    /// with no bound that is rewrite-stable treats each value by itself, and children have their
-    /// own guards.
-    fn takes_missing_values(&self) -> bool {
-        let is_apart =
-            || self.plan.first_stage_is(Trait::RewriteStable) || self.plan.has_children();
-        self.plan.is_self_guarding() || self.plan.fidelity == Fidelity::Unbounded && is_apart()
-    }
-
     /// Whether the host can do without decoding what the compressor makes of these values.
     fn is_left_to_compressor(&self, guard: &Guard, values: &[u8]) -> bool {
-        let (plan, marks) = (self.plan, guard.marks);
-        match plan.fidelity {
-            _ if plan.needs_host() => false,
-            Fidelity::Unbounded if self.takes_missing_values() => {
-                plan.stages[0].asked.fills.is_empty()
+        match self.plan.duty() {
+            None => true,
+            Some(Duty::Always(_)) => false,
+            Some(Duty::MissingValuesAndZeros) => {
+                !guard.has_missing(values) && !guard.has_exact_zero(values)
             }
-            Fidelity::Unbounded => {
-                marks.fills.is_empty()
-                    && !guard.has_missing(values)
-                    && !guard.has_exact_zero(values)
-            }
-            _ => {
-                plan.is_self_guarding()
-                    && (plan.first_stage_is(Trait::KeepsZero) || !guard.has_exact_zero(values))
-            }
+            Some(Duty::Zeros) => !guard.has_exact_zero(values),
         }
     }
 
@@ -150,7 +134,7 @@ impl<'a> Encoder<'a> {
         let snapped = grid.map(|grid| guard.snapped(grid, values)).transpose()?;
         let values = snapped.as_deref().unwrap_or(values);
         let keep = Check::Keep(&mut decoded);
-        let mut block = if self.takes_missing_values() {
+        let mut block = if self.plan.takes_missing_values() {
             let (fill, merged) = guard.with_one_fill(values)?;
             self.run(&options::with_fill(&self.options, fill), layout, &merged, keep)?
         } else {

@@ -4,6 +4,7 @@ mod backoff;
 mod block;
 mod chain;
 mod decode;
+mod duty;
 mod encode;
 mod encoded;
 mod environment;

@@ -195,13 +195,6 @@ impl Plan {
             && self.first_stage_is(Trait::SelfGuarding)
     }
 
-    /// Whether the spec asks for something that no compressor is told of.
-    pub fn needs_host(&self) -> bool {
-        let Marks { fills, thresholds, .. } = &self.stages[0].marks;
-        self.fidelity != Fidelity::Exact && (fills.len() > 1 || !thresholds.is_empty())
-            || self.quantizing() != Quantizing::Never
-    }
-
     pub fn first_stage_is(&self, wanted: Trait) -> bool {
         self.chains.iter().all(|(_, chain)| chain[0].has(wanted))
     }

@@ -1,7 +1,7 @@
 """A mock of the little of CuPy that the tests use, on the mock driver."""
 
 import ctypes
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from ctypes import byref, c_size_t, c_void_p
 from types import SimpleNamespace
 
@@ -71,9 +71,12 @@ class Array:
         ours = {"version": 3, "data": (address, False), "stream": self.stream.value}
         return {**self.view.__array_interface__, **ours}
 
-    def get(self, out=None):
+    def synchronize(self):
         with _on(self.device):
             _call("cuStreamSynchronize", self.stream)
+
+    def get(self, out=None):
+        self.synchronize()
         driver.mock_copy(c_void_p(self.host.ctypes.data), self.memory, c_size_t(self.host.nbytes))
         if out is None:
             return self.view.copy()
@@ -102,6 +105,5 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         deviceSynchronize=lambda: None, getDeviceProperties=lambda _: {"name": b"Mock"}
     ),
-    Stream=lambda non_blocking: nullcontext(),
     alloc_pinned_memory=bytearray,
 )

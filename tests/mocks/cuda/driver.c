@@ -5,8 +5,8 @@
  * - Queued work runs only when something waits for it.
  * - Asynchronous copies need pinned memory, and most calls need the right context.
  *
- * It has no function that waits for a whole device. MOCK_DEVICES is the number of devices, and
- * MOCK_KERNELS lists the libraries that kernels.hpp has made. */
+ * MOCK_DEVICES is the number of devices, and MOCK_KERNELS lists the libraries that kernels.hpp has
+ * made. A test can put an interpreter of the PTX in their place. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -30,13 +30,32 @@ struct CUctx_st {
 
 typedef void (*Kernel)(const unsigned geometry[6], void **arguments);
 
+/* As kernels.hpp has it. */
+typedef struct {
+    Kernel kernel;
+    size_t sizes[16];
+} Compiled;
+
+struct CUfunc_st {
+    const Compiled *compiled;
+    const char *ptx;
+    char name[64];
+};
+
+/* It runs kernels, and is told of each allocation and of what copies write. */
+static struct Interpreter {
+    void (*launch)(const char *ptx, const char *name, const unsigned geometry[6], void **arguments);
+    void (*allocated)(char *start, size_t len);
+    void (*written)(char *start, size_t len);
+} interpreter;
+
 typedef struct Work {
     enum { COPY, SET, LAUNCH, WAIT } kind;
     struct Work *next;
     char *to, *from;
     size_t width, rows, to_pitch, from_pitch;
     int byte;
-    Kernel kernel;
+    struct CUfunc_st function;
     unsigned geometry[6];
     char arguments[16][64];
     CUstream other;
@@ -47,6 +66,7 @@ struct CUstream_st {
     CUcontext context;
     Work *first, *last;
     long queued, done;
+    bool is_capturing;
 };
 
 struct CUevent_st {
@@ -117,6 +137,12 @@ void mock_fail(const char *function, long after, CUresult result) {
     failure.result = result;
 }
 
+/* For tests: see `interpreter`. */
+void mock_interpret(const struct Interpreter *given) { interpreter = *given; }
+
+/* For tests: has a stream capture a graph, or stop. */
+void mock_capture(CUstream stream, int is_capturing) { stream->is_capturing = is_capturing; }
+
 static CUcontext current(void) { return depth ? stack[depth - 1] : NULL; }
 
 static CUresult enter(const char *function, bool needs_context) {
@@ -167,7 +193,11 @@ static void run_until(CUstream stream, long ticket) {
         expose(work->kind == COPY ? NULL : stream->context, PROT_READ | PROT_WRITE);
         void *arguments[16];
         for (int at = 0; at < 16; at++) arguments[at] = work->arguments[at];
-        if (work->kind == LAUNCH) work->kernel(work->geometry, arguments);
+        if (work->kind != LAUNCH && interpreter.written) interpreter.written(work->to, work->width);
+        if (work->kind == LAUNCH && interpreter.launch)
+            interpreter.launch(work->function.ptx, work->function.name, work->geometry, arguments);
+        else if (work->kind == LAUNCH)
+            work->function.compiled->kernel(work->geometry, arguments);
         if (work->kind == SET) memset(work->to, work->byte, work->width);
         for (size_t row = 0; row < work->rows; row++)
             memcpy(work->to + row * work->to_pitch, work->from + row * work->from_pitch,
@@ -216,9 +246,15 @@ CUresult cuInit(unsigned flags) {
                      : CUDA_ERROR_NO_DEVICE;
 }
 
-CUresult cuDriverGetVersion(int *version) {
-    *version = CUDA_VERSION;
-    return CUDA_SUCCESS;
+#define NAMED(code) \
+    case code: *name = #code; return CUDA_SUCCESS
+
+CUresult cuGetErrorName(CUresult code, const char **name) {
+    switch (code) {
+        NAMED(CUDA_ERROR_INVALID_PTX);
+        NAMED(CUDA_ERROR_NO_DEVICE);
+        default: return CUDA_ERROR_INVALID_VALUE;
+    }
 }
 
 /* The device that MOCK_OLD names is a Volta. */
@@ -328,8 +364,7 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *address, size_t len) {
-    ENTER(true);
+static CUresult allocate(CUdeviceptr *address, size_t len) {
     const size_t room = (len + 8191) / 4096 * 4096;
     if (room > ARENA - current()->used) return CUDA_ERROR_OUT_OF_MEMORY;
     char *start = current()->arena + current()->used;
@@ -338,7 +373,36 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t len) {
     memset(start, 0xa5, len);
     expose(current(), PROT_NONE);
     add_region((Region){start, len, current()});
+    if (interpreter.allocated) interpreter.allocated(start, len);
     *address = (CUdeviceptr)start;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t len) {
+    ENTER(true);
+    return allocate(address, len);
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *given) {
+    ENTER(true);
+    const CUmemLocation here = {CU_MEM_LOCATION_TYPE_DEVICE, current() - contexts};
+    const CUmemPoolProps wanted = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = here};
+    REQUIRE(!memcmp(given, &wanted, sizeof wanted));
+    *pool = (CUmemoryPool)current();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t len, CUmemoryPool pool,
+                                 CUstream stream) {
+    ENTER(true);
+    REQUIRE(pool == (CUmemoryPool)resolve(stream)->context);
+    return allocate(address, len);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+    ENTER(true);
+    REQUIRE(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
+    remove_region((void *)address, resolve(stream)->context);
     return CUDA_SUCCESS;
 }
 
@@ -392,6 +456,33 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return CUDA_SUCCESS;
 }
 
+/* It is never found busy, unless a test has it fail in that way. */
+CUresult cuStreamQuery(CUstream stream) {
+    ENTER(true);
+    run_until(resolve(stream), resolve(stream)->queued);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    ENTER(true);
+    run_until(event->stream, event->ticket);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void) {
+    ENTER(true);
+    for (CUstream it = streams; it < streams + stream_count; it++)
+        if (it->context == current()) run_until(it, it->queued);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    ENTER(true);
+    const bool is_capturing = (size_t)stream > (size_t)CU_STREAM_PER_THREAD && stream->is_capturing;
+    *status = is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t len, CUstream stream) {
     ENTER(true);
     REQUIRE(is_in(current(), (void *)to, len) && is_in(NULL, from, len));
@@ -440,7 +531,7 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     ENTER(true);
-    REQUIRE(event->context == current());
+    REQUIRE(event->context == current() && !resolve(stream)->is_capturing);
     event->stream = resolve(stream);
     event->ticket = event->stream->queued;
     return CUDA_SUCCESS;
@@ -480,23 +571,22 @@ CUresult cuModuleUnload(CUmodule module) {
     return CUDA_SUCCESS;
 }
 
-/* As kernels.hpp has it. */
-struct CUfunc_st {
-    Kernel kernel;
-    size_t sizes[16];
-};
-
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     ENTER(true);
     char text[256], *paths = strdup(getenv("MOCK_KERNELS")), *rest;
     snprintf(text, sizeof text, ".entry %s(", name);
     REQUIRE(module->context == current() && strstr(module->ptx, text));
     snprintf(text, sizeof text, "mock_%s", name);
-    *function = NULL;
-    for (char *it = strtok_r(paths, ":", &rest); it && !*function; it = strtok_r(NULL, ":", &rest))
-        *function = dlsym(dlopen(it, RTLD_NOW), text);
+    const Compiled *found = NULL;
+    for (char *it = strtok_r(paths, ":", &rest); it && !found; it = strtok_r(NULL, ":", &rest))
+        found = dlsym(dlopen(it, RTLD_NOW), text);
     free(paths);
-    REQUIRE(*function);
+    REQUIRE(found);
+    /* The host launches it before the same thread asks for another. */
+    static __thread struct CUfunc_st latest;
+    latest = (struct CUfunc_st){found, module->ptx, ""};
+    snprintf(latest.name, sizeof latest.name, "%s", name);
+    *function = &latest;
     return CUDA_SUCCESS;
 }
 
@@ -506,9 +596,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     ENTER(true);
     REQUIRE(gx && gy && gz && gy < 65536 && bx <= 1024 && bx % 32 == 0 && by == 1 && bz == 1);
     REQUIRE(!shared && !extra);
-    Work work = {LAUNCH, .kernel = function->kernel, .geometry = {gx, gy, gz, bx, by, bz}};
-    for (int at = 0; function->sizes[at]; at++)
-        memcpy(work.arguments[at], arguments[at], function->sizes[at]);
+    Work work = {LAUNCH, .function = *function, .geometry = {gx, gy, gz, bx, by, bz}};
+    for (int at = 0; function->compiled->sizes[at]; at++)
+        memcpy(work.arguments[at], arguments[at], function->compiled->sizes[at]);
     ++*counter(current() == contexts ? "launches on the first device" : "launches on others");
     return enqueue(stream, work);
 }

@@ -171,3 +171,9 @@ static inline void atomicXor(unsigned *place, unsigned value) { *place ^= value;
 static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return static_cast<unsigned __int128>(a) * b >> 64;
 }
+
+static inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
+
+static inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+    return (1ull * high << 32 | low) >> shift % 32;
+}

@@ -6,6 +6,7 @@ use h5zwasm_format::Result;
 
 use super::memory::{Memory, Owner, Pinned};
 use super::queue::DeviceQueue;
+use super::store::Kind;
 
 /// It is on the host, on its queue's device, or both. Once it has moved it must not change.
 pub struct Data {
@@ -37,6 +38,18 @@ impl Data {
     pub fn blank(queue: &Arc<DeviceQueue>, len: usize, owner: Owner) -> Result<Self> {
         let device = Some(queue.allocate(len, owner)?);
         Ok(Self { queue: Arc::clone(queue), owner, host: None, device })
+    }
+
+    /// Room that GPUDirect Storage can read from.
+    pub fn for_storage(queue: &Arc<DeviceQueue>, len: usize) -> Result<Self> {
+        let device = Some(queue.allocate_as(Kind::Plain, len, Owner::Host)?);
+        Ok(Self { queue: Arc::clone(queue), owner: Owner::Host, host: None, device })
+    }
+
+    /// Bytes of the program's array, which must outlive this and the queue's work.
+    pub fn borrowed(queue: &Arc<DeviceQueue>, address: u64, len: usize) -> Self {
+        let device = Some(Arc::new(Memory::borrowed(queue.device, address, len)));
+        Self { queue: Arc::clone(queue), owner: Owner::Host, host: None, device }
     }
 
     /// The memory, for work that is queued from now on.

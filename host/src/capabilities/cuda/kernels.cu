@@ -16,7 +16,8 @@ constexpr u32 THREADS = 256;
 __device__ inline u32 first_index() { return blockIdx.y * THREADS + threadIdx.x; }
 __device__ inline u32 index_step() { return gridDim.y * THREADS; }
 
-// Units of 1 to 16 bytes, along up to four axes. The fastest comes first.
+// Units of 1 to 16 bytes, along up to four axes. The fastest comes first. With a unit of 0 it is so
+// many neighbouring bytes, of any alignment.
 struct Box {
     u8 *to;
     const u8 *from;
@@ -46,10 +47,25 @@ __device__ void copy_box(const Box box) {
     }
 }
 
+// Stores aligned words, each made of two aligned words that lie wholly within the source. A few
+// bytes at both ends go one by one.
+__device__ inline void copy_bytes(u8 *to, const u8 *from, u32 len) {
+    const u32 lead = 4 + (0 - reinterpret_cast<u64>(to)) % 4;
+    const u32 words = len < lead + 4 ? 0 : (len - lead - 4) / 4;
+    const u32 skipped = reinterpret_cast<u64>(from + lead) % 4;
+    const u32 *source = reinterpret_cast<const u32 *>(from + lead - skipped);
+    u32 *target = reinterpret_cast<u32 *>(to + lead);
+    for (u32 at = first_index(); at < words; at += index_step())
+        target[at] = __funnelshift_r(source[at], source[at + 1], 8 * skipped);
+    const u32 at = first_index() < lead ? first_index() : first_index() + 4 * words;
+    if (at < len) to[at] = from[at];
+}
+
 // Cuts chunks out of an array and puts them back, pads them, and assembles frames.
 extern "C" __global__ void copy_boxes(const Box *boxes) {
     const Box &box = boxes[blockIdx.x];
     switch (box.unit) {
+        case 0: return copy_bytes(box.to, box.from, static_cast<u32>(box.units));
         case 1: return copy_box<u8>(box);
         case 2: return copy_box<u16>(box);
         case 4: return copy_box<u32>(box);

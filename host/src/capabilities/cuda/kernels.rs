@@ -13,6 +13,8 @@ const THREADS: usize = 256;
 /// The most axes of a box, and the most units, whose index must fit 32 bits.
 const BOX_RANK: usize = 4;
 const BOX_UNITS: usize = 1 << 31;
+/// The unit of a box of neighbouring bytes that have no alignment.
+const ANY_BYTES: usize = 0;
 /// The bytes that one thread sums.
 const SEGMENT: usize = 256;
 
@@ -47,8 +49,8 @@ fn launch(
 pub struct Copies {
     table: Vec<u64>,
     count: usize,
-    /// The units of the largest box.
-    units: usize,
+    /// The stores that the largest box takes.
+    steps: usize,
 }
 
 /// A count, and the strides of the target and the source.
@@ -79,6 +81,9 @@ impl Copies {
         let strides = axes[1..].iter().flat_map(|axis| axis.1).map(|stride| stride as u64);
         let all = strides.fold(16 | to.address | from.address | axes[0].0 as u64, |a, b| a | b);
         let unit = 1 << all.trailing_zeros();
+        if axes.len() == 1 && unit < 4 && to.byte_len() <= BOX_UNITS {
+            return self.push([to.address, from.address], ANY_BYTES, axes);
+        }
         axes[0] = (axes[0].0 / unit, [unit as isize; 2]);
         axes.retain(|axis| axis.0 > 1);
         self.push([to.address, from.address], unit, axes);
@@ -103,11 +108,12 @@ impl Copies {
         axes.resize(BOX_RANK, (1, [0, 0]));
         self.table
             .extend(axes.iter().flat_map(|(n, [to, from])| [*n as u64, *to as u64, *from as u64]));
-        (self.count, self.units) = (self.count + 1, self.units.max(units));
+        let steps = if unit == ANY_BYTES { units / 4 } else { units };
+        (self.count, self.steps) = (self.count + 1, self.steps.max(steps));
     }
 
     pub fn run(self, queue: &DeviceQueue) -> Result<()> {
-        launch(queue, "copy_boxes", (&self.table, self.count, self.units / 8), None)
+        launch(queue, "copy_boxes", (&self.table, self.count, self.steps / 8), None)
     }
 }
 

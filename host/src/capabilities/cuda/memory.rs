@@ -1,22 +1,16 @@
-//! Device memory and pinned host memory. Both are slow to get, so both are pooled.
+//! Device memory and pinned host memory, which go back to their device's store when they drop.
 #![allow(unsafe_code, reason = "the driver hands out raw memory")]
 
 use std::ops::{Deref, DerefMut};
-use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::ptr::with_exposed_provenance_mut;
+use std::sync::OnceLock;
 
-use cudarc::driver::sys;
-use h5zwasm_format::{Error, ErrorKind, Result};
+use h5zwasm_format::{Error, Result};
 
-use super::driver::{Device, cu};
+use super::Device;
 use super::event::Event;
-use crate::base::idle::{IdleCache, IdleReaper};
-use crate::base::lock;
+use super::store::{Allocation, Kind};
 use crate::sandbox::Compressor;
-
-/// The program has its own use for a device, so all of ours together is at most this part of it.
-const PART_OF_DEVICE: usize = 4;
-const MIN_CAPACITY: usize = 64 << 10;
 
 /// Who may see what memory holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,155 +28,38 @@ impl Owner {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Device,
-    Pinned,
-}
-
-impl Kind {
-    /// How many of the reaper's rounds it may lie idle. Pinning costs far more than allocating.
-    fn patience(self) -> u32 {
-        if self == Self::Pinned { 30 } else { 2 }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Allocation {
-    kind: Kind,
-    address: u64,
-    capacity: usize,
-    owner: Owner,
-    idle_rounds: u32,
-}
-
-/// One device's pool.
-pub(super) struct Store {
-    ordinal: usize,
-    limit: usize,
-    idle: Mutex<Vec<Allocation>>,
-    /// The device memory that is in use or idle.
-    held: Mutex<usize>,
-}
-
-impl Store {
-    pub fn new(ordinal: usize, device_bytes: usize) -> Arc<Self> {
-        let limit = device_bytes / PART_OF_DEVICE;
-        let store = Arc::new(Self { ordinal, limit, idle: Mutex::default(), held: Mutex::new(0) });
-        IdleReaper::get().watch(Arc::downgrade(&store) as _);
-        store
-    }
-
-    fn device(&self) -> Result<&'static Device> {
-        Ok(&Device::all()?[self.ordinal])
-    }
-
-    /// Prefers a block that `owner` has had before.
-    fn take(&self, kind: Kind, len: usize, owner: Owner) -> Result<Allocation> {
-        let too_large = || self.over_limit(len);
-        // Four sizes to each doubling waste little, and still let similar requests share.
-        let step = len.checked_next_power_of_two().ok_or_else(too_large)? / 8;
-        let capacity = len.max(1).next_multiple_of(step.max(MIN_CAPACITY));
-        let mut idle = lock(&self.idle);
-        let fits = |it: &Allocation| it.kind == kind && (len..=2 * capacity).contains(&it.capacity);
-        let fitting = idle.iter().enumerate().filter(|(_, block)| fits(block));
-        if let Some((at, _)) = fitting.min_by_key(|(_, it)| (it.owner != owner, it.capacity)) {
-            return Ok(idle.swap_remove(at));
-        }
-        drop(idle);
-        let address = self.allocate(kind, capacity).or_else(|_| {
-            self.free(|block| block.kind == kind);
-            self.allocate(kind, capacity)
-        })?;
-        Ok(Allocation { kind, address, capacity, owner: Owner::Host, idle_rounds: 0 })
-    }
-
-    fn allocate(&self, kind: Kind, capacity: usize) -> Result<u64> {
-        let (device, mut address, mut start) = (self.device()?, 0, null_mut());
-        if kind == Kind::Pinned {
-            let flags = sys::CU_MEMHOSTALLOC_PORTABLE;
-            // SAFETY: the pointer is to one pointer.
-            unsafe { cu!(device, cuMemHostAlloc(&raw mut start, capacity, flags)) }?;
-            return Ok(start.expose_provenance() as u64);
-        }
-        let mut held = lock(&self.held);
-        if capacity > self.limit - *held {
-            return Err(self.over_limit(capacity));
-        }
-        // SAFETY: the pointer is to one address.
-        unsafe { cu!(device, cuMemAlloc_v2(&raw mut address, capacity)) }?;
-        *held += capacity;
-        Ok(address)
-    }
-
-    fn over_limit(&self, len: usize) -> Error {
-        let mib = self.limit >> 20;
-        let message =
-            format_args!("{len} more bytes would exceed the cap of {mib} MiB on a device");
-        Error::new(ErrorKind::Memory, message)
-    }
-
-    fn put_back(&self, block: Allocation) {
-        // A forked child must not touch the parent's locks, and a failed device is never used
-        // again.
-        if self.device().and_then(Device::check).is_ok() {
-            lock(&self.idle).push(Allocation { idle_rounds: 0, ..block });
-            IdleReaper::get().alert();
-        }
-    }
-
-    /// Gives these idle blocks back to the driver.
-    fn free(&self, is_unwanted: impl FnMut(&mut Allocation) -> bool) {
-        let Ok(device) = self.device() else { return };
-        let unwanted: Vec<_> = lock(&self.idle).extract_if(.., is_unwanted).collect();
-        for Allocation { kind, address, capacity, .. } in unwanted {
-            if kind == Kind::Pinned {
-                let start = with_exposed_provenance_mut(address as usize);
-                // SAFETY: the block came from the driver, and no queue holds it.
-                _ = unsafe { cu!(device, cuMemFreeHost(start)) };
-            } else {
-                // SAFETY: as above.
-                _ = unsafe { cu!(device, cuMemFree_v2(address)) };
-                *lock(&self.held) -= capacity;
-            }
-        }
-    }
-}
-
-impl IdleCache for Store {
-    fn sweep(&self) -> bool {
-        self.free(|block| {
-            block.idle_rounds += 1;
-            block.idle_rounds >= block.kind.patience()
-        });
-        !lock(&self.idle).is_empty()
-    }
-}
-
 /// Bytes on a device. A queue holds on to those that it uses, so no work is pending when they drop.
 pub struct Memory {
     pub device: &'static Device,
     pub len: usize,
     /// If it had to be zeroed: the stream that does that, and the point after it.
     pub(super) zeroed: OnceLock<(usize, Event)>,
-    block: Allocation,
+    start: u64,
+    /// None if the bytes are the program's.
+    allocation: Option<Allocation>,
 }
 
 impl Memory {
     /// `zero` is called with the address and length of memory that a guest must not see as it is.
     pub(super) fn new(
         device: &'static Device,
-        len: usize,
+        (kind, len): (Kind, usize),
         owner: Owner,
         zero: impl FnOnce(u64, usize) -> Result<()>,
     ) -> Result<Self> {
-        let block = device.store.take(Kind::Device, len, owner)?;
-        let mut memory = Self { device, len, zeroed: OnceLock::new(), block };
-        if owner != Owner::Host && owner != memory.block.owner {
-            zero(memory.block.address, memory.block.capacity)?;
+        let taken = device.store.take(kind, len, owner)?;
+        let mut memory = Self::borrowed(device, taken.address, len);
+        let allocation = memory.allocation.insert(taken);
+        if owner != Owner::Host && owner != taken.owner {
+            zero(taken.address, taken.capacity)?;
         }
-        memory.block.owner = owner;
+        allocation.owner = owner;
         Ok(memory)
+    }
+
+    /// A part of the program's array, which must outlive this.
+    pub(super) fn borrowed(device: &'static Device, start: u64, len: usize) -> Self {
+        Self { device, len, zeroed: OnceLock::new(), start, allocation: None }
     }
 
     /// The address of `len` bytes from `offset` on, which must lie within.
@@ -193,13 +70,15 @@ impl Memory {
                 self.len
             )));
         }
-        Ok(self.block.address + offset)
+        Ok(self.start + offset)
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        self.device.store.put_back(self.block);
+        if let Some(allocation) = self.allocation {
+            self.device.store.put_back(allocation);
+        }
     }
 }
 
@@ -207,16 +86,16 @@ impl Drop for Memory {
 pub(super) struct Pinned {
     device: &'static Device,
     len: usize,
-    block: Allocation,
+    allocation: Allocation,
 }
 
 impl Pinned {
     pub fn new(device: &'static Device, len: usize) -> Result<Self> {
-        Ok(Self { device, len, block: device.store.take(Kind::Pinned, len, Owner::Host)? })
+        Ok(Self { device, len, allocation: device.store.take(Kind::Pinned, len, Owner::Host)? })
     }
 
     pub fn start(&self) -> *mut u8 {
-        with_exposed_provenance_mut(self.block.address as usize)
+        with_exposed_provenance_mut(self.allocation.address as usize)
     }
 
     /// Unlike the slice's, this may be asked while a device writes.
@@ -229,7 +108,7 @@ impl Deref for Pinned {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: the block has so many bytes. While a device writes, only `Data` and a queue have
+        // SAFETY: the allocation has so many bytes. While a device writes, only `Data` and a queue have
         // it.
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
     }
@@ -244,6 +123,6 @@ impl DerefMut for Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        self.device.store.put_back(self.block);
+        self.device.store.put_back(self.allocation);
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! NVIDIA's driver is loaded when a device is first asked for.
 
+mod api;
 mod data;
-mod driver;
+mod device;
 mod event;
 mod foreign;
 mod host_functions;
@@ -13,12 +14,14 @@ mod module;
 mod ptx;
 mod queue;
 mod selection;
+mod store;
 mod strided;
+mod waiting;
 
 pub(crate) use data::Data;
-pub use driver::Device;
+pub use device::Device;
 pub(crate) use event::Event;
-pub use foreign::Foreign;
+pub use foreign::{Download, Foreign, Upload};
 pub(crate) use host_functions::{granted_selection, host_functions};
 pub(crate) use kernels::{Copies, checksums, find_constant};
 pub(crate) use memory::{Memory, Owner};
@@ -26,3 +29,4 @@ pub(crate) use module::Module;
 pub(crate) use queue::{Argument, DeviceQueue, Rows};
 pub(crate) use selection::{DeviceSelection, Named};
 pub use strided::Strided;
+pub use waiting::Leaving;

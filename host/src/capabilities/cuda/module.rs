@@ -3,17 +3,17 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::without_provenance_mut;
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::sys::{self, CUjit_option};
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, Result};
 use h5zwasm_nvrtc::Nvrtc;
 use h5zwasm_platform::PerProcess;
 use sha2::{Digest, Sha256};
 
-use super::driver::{Device, Handle, cu};
+use super::Device;
+use super::api::{self, Handle, cu};
 use super::ptx::{Signatures, signatures};
 use crate::base::counters::Counter;
 use crate::base::lock;
@@ -24,7 +24,7 @@ const MAX_KEPT: usize = 64;
 pub struct Module {
     ptx: CString,
     signatures: Signatures,
-    loaded: Mutex<Vec<(&'static Device, Handle<sys::CUmod_st>)>>,
+    loaded: Mutex<Vec<(&'static Device, Handle)>>,
 }
 
 impl Module {
@@ -69,7 +69,7 @@ impl Module {
         device: &'static Device,
         name: &str,
         sizes: impl Iterator<Item = usize>,
-    ) -> Result<sys::CUfunction> {
+    ) -> Result<Handle> {
         let (wanted, given) = (self.signatures.get(name), sizes.collect::<Vec<_>>());
         let (Some(wanted), Ok(symbol)) = (wanted, CString::new(name)) else {
             return Err(Error::invalid(format_args!(
@@ -82,22 +82,19 @@ impl Module {
                 "`{name}` takes arguments of {wanted:?} bytes, not of {given:?}"
             )));
         }
-        let (module, mut function) = (self.on(device)?, null_mut());
+        let (module, mut function) = (self.on(device)?, Handle::NULL);
         // SAFETY: the module is loaded, the name is a C string, and the pointer is to one handle.
         unsafe { cu!(device, cuModuleGetFunction(&raw mut function, module, symbol.as_ptr())) }?;
         Ok(function)
     }
 
-    fn on(&self, device: &'static Device) -> Result<sys::CUmodule> {
+    fn on(&self, device: &'static Device) -> Result<Handle> {
         let mut loaded = lock(&self.loaded);
         if let Some((_, module)) = loaded.iter().find(|(there, _)| *there == device) {
-            return Ok(module.0);
+            return Ok(*module);
         }
-        let (mut module, mut log) = (null_mut(), [0_u8; 1024]);
-        let mut options = [
-            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
-            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-        ];
+        let (mut module, mut log) = (Handle::NULL, [0_u8; 1024]);
+        let mut options = [api::JIT_ERROR_LOG, api::JIT_ERROR_LOG_SIZE];
         let mut values: [*mut c_void; 2] =
             [log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1)];
         let (text, options, values) =
@@ -110,7 +107,7 @@ impl Module {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
             Error::new(error.kind(), format!("{error} {log}").trim())
         })?;
-        loaded.push((device, Handle(module)));
+        loaded.push((device, module));
         Ok(module)
     }
 }
@@ -119,7 +116,7 @@ impl Drop for Module {
     fn drop(&mut self) {
         for (device, module) in lock(&self.loaded).drain(..) {
             // SAFETY: the handle is open, and a queue holds the modules of its pending launches.
-            _ = unsafe { cu!(device, cuModuleUnload(module.0)) };
+            _ = unsafe { cu!(device, cuModuleUnload(module)) };
         }
     }
 }

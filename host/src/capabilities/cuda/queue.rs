@@ -6,15 +6,17 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype};
 use h5zwasm_format::{Error, Result};
 
-use super::driver::{Device, Handle, cu};
+use super::Device;
+use super::api::{self, Handle, PeerCopy, PeerSide, cu};
 use super::event::Event;
 use super::kernels::Copies;
 use super::memory::{Memory, Owner, Pinned};
 use super::module::Module;
+use super::store::Kind;
 use super::strided::Strided;
+use super::waiting::{Leaving, poll};
 use crate::base::counters::Counter;
 use crate::base::lock;
 use crate::sandbox::imports::Geometry;
@@ -27,7 +29,7 @@ const MAX_SHARED_BYTES: u32 = 48 << 10;
 
 pub struct DeviceQueue {
     pub device: &'static Device,
-    stream: Handle<sys::CUstream_st>,
+    stream: Handle,
     pending: Mutex<Pending>,
 }
 
@@ -56,13 +58,8 @@ impl DeviceQueue {
     pub fn open(device: &'static Device) -> Result<Arc<Self>> {
         // This notices a reset before anything is taken from the pools.
         device.within(|| ())?;
-        let mut stream = lock(&device.streams).pop().unwrap_or(Handle(null_mut()));
-        if stream.0.is_null() {
-            // The program's default stream must not hold ours up, nor ours that.
-            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-            // SAFETY: the pointer is to one handle.
-            unsafe { cu!(device, cuStreamCreate(&raw mut stream.0, flags)) }?;
-        }
+        let idle = lock(&device.streams).pop();
+        let stream = idle.map_or_else(|| device.new_stream(), Ok)?;
         Ok(Arc::new(Self { device, stream, pending: Mutex::default() }))
     }
 
@@ -88,9 +85,13 @@ impl DeviceQueue {
     }
 
     pub fn allocate(&self, len: usize, owner: Owner) -> Result<Arc<Memory>> {
+        self.allocate_as(Kind::Pooled, len, owner)
+    }
+
+    pub(super) fn allocate_as(&self, kind: Kind, len: usize, owner: Owner) -> Result<Arc<Memory>> {
         let mut is_zeroed = false;
         let zero = |address, len| self.zero(address, len).map(|()| is_zeroed = true);
-        let memory = Arc::new(Memory::new(self.device, len, owner, zero)?);
+        let memory = Arc::new(Memory::new(self.device, (kind, len), owner, zero)?);
         self.hold(&memory);
         if is_zeroed {
             _ = memory.zeroed.set((self.stream.0.addr(), self.mark()?));
@@ -101,7 +102,7 @@ impl DeviceQueue {
     /// The caller sees to it that the memory is held.
     pub(super) fn zero(&self, address: u64, len: usize) -> Result<()> {
         // SAFETY: this touches only device memory.
-        unsafe { cu!(self.device, cuMemsetD8Async(address, 0, len, self.stream.0)) }
+        unsafe { cu!(self.device, cuMemsetD8Async(address, 0, len, self.stream)) }
     }
 
     pub fn upload(&self, memory: &Arc<Memory>, offset: u64, bytes: &[u8]) -> Result<()> {
@@ -128,7 +129,7 @@ impl DeviceQueue {
         lock(&self.pending).staged_bytes += len.max(64 << 10);
         Counter::named("cuda.upload_bytes").add(len);
         // SAFETY: the host's bytes are held, and being shared they can't change.
-        unsafe { cu!(self.device, cuMemcpyHtoDAsync_v2(address, start, len, self.stream.0)) }
+        unsafe { cu!(self.device, cuMemcpyHtoDAsync_v2(address, start, len, self.stream)) }
     }
 
     /// The result must not be read before the next wait.
@@ -138,10 +139,7 @@ impl DeviceQueue {
         Counter::named("cuda.download_bytes").add(len);
         // SAFETY: the host's bytes are held, and there are `len` of them.
         unsafe {
-            cu!(
-                self.device,
-                cuMemcpyDtoHAsync_v2(bytes.start().cast(), address, len, self.stream.0)
-            )
+            cu!(self.device, cuMemcpyDtoHAsync_v2(bytes.start().cast(), address, len, self.stream))
         }?;
         Ok(bytes)
     }
@@ -163,35 +161,16 @@ impl DeviceQueue {
             return copies.run(self);
         }
         // The driver has no 2D copy between contexts.
-        let copy = sys::CUDA_MEMCPY3D_PEER {
-            srcXInBytes: 0,
-            srcY: 0,
-            srcZ: 0,
-            srcLOD: 0,
-            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-            srcHost: null_mut(),
-            srcDevice: source.address,
-            srcArray: null_mut(),
-            srcContext: from.memory.device.context()?,
-            srcPitch: source.strides[0] as usize,
-            srcHeight: rows as usize,
-            dstXInBytes: 0,
-            dstY: 0,
-            dstZ: 0,
-            dstLOD: 0,
-            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-            dstHost: null_mut(),
-            dstDevice: target.address,
-            dstArray: null_mut(),
-            dstContext: to.memory.device.context()?,
-            dstPitch: target.strides[0] as usize,
-            dstHeight: rows as usize,
-            WidthInBytes: width as usize,
-            Height: rows as usize,
-            Depth: 1,
+        let side = |side: &Rows, it: &Strided| {
+            let context = side.memory.device.context();
+            context.map(|context| {
+                PeerSide::rows(context, it.address, it.strides[0] as usize, it.shape[0])
+            })
         };
+        let (source, target) = (side(from, &source)?, side(to, &target)?);
+        let copy = PeerCopy { source, target, extents: [width as usize, rows as usize, 1] };
         // SAFETY: both sides are held, and their rows lie within them.
-        unsafe { cu!(self.device, cuMemcpy3DPeerAsync(&raw const copy, self.stream.0)) }
+        unsafe { cu!(self.device, cuMemcpy3DPeerAsync(&raw const copy, self.stream)) }
     }
 
     pub fn launch(
@@ -213,7 +192,7 @@ impl DeviceQueue {
         self.hold(module);
         Counter::named("cuda.launches").add(1);
         let Geometry { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = *geometry;
-        let (stream, given, extra) = (self.stream.0, pointers.as_mut_ptr(), null_mut());
+        let (stream, given, extra) = (self.stream, pointers.as_mut_ptr(), null_mut());
         // SAFETY: the driver copies as many bytes of each value as the PTX declares, which is how
         // many there are. What the kernel does is on the user who has granted it.
         unsafe {
@@ -239,7 +218,7 @@ impl DeviceQueue {
     /// Adds the device's time for what `work` queues to `cuda.kernel_nanoseconds`.
     pub fn timed(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.relieve()?;
-        let mark = || Event::at(self.device, self.stream.0, CUevent_flags::CU_EVENT_DEFAULT);
+        let mark = || Event::at(self.device, self.stream, api::EVENT_DEFAULT);
         let before = mark()?;
         work()?;
         let after = mark()?;
@@ -248,12 +227,12 @@ impl DeviceQueue {
     }
 
     pub fn mark(&self) -> Result<Event> {
-        Event::at(self.device, self.stream.0, CUevent_flags::CU_EVENT_DISABLE_TIMING)
+        Event::at(self.device, self.stream, api::EVENT_DISABLE_TIMING)
     }
 
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are open. The event may be destroyed as soon as this returns.
-        unsafe { cu!(self.device, cuStreamWaitEvent(self.stream.0, event.handle.0, 0)) }
+        unsafe { cu!(self.device, cuStreamWaitEvent(self.stream, event.handle, 0)) }
     }
 
     /// Returns when all that is queued is done.
@@ -263,9 +242,13 @@ impl DeviceQueue {
             return self.device.check();
         }
         Counter::named("cuda.waits").add(1);
-        // SAFETY: the stream is open.
-        unsafe { cu!(self.device, cuStreamSynchronize(self.stream.0)) }
-            .map_err(|error| self.device.break_down(error))?;
+        let is_done = |waited| {
+            // SAFETY: the stream is open.
+            let is_done =
+                unsafe { cu!(self.device, cuStreamQuery(self.stream) but api::NOT_READY) }?;
+            Ok(is_done || Leaving::check(self.device, waited).map(|()| false)?)
+        };
+        poll(is_done).map_err(|error| self.device.break_down(error))?;
         let timers = std::mem::take(&mut *pending).timers;
         let times =
             timers.iter().filter_map(|[before, after]| after.nanoseconds_since(before).ok());
@@ -282,7 +265,7 @@ impl DeviceQueue {
 impl Drop for DeviceQueue {
     fn drop(&mut self) {
         if self.wait().is_ok() {
-            lock(&self.device.streams).push(Handle(self.stream.0));
+            lock(&self.device.streams).push(self.stream);
         }
     }
 }

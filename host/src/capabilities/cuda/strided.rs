@@ -48,7 +48,7 @@ impl Strided {
         self.size * self.shape.iter().product::<usize>()
     }
 
-    pub(super) fn is_packed(&self) -> bool {
+    pub(crate) fn is_packed(&self) -> bool {
         let packed = Self::packed(0, &self.shape, self.size).strides;
         (0..packed.len()).all(|axis| self.shape[axis] == 1 || self.strides[axis] == packed[axis])
     }

@@ -35,7 +35,13 @@ impl PoolHandle {
         Queue::owned(&self.threads, self.under_grant(work))
     }
 
-    fn under_grant<J, R, F: Fn(J) -> R>(&self, work: F) -> impl Fn(J) -> R + use<J, R, F> {
+    /// The most threads that may work at once.
+    pub fn width(&self) -> usize {
+        self.threads.width()
+    }
+
+    /// Makes `work` fit to run on any thread.
+    pub fn under_grant<J, R, F: Fn(J) -> R>(&self, work: F) -> impl Fn(J) -> R + use<J, R, F> {
         let grant = self.grant.clone();
         move |job| grant.apply(|| work(job))
     }

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use h5zwasm_format::{Array, Contents, Error, Layout, Result};
 
-use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MIN_BYTES, Offload};
+use super::{MAX_BATCH_BYTES, MAX_BATCH_CHUNKS, MAX_STAGED_BATCH_BYTES, MIN_BYTES, Offload};
 use crate::base::{Direction, lock, log};
 use crate::capabilities::Context;
 use crate::capabilities::cuda::{self, Device, DeviceSelection, Foreign};
 use crate::pipeline::Pipeline;
+use crate::pipeline::duty::Duty;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
 use crate::sandbox::{Compressor, Trait};
@@ -48,7 +49,7 @@ impl Pipeline {
         &'a self,
         direction: Direction,
         len: usize,
-        array: Option<&'a Foreign>,
+        array: Option<&Foreign>,
     ) -> Result<Option<Offload<'a>>> {
         self.offload_in(&self.root_context(), direction, len, array)
     }
@@ -58,7 +59,7 @@ impl Pipeline {
         context: &Arc<Context>,
         direction: Direction,
         len: usize,
-        array: Option<&'a Foreign>,
+        array: Option<&Foreign>,
     ) -> Result<Option<Offload<'a>>> {
         if len < MIN_BYTES && array.is_none() {
             return Ok(None);
@@ -84,14 +85,14 @@ impl Pipeline {
             Ok(chosen) if is_required || !self.cooldown.goes_on() => chosen,
             _ => return Ok(None),
         };
-        let batch_len = (len / BATCHES).clamp(MIN_BYTES, MAX_BATCH_BYTES);
+        let most = array.map_or(MAX_STAGED_BATCH_BYTES, |_| MAX_BATCH_BYTES);
+        let batch_len = (len / BATCHES).clamp(MIN_BYTES, most);
         Ok(Some(Offload {
             pipeline: self,
             context: Arc::clone(context),
             compressor: Arc::clone(compressor),
             plan,
             layout,
-            array,
             devices,
             is_required,
             chunks_per_batch: (batch_len / layout.byte_len()).clamp(1, MAX_BATCH_CHUNKS),
@@ -155,20 +156,16 @@ impl Pipeline {
         if !plan.first_stage_is(Trait::Device) {
             return refuse("with these options it has no kernels");
         }
-        match plan.fidelity {
-            Fidelity::Rel(_) if direction == Direction::Encode => {
+        // A frame says itself what its reader must do, and is left to the CPU if that is anything.
+        let is_writing = direction == Direction::Encode;
+        match (plan.fidelity, plan.duty()) {
+            (Fidelity::Rel(_), _) if is_writing => {
                 refuse("`rel` is worked out on the CPU; use `abs`")
             }
-            _ if plan.needs_host() => refuse(
-                "the host keeps `pw_rel`, `digits`, thresholds and several fill values, on the CPU",
-            ),
-            Fidelity::Unbounded if !plan.stages[0].asked.fills.is_empty() => {
-                refuse("the host keeps its fill value, on the CPU")
+            (_, Some(duty)) if is_writing || matches!(duty, Duty::Always(_)) => {
+                refuse(&format!("the host keeps {}, on the CPU", duty.subject()))
             }
-            Fidelity::Within(_) | Fidelity::Rel(_) if !plan.is_self_guarding() => {
-                refuse("the host keeps its bound, on the CPU")
-            }
-            _ => Ok((layout, (direction == Direction::Encode).then_some(plan))),
+            _ => Ok((layout, is_writing.then_some(plan))),
         }
     }
 

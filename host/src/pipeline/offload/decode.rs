@@ -34,6 +34,8 @@ struct Loaded<'a> {
     frames: Vec<&'a Frame<'a>>,
     streams: Data,
     values: Data,
+    /// Whether the values are the target's own memory.
+    is_in_place: bool,
     /// For each chunk, whether the device has done all that it was asked so far.
     is_done: Vec<bool>,
     /// The checksums of all blocks, if any frame has a checksum of its values.
@@ -47,7 +49,8 @@ impl Offload<'_> {
         let start = Instant::now();
         self.pipeline.has_decoded.store(true, Relaxed);
         let done = self.attempt(|| {
-            let loaded = self.batches(chunks.len()).map(|range| self.load_frames(chunks, range));
+            let loaded =
+                self.batches(chunks.len()).map(|range| self.load_frames(chunks, range, &target));
             let mut loaded = loaded.collect::<Result<Vec<_>>>()?;
             for batch in &mut loaded {
                 self.expand(batch)?;
@@ -66,7 +69,12 @@ impl Offload<'_> {
         done
     }
 
-    fn load_frames<'a>(&self, all: &'a [Opened], chunks: Range<usize>) -> Result<Loaded<'a>> {
+    fn load_frames<'a>(
+        &self,
+        all: &'a [Opened],
+        chunks: Range<usize>,
+        target: &Target,
+    ) -> Result<Loaded<'a>> {
         let (queue, owner) = (self.queue()?, self.owner());
         let frames: Vec<&Frame> = all[chunks.clone()].iter().map(|it| &it.frame).collect();
         let stored = || frames.iter().flat_map(|frame| &frame.blocks).map(|block| &block.stored);
@@ -81,10 +89,15 @@ impl Offload<'_> {
             }
         })?;
         streams.on_device()?;
-        let values = Data::blank(&queue, frames.len() * self.layout.byte_len(), owner)?;
+        let in_place = match target {
+            Target::Device(pieces) => self.in_place(&queue, &pieces[chunks.clone()]),
+            Target::Host(_) => None,
+        };
+        let (is_in_place, len) = (in_place.is_some(), frames.len() * self.layout.byte_len());
+        let values = in_place.map_or_else(|| Data::blank(&queue, len, owner), Ok)?;
         // The host's guard works on the CPU.
         let is_done = frames.iter().map(|frame| frame.is_plain()).collect();
-        Ok(Loaded { queue, chunks, frames, streams, values, is_done, sums: None })
+        Ok(Loaded { queue, chunks, frames, streams, values, is_in_place, is_done, sums: None })
     }
 
     /// Restores all blocks.
@@ -147,6 +160,9 @@ impl Offload<'_> {
     /// Starts the chunks on their way to the target.
     fn send_on(&self, batch: &mut Loaded, target: &Target) -> Result<()> {
         let Target::Device(pieces) = target else { return batch.values.prefetch() };
+        if batch.is_in_place {
+            return Ok(());
+        }
         let addresses = (batch.values.address()?..).step_by(self.layout.byte_len());
         let mut copies = Copies::default();
         let places = pieces[batch.chunks.clone()].iter().zip(addresses).zip(&batch.is_done);
@@ -165,7 +181,7 @@ impl Offload<'_> {
                 *is_done &= frame.decoded_checksum.is_none_or(|stored| stored == found);
             }
         }
-        if self.needs_cross_check(batch.queue.device) {
+        if let Some(check) = self.cross_check(batch.queue.device) {
             let values = batch.values.on_host()?.chunks(self.layout.byte_len());
             for ((chunk, values), is_done) in
                 all[batch.chunks.clone()].iter().zip(values).zip(&mut batch.is_done)
@@ -182,7 +198,7 @@ impl Offload<'_> {
                 .zip(&batch.is_done)
                 .any(|(it, is_done)| *is_done && it.has_streams())
             {
-                self.note_agreement(batch.queue.device);
+                check.note_agreement();
             }
         }
         if let Target::Host(take) = target {

@@ -12,9 +12,7 @@ use super::frames::{Frames, Parts, assemble};
 use super::{Offload, Piece};
 use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::capabilities::cuda::{
-    Copies, Data, Device, DeviceQueue, Strided, checksums, find_constant,
-};
+use crate::capabilities::cuda::{Copies, Data, DeviceQueue, Strided, checksums, find_constant};
 use crate::pipeline::Encoded;
 use crate::pipeline::fidelity::Fidelity;
 use crate::pipeline::plan::Plan;
@@ -57,17 +55,16 @@ impl Offload<'_> {
             let loaded = self.batches(count).map(|chunks| self.load(source, chunks));
             let loaded = loaded.collect::<Result<Vec<_>>>()?;
             let start = |mut batch: Loaded| {
-                let expected = self.expected(plan, &mut batch)?;
-                let mut frames = self.compress(plan, &mut batch)?;
+                let mut frames = self.compress(plan, &mut batch, stay)?;
                 if !stay {
                     frames.data.prefetch()?;
                 }
-                Ok((batch.queue, frames, expected))
+                Ok((batch, frames))
             };
             let started = loaded.into_iter().map(start).collect::<Result<Vec<_>>>()?;
-            let finish = |(queue, mut frames, expected): (Arc<DeviceQueue>, Frames, Vec<_>)| {
-                queue.wait()?;
-                self.compare(&mut frames, &expected, queue.device)?;
+            let finish = |(mut batch, mut frames): (Loaded, Frames)| {
+                batch.queue.wait()?;
+                self.compare(plan, &mut batch, &mut frames)?;
                 if stay { Ok(frames) } else { frames.check_sums().map(|()| frames) }
             };
             started.into_iter().map(finish).collect::<Result<Vec<_>>>()
@@ -90,6 +87,9 @@ impl Offload<'_> {
                 return Ok(Loaded { queue, values, chunks: chunks.len() });
             }
         };
+        if let Some(values) = self.in_place(&queue, pieces) {
+            return Ok(Loaded { queue, values, chunks: chunks.len() });
+        }
         let mut values = Data::blank(&queue, total, owner)?;
         let (base, size) = (values.address()?, fill.len());
         let (mut padding, mut cutting) = (Copies::default(), Copies::default());
@@ -108,7 +108,7 @@ impl Offload<'_> {
         Ok(Loaded { queue, values, chunks: chunks.len() })
     }
 
-    fn compress(&self, plan: &Plan, batch: &mut Loaded) -> Result<Frames> {
+    fn compress(&self, plan: &Plan, batch: &mut Loaded, stay: bool) -> Result<Frames> {
         let Loaded { queue, values, chunks } = batch;
         let layouts: Vec<Layout> = plan.cut.blocks(self.layout).collect();
         let (base, mut end) = (values.address()?, 0);
@@ -155,7 +155,7 @@ impl Offload<'_> {
         let outcomes: Vec<_> = (0_u32..).zip(all()).map(outcome).collect();
         let addresses = [values.address()?, streams.address()?];
         let parts = outcomes.chunks(layouts.len()).map(|chunk| self.frame(plan, chunk, addresses));
-        assemble(queue, &parts.collect::<Vec<_>>())
+        assemble(queue, &parts.collect::<Vec<_>>(), stay)
     }
 
     /// A frame's head, and where its blocks' bytes are. This decides as `pipeline::encode` does.
@@ -189,32 +189,22 @@ impl Offload<'_> {
         Some(Parts { head, spans, has_streams: frame.has_streams() })
     }
 
-    /// The CPU's frames, if the device's must be compared with them.
-    fn expected(&self, plan: &Plan, batch: &mut Loaded) -> Result<Vec<Vec<u8>>> {
-        if !self.needs_cross_check(batch.queue.device) {
-            return Ok(Vec::new());
-        }
-        let encode = |chunk| {
+    /// Fails unless the frames are the CPU's, if that must be checked.
+    fn compare(&self, plan: &Plan, batch: &mut Loaded, frames: &mut Frames) -> Result<()> {
+        let Some(check) = self.cross_check(batch.queue.device) else { return Ok(()) };
+        let chunks = batch.values.on_host()?.chunks(self.layout.byte_len());
+        for (place, chunk) in frames.places().into_iter().zip(chunks) {
+            let Some(place) = place else { continue };
             let (pipeline, layout) = (self.pipeline, self.layout.clone());
-            match crate::pipeline::encode::chunk(pipeline, &self.context, Some(plan), layout, chunk)
-            {
-                (frame, None) => Ok(Encoded::new(frame, None).to_vec()),
-                (_, Some(failure)) => Err(failure),
-            }
-        };
-        batch.values.on_host()?.chunks(self.layout.byte_len()).map(encode).collect()
-    }
-
-    fn compare(&self, frames: &mut Frames, expected: &[Vec<u8>], device: &Device) -> Result<()> {
-        for (place, expected) in frames.places().into_iter().zip(expected) {
-            if let Some(place) = place
-                && frames.on_host()?[place] != expected[..]
-            {
+            let (frame, failure) =
+                crate::pipeline::encode::chunk(pipeline, &self.context, Some(plan), layout, chunk);
+            failure.map_or(Ok(()), Err)?;
+            if frames.on_host()?[place] != Encoded::new(frame, None).to_vec() {
                 return Err(self.disagreement());
             }
         }
-        if frames.has_streams && !expected.is_empty() {
-            self.note_agreement(device);
+        if frames.has_streams {
+            check.note_agreement();
         }
         Ok(())
     }

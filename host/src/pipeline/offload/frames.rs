@@ -56,8 +56,13 @@ pub(super) struct Parts {
     pub has_streams: bool,
 }
 
-/// Queues the work that joins each frame's parts, and ends it with its checksum.
-pub(super) fn assemble(queue: &Arc<DeviceQueue>, all: &[Option<Parts>]) -> Result<Frames> {
+/// Queues the work that joins each frame's parts, and ends it with its checksum. Frames that
+/// `stay` on the device go from there to the disk.
+pub(super) fn assemble(
+    queue: &Arc<DeviceQueue>,
+    all: &[Option<Parts>],
+    stay: bool,
+) -> Result<Frames> {
     let mut end = 0_usize;
     let place = |parts: &Option<Parts>| {
         let (Parts { head, spans, .. }, start) = (parts.as_ref()?, end.next_multiple_of(ALIGNMENT));
@@ -66,7 +71,9 @@ pub(super) fn assemble(queue: &Arc<DeviceQueue>, all: &[Option<Parts>]) -> Resul
     };
     let places: Vec<_> = all.iter().map(place).collect();
     let heads: Vec<u8> = all.iter().flatten().flat_map(|parts| &parts.head).copied().collect();
-    let (mut data, mut copies) = (Data::blank(queue, end, Owner::Host)?, Copies::default());
+    let data =
+        if stay { Data::for_storage(queue, end) } else { Data::blank(queue, end, Owner::Host) };
+    let (mut data, mut copies) = (data?, Copies::default());
     let (base, mut head) = (data.address()?, Data::of(queue, &heads)?.address()?);
     let mut bodies = Vec::new();
     for (parts, place) in all.iter().flatten().zip(places.iter().flatten()) {

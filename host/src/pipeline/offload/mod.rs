@@ -23,21 +23,28 @@ use super::Pipeline;
 use super::plan::Plan;
 use crate::base::Direction;
 use crate::base::counters::Counter;
-use crate::capabilities::cuda::{Device, DeviceQueue, Foreign, Owner, Strided};
+use crate::capabilities::cuda::{Data, Device, DeviceQueue, Leaving, Owner, Strided};
 use crate::capabilities::{Context, StageCall};
 use crate::sandbox::Compressor;
 
 /// Less than this in host memory doesn't pay for the transfers and the waits. It is also the least
 /// size of a batch.
 const MIN_BYTES: usize = 4 << 20;
-/// This has enough blocks for a large device, which gives each to one multiprocessor.
+/// With so much in a batch, the launches cost little beside the kernels.
 const MAX_BATCH_BYTES: usize = 64 << 20;
+/// A host array's batches are smaller, as they take pinned memory and the bus sets their pace.
+const MAX_STAGED_BATCH_BYTES: usize = 16 << 20;
 /// What a guest answers must stay small.
 const MAX_BATCH_CHUNKS: usize = 4096;
 /// A job has so many batches, each on a queue of its own, so that even one thread overlaps the
 /// transfers of one with the kernels of the other.
 const BATCHES_PER_JOB: usize = 2;
-const JOBS_PER_DEVICE: usize = 3;
+/// So many threads copy to and from pinned memory about as fast as a device's bus.
+const JOBS_PER_DEVICE: usize = 8;
+/// A job takes about so many times its chunks' bytes, of device memory and of pinned memory.
+const JOB_FOOTPRINT: [usize; 2] = [8, 2];
+/// The WIT promises that a buffer starts at a multiple of this.
+const BUFFER_ALIGNMENT: u64 = 256;
 
 /// A pipeline and its devices, for one transfer.
 pub struct Offload<'a> {
@@ -47,8 +54,6 @@ pub struct Offload<'a> {
     /// For writing.
     plan: Option<Arc<Plan>>,
     layout: &'a Layout,
-    /// If there is one, its device is the only one.
-    array: Option<&'a Foreign>,
     devices: Vec<&'static Device>,
     is_required: bool,
     chunks_per_batch: usize,
@@ -70,9 +75,22 @@ impl Offload<'_> {
         BATCHES_PER_JOB * self.chunks_per_batch
     }
 
-    /// How many such calls keep the devices busy.
+    /// How many such calls keep the devices busy, within the caps on their memory.
     pub fn jobs(&self) -> usize {
-        JOBS_PER_DEVICE * self.devices.len()
+        let len = self.chunks_per_job() * self.layout.byte_len();
+        let on = |device: &&Device| {
+            let fitting = device.memory_limits().into_iter().zip(JOB_FOOTPRINT);
+            fitting
+                .map(|(limit, times)| limit / times / len)
+                .fold(JOBS_PER_DEVICE, usize::min)
+                .max(1)
+        };
+        self.devices.iter().map(on).sum()
+    }
+
+    /// Says that the transfer ends early, and must not wait for ever for the calls under way.
+    pub fn leave(&self) -> Leaving {
+        Leaving::new(&self.devices)
     }
 
     /// Whether all further work would be left to the CPU.
@@ -89,9 +107,6 @@ impl Offload<'_> {
     /// A queue on the device whose turn it is. One that can't be opened, as when another process
     /// has it to itself, is passed over.
     fn queue(&self) -> Result<Arc<DeviceQueue>> {
-        if let Some(array) = self.array {
-            return array.queue();
-        }
         let next = || {
             DeviceQueue::open(self.devices[self.turn.fetch_add(1, Relaxed) % self.devices.len()])
         };
@@ -125,6 +140,19 @@ impl Offload<'_> {
         self.pipeline.nodes[0].call(&self.context, &self.compressor, direction)
     }
 
+    /// The array's own memory, if these chunks are whole and follow each other in it. Only a trusted
+    /// compressor gets that, since any can write to its buffers.
+    fn in_place(&self, queue: &Arc<DeviceQueue>, pieces: &[Piece]) -> Option<Data> {
+        let (start, len) = (pieces.first()?.part.address, self.layout.byte_len());
+        let follows = |(Piece { part, .. }, address): (&Piece, u64)| {
+            part.byte_len() == len && part.is_packed() && part.address == address
+        };
+        let is_fit = self.compressor.is_trusted()
+            && start.is_multiple_of(BUFFER_ALIGNMENT)
+            && pieces.iter().zip((start..).step_by(len)).all(follows);
+        is_fit.then(|| Data::borrowed(queue, start, pieces.len() * len))
+    }
+
     /// The chunk at `address`.
     fn chunk_at(&self, address: u64) -> Strided {
         Strided::packed(address, self.layout.shape(), self.layout.element().size())
@@ -134,5 +162,11 @@ impl Offload<'_> {
         move |error| {
             error.within(format_args!("`{}` failed to {direction}", self.compressor.name()))
         }
+    }
+}
+
+impl Drop for Offload<'_> {
+    fn drop(&mut self) {
+        self.devices.iter().for_each(|device| device.trim());
     }
 }

@@ -1,40 +1,81 @@
-// One block of a batch, and the pieces of its stream.
+// One block of a batch, its scratch space, and the tiles into which it is cut.
 #pragma once
 
-#include "team.cuh"
+#include "stream.cuh"
 
-// A block's offsets into the batch's buffers, and its extents with the fastest first. mod.rs fills
-// these in.
+// The result for a block that is left to the CPU, as in mod.rs.
+constexpr u32 DECLINED = ~0u;
+// The places that one CUDA block takes: a group of 32 for each thread.
+constexpr u32 TILE = 32 * THREADS;
+
+// A block's offsets into the batch's buffers, and the stride of each of its four axes, with the
+// fastest first. The last stride is the count of its elements. mod.rs fills these in.
 struct Job {
-    u64 values, stream, stream_size, scratch;
-    u64 extents[4];
+    u64 values, stream, scratch;
+    u32 stream_size, strides[5];
 };
 
-// The most elements of a block. With more, an index or a number of the stream could pass 28 bits,
-// which is all that Reader::number takes.
-constexpr u64 MAX_COUNT = 1 << 24;
-// The bytes of a stream's header: one of flags, and eight of the step.
-constexpr u32 HEADER = 9;
+// The first argument of each kernel is a table of jobs, and these follow.
+#define BATCH const Job *jobs, u8 *values, u8 *streams, u32 *scratch, u32 *results, u32 element
+#define BLOCK Block(jobs[blockIdx.x], values, streams, scratch, results[blockIdx.x], element)
+
+// What the kernel that sees a whole block tells the later ones, which see a tile each.
+struct Head {
+    u64 step;
+    // Whether anything is left to do.
+    u32 goes_on;
+    u32 axes, runs;
+    // A place in the stream. For the encoder it is the end of the runs, and for the decoder the
+    // start of the widths.
+    u32 at;
+};
 
 struct Block {
+    const u32 *strides;
     u8 *values, *stream;
-    u32 size, stream_size, count, groups;
-    u32 strides[5];
-    // Scratch space: a word for each element, another for each, and one for each group of 32.
-    u32 *indices, *spare, *per_group;
+    u32 &result;
+    u32 element, size, stream_size, count, groups, tiles;
+    // The scratch space, whose length mod.rs must know. It starts with two words for each element.
+    u32 *indices, *spare;
+    // For each group: a bit for each value that is stored exactly, and one for each start of a run.
+    u32 *marks, *starts;
+    // For each group: the end of the last unmarked place before it, and its width.
+    u32 *kept;
+    u8 *widths;
+    // For each tile: a count of bit planes, and what else a kernel passes on to the next.
+    u32 *planes, *notes;
+    Head *head;
 
-    __device__ Block(const Job &job, u8 *all_values, u8 *streams, u32 *scratch, u32 element_size)
-        : values(all_values + job.values), stream(streams + job.stream), size(element_size) {
-        stream_size = static_cast<u32>(job.stream_size);
-        strides[0] = 1;
-#pragma unroll
-        for (int axis = 0; axis < 4; axis++) strides[axis + 1] = strides[axis] * job.extents[axis];
+    __device__ Block(const Job &job, u8 *all_values, u8 *streams, u32 *scratch, u32 &result,
+                     u32 element)
+        : strides(job.strides),
+          values(all_values + job.values),
+          stream(streams + job.stream),
+          result(result),
+          element(element) {
+        // The SDK lists two integers of each size, and then the three floats.
+        size = element < 8 ? 1 << element / 2 : 2 << (element - 8);
+        stream_size = job.stream_size;
         count = strides[4];
         groups = (count + 31) / 32;
+        tiles = (count + TILE - 1) / TILE;
         indices = scratch + job.scratch;
         spare = indices + 32 * groups;
-        per_group = spare + 32 * groups;
+        head = reinterpret_cast<Head *>(spare + 32 * groups);
+        marks = reinterpret_cast<u32 *>(head + 1);
+        starts = marks + groups;
+        kept = starts + groups;
+        planes = kept + groups;
+        notes = planes + tiles;
+        widths = reinterpret_cast<u8 *>(notes + tiles);
     }
+
+    // The places of this CUDA block. The grid is as high as the largest block has tiles.
+    __device__ Range tile() const {
+        return {least(count, blockIdx.y * TILE), least(count, (blockIdx.y + 1) * TILE)};
+    }
+
+    __device__ bool has_tile() const { return blockIdx.y < tiles; }
 
     __device__ u64 bits(u32 at) const {
         switch (size) {
@@ -55,60 +96,31 @@ struct Block {
     }
 };
 
-// A stream has no alignment, so these go byte by byte.
-__device__ inline void put_bytes(u8 *to, u64 bits, u32 len) {
-    for (u32 byte = 0; byte < len; byte++) to[byte] = static_cast<u8>(bits >> 8 * byte);
-}
+// Neighbouring elements, which a thread loads and stores with few wide accesses.
+template <class T>
+struct alignas(sizeof(T) == 1 ? 8 : 16) Eight {
+    T of[8];
 
-__device__ inline u64 get_bytes(const u8 *from, u32 len) {
-    u64 bits = 0;
-    for (u32 byte = 0; byte < len; byte++) bits |= static_cast<u64>(from[byte]) << 8 * byte;
-    return bits;
-}
-
-// Writes a stream, or with no bytes only measures it.
-struct Writer {
-    u8 *bytes;
-    u32 at;
-
-    __device__ void put(u64 bits, u32 len) {
-        if (bytes) put_bytes(bytes + at, bits, len);
-        at += len;
+    // Only the first `count` need exist. The others are 0.
+    __device__ static Eight load(const T *from, u32 count) {
+        if (is_whole(from, count)) return *reinterpret_cast<const Eight *>(from);
+        Eight eight;
+#pragma unroll
+        for (u32 at = 0; at < 8; at++) eight.of[at] = at < count ? from[at] : 0;
+        return eight;
     }
 
-    __device__ void number(u32 number) {
-        for (; number >= 0x80; number >>= 7) put(number | 0x80, 1);
-        put(number, 1);
-    }
-};
-
-// Reads a stream that may be damaged. Once it has failed, its results mean nothing.
-struct Reader {
-    const u8 *bytes;
-    u32 at, end;
-    bool has_failed;
-
-    // Moves past `len` bytes, and returns where they start.
-    __device__ u32 skip(u32 len) {
-        has_failed |= len > end - at;
-        if (has_failed) return 0;
-        at += len;
-        return at - len;
-    }
-
-    __device__ u64 get(u32 len) {
-        const u32 start = skip(len);
-        return has_failed ? 0 : get_bytes(bytes + start, len);
-    }
-
-    __device__ u32 number() {
-        u32 number = 0;
-        for (u32 shift = 0; shift < 28; shift += 7) {
-            const u32 byte = static_cast<u32>(get(1));
-            number |= (byte & 0x7f) << shift;
-            if (byte < 0x80) return number;
+    __device__ void store(T *to, u32 count) const {
+        if (is_whole(to, count)) {
+            *reinterpret_cast<Eight *>(to) = *this;
+            return;
         }
-        has_failed = true;
-        return 0;
+#pragma unroll
+        for (u32 at = 0; at < 8; at++)
+            if (at < count) to[at] = of[at];
+    }
+
+    __device__ static bool is_whole(const T *place, u32 count) {
+        return count >= 8 && reinterpret_cast<u64>(place) % alignof(Eight) == 0;
     }
 };

@@ -23,38 +23,52 @@ struct Runs {
 // How many runs fit the spare words, at three words each.
 __device__ inline u32 most_runs(const Block &block) { return 32 * block.groups / 3; }
 
-// Finds the runs from the marks, which are a bit for each element. It also gives each marked place
-// the index before it.
+// Finds the runs from the marks, and notes the last unmarked place before each group.
 __device__ inline Runs find_runs(const Block &block) {
-    const Range groups = share(block.groups, threadIdx.x, THREADS);
-    const Range own = {32 * groups.start, least(block.count, 32 * groups.end)};
-    const auto is_marked = [&](u32 at) { return (block.per_group[at / 32] >> at % 32 & 1) != 0; };
-    const auto goes_on = [&](u32 at) {
-        return at != 0 && at < block.count && is_marked(at) && is_marked(at - 1) &&
-               block.bits(at) == block.bits(at - 1);
+    const Range own = share(block.groups, threadIdx.x, THREADS);
+    const auto kept_after = [&](u32 group, u32 kept) {
+        return ~block.marks[group] == 0 ? kept : 32 * group + 32 - __clz(~block.marks[group]);
     };
-    // Each thread needs the number of runs before its places, and the end of the last unmarked one.
     u32 starts = 0, kept = 0;
-    for (u32 at = own.start; at < own.end; at++) {
-        if (!is_marked(at)) kept = at + 1;
-        starts += is_marked(at) && !goes_on(at);
+    for (u32 group = own.start; group < own.end; group++) {
+        starts += __popc(block.starts[group]);
+        kept = kept_after(group, kept);
     }
     const Scan counted = scan(starts, Sum());
     kept = scan(kept, Greatest()).before;
     const Runs runs = {reinterpret_cast<Run *>(block.spare), counted.total};
     if (runs.count > most_runs(block)) return runs;
 
-    for (u32 at = own.start, next = counted.before; at < own.end; at++) {
-        if (!is_marked(at)) {
-            kept = at + 1;
-            continue;
+    for (u32 group = own.start, next = counted.before; group < own.end; group++) {
+        block.kept[group] = kept;
+        kept = kept_after(group, kept);
+        const u32 marks = block.marks[group], starts = block.starts[group];
+        const u32 beyond =
+            group + 1 < block.groups ? block.marks[group + 1] & ~block.starts[group + 1] : 0;
+        const u32 lasts = marks & ~((marks & ~starts) >> 1 | beyond << 31);
+        for (u32 rest = starts | lasts; rest != 0; rest &= rest - 1) {
+            const u32 bit = rest & (0 - rest), at = 32 * group + 31 - __clz(bit);
+            if (starts & bit) runs.all[next++].start = at;
+            if (lasts & bit) runs.all[next - 1].end = at + 1;
         }
-        block.indices[at] = kept == 0 ? 0 : block.indices[kept - 1];
-        if (!goes_on(at)) runs.all[next++].start = at;
-        if (!goes_on(at + 1)) runs.all[next - 1].end = at + 1;
     }
     __syncthreads();
     return runs;
+}
+
+// The index that is coded for a place. For a marked one it is that of the last unmarked one.
+__device__ inline u32 held(const Block &block, u32 at) {
+    const u32 unmarked = ~block.marks[at / 32] << (31 - at % 32);
+    const u32 end = unmarked != 0 ? at + 1 - __clz(unmarked) : block.kept[at / 32];
+    return end == 0 ? 0 : block.indices[end - 1];
+}
+
+// Gives the marked places of a tile those indices.
+__device__ inline void hold(const Block &block) {
+    const Range tile = block.tile();
+#pragma unroll 4
+    for (u32 at = tile.start + threadIdx.x; at < tile.end; at += THREADS)
+        if (block.marks[at / 32] >> at % 32 & 1) block.indices[at] = held(block, at);
 }
 
 // Writes the runs from `start` on, if they fit, and returns where they end.
@@ -86,28 +100,4 @@ __device__ inline u32 write_runs(const Block &block, const Runs &runs, u32 start
     if (start + lens.total <= block.stream_size) write({block.stream, start + lens.before});
     __syncthreads();
     return start + lens.total;
-}
-
-// Parses the runs. One thread does this, as each run's place in the stream depends on all before
-// it.
-__device__ inline Runs read_runs(const Block &block, Reader &reader) {
-    const Runs runs = {reinterpret_cast<Run *>(block.spare), reader.number()};
-    reader.has_failed |= runs.count > most_runs(block);
-    for (u32 run = 0, end = 0, common = 0; run < runs.count && !reader.has_failed; run++) {
-        const u32 start = end + reader.number(), code = reader.number();
-        const u32 value = code % 3 == KNOWN ? common : reader.skip(block.size);
-        if (code % 3 == COMMON) common = value;
-        end = start + code / 3 + 1;
-        reader.has_failed |= end > block.count || value == 0;
-        runs.all[run] = {start, end, value};
-    }
-    return runs;
-}
-
-__device__ inline void apply_runs(const Block &block, const Runs &runs) {
-    for (u32 index = warp(); index < runs.count; index += WARPS) {
-        const Run run = runs.all[index];
-        const u64 bits = get_bytes(block.stream + run.value, block.size);
-        for (u32 at = run.start + lane(); at < run.end; at += 32) block.set_bits(at, bits);
-    }
 }

@@ -8,6 +8,8 @@ struct Grid {
     u64 step;
     double abs;
     u64 fill, has_fill;
+    // For integers: the greatest u64, divided by the step.
+    u64 reciprocal;
 };
 
 struct Snapped {
@@ -25,7 +27,7 @@ __device__ To bits_as(From from) {
 template <class T>
 __device__ bool touches_fill(const Grid &grid, T value, T snapped) {
     const T fill = bits_as<T>(grid.fill);
-    return grid.has_fill && (value == fill || snapped == fill);
+    return (grid.has_fill != 0) & ((value == fill) | (snapped == fill));
 }
 
 // The grid for f32 and f64. `MANTISSA` is the number of stored mantissa bits, and `Bits` the signed
@@ -53,9 +55,10 @@ struct Float {
         const Bits index = static_cast<u64>(bits_as<Bits>(sum)) - bits_as<Bits>(MAGIC);
         const T snapped = (sum - MAGIC) * step;
         const T error = snapped < value ? value - snapped : snapped - value;
-        const bool is_close = error <= bound || (error == step * T(0.5) && step <= 2 * grid.abs);
-        const bool is_near = -LIMIT < index && index < LIMIT;
-        return {index, is_close && is_near && !touches_fill(grid, value, snapped)};
+        const bool is_close =
+            (error <= bound) | ((error == step * T(0.5)) & (step <= 2 * grid.abs));
+        const bool is_near = (-LIMIT < index) & (index < LIMIT);
+        return {index, (is_close & is_near & !touches_fill(grid, value, snapped)) != 0};
     }
 };
 
@@ -133,7 +136,11 @@ struct Integer {
     __device__ static Snapped snap(T value, const Grid &grid) {
         const bool is_negative = IS_SIGNED && static_cast<i64>(value) < 0;
         const Size size = is_negative ? 0 - static_cast<Size>(value) : value, step = grid.step;
-        const u64 steps = step == 1 ? size : size / step + (size % step > step / 2);
+        // This quotient is at most one too low.
+        const Size low = sizeof(Size) == 8 ? __umul64hi(size, grid.reciprocal)
+                                           : __umulhi(size, grid.reciprocal >> 32);
+        const Size rest = size - low * step, over = rest >= step;
+        const u64 steps = low + over + (rest - over * step > step / 2);
         const i64 index = is_negative ? 0 - steps : steps;
         // A wider index leaves the block to the CPU, unless its value is the fill value.
         const bool is_wide = sizeof(T) == 8 && index != static_cast<int>(index);

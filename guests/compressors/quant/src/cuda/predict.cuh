@@ -1,111 +1,181 @@
 // The Lorenzo predictor. It follows the crate `h5zwasm-predict`.
 #pragma once
 
-#include "block.cuh"
+#include "exact.cuh"
+#include "pack.cuh"
 
 // How many places `choose` samples. It must equal the crate's SAMPLES, and the places must be those
 // of its `spread`, or the GPU would write other bytes than the CPU.
 constexpr u32 SAMPLES = 600;
 
-// The zigzag of an index's Lorenzo difference along a set of axes.
-__device__ inline u32 residual(const Block &block, u32 at, u32 axes) {
-    u32 steps[4];
+__device__ inline u32 zigzag(u32 word) { return word << 1 ^ (0 - (word >> 31)); }
+
+// Adds the bits that the difference at one place takes, for each set of axes, to `costs`.
+__device__ inline void add_costs(const Block &block, bool has_runs, u32 at, u32 (&costs)[16]) {
+    u32 inner = 0, corners[16];
 #pragma unroll
-    for (int axis = 0; axis < 4; axis++) {
-        steps[axis] = block.strides[axis];
-        if (axes >> axis & 1 && at % block.strides[axis + 1] < steps[axis]) axes &= ~(1u << axis);
-    }
-    u32 sum = block.indices[at];
-    for (u32 corner = axes; corner != 0; corner = (corner - 1) & axes) {
+    for (u32 axis = 0; axis < 4; axis++)
+        inner |= (at % block.strides[axis + 1] >= block.strides[axis]) << axis;
+#pragma unroll
+    for (u32 set = 0; set < 16; set++) {
         u32 place = at;
 #pragma unroll
-        for (int axis = 0; axis < 4; axis++) place -= corner >> axis & 1 ? steps[axis] : 0;
-        sum += __popc(corner) % 2 ? 0 - block.indices[place] : block.indices[place];
+        for (u32 axis = 0; axis < 4; axis++) place -= set >> axis & 1 ? block.strides[axis] : 0;
+        corners[set] = set & ~inner ? 0 : has_runs ? held(block, place) : block.indices[place];
     }
-    return sum << 1 ^ (0 - (sum >> 31));
+    // The values at the corners of a box become the differences along each set of its axes.
+#pragma unroll
+    for (u32 axis = 1; axis < 16; axis *= 2) {
+#pragma unroll
+        for (u32 set = 0; set < 16; set++)
+            if (set & axis) corners[set] = corners[set ^ axis] - corners[set];
+    }
+#pragma unroll
+    for (u32 set = 1; set < 16; set++) costs[set] += 32 - __clz(zigzag(corners[set]));
 }
 
 // The axes whose differences take the fewest bits in a sample.
-__device__ inline u32 choose(const Block &block) {
-    __shared__ u32 costs[16];
-    u32 sets = 1;
-#pragma unroll
-    for (int axis = 0; axis < 4; axis++) sets <<= block.strides[axis + 1] > block.strides[axis];
-    if (threadIdx.x < 16) costs[threadIdx.x] = 0;
+__device__ inline u32 choose(const Block &block, bool has_runs) {
+    __shared__ u32 totals[16];
+    if (threadIdx.x < 16) totals[threadIdx.x] = 0;
     __syncthreads();
-    for (u32 set = 1 + warp(); set < sets; set += WARPS) {
-        u32 cost = 0;
-        for (u32 sample = lane(); sample < least(SAMPLES, block.count); sample += 32) {
-            const u32 at = static_cast<u64>(sample * 0x9e3779b9u) * block.count >> 32;
-            cost += 32 - __clz(residual(block, at, set));
-        }
-        atomicAdd(&costs[set], cost);
+    u32 sets = 1, costs[16] = {};
+#pragma unroll
+    for (u32 axis = 0; axis < 4; axis++) sets <<= block.strides[axis + 1] > block.strides[axis];
+#pragma unroll 1
+    for (u32 sample = threadIdx.x; sample < least(SAMPLES, block.count); sample += THREADS)
+        add_costs(block, has_runs, __umulhi(sample * 0x9e3779b9u, block.count), costs);
+#pragma unroll
+    for (u32 set = 1; set < 16; set++) {
+        if (set >= sets) continue;
+        const u32 cost = sum_warp(costs[set]);
+        if (lane() == 0) atomicAdd(&totals[set], cost);
     }
     __syncthreads();
     u32 best = 1;
-    for (u32 set = 2; set < sets; set++) best = costs[set] < costs[best] ? set : best;
+    for (u32 set = 2; set < sets; set++) best = totals[set] < totals[best] ? set : best;
     return best;
 }
 
-// Running sums along the fastest axis, with a warp for each row.
-__device__ inline void add_up_rows(u32 *indices, u32 rows, u32 extent) {
-    for (u32 row = warp(); row < rows; row += WARPS) {
-        u32 *words = indices + row * extent;
-        for (u32 first = 0, sum = 0; first < extent; first += 32) {
-            const u32 at = first + lane();
-            sum += scan_warp(at < extent ? words[at] : 0, Sum());
-            if (at < extent) words[at] = sum;
-            sum = __shfl_sync(ALL_LANES, sum, 31);
-        }
+// The difference at a place along `N` axes. `back` leads to its neighbour along each, or is 0.
+template <int N>
+__device__ u32 difference(const u32 *indices, u32 at, const u32 *back) {
+    if constexpr (N == 0) {
+        return indices[at];
+    } else {
+        const u32 behind = difference<N - 1>(indices, at - back[N - 1], back);
+        return difference<N - 1>(indices, at, back) - behind * least(back[N - 1], 1);
     }
 }
 
-// Running sums along any axis. If there are few lines, several threads share each.
-__device__ inline void add_up_lines(u32 *indices, u32 lines, u32 extent, u32 stride) {
+// Puts the zigzags of the tile's differences along `N` axes into `shared`.
+template <int N>
+__device__ void subtract_along(const Block &block, u32 axes, u32 *shared) {
+    const Range tile = block.tile();
+    // A place's phase is its offset within its line, plane or volume. Stepping it spares a
+    // division.
+    u32 strides[N], periods[N], phases[N], steps[N];
+#pragma unroll
+    for (int nth = 0; nth < N; nth++, axes &= axes - 1) {
+        const u32 *stride = block.strides + 31 - __clz(axes & (0 - axes));
+        strides[nth] = stride[0];
+        periods[nth] = stride[1];
+        phases[nth] = (tile.start + threadIdx.x) % periods[nth];
+        steps[nth] = THREADS % periods[nth];
+    }
+    u32 *slot = shared + padded(threadIdx.x), at = tile.start + threadIdx.x;
+#pragma unroll 4
+    for (; at < tile.end; at += THREADS, slot += padded(THREADS)) {
+        u32 back[N];
+#pragma unroll
+        for (int nth = 0; nth < N; nth++) {
+            back[nth] = phases[nth] >= strides[nth] ? strides[nth] : 0;
+            phases[nth] += steps[nth];
+            phases[nth] = least(phases[nth], phases[nth] - periods[nth]);
+        }
+        *slot = zigzag(difference<N>(block.indices, at, back));
+    }
+    if (at < tile.start + TILE) *slot = 0;
+    __syncthreads();
+}
+
+__device__ inline void subtract(const Block &block, u32 axes, u32 *shared) {
+    switch (__popc(axes)) {
+        case 1: return subtract_along<1>(block, axes, shared);
+        case 2: return subtract_along<2>(block, axes, shared);
+        case 3: return subtract_along<3>(block, axes, shared);
+        default: return subtract_along<4>(block, axes, shared);
+    }
+}
+
+// Turns the groups of a tile into running sums along the fastest axis. A row that has started in an
+// earlier tile is left to `carry_rows`, for which the sum at the tile's end is noted.
+__device__ inline void add_up_rows(const Block &block, Group &group) {
+    __shared__ u32 sums_before[THREADS];
+    const u32 extent = block.strides[1], own = 32 * threadIdx.x;
+    const u32 x = (block.tile().start + own) % extent;
+    u32 row_starts = 0, sum = 0;
+#pragma unroll 1
+    for (u32 at = x == 0 ? 0 : extent - x; at < 32; at += extent) row_starts |= 1u << at;
+#pragma unroll
+    for (u32 at = 0; at < 32; at++) sum = (row_starts & 1u << at ? 0 : sum) + group.words[at];
+    sums_before[threadIdx.x] = scan(sum, Sum()).before;
+    __syncthreads();
+    sum = sums_before[threadIdx.x] - sums_before[(own - least(own, x)) / 32];
+#pragma unroll
+    for (u32 at = 0; at < 32; at++)
+        group.words[at] = sum = (row_starts & 1u << at ? 0 : sum) + group.words[at];
+    if (threadIdx.x == THREADS - 1) block.notes[blockIdx.y] = sum;
+}
+
+// Adds what earlier tiles have of a tile's first row to the rest of that row.
+__device__ inline void carry_rows(const Block &block) {
+    const Range tile = block.tile();
+    const u32 extent = block.strides[1], x = tile.start % extent;
+    if (x == 0) return;
+    const u32 sum = sum_of(block.notes, {(tile.start - x) / TILE, blockIdx.y});
+    const u32 end = least(tile.end, tile.start + extent - x);
+    for (u32 at = tile.start + threadIdx.x; at < end; at += THREADS) block.indices[at] += sum;
+}
+
+// Running sums along a part of a line, which start from `sum`.
+__device__ inline void add_up_part(u32 *words, u32 stride, Range part, u32 sum) {
+    // Loading so many before storing any hides the memory's latency.
+    constexpr u32 AHEAD = 16;
+    u32 at = part.start;
+    for (; at + AHEAD <= part.end; at += AHEAD) {
+        u32 next[AHEAD];
+#pragma unroll
+        for (u32 nth = 0; nth < AHEAD; nth++) next[nth] = words[(at + nth) * stride];
+#pragma unroll
+        for (u32 nth = 0; nth < AHEAD; nth++) words[(at + nth) * stride] = sum += next[nth];
+    }
+    for (; at < part.end; at++) words[at * stride] = sum += words[at * stride];
+}
+
+// Running sums along a slower axis. A CUDA block takes neighbouring lines, and if those are long or
+// few, several threads share each.
+__device__ inline void add_up_lines(const Block &block, u32 axis) {
     __shared__ u32 totals[THREADS];
-    const auto words_of = [&](u32 line) {
-        return indices + line / stride * stride * extent + line % stride;
-    };
-    const u32 parts = lines < THREADS ? THREADS / lines : 1;
-    const u32 part = threadIdx.x / lines;
-    const Range own = share(extent, part, parts);
-    u32 before = 0;
-    if (parts > 1) {
-        const u32 *words = words_of(threadIdx.x % lines);
-        u32 total = 0;
-        for (u32 at = own.start; at < own.end; at++) total += words[at * stride];
-        totals[threadIdx.x] = total;
-        __syncthreads();
-        for (u32 earlier = 1; earlier <= part; earlier++)
-            before += totals[threadIdx.x - earlier * lines];
-    }
-    for (u32 line = threadIdx.x % lines; line < lines; line += THREADS) {
-        u32 *words = words_of(line);
-        // Loading eight before storing any hides the memory's latency.
-        for (u32 first = own.start, sum = before; first < own.end; first += 8) {
-            u32 next[8];
-#pragma unroll
-            for (u32 at = 0; at < 8; at++)
-                next[at] = first + at < own.end ? words[(first + at) * stride] : 0;
-#pragma unroll
-            for (u32 at = 0; at < 8; at++)
-                if (first + at < own.end) words[(first + at) * stride] = sum += next[at];
+    const u32 stride = block.strides[axis], extent = block.strides[axis + 1] / stride;
+    const u32 lines = block.count / extent, abreast = least(lines, extent > THREADS ? 32 : THREADS);
+    if (extent == 1) return;
+    const u32 parts = THREADS / abreast, part = threadIdx.x / abreast;
+    for (u32 first = blockIdx.y * abreast; first < lines; first += gridDim.y * abreast) {
+        const u32 line = first + threadIdx.x % abreast;
+        u32 *words = block.indices + line / stride * stride * extent + line % stride;
+        const Range own = line < lines ? share(extent, part, parts) : Range{0, 0};
+        u32 before = 0;
+        if (parts > 1) {
+            u32 total = 0;
+#pragma unroll 8
+            for (u32 at = own.start; at < own.end; at++) total += words[at * stride];
+            totals[threadIdx.x] = total;
+            __syncthreads();
+            for (u32 earlier = 1; earlier <= part; earlier++)
+                before += totals[threadIdx.x - earlier * abreast];
+            __syncthreads();
         }
-    }
-}
-
-// Undoes the differences.
-__device__ inline void add_up(const Block &block, u32 axes) {
-#pragma unroll
-    for (int axis = 0; axis < 4; axis++) {
-        const u32 stride = block.strides[axis], extent = block.strides[axis + 1] / stride;
-        if (!(axes >> axis & 1) || extent == 1) continue;
-        const u32 lines = block.count / extent;
-        if (stride == 1 && extent >= 32 && lines >= WARPS / 2) {
-            add_up_rows(block.indices, lines, extent);
-        } else {
-            add_up_lines(block.indices, lines, extent, stride);
-        }
-        __syncthreads();
+        add_up_part(words, stride, own, before);
     }
 }

@@ -8,13 +8,14 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef long long i64;
 
-// THREADS is the size of a CUDA block, and must equal THREADS in mod.rs. It is a tuning choice that
-// doesn't affect the stream: more threads finish a block sooner, but each gets fewer registers.
-constexpr u32 THREADS = 512, WARPS = THREADS / 32, ALL_LANES = ~0u;
+// THREADS is the size of a CUDA block, and must equal THREADS in mod.rs. It doesn't affect the
+// stream. With more, a tile would not fit the 48 KiB of shared memory that every GPU has.
+constexpr u32 THREADS = 256, WARPS = THREADS / 32, ALL_LANES = ~0u;
 
 __device__ inline u32 lane() { return threadIdx.x % 32; }
 __device__ inline u32 warp() { return threadIdx.x / 32; }
 __device__ inline u32 least(u32 a, u32 b) { return a < b ? a : b; }
+__device__ inline u32 greatest(u32 a, u32 b) { return a > b ? a : b; }
 
 struct Range {
     u32 start, end;
@@ -31,7 +32,7 @@ struct Sum {
 };
 
 struct Greatest {
-    __device__ u32 operator()(u32 a, u32 b) const { return a > b ? a : b; }
+    __device__ u32 operator()(u32 a, u32 b) const { return greatest(a, b); }
 };
 
 // An inclusive scan within a warp: `join` over this lane and those before it.
@@ -42,6 +43,20 @@ __device__ u32 scan_warp(u32 value, Join join) {
         if (lane() >= lanes) value = join(earlier, value);
     }
     return value;
+}
+
+// The sum over a warp, in each of its lanes.
+__device__ inline u32 sum_warp(u32 value) {
+    for (u32 lanes = 16; lanes != 0; lanes /= 2) value += __shfl_xor_sync(ALL_LANES, value, lanes);
+    return value;
+}
+
+// The sum of some words. All lanes of a warp must ask for the same.
+__device__ inline u32 sum_of(const u32 *words, Range range) {
+    u32 sum = 0;
+#pragma unroll 1
+    for (u32 at = range.start + lane(); at < range.end; at += 32) sum += words[at];
+    return sum_warp(sum);
 }
 
 struct Scan {

@@ -1,72 +1,40 @@
-//! Loading the driver, and calling it in a device's primary context.
+//! The devices, and calling the driver in a device's primary context.
 #![allow(unsafe_code, reason = "the driver is a C library")]
 
 use std::ffi::{CStr, c_int};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult, CUstreamCaptureMode};
-use h5zwasm_format::{Error, ErrorKind, Result};
+use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::HAS_MPI_AND_CUDA;
 use h5zwasm_platform::names::SYSTEM;
 
-use super::memory::Store;
+use super::api::{self, Api, Handle, cu};
+use super::store::Store;
 
-const MIN_VERSION: c_int = 12_000;
 const MIN_CAPABILITY: c_int = 75;
 
 /// The process that has started the driver. Its forked children can neither use it nor start anew.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 static DEVICES: OnceLock<Result<Vec<Device>>> = OnceLock::new();
 
-/// Calls a function of the driver, in a device's context or in none.
-macro_rules! cu {
-    ($device:expr, $function:ident $arguments:tt) => {
-        $device.within(|| cu!($function $arguments)).flatten()
-    };
-    ($function:ident $arguments:tt) => {
-        $crate::capabilities::cuda::driver::check(stringify!($function), cudarc::driver::sys::$function $arguments)
-    };
-}
-pub(super) use cu;
-
-pub(super) fn check(function: &str, result: CUresult) -> Result<()> {
-    let kind = match result {
-        CUresult::CUDA_SUCCESS => return Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Memory,
-        CUresult::CUDA_ERROR_STUB_LIBRARY => {
-            let cause = "libcuda.so is a toolkit's stub; take its folder off LD_LIBRARY_PATH";
-            return Err(Error::unavailable(cause));
-        }
-        _ => ErrorKind::Unavailable,
-    };
-    Err(Error::new(kind, format_args!("{function} says {result:?}")))
-}
-
-/// One of the driver's objects. Any thread may use those.
-pub(super) struct Handle<T>(pub *mut T);
-
-// SAFETY: the driver is thread-safe, and nothing here looks behind the pointer.
-unsafe impl<T> Send for Handle<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Handle<T> {}
-
 /// A GPU. It is used through its primary context, as CuPy and PyTorch use it.
 pub struct Device {
     ordinal: usize,
-    pub(super) handle: sys::CUdevice,
+    pub(super) handle: c_int,
     name: String,
     /// Its compute capability, such as 90.
     capability: c_int,
     /// Taken at first use, as it costs device memory, and never released.
-    context: OnceLock<Handle<sys::CUctx_st>>,
+    context: OnceLock<Handle>,
     /// The context keeps its handle through `cudaDeviceReset`, and gets another id.
     context_id: OnceLock<u64>,
     /// An error in queued work spoils a context for good.
     broken: OnceLock<Error>,
     pub(super) store: Arc<Store>,
-    pub(super) streams: Mutex<Vec<Handle<sys::CUstream_st>>>,
+    pub(super) streams: Mutex<Vec<Handle>>,
+    /// How many failed or interrupted transfers are waiting for their work on it to end.
+    pub(super) leaving: AtomicUsize,
 }
 
 impl Device {
@@ -104,22 +72,42 @@ impl Device {
         self.check()
     }
 
+    /// The most device memory and the most pinned memory that h5zwasm takes for it.
+    pub(crate) fn memory_limits(&self) -> [usize; 2] {
+        self.store.limits()
+    }
+
+    /// Frees what a transfer has left beyond the usual.
+    pub(crate) fn trim(&self) {
+        if self.check().is_ok() {
+            self.store.trim();
+        }
+    }
+
     /// Gives it up, and returns the error to report.
     pub(super) fn break_down(&self, cause: Error) -> Error {
         self.broken.get_or_init(|| cause.within(format_args!("{self} has failed"))).clone()
     }
 
-    pub(super) fn context(&self) -> Result<sys::CUcontext> {
+    pub(super) fn context(&self) -> Result<Handle> {
         self.check()?;
         if let Some(context) = self.context.get() {
-            return Ok(context.0);
+            return Ok(*context);
         }
         // Threads that race get the same one. A failure isn't kept, as memory may only be short.
-        let mut context = null_mut();
+        let mut context = Handle::NULL;
         // SAFETY: the pointer is to one handle.
         unsafe { cu!(cuDevicePrimaryCtxRetain(&raw mut context, self.handle)) }
             .map_err(|error| error.within(format_args!("{self} can't be opened")))?;
-        Ok(self.context.get_or_init(|| Handle(context)).0)
+        Ok(*self.context.get_or_init(|| context))
+    }
+
+    /// A new stream. The program's default stream doesn't hold it up, nor it that.
+    pub(super) fn new_stream(&self) -> Result<Handle> {
+        let mut stream = Handle::NULL;
+        // SAFETY: the pointer is to one handle.
+        unsafe { cu!(self, cuStreamCreate(&raw mut stream, api::STREAM_NON_BLOCKING)) }?;
+        Ok(stream)
     }
 
     /// Runs `work` with its context current, and then gives the thread its own back.
@@ -139,16 +127,16 @@ impl Device {
 }
 
 /// A thread's stay in a context. It holds the mode that the thread had for capturing graphs.
-pub(super) struct Entered(CUstreamCaptureMode);
+pub(super) struct Entered(c_int);
 
 impl Entered {
     /// # Safety
     ///
     /// The context must be one of the driver's.
-    pub unsafe fn new(context: sys::CUcontext) -> Result<Self> {
+    pub unsafe fn new(context: Handle) -> Result<Self> {
         // In the usual mode, allocating or freeing would spoil a graph that another thread is
         // capturing.
-        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        let mut mode = api::CAPTURE_MODE_RELAXED;
         // SAFETY: the caller promises this, and the pointer is to one mode.
         unsafe {
             cu!(cuCtxPushCurrent_v2(context))?;
@@ -160,10 +148,11 @@ impl Entered {
 
 impl Drop for Entered {
     fn drop(&mut self) {
+        let mut popped = Handle::NULL;
         // SAFETY: the pointers are to one mode and one handle.
         unsafe {
             _ = cu!(cuThreadExchangeStreamCaptureMode(&raw mut self.0));
-            _ = cu!(cuCtxPopCurrent_v2(&mut null_mut()));
+            _ = cu!(cuCtxPopCurrent_v2(&raw mut popped));
         }
     }
 }
@@ -196,24 +185,11 @@ fn start() -> Result<Vec<Device>> {
             "h5zwasm has no CUDA on {SYSTEM}, only on Linux"
         )));
     }
-    // SAFETY: this only loads NVIDIA's library. Without it, any other of cudarc's calls panics.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::unavailable("there is no CUDA driver: libcuda.so.1 doesn't load"));
-    }
-    let (mut count, mut version) = (0, 0);
-    // SAFETY: each pointer is to one number.
-    let started = unsafe {
-        cu!(cuInit(0))
-            .and_then(|()| cu!(cuDriverGetVersion(&raw mut version)))
-            .and_then(|()| cu!(cuDeviceGetCount(&raw mut count)))
-    };
-    started.map_err(|error| error.within("the CUDA driver doesn't start"))?;
-    if version < MIN_VERSION {
-        let major = version / 1000;
-        return Err(Error::unavailable(format_args!(
-            "the driver is for CUDA {major}, and 12 is the least"
-        )));
-    }
+    Api::get()?;
+    let mut count = 0;
+    // SAFETY: the pointer is to one number.
+    unsafe { cu!(cuInit(0)).and_then(|()| cu!(cuDeviceGetCount(&raw mut count))) }
+        .map_err(|error| error.within("the CUDA driver doesn't start"))?;
     if count == 0 {
         return Err(Error::unavailable("the CUDA driver shows no device"));
     }
@@ -228,8 +204,8 @@ fn describe(ordinal: c_int) -> Result<Device> {
         cu!(cuDeviceTotalMem_v2(&raw mut bytes, handle))?;
         cu!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))?;
         let ask = |answer, attribute| cu!(cuDeviceGetAttribute(answer, attribute, handle));
-        ask(&raw mut major, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        ask(&raw mut minor, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        ask(&raw mut major, api::CAPABILITY_MAJOR)?;
+        ask(&raw mut minor, api::CAPABILITY_MINOR)?;
     }
     Ok(Device {
         ordinal: ordinal as usize,
@@ -241,5 +217,6 @@ fn describe(ordinal: c_int) -> Result<Device> {
         broken: OnceLock::new(),
         store: Store::new(ordinal as usize, bytes),
         streams: Mutex::default(),
+        leaving: 0.into(),
     })
 }
