@@ -116,12 +116,14 @@ build_test_guests() {
 # gpu_bundle FOLDER: all that a machine with Python, h5py and CuPy needs to try the kernels.
 gpu_bundle() {
     local name
-    for name in libh5zwasm.so quant.wasm trusted.sha256; do
+    for name in libh5zwasm.so {auto,bitshuffle,lz4,quant,shuffle,zstd}.wasm trusted.sha256; do
         place "$root/dist/plugin/$name" "$1/plugin/$name"
     done
     for name in "$root"/python/*.py "$root"/python/h5zwasm/*.py; do
         place "$name" "$1/${name#"$root"/python/}"
     done
-    place "$root/benches/gpu.py" "$1/check.py"
+    for name in "$root"/benches/gpu/*.py; do
+        place "$name" "$1/${name##*/}"
+    done
     say "made $1. Copy it to the machine with the GPU, and there run: python $(basename "$1")/check.py"
 }
