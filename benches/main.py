@@ -1,4 +1,4 @@
-"""Speed and ratio beside hdf5plugin.
+"""Speed and ratio beside native compressors.
 
 Run it with `./dev bench`. docs/performance.md describes the method.
 """
@@ -14,9 +14,10 @@ from pathlib import Path
 import h5py
 import hdf5plugin
 
-import compression
 import engine
 import javascript
+import lossless
+import lossy
 import peers
 import pointwise
 import ranks
@@ -35,7 +36,8 @@ PARTS = {
     "registered": 3,
     "shims": 5,
     "auto": 5,
-    "quant": 5,
+    "quant": 3,
+    "multires": 3,
     "pw_rel": 21,
     "ranks": 7,
     "repack": 3,
@@ -48,6 +50,7 @@ NEED_DATA = (
     "shims",
     "auto",
     "quant",
+    "multires",
     "pw_rel",
     "ranks",
     "repack",
@@ -64,9 +67,11 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
     elif part == "first-chunk":
         peers.time_first_chunks(repeats)
     elif part == "auto":
-        compression.lossless(threads, repeats)
+        lossless.compare(threads, repeats)
     elif part == "quant":
-        compression.lossy(threads, repeats, plot)
+        lossy.compare_quant(threads, repeats)
+    elif part == "multires":
+        lossy.compare_multires(repeats, plot)
     elif part == "pw_rel":
         pointwise.compare(threads, repeats)
     elif part == "registered":
@@ -91,7 +96,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, help="run one part")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for the filter")
     parser.add_argument("--repeats", type=int)
-    parser.add_argument("--plot", type=Path, help="with --only engine or quant, draw its plot here")
+    parser.add_argument("--plot", type=Path, help="with --only engine or multires, plot here")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if (arguments.repeats is not None and arguments.repeats < 1) or min(arguments.threads) < 1:
@@ -107,7 +112,8 @@ def main() -> None:
             print(f"Skipping '{part}', as the real arrays are not in {DATA}. Set H5ZWASM_DATA.")
             continue
         # Each part has a process of its own, whose heap no other has shaped.
-        for threads in map(str, arguments.threads if part in FOR_EACH_COUNT else [engine.THREADS]):
+        usual = [1 if part == "multires" else engine.THREADS]
+        for threads in map(str, arguments.threads if part in FOR_EACH_COUNT else usual):
             options = [*sys.argv[1:], "--worker", "--only", part, "--threads", threads]
             environment = {**os.environ, "H5ZWASM_NTHREADS": threads}
             subprocess.run([sys.executable, __file__, *options], env=environment, check=True)

@@ -83,7 +83,7 @@ def measure(data: Array, chunks: Shape, ways: Sequence[Way], repeats: int) -> li
     stored = [0] * len(ways)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "bench.h5"
-        # The first round warms the caches, and is not counted.
+        # The first round warms the caches, and counts only if there is no other.
         for round_number in range(repeats + 1):
             for index, way in enumerate(ways):
                 start = time.perf_counter()
@@ -91,9 +91,9 @@ def measure(data: Array, chunks: Shape, ways: Sequence[Way], repeats: int) -> li
                 written = time.perf_counter()
                 back = way.read(path)
                 end = time.perf_counter()
-                if round_number > 0:
+                if round_number > 0 or repeats == 0:
                     seconds[index].append((written - start, end - written))
-                else:
+                if round_number == 0:
                     with h5py.File(path) as file:
                         stored[index] = file["data"].id.get_storage_size()
                     if not way.is_right(back, data):
@@ -111,6 +111,10 @@ def real_arrays() -> Iterator[tuple[str, Array, Shape]]:
     for entry in json.loads((DATA / "arrays" / "manifest.json").read_text()):
         path = DATA / "arrays" / entry["file"]
         yield path.stem, np.load(path), tuple(entry["chunks"])
+
+
+def cells(*results: Result) -> str:
+    return " |".join(f"{it.ratio:8.2f} {it.write:5.0f} {it.read:5.0f}" for it in results)
 
 
 def verdict(figure: float, target: float) -> str:

@@ -28,6 +28,8 @@ SPECS = {
         "quant(rel=0.01,threshold=0)",
         "quant(pw_rel=0.02)",
         "quant(digits=2)",
+        "multires(abs=0.3)",
+        "multires(abs=3,favour_psnr=true)",
         "zfp(abs=0.5)",
         "best(a=[lz4],b=[quant(abs=4)])",
         "opt(psnr=40,a=[quant])",

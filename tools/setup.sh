@@ -99,6 +99,16 @@ set_up_wheels() {
     mark_current "$folder" "$file"
 }
 
+# The same with the compressors that only the benchmarks need.
+set_up_peers() {
+    local mark="$state/wheels/peers" file="$root/benches/peers.txt"
+    set_up_wheels
+    is_current "$mark" "$file" && return
+    "$state/wheels/bin/pip" install --quiet --only-binary :all: --requirement "$file" >&2
+    mkdir -p "$mark"
+    mark_current "$mark" "$file"
+}
+
 # The other versions of HDF5 that the tests drive.
 set_up_clients() {
     local file

@@ -75,7 +75,7 @@ class Reference:
         on("none", h5zwasm.write, self.dset, data)
         on("none", h5zwasm.read, self.dset, (), self.values)
 
-    def check_write(self, make: Callable[[], object], on_device: bool = True) -> None:
+    def check_write(self, make: Callable[[], Any], on_device: bool = True) -> None:
         """Writes the array that `make` returns, at once, so that work on it may be pending."""
         ours = create(self.data, self.chunks, self.spec)
         risen = on("all,require" if on_device else "all", lambda: h5zwasm.write(ours, make()))
@@ -86,7 +86,7 @@ class Reference:
         self._check_counts(risen, "cuda.chunks_encoded", on_device)
 
     def check_read(
-        self, make: Callable[[], object], fetch: Callable[[Any], Array], on_device: bool = True
+        self, make: Callable[[], Any], fetch: Callable[[Any], Array], on_device: bool = True
     ) -> None:
         """Reads into the array that `make` returns, which `fetch` brings to the host."""
         out = make()

@@ -21,7 +21,14 @@ import h5zwasm
 from rig import CHUNK, SPEC, Array, Cases, create, field, masked_field, on
 
 TARGETS = {"kernels": 300, "pinned": 100, "call": 3}
-CPU_SPECS = (SPEC, "quant(abs=0.01)", "bitshuffle|lz4", "shuffle|zstd", "auto")
+CPU_SPECS = (
+    SPEC,
+    "quant(abs=0.01)",
+    "multires(abs=0.01)",
+    "bitshuffle|lz4",
+    "shuffle|zstd",
+    "auto",
+)
 
 
 class Discarding(io.RawIOBase):

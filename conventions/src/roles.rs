@@ -72,6 +72,8 @@ pub enum Reason {
     LikeAxis,
     /// Its values are a few whole numbers.
     LikeFlags,
+    /// It holds complex numbers, whose phase a bound on the parts doesn't keep.
+    Complex,
 }
 
 impl fmt::Display for Reason {
@@ -84,6 +86,7 @@ impl fmt::Display for Reason {
             Self::Index => "it is part of an index",
             Self::LikeAxis => "it is sorted or evenly spaced, like an axis",
             Self::LikeFlags => "it holds only a few whole numbers, like flags",
+            Self::Complex => "it holds complex numbers",
         })
     }
 }
@@ -129,6 +132,7 @@ pub(crate) fn reason(variable: &Variable) -> Option<Reason> {
         (variable.is_coordinate(), Reason::Coordinate),
         (has_any(&MARKS_OF_FLAGS), Reason::Flags),
         (!is_float, Reason::NoFloat),
+        (variable.is_complex, Reason::Complex),
         (variable.text("units").to_ascii_lowercase().contains(" since "), Reason::Times),
         (has_any(&MARKS_OF_INDEXES) || variable.paths.iter().any(|it| is_index(it)), Reason::Index),
     ];

@@ -22,6 +22,8 @@ pub struct Variable {
     pub paths: Vec<String>,
     /// The type in which it is stored, if that is a number.
     pub element: Option<Element>,
+    /// Whether it holds complex numbers, of whose parts that is the type.
+    pub is_complex: bool,
     /// Its shape.
     pub shape: Vec<u64>,
     /// All its attributes. Only those that [have a meaning](has_meaning) need their values.

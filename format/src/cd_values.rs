@@ -2,7 +2,7 @@
 //! words.
 
 use crate::wire::{Reader, put_layout, put_number, put_string};
-use crate::{Array, Contents, Error, Result, Spec};
+use crate::{Array, Contents, Error, Result, Spec, members};
 
 /// "H5Z" in the high bytes of the first word. The low byte is the version.
 const MAGIC: u32 = 0x4835_5a00;
@@ -15,6 +15,8 @@ const BYTES: u8 = 2;
 const BIG_ENDIAN: u8 = 1;
 const FILL: u8 = 2;
 const TRAILER: u8 = 4;
+const MEMBERS: u8 = 8;
+const COMPLEX: u8 = 16;
 
 /// What a dataset stores about its use of the filter.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +83,8 @@ pub(crate) fn bytes_of(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-pub(crate) fn words_of(bytes: &[u8]) -> Vec<u32> {
+/// The words of little-endian bytes.
+pub fn words_of(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
@@ -100,13 +103,16 @@ fn put_array(bytes: &mut Vec<u8>, array: &Array) {
     let flag = |flag: u8, set: bool| if set { flag } else { 0 };
     let flags = flag(BIG_ENDIAN, array.big_endian)
         | flag(FILL, array.fill.is_some())
-        | flag(TRAILER, array.trailer > 0);
+        | flag(TRAILER, array.trailer > 0)
+        | flag(MEMBERS, !array.members.is_empty())
+        | flag(COMPLEX, array.is_complex);
     bytes.extend([ARRAY, flags]);
     put_layout(bytes, &array.layout, None);
     bytes.extend(array.fill.iter().flatten());
     if array.trailer > 0 {
         bytes.push(array.trailer);
     }
+    bytes.extend(members::to_bytes(&array.members));
 }
 
 fn parse(mut reader: Reader) -> Result<Params> {
@@ -131,7 +137,11 @@ fn parse_array(reader: &mut Reader) -> Result<Array> {
     let flags = reader.byte()?;
     let mut array = Array::new(reader.layout(None)?);
     let element = array.layout.element();
-    let allowed = if element.is_number() { BIG_ENDIAN | FILL | TRAILER } else { TRAILER };
+    let allowed = match array.layout.shape() {
+        _ if !element.is_number() => TRAILER | MEMBERS,
+        [_, .., 2] if element.is_float() => BIG_ENDIAN | FILL | TRAILER | COMPLEX,
+        _ => BIG_ENDIAN | FILL | TRAILER,
+    };
     if flags & !allowed != 0 {
         return Err(Error::corrupt(format_args!("the flags {flags:#04x} are unknown")));
     }
@@ -142,5 +152,8 @@ fn parse_array(reader: &mut Reader) -> Result<Array> {
     if flags & TRAILER != 0 {
         array.trailer = reader.byte()?;
     }
-    Ok(array)
+    if flags & MEMBERS != 0 {
+        array.members = members::read(reader, element.size())?;
+    }
+    Ok(Array { is_complex: flags & COMPLEX != 0, ..array })
 }

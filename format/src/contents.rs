@@ -1,6 +1,7 @@
 //! What the chunks of one dataset hold.
 
-use crate::Layout;
+use crate::members::Member;
+use crate::{Element, Layout};
 
 /// A chunk that is an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,12 +15,43 @@ pub struct Array {
     pub fill: Option<Vec<u8>>,
     /// How many other bytes follow the array, such as a checksum. They are kept as they are.
     pub trailer: u8,
+    /// What an opaque element is made of, or empty.
+    #[doc(hidden)]
+    pub members: Vec<Member>,
+    /// Whether these floats are the parts of complex numbers, along a last axis of 2.
+    #[doc(hidden)]
+    pub is_complex: bool,
 }
 
 impl Array {
     /// A little-endian array with no fill value and no trailer.
     pub fn new(layout: Layout) -> Self {
-        Self { layout, big_endian: false, fill: None, trailer: 0 }
+        Self {
+            layout,
+            big_endian: false,
+            fill: None,
+            trailer: 0,
+            members: Vec::new(),
+            is_complex: false,
+        }
+    }
+
+    /// The parts of an array of complex numbers, if its shape has room for one more axis.
+    #[doc(hidden)]
+    pub fn of_parts(&self, part: Element, big_endian: bool) -> Option<Self> {
+        let layout = Layout::new(part, [self.layout.shape(), &[2]].concat()).ok()?;
+        Some(Self { big_endian, trailer: self.trailer, is_complex: true, ..Self::new(layout) })
+    }
+
+    /// The array as its dataset has it, in which a complex number is one element of two members.
+    #[doc(hidden)]
+    pub fn of_whole_elements(&self) -> Self {
+        let (element, shape) = (self.layout.element(), self.layout.shape());
+        let whole =
+            || Layout::new(Element::Opaque(2 * element.size()), &shape[..shape.len() - 1]).ok();
+        let Some(layout) = self.is_complex.then(whole).flatten() else { return self.clone() };
+        let part = Member::Numbers { element, big_endian: self.big_endian, count: 1 };
+        Self { trailer: self.trailer, members: vec![part; 2], ..Self::new(layout) }
     }
 }
 
@@ -40,6 +72,25 @@ impl From<Array> for Contents {
 }
 
 impl Contents {
+    /// The same with nothing said of what an element is made of.
+    #[doc(hidden)]
+    pub fn without_members(&self) -> Self {
+        match self {
+            Self::Array(array) => Array { members: Vec::new(), ..array.of_whole_elements() }.into(),
+            other => other.clone(),
+        }
+    }
+
+    /// Whether it is right for a dataset whose chunks are `actual`. It may say less of an element.
+    #[doc(hidden)]
+    pub fn describes(&self, actual: &Self) -> bool {
+        match self {
+            _ if self == actual => true,
+            Self::Array(Array { is_complex: true, .. }) => false,
+            _ => self.without_members() == actual.without_members(),
+        }
+    }
+
     /// The length of the longest chunk.
     pub fn max_len(&self) -> usize {
         match self {

@@ -143,6 +143,11 @@ impl Layout {
         self
     }
 
+    /// A box of it with these extents.
+    pub(crate) fn part(&self, shape: impl Iterator<Item = usize>) -> Self {
+        Self { element: self.element, shape: shape.collect() }
+    }
+
     /// `extent` steps along `axis`, at one position of every slower axis.
     #[doc(hidden)]
     pub fn slab(&self, axis: usize, extent: usize) -> Self {

@@ -24,6 +24,7 @@ pub mod embedded;
 mod error;
 pub mod frame;
 mod layout;
+pub mod members;
 pub mod number;
 pub mod packet;
 pub mod spec;
@@ -33,6 +34,8 @@ pub mod verbatim;
 pub mod wire;
 
 pub use cd_values::Params;
+#[doc(hidden)]
+pub use cd_values::words_of;
 pub use contents::{Array, Contents};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::{Element, Layout};

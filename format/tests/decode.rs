@@ -54,7 +54,7 @@ fn decode(format: u32, decoder: &MockDecoder) -> Result<Vec<u8>> {
     };
     let frame = Frame {
         layout: array.layout.clone(),
-        cut: Cut { axis: 0, pieces: 3 },
+        cut: Cut::Slabs { axis: 0, pieces: 3 },
         blocks: vec![exact(Coding::Raw, &CHUNK[..4]), exact(Coding::Constant, &[7, 7]), encoded],
         trailer: &CHUNK[12..],
         grid: None,

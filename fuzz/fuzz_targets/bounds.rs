@@ -12,7 +12,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Runtime::new(Settings::from_env(None));
-    let spec = "quant(abs=1)|zfp|bitround(bits=1)|auto".parse().unwrap();
+    let spec = "quant(abs=1)|multires|zfp|bitround(bits=1)|auto".parse().unwrap();
     runtime.check(&spec).expect("H5ZWASM_PATH has the guests");
     runtime
 });
@@ -54,8 +54,8 @@ fn spec(input: &mut Unstructured, size: f64) -> Result<(String, Promise)> {
     let near = (size * part).clamp(f64::from_bits(1), f64::MAX);
     let abs = if input.ratio(1, 4)? { magnitude(input)? } else { near };
     let (level, bits) = (input.int_in_range(0..=2)?, input.int_in_range(0..=52)?);
-    let name = input.choose(&["quant", "quant", "zfp"])?;
-    Ok(match input.int_in_range(0..=16)? {
+    let name = input.choose(&["quant", "multires", "zfp"])?;
+    Ok(match input.int_in_range(0..=19)? {
         11 | 12 => (format!("{name}(pw_rel={})", part.min(0.99)), Promise::Pointwise(part, 0.0)),
         13 => (
             format!("{name}(pw_rel={}, abs={abs:e})", part.min(0.99)),
@@ -75,6 +75,10 @@ fn spec(input: &mut Unstructured, size: f64) -> Result<(String, Promise)> {
         7 => {
             (format!("zfp({}={})", input.choose(&["rate", "precision"])?, bits + 1), Promise::None)
         }
+        17 | 18 => {
+            (format!("multires(abs={abs:e}, favour_psnr={})", level == 0), Promise::Abs(abs))
+        }
+        19 => (format!("multires(rel={part:e})"), Promise::Rel(part)),
         8 => ("zfp".into(), Promise::Exact),
         _ => (format!("auto(level={})", input.int_in_range(0..=3)?), Promise::Exact),
     })

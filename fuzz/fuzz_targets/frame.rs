@@ -17,7 +17,7 @@ const FILL: f64 = 111.0;
 /// One mutation in so many starts afresh from a real frame.
 const SEED_PERIOD: u32 = 16;
 
-const SPECS: [(&str, Element, &[usize]); 30] = {
+const SPECS: [(&str, Element, &[usize]); 33] = {
     use Element::*;
     [
         ("bitshuffle|lz4", U16, &[3, 8, 15]),
@@ -40,6 +40,9 @@ const SPECS: [(&str, Element, &[usize]); 30] = {
         ("quant(digits=1, abs=2)", I16, &[20, 20]),
         ("quant(abs=0.5, threshold='0,50')", F16, &[600]),
         ("zfp(pw_rel=0.1, abs=0.1)", F64, &[20, 20]),
+        ("multires(abs=0.1)", F32, &[6, 10, 20]),
+        ("multires(abs=2, favour_psnr=true)", F64, &[30, 30]),
+        ("multires(abs=1)", I64, &[600]),
         ("zfp", I32, &[16, 16]),
         ("zfp(abs=0.5)", F32, &[6, 8, 9]),
         ("zfp(abs=0.5, stable=true)", F32, &[20, 20]),
@@ -136,7 +139,7 @@ fn optional_parts(frame: &[u8]) -> Result<Vec<&'static str>> {
         parts.push(reader.word().map(|_| "checksum")?);
     }
     for _ in 0..if flags & 4 != 0 { reader.number()? } else { 0 } {
-        parts.push(["trailer", "patches", "grid", "codebooks"][reader.number()? - 1]);
+        parts.push(["trailer", "patches", "grid", "codebooks", "boxes"][reader.number()? - 1]);
         reader.string()?;
     }
     Ok(parts)

@@ -51,8 +51,8 @@ int h5zwasm_spec(const unsigned *values, size_t count, char spec[H5ZWASM_MAX_SPE
 
 /* Compresses an array in C order into a packet, which holds all that decoding needs.
  *
- * `element` is "u8" to "i64", "f16", "f32", "f64" or "opaque". `note` is any text to keep with the
- * data, or NULL. Release `*packet` with h5zwasm_free. */
+ * `element` is "u8" to "i64", "f16", "f32", "f64", "complex" (of 8 or 16 bytes) or "opaque". `note`
+ * is any text to keep with the data, or NULL. Release `*packet` with h5zwasm_free. */
 int h5zwasm_encode(const char *spec, const char *element, size_t element_size, int big_endian,
                    size_t rank, const size_t *shape, const void *data, const char *note,
                    void **packet, size_t *packet_size);

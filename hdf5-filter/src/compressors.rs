@@ -13,7 +13,8 @@ pub struct CompressorsFor<'a> {
 
 impl Compressors for CompressorsFor<'_> {
     fn is_lossy(&self, spec: &Spec) -> Result<bool> {
-        self.runtime.pipeline(spec.clone(), self.array.clone().into()).is_lossy()
+        let contents = self.runtime.contents_for(spec, self.array.clone().into());
+        self.runtime.pipeline(spec.clone(), contents).is_lossy()
     }
 
     fn declares(&self, compressor: &str, option: &str) -> bool {

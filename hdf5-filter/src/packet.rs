@@ -1,6 +1,6 @@
 //! Encoding and decoding arrays outside HDF5: packets, and bare chunks.
 
-use h5zwasm::{Array, Opened, Result, Spec};
+use h5zwasm::{Array, Contents, Opened, Result, Spec};
 use h5zwasm_format::packet::Packet;
 use h5zwasm_platform::heap::Heap;
 
@@ -11,15 +11,21 @@ use crate::state::State;
 /// The `cd_values` for such arrays, once the compressors as they are on disk now have taken them.
 pub fn checked_words(spec: Spec, array: Array) -> Result<Vec<u32>> {
     let runtime = &State::get().runtime;
-    let spec = runtime.complete(&runtime.spec_for(spec, array.layout.element()))?;
+    let spec =
+        runtime.complete(&runtime.spec_for(spec, array.of_whole_elements().layout.element()))?;
     runtime.grant_in_force().check(&spec)?;
-    let words = words_for(spec, array)?;
+    let contents = runtime.contents_for(&spec, array.into());
+    let words = words_of(spec, contents)?;
     State::get().checked_codec(&words).map(|_| words)
 }
 
 pub fn words_for(spec: Spec, array: Array) -> Result<Vec<u32>> {
+    words_of(spec, array.into())
+}
+
+fn words_of(spec: Spec, contents: Contents) -> Result<Vec<u32>> {
     let mut params = Params::new(spec);
-    params.contents = Some(array.into());
+    params.contents = Some(contents);
     params.to_words()
 }
 

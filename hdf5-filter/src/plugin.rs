@@ -3,7 +3,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
-use h5zwasm::{Direction, Element, Error, ErrorKind, Result, log};
+use h5zwasm::{Array, Contents, Direction, Element, Error, ErrorKind, Result, Spec, log};
+use h5zwasm_format::spec::{Argument, items};
 use h5zwasm_platform::heap::Heap;
 use h5zwasm_platform::pass_return_address;
 
@@ -126,19 +127,27 @@ pub fn set_up(caller: *const c_void, prepare: &dyn Fn(&'static Hdf5) -> Result<(
 }
 
 /// Adds the description of a chunk to the `cd_values`, in place of any earlier one.
-fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
+fn prepare(hdf5: &'static Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
     let list = hdf5.creation_list(creation_list);
     let (flags, words) = list.our_filter()?;
     let mut params = Params::from_words(&words)?;
     let (contents, altered) = list.contents(datatype)?;
-    params.contents = Some(contents);
     let state = State::get();
     let spec = state.runtime.spec_for(params.spec, hdf5.element(datatype).0);
     if altered && state.runtime.spec_for(spec.clone(), Element::U8) != spec {
         return Err(Error::invalid(format_args!("\"{spec}\" is for floats")).within(PLAIN_BYTES));
     }
     params.spec = state.runtime.complete(&spec)?;
-    let words = params.to_words()?;
+    let contents = state.runtime.contents_for(&params.spec, contents);
+    if let Contents::Array(parts @ Array { is_complex: true, .. }) = &contents {
+        keep_exact(&mut params.spec, &list.complex_fill(datatype, parts)?);
+    }
+    params.contents = Some(contents.clone());
+    let words = params.to_words().or_else(|_| {
+        // A long spec may leave no room for the members.
+        params.contents = Some(contents.without_members());
+        params.to_words()
+    })?;
     let codec = state.checked_codec(&words).map_err(|error| {
         if altered && state.runtime.check(&params.spec).is_ok() {
             return error.within(PLAIN_BYTES);
@@ -150,6 +159,20 @@ fn prepare(hdf5: &Hdf5, creation_list: Id, datatype: Id) -> Result<()> {
         return Err(Error::new(ErrorKind::Invalid, message).within(PLAIN_BYTES));
     }
     list.modify(&(FILTER_ID, flags), &words)
+}
+
+/// Adds fill values to a spec, but for those that stay exact anyway.
+fn keep_exact(spec: &mut Spec, fills: &[f64]) {
+    let first = &mut spec.stages[0];
+    let mut list: Vec<String> =
+        first.word("host-fill").into_iter().flat_map(items).map(Into::into).collect();
+    for fill in fills.iter().filter(|fill| fill.is_finite() && **fill != 0.0) {
+        let text = format!("{fill:?}");
+        if !list.contains(&text) {
+            list.push(text);
+            first.set("host-fill", Argument::Word(list.join(",")));
+        }
+    }
 }
 
 /// # Safety

@@ -43,9 +43,12 @@ impl UnknownDataset<'_> {
     /// is being created, but its parameters are then `made_here`.
     pub fn check_for_lossy_write(self, described: &Contents, made_here: bool) -> Result<()> {
         let fits = |users: &Users, fronts: &Fronts| {
-            let Contents::Array(Array { layout, big_endian, .. }) = described else { return false };
-            users.contents.iter().all(|it| it.as_ref() == Some(described))
-                && users.shapes.iter().all(|shape| shape == layout.shape())
+            let Contents::Array(array @ Array { layout, big_endian, .. }) = described else {
+                return false;
+            };
+            let chunk = &layout.shape()[..layout.shape().len() - usize::from(array.is_complex)];
+            users.contents.iter().all(|it| it.as_ref().is_some_and(|it| described.describes(it)))
+                && users.shapes.iter().all(|shape| shape == chunk)
                 && (made_here
                     || !users.has_unexamined()
                     || fronts.admit(layout.element(), *big_endian))

@@ -7,6 +7,7 @@ export const STOCK = new Map([
   ["deflate", new URL("../wasm/deflate.wasm", import.meta.url)],
   ["delta", new URL("../wasm/delta.wasm", import.meta.url)],
   ["lz4", new URL("../wasm/lz4.wasm", import.meta.url)],
+  ["multires", new URL("../wasm/multires.wasm", import.meta.url)],
   ["opt", new URL("../wasm/opt.wasm", import.meta.url)],
   ["pco", new URL("../wasm/pco.wasm", import.meta.url)],
   ["quant", new URL("../wasm/quant.wasm", import.meta.url)],

@@ -49,10 +49,16 @@ def decode(data: bytes | bytearray | memoryview) -> NDArray[Any]:
     return array
 
 
+def element_name(dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "c" and dtype.itemsize <= 16:
+        return "complex"
+    is_number = dtype.kind in "iuf" and dtype.itemsize <= 8
+    return f"{dtype.kind}{8 * dtype.itemsize}" if is_number else "opaque"
+
+
 def layout_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[object, ...]:
     """The five arguments by which the C API knows such an array, within its limits."""
-    kind, size, count = dtype.kind, dtype.itemsize, math.prod(shape)
-    name = f"{kind}{8 * size}" if kind in "iuf" and size <= 8 else "opaque"
+    name, size, count = element_name(dtype), dtype.itemsize, math.prod(shape)
     if count * size == 0 or size > _MAX_ELEMENT_SIZE:
         name, size, shape = "opaque", 1, (count * size,)
     elif not 1 <= len(shape) <= _MAX_RANK:

@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from ._arrays import element_name
 from ._library import c_spec, lib, text_from
 
 # An attribute with more numbers than this says nothing about its variable.
@@ -56,7 +57,7 @@ def decide(
         "name": variable.name,
         "is_named": read is None,
         "is_listed": variable.is_listed,
-        "element": f"{dtype.kind}{8 * dtype.itemsize}" if dtype.kind in "iuf" else "opaque",
+        "element": element_name(dtype),
         "element_size": dtype.itemsize,
         "shape": list(map(int, variable.shape)),
         "chunk": list(map(int, variable.chunk)),
@@ -78,7 +79,8 @@ def _to_json(request: object) -> bytes:
 
 
 def _texts(value: object) -> list[str]:
-    """An attribute's strings, or its numbers as text."""
+    """An attribute's strings, or its numbers or their parts as text."""
     items = value if isinstance(value, (list, tuple)) else np.ravel(np.asarray(value)).tolist()
     plain = (it.item() if isinstance(it, np.generic) else it for it in items[:_MAX_NUMBERS])
-    return [it.decode(errors="replace") if isinstance(it, bytes) else str(it) for it in plain]
+    parts = (part for it in plain for part in ([it.real, it.imag] if type(it) is complex else [it]))
+    return [it.decode(errors="replace") if isinstance(it, bytes) else str(it) for it in parts]

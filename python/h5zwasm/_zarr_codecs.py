@@ -30,6 +30,11 @@ def _configuration(data: dict[str, Any], *keys: str) -> list[Any]:
     return [given[key] for key in keys]
 
 
+def _element(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Complex numbers are opaque here, since the metadata can't say that chunks hold the parts."""
+    return np.dtype(f"V{dtype.itemsize}") if dtype.kind == "c" else dtype
+
+
 def _stored_dtype(chunk: ArraySpec) -> np.dtype[Any]:
     """Zarr's types have no byte order of their own."""
     dtype: np.dtype[Any] = chunk.dtype.to_native_dtype()
@@ -59,12 +64,18 @@ class Frames(ArrayBytesCodec):  # type: ignore[misc]
         dtype = _stored_dtype(array_spec)
         shape = (_TRIAL_EXTENT,) * min(len(array_spec.shape), 8)
         fill = _chunks.fill_of(array_spec.fill_value, dtype)
-        return Frames(spec_in(_chunks.checked_cd_values(self.spec, dtype, shape, fill)))
+        try:
+            words = _chunks.checked_cd_values(self.spec, _element(dtype), shape, fill)
+        except Error as error:
+            if dtype.kind != "c":
+                raise
+            raise Error(f"{error} (format 3 takes complex numbers only without loss)") from None
+        return Frames(spec_in(words))
 
     def _cd_values(self, chunk: ArraySpec) -> _chunks.CdValues:
         dtype = _stored_dtype(chunk)
         fill = _chunks.fill_of(chunk.fill_value, dtype)
-        return _chunks.cd_values(self.spec, dtype, tuple(chunk.shape), fill)
+        return _chunks.cd_values(self.spec, _element(dtype), tuple(chunk.shape), fill)
 
     def _encode_sync(self, chunk_array: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
         data = np.asarray(chunk_array.as_numpy_array(), _stored_dtype(chunk_spec), order="C")

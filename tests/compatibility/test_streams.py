@@ -9,33 +9,59 @@ import pytest
 import h5zwasm
 import second_streams
 from harness import GOLDEN, assert_same, number, random_field
+from second_multires import multires
 from second_reader import crc, read_chunk
+
+DECODERS = {"auto": second_streams.auto, "quant": second_streams.quant, "multires": multires}
+WAYS = {
+    "v1": {
+        *("plain", "differences", "palette", "decimal 0", "decimal 1"),
+        *(f"field {kind}" for kind in range(3)),
+        *(f"quant {flags}" for flags in (0, 1, 2, 4, 5, 6)),
+    },
+    "v2": {
+        *("records", "sparse Rice", "sparse nested", "unpacked", "unpacked with a marker"),
+        *("quant 9", "quant 10", "parts", "mirror"),
+        *(f"multires {it}" for it in ("pyramid", "wavelet", "mask", "palette", "fine", "zero")),
+        *("multires rotated", "multires patches", "multires thresholds"),
+    },
+}
+
+
+def stored(dataset):
+    words = dataset.id.get_create_plist().get_filter_by_id(h5zwasm.FILTER_ID)[1]
+    return words, dataset.id.read_direct_chunk((0,) * dataset.ndim)[1]
 
 
 def stream_of(dataset):
     """The stream of a dataset that has one block and one stage."""
-    words = dataset.id.get_create_plist().get_filter_by_id(h5zwasm.FILTER_ID)[1]
-    frame, streams = dataset.id.read_direct_chunk((0,) * dataset.ndim)[1], []
+    streams = []
 
     def take(_name, _size, _count, stream):
         streams.append(stream)
         return dataset[...].tobytes()
 
-    read_chunk(words, frame, take)
-    return streams[0] if streams else None
+    read_chunk(*stored(dataset), take)
+    return streams[0]
 
 
 def compare_with_the_second_reader(dataset):
-    """Returns the way in which the dataset is coded, if the second reader knows it."""
-    name, stream = h5zwasm.spec(dataset).split("(")[0], stream_of(dataset)
+    """Returns the ways in which a dataset of one small chunk is coded, if it knows them."""
+    ways = set()
+
+    def undo(name, size, _count, stream):
+        is_part = size < dataset.dtype.itemsize
+        dtype = np.dtype(f"f{size}") if is_part else dataset.dtype
+        values, way = DECODERS[name](stream, dtype, dataset.shape)
+        ways.update([way] if isinstance(way, str) else way, ["parts"] * is_part)
+        return values.tobytes()
+
     try:
-        decode = getattr(second_streams, name)
-        values, way = decode(stream, dataset.dtype, dataset.shape) if stream else (None, None)
+        decoded, _ = read_chunk(*stored(dataset), undo)
     except NotImplementedError:
-        return None
-    if way:
-        assert_same(values.reshape(dataset.shape), dataset[...])
-    return way
+        return set()
+    assert_same(np.frombuffer(decoded, dataset.dtype).reshape(dataset.shape), dataset[...])
+    return ways
 
 
 @pytest.mark.parametrize("path", sorted(GOLDEN.glob("streams/*.h5")), ids=lambda it: it.name)
@@ -44,16 +70,19 @@ def test_the_golden_streams(path):
         assert len(file) > 30
         for dataset in file.values():
             assert zlib.crc32(dataset[...].tobytes()) == dataset.attrs["crc32"], dataset.name
-        ours = [it for name, it in file.items() if name.split()[1].startswith(("auto", "quant"))]
-        assert set(map(compare_with_the_second_reader, ours)) >= {
-            *("plain", "differences", "palette", "decimal 0", "decimal 1"),
-            *(f"field {kind}" for kind in range(3)),
-            *(f"quant {flags}" for flags in (0, 1, 2, 4, 5, 6)),
-        }
+        ours = [it for name, it in file.items() if name.split()[1].startswith(tuple(DECODERS))]
+        assert WAYS[path.stem].difference(*map(compare_with_the_second_reader, ours)) == set()
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-@pytest.mark.parametrize("spec", ["auto", *(f"quant(abs=1,level={it})" for it in range(3))])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "auto",
+        *(f"quant(abs=1,level={it})" for it in range(3)),
+        *(f"multires(abs=2,favour_psnr={it})" for it in ("false", "true")),
+    ],
+)
 def test_a_second_reader_reads_random_fields(spec):
     random, ways = np.random.default_rng(1), []
     with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
@@ -63,10 +92,12 @@ def test_a_second_reader_reads_random_fields(spec):
                 None, data=data, chunks=data.shape, **h5zwasm.filter(spec)
             )
             ways.append(compare_with_the_second_reader(dataset))
-    assert ways.count(None) < len(ways) / 2
+    assert ways.count(set()) < len(ways) / 2
 
 
-@pytest.mark.parametrize("spec", ["auto", "quant(abs=0.01)"])
+@pytest.mark.parametrize(
+    "spec", ["auto", "quant(abs=0.01)", "multires(abs=0.01)", "multires(abs=2,favour_psnr=true)"]
+)
 def test_damage_behind_a_sound_checksum_is_refused_without_a_trap(spec):
     y, x = np.indices((30, 40))
     data = np.where(x + y < 9, np.nan, 50 * np.sin(x / 7) * np.cos(y / 5)).astype("f4")

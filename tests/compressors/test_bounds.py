@@ -34,7 +34,7 @@ def assert_within(back, data, bound, fill=None):
 
 
 @pytest.mark.usefixtures("_with_sz3")
-@pytest.mark.parametrize("name", ["sloppy", "sz3", "zfp", "quant"])
+@pytest.mark.parametrize("name", ["sloppy", "sz3", "zfp", "quant", "multires"])
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", ">f8"])
 @pytest.mark.parametrize("bound", [0.3, 1e-9])
 def test_awkward_values(name, dtype, bound):
@@ -76,6 +76,8 @@ FLOATS, INTEGERS = ["<f4", ">f4", "<f8", ">f8"], ["u1", "i1", ">i2", "u2", "i4",
     ("spec", "dtypes"),
     [
         *((f"quant(level={level},", [*FLOATS, "f2", *INTEGERS]) for level in (0, 1, 2)),
+        *((f"multires(stable={it},", [*FLOATS, "f2", *INTEGERS]) for it in (0, 1)),
+        ("multires(stable=0,favour_psnr=true,", [*FLOATS, "f2", *INTEGERS]),
         *((f"{name}(stable={stable},", FLOATS) for name in ("zfp", "sz3") for stable in (0, 1)),
         ("sloppy(stable=true,", [*FLOATS, "i2", "u1"]),
     ],
@@ -101,7 +103,7 @@ def test_random_arrays_keep_the_bound_and_stay_put(spec, dtypes, capfd):
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize("name", ["quant", "zfp"])
+@pytest.mark.parametrize("name", ["quant", "multires", "zfp"])
 @pytest.mark.parametrize("array", ["ocean_temp_f32", "femm_bfield_f64", "md_positions_f32"])
 def test_real_arrays_with_an_undeclared_fill_value(name, array):
     data, chunks = real_array(array)
@@ -109,7 +111,7 @@ def test_real_arrays_with_an_undeclared_fill_value(name, array):
     bound = 1e-3 * float(valid.max() - valid.min())
     write("a.h5", data, chunks, **h5zwasm.filter(f"{name}(abs={bound})"))
     assert_within(read("a.h5"), data, bound)
-    assert stored_size("a.h5") < data.nbytes / {"quant": 9, "zfp": 1.5}[name]
+    assert stored_size("a.h5") < data.nbytes / {"quant": 9, "multires": 10, "zfp": 1.5}[name]
 
 
 def test_a_reused_creation_list_takes_the_new_type_and_fill_value():
@@ -228,6 +230,8 @@ def test_refusals(spec, dtype, options, cause):
     [
         ("quant(abs=0.3)", None),
         ("quant(abs=0.3,level=0)", None),
+        ("multires(abs=0.3,stable=true)", None),
+        ("multires(abs=0.3)", "add `stable=true`"),
         ("zfp(abs=0.3,stable=true)", None),
         ("zfp(abs=0.3)", "add `stable=true`"),
         ("quant(rel=0.01)", "use `abs`"),

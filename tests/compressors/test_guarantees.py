@@ -90,6 +90,8 @@ def hard_case(random, dtype):
     ("name", "dtypes", "is_stable"),
     [
         *((f"quant(level={level},", [*FLOATS, "f2", *INTEGERS], True) for level in (0, 1, 2)),
+        ("multires(", [*FLOATS, "f2", *INTEGERS], False),
+        ("multires(stable=true,", [*FLOATS, "i2"], True),
         ("zfp(", FLOATS, False),
         ("zfp(stable=true,", FLOATS, True),
         ("sloppy(", [*FLOATS, "i2", "u1"], False),
@@ -160,7 +162,7 @@ def test_digits_gives_the_decimals_that_a_person_would_write():
 
 
 # A threshold adds a contour to the field, which counts for more where the bound leaves few others.
-@pytest.mark.parametrize("name", ["quant", "zfp"])
+@pytest.mark.parametrize("name", ["quant", "multires", "zfp"])
 @pytest.mark.parametrize(("bound", "most"), [(0.03, 1.25), (0.001, 1.1)])
 @pytest.mark.parametrize(("make", "threshold"), [(sea_ice, [0, 1]), (rainfall, [0])])
 def test_thresholds_cost_little_where_a_field_saturates(name, most, bound, make, threshold):

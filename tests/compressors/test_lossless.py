@@ -86,3 +86,43 @@ def test_auto_keeps_up_with_pco_on_elements_that_are_no_numbers():
     packet = h5zwasm.encode("auto", data)
     assert_same(h5zwasm.decode(packet), data)
     assert len(packet) < 1.05 * len(h5zwasm.encode("pco", data))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">i4", "f4", "f8"])
+@pytest.mark.parametrize("mean", [0.001, 0.02])
+@pytest.mark.parametrize("usual", [0, 100])
+def test_sparse_counts_cost_about_their_entropy(dtype, mean, usual):
+    data = (usual + np.random.default_rng(1).poisson(mean, (700, 999))).astype(dtype)
+    packet = h5zwasm.encode("auto", data)
+    assert_same(h5zwasm.decode(packet), data)
+    counts = np.unique(data, return_counts=True)[1]
+    assert len(packet) < 1.08 * -(counts * np.log2(counts / data.size)).sum() / 8 + 300
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("marker", [None, np.nan, 9e33])
+def test_planes_that_were_packed_cost_only_their_integers(dtype, marker):
+    random = np.random.default_rng(1)
+    integers = random.integers(256, size=(9, 60, 70))
+    data = (integers / 2.0 ** np.arange(9)[:, None, None] + random.random((9, 1, 1), "f4")).astype(
+        dtype
+    )
+    data[:, 5:9] = marker or data[:, 5:9]
+    packet = h5zwasm.encode("auto", data)
+    assert_same(h5zwasm.decode(packet), data)
+    assert len(packet) < 1.25 * data.size
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(9001,), (30, 41, 20), (5, 4, 3, 40, 7)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_mirror_image_costs_little(dtype, shape, sign):
+    random = np.random.default_rng(1)
+    for axis in (it for it, extent in enumerate(shape) if extent > 9):
+        noise = random.normal(size=shape)
+        data = (noise + sign * np.flip(noise, axis)).astype(dtype)
+        data *= 1 + np.finfo(dtype).eps * random.integers(2, size=shape)
+        data.flat[:3] = np.nan, -0.0, -np.inf
+        packet = h5zwasm.encode("auto", data)
+        assert_same(h5zwasm.decode(packet), data)
+        assert len(packet) < 0.6 * data.nbytes

@@ -37,6 +37,7 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
     if (IS("grid") || IS("drift")) h5zw_trait("rewrite-stable");
     if (GUARDING) h5zw_trait("self-guarding");
     if (IS("needy")) h5zw_trait("needs:magic");
+    if (IS("cubes")) h5zw_trait(H5ZW_TRAIT_CUBE_BLOCKS), h5zw_block_size(256 << 10);
     if (IS("promise")) h5zw_output(input);
     return H5ZW_OK;
 }

@@ -95,6 +95,8 @@ def test_errors_name_their_cause(beside_zarr):
         with raises("zfp.*i32"):
             create(store := {}, "i4", "zfp(abs=1)")
         assert store == {}
+        with raises("complex numbers only without loss"):
+            create({}, "c8", "quant(abs=1)")
         with raises("outside the array", TypeError):
             create({}, str, "zstd")
         for version, more in (3, dict(filters=[])), (2, dict(fill_value=7)):
@@ -173,6 +175,17 @@ def test_to_zarr_follows_the_rules_of_to_netcdf(beside_zarr, version):
         assert not __import__("os").path.exists("c.zarr")
     """
     beside_zarr(code, XARRAY)
+
+
+def test_a_named_complex_variable_is_lossy_in_format_2(beside_zarr):
+    code = """
+        import xarray
+        data = np.exp(1j * np.arange(6000).reshape(60, 100) / 99).astype("c8")
+        dataset = xarray.Dataset({"z": (("y", "x"), data)})
+        h5zwasm.to_zarr(dataset, "a.zarr", {"z": "multires(abs=0.01)"}, zarr_format=2)
+        assert 0 < np.abs((zarr.open("a.zarr")["z"][...] - data).view("f4")).max() <= 0.01
+    """
+    beside_zarr(code, ZARR)
 
 
 def test_the_manual(beside_zarr):

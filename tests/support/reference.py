@@ -19,6 +19,7 @@ LOSSLESS = [
 BOUNDED = [
     *(f"quant(abs=2,level={level})" for level in range(3)),
     *("quant(rel=0.003)", 'quant(abs=2,threshold="0,7",fill=-99)', "quant(pw_rel=0.02)"),
+    *("multires(abs=2)", "multires(abs=2,favour_psnr=true)"),
 ]
 FOR_FLOATS = [
     *("quant(digits=2)", "bitround(bits=5)|auto", "zfp(abs=0.5)", "zfp(abs=0.5,stable=true)"),
@@ -28,7 +29,7 @@ SPECS = {
     "i2": [*LOSSLESS, *BOUNDED, "delta|zstd"],
     "f4": [*LOSSLESS, *BOUNDED, *FOR_FLOATS],
     ">f8": [*LOSSLESS, *BOUNDED, *FOR_FLOATS],
-    "f2": ["auto", "quant(abs=2)", "quant(pw_rel=0.02)"],
+    "f2": ["auto", "multires(abs=2)", "quant(abs=2)", "quant(pw_rel=0.02)"],
 }
 REGISTERED = {307: (1,), 32000: (), 32001: (), 32004: (), 32008: (0, 2), 32015: (3,)}
 

@@ -150,22 +150,27 @@ def read_chunk(cd_values, chunk, undo=undo):
     checksum = frame.read(4) if flags & 2 else None
     sections = {frame.number(): frame.string() for _ in range(frame.number() if flags & 4 else 0)}
 
-    table = []
-    for index in range(math.prod(shape[:axis]) * pieces if math.prod(shape) else 0):
-        piece = index % pieces
-        extent = (piece + 1) * shape[axis] // pieces - piece * shape[axis] // pieces
-        box = [1] * axis + [extent] + shape[axis + 1 :]
+    counts = [*shape[:axis], pieces, *[1] * (len(shape) - axis - 1)]
+    if 5 in sections:
+        boxes = Stream(sections[5])
+        counts = [boxes.number() for _ in shape]
+
+    table, array = [], np.empty(shape, f"V{size}")
+    for place in np.ndindex(*counts) if array.size else []:
+        sides = zip(place, shape, counts)
+        part = array[tuple(slice(at * n // count, (at + 1) * n // count) for at, n, count in sides)]
+        box = list(part.shape)
         kind = frame.number()
         steps = [(frame.number(), *frame.layout(box)) for _ in range(kind - 1)]
         stored = frame.number() if steps else size * (1 if kind else math.prod(box))
-        table.append((["raw", "constant", "encoded"][min(kind, 2)], math.prod(box), steps, stored))
+        table.append((["raw", "constant", "encoded"][min(kind, 2)], part, steps, stored))
     frame.read(1 if flags & 8 else 0)
 
     blocks, (patches, codebooks) = [], (Stream(sections.get(tag, b"")) for tag in (2, 4))
-    for kind, count, steps, stored in table:
-        data = frame.read(stored) * (count if kind == "constant" else 1)
+    for kind, part, steps, stored in table:
+        data = frame.read(stored) * (part.size if kind == "constant" else 1)
         for name, (stream_format, step_size, step_shape) in reversed(list(zip(names, steps))):
-            assert stream_format == 1
+            assert stream_format in ((1, 2) if name in ("auto", "quant") else (1,))
             data = undo(name, step_size, math.prod(step_shape), data)
         if codebook := codebooks.string():
             data = look_up(data, np.dtype(params.dtype), codebook)
@@ -173,9 +178,10 @@ def read_chunk(cd_values, chunk, undo=undo):
         if steps and big_endian:
             data = np.frombuffer(data, "u1").reshape(-1, size)[:, ::-1].tobytes()
         blocks.append(data)
+        part[...] = np.frombuffer(data, part.dtype).reshape(part.shape)
     assert frame.read() == b""
     assert checksum in (None, crc(b"".join(map(crc, blocks))))
-    decoded = b"".join(blocks) + sections.get(1, b"")
+    decoded = array.tobytes() + sections.get(1, b"")
     assert len(decoded) == length
     return decoded, [kind for kind, *_ in table]
 

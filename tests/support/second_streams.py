@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from second_reader import Stream, undo
+from second_reader import TYPES, Stream, undo
 
 WORD = 1 << 32
 
@@ -190,9 +190,71 @@ def auto_field(stream, dtype, shape):
     return np.array(elements, f"u{dtype.itemsize}").view(dtype), f"field {kind}"
 
 
+def auto_records(stream, dtype, shape):
+    members, columns = [], []
+    while sum(it.itemsize * count for it, count, _ in members) < dtype.itemsize:
+        (is_big, code), count = divmod(stream.number(), 16), stream.number()
+        members.append((np.dtype(TYPES[code] or f"V{count}"), count if code else 1, is_big))
+    for member, count, is_big in members:
+        values, _ = auto(stream.string(), member, (*shape, count))
+        columns.append(
+            (values.byteswap() if is_big else values).view("u1").reshape(math.prod(shape), -1)
+        )
+    return np.hstack(columns).view(dtype), "records"
+
+
+def auto_sparse(stream, dtype, shape):
+    values, count = (
+        np.frombuffer(stream.string().ljust(dtype.itemsize, b"\0"), dtype).repeat(math.prod(shape)),
+        stream.number(),
+    )
+    if count == 0:
+        return values, "sparse 0"
+    low, code = stream.byte(), stream.string()
+    if low == 255:
+        gaps, _ = auto(code, np.dtype("u4"), (count,))
+    else:
+        bits = Bits(code)
+        gaps = np.array([(bits.zeros() << low) + bits.take(low) for _ in range(count)])
+    values[np.cumsum(gaps + 1) - 1] = auto(stream.read(), dtype, (count,))[0]
+    return values, "sparse nested" if low == 255 else "sparse Rice"
+
+
+def auto_mirror(stream, dtype, shape):
+    axis, size, width = 3 - stream.byte(), extents(shape)[::-1], 8 * dtype.itemsize
+
+    def half(data, dtype, extent):
+        shape = [*size[:axis], extent, *size[axis + 1 :]]
+        return auto(data, np.dtype(dtype), shape)[0].view(f"u{width // 8}").reshape(shape)
+
+    first = half(stream.string(), dtype, (size[axis] + 1) // 2)
+    differences = half(stream.read(), f"i{width // 8}", size[axis] // 2)
+    images, sign = first.take(range(size[axis] // 2), axis), 1 << width - 1
+    second = (images + (differences >> 1)) % sign | (images ^ differences << width - 1) & sign
+    return np.concatenate([first, np.flip(second, axis)], axis).ravel().view(dtype), "mirror"
+
+
+def auto_unpacked(stream, dtype, shape):
+    integers, _ = auto(stream.string(), np.dtype("i4"), shape)
+    plane, values = math.prod(extents(shape)[:2]), []
+    for numbers in integers.reshape(-1, plane if plane >= 512 else len(integers)).astype("i8"):
+        origin, spacing = (
+            np.frombuffer(stream.read(dtype.itemsize), dtype).item(),
+            2.0 ** signed(stream),
+        )
+        values.append(origin + as_signed(numbers - round(origin / spacing)) * spacing)
+    values = np.concatenate(values).astype(dtype)
+    if marker := stream.read():
+        values[integers == -(2**31)] = np.frombuffer(marker, dtype)
+    return values, "unpacked with a marker" if marker else "unpacked"
+
+
 def auto(data, dtype, shape):
     """The values, and the name of the way in which they were coded."""
     size, count, last = dtype.itemsize, math.prod(shape), data[-1]
+    if 10 <= last <= 13:
+        way = [auto_mirror, auto_unpacked, auto_sparse, auto_records][last - 10]
+        return way(Stream(data[:-1]), dtype, shape)
     if last == 15:
         (length,) = struct.unpack("<H", data[-3:-1])
         start = len(data) - 3 - length * size
@@ -314,4 +376,10 @@ def quant(data, dtype, shape):
     else:
         indices = indices.astype(dtype if dtype in ("u4", "u8") else "i8").astype(object)
         values = (indices * step).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    if flags & 8:
+        nudges, width = Stream(stream.string()), 8 * dtype.itemsize
+        length, bits = nudges.number(), values.view(f"u{dtype.itemsize}")
+        gaps = [(it << 1) ^ (it >> 63) for it in number_list(nudges, length)]
+        for at, by in zip(itertools.accumulate(it + 1 for it in gaps), number_list(nudges, length)):
+            bits[at - 1] = ordered((ordered(int(bits[at - 1]), width) + by) % (1 << width), width)
     return np.where(holes, exact, values), f"quant {flags}"

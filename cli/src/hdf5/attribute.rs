@@ -89,9 +89,9 @@ impl Attribute {
         Values::read(datatype, self.space.len(), read)
     }
 
-    /// Its strings, or its numbers as text. There are none if it holds anything else.
+    /// Its strings, or its numbers or their parts as text. Any other type gives none.
     pub fn texts(&self) -> Result<Vec<String>> {
-        if let Some(element) = self.datatype.number() {
+        if let Some(element) = self.datatype.number().or(self.datatype.complex_part()) {
             let values = self.values_as(&self.datatype.little_endian()?)?;
             let text = |bytes: &[u8]| match element.is_float() {
                 true => format!("{:?}", number::value(element, bytes)),

@@ -114,6 +114,11 @@ impl Datatype {
         element.is_number().then_some(element)
     }
 
+    /// The float of its two parts, if it is a complex number.
+    pub fn complex_part(&self) -> Option<Element> {
+        io().ok()?.complex_part(self.id.0).map(|(part, _)| part)
+    }
+
     /// An array of it, as the filter describes that to compressors.
     pub fn layout(&self, shape: &[u64]) -> Result<Layout> {
         let shape: Vec<_> = shape.iter().map(|extent| *extent as usize).collect();

@@ -83,7 +83,7 @@ pub fn compare(
     let hyperslabs = hyperslabs.inspect(|hyperslab| {
         progress.add(hyperslab.len().saturating_mul(new.datatype.size as u64))
     });
-    if let Some(element) = element {
+    if let Some(element) = element.or(new.datatype.complex_part().filter(|_| loss.is_lossy())) {
         return numbers(old, new, element, loss, hyperslabs);
     }
     let mut is_same = true;
@@ -127,7 +127,7 @@ fn numbers(
     let (mut audit, chunks) = (Audit::new(promise, element, &markers, scale), new.tiling());
     let (mut buffers, mut has_range) = ([Vec::new(), Vec::new()], true);
     for hyperslab in hyperslabs {
-        let len = hyperslab.len() as usize * element.size();
+        let len = hyperslab.len() as usize * datatype.size;
         for (dataset, buffer) in [old, new].into_iter().zip(&mut buffers) {
             if buffer.len() < len {
                 *buffer = zeros(len)?;
@@ -145,7 +145,7 @@ fn numbers(
         if *promise != Promise::default() {
             for chunk in chunks.touching(&hyperslab).map(|origin| chunks.cell_at(&origin)) {
                 let [old, new] =
-                    buffers.each_ref().map(|all| hyperslab.extract(all, element.size(), &chunk));
+                    buffers.each_ref().map(|all| hyperslab.extract(all, datatype.size, &chunk));
                 audit.add(&old, &new);
             }
         }

@@ -56,6 +56,26 @@ impl Frame<'_> {
         spec: &Spec,
         contents: &Contents,
         decoder: &impl Decoder,
+        out: &mut [MaybeUninit<u8>],
+    ) -> Result<()> {
+        if self.cut.is_in_order() {
+            return self.decode_blocks(spec, contents, decoder, out);
+        }
+        let (mut room, len, array) = (Vec::<u8>::new(), out.len(), self.layout.byte_len());
+        room.try_reserve_exact(len).map_err(|_| Error::no_memory(len))?;
+        let blocks = &mut room.spare_capacity_mut()[..len];
+        self.decode_blocks(spec, contents, decoder, blocks)?;
+        self.cut.scatter(&self.layout, blocks, out);
+        out[array..].copy_from_slice(&blocks[array..]);
+        Ok(())
+    }
+
+    /// Writes the blocks one after the other, and then the trailer.
+    fn decode_blocks(
+        &self,
+        spec: &Spec,
+        contents: &Contents,
+        decoder: &impl Decoder,
         mut out: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let mut blocks = Vec::with_capacity(self.blocks.len());

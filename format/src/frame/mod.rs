@@ -42,6 +42,8 @@ const PATCHES_TAG: usize = 2;
 const GRID_TAG: usize = 3;
 /// The tag of the section that holds each block's codebook.
 const CODEBOOKS_TAG: usize = 4;
+/// The tag of the section that holds a cut into boxes.
+const BOXES_TAG: usize = 5;
 
 /// The kind of a raw block, in the block table.
 const RAW: usize = 0;
@@ -64,7 +66,7 @@ pub struct Frame<'a, S = &'a [u8]> {
     pub layout: Layout,
     /// How the array is cut into blocks.
     pub cut: Cut,
-    /// The blocks, in the order in which they lie in the array.
+    /// The blocks, in the order of the cut.
     pub blocks: Vec<Block<'a, S>>,
     /// The bytes that follow the array in the chunk, such as a checksum of HDF5's.
     pub trailer: &'a [u8],
@@ -112,14 +114,14 @@ impl<S> Block<'_, S> {
 }
 
 impl<S> Frame<'_, S> {
-    /// Whether each block is complete once its stages have decoded it.
+    /// Whether the chunk is just its blocks as the stages decode them, one after the other.
     pub fn is_plain(&self) -> bool {
         // No `..` here, so that a new field can't be forgotten by those who run only the stages.
-        let Self { layout: _, cut: _, blocks, trailer, grid, decoded_checksum: _ } = self;
+        let Self { layout: _, cut, blocks, trailer, grid, decoded_checksum: _ } = self;
         let is_plain = |Block { coding: _, stored: _, codebook, patches }: &Block<S>| {
             codebook.is_none() && patches.is_empty()
         };
-        trailer.is_empty() && grid.is_none() && blocks.iter().all(is_plain)
+        cut.is_in_order() && trailer.is_empty() && grid.is_none() && blocks.iter().all(is_plain)
     }
 
     /// Whether decoding the frame takes a compressor.

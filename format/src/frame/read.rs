@@ -1,8 +1,8 @@
 //! From untrusted bytes to a frame whose every length has been checked.
 
 use super::{
-    Block, CODEBOOKS_TAG, CONSTANT, Codebook, Coding, Cut, Frame, GRID_TAG, Grid, PATCHES_TAG, RAW,
-    Step, TRAILER_TAG, VERSION, flag, max_stream_len,
+    BOXES_TAG, Block, CODEBOOKS_TAG, CONSTANT, Codebook, Coding, Cut, Frame, GRID_TAG, Grid,
+    PATCHES_TAG, RAW, Step, TRAILER_TAG, VERSION, flag, max_stream_len,
 };
 use crate::wire::{Reader, crc32c, wrong_checksum};
 use crate::{Contents, Error, Layout, Result, Spec};
@@ -45,15 +45,21 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
             contents.max_len()
         ))
     })?;
-    let cut = if has(flag::CUT) {
-        Cut { axis: reader.number()?, pieces: reader.number()? }
+    let mut cut = if has(flag::CUT) {
+        Cut::Slabs { axis: reader.number()?, pieces: reader.number()? }
     } else {
         Cut::WHOLE
     };
-    cut.check(&layout)?;
     let decoded_checksum = has(flag::DECODED_CHECKSUM).then(|| reader.word()).transpose()?;
-    let [trailer, patches, step, codebooks] =
-        if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 4] };
+    let [trailer, patches, step, codebooks, boxes] =
+        if has(flag::SECTIONS) { sections(&mut reader)? } else { [None; 5] };
+    if let Some(mut boxes) = boxes.map(Reader::new) {
+        cut = Cut::Boxes(layout.shape().iter().map(|_| boxes.number()).collect::<Result<_>>()?);
+        if has(flag::CUT) || !boxes.rest().is_empty() {
+            return Err(Error::corrupt("it has more than one cut"));
+        }
+    }
+    cut.check(&layout)?;
     let trailer = trailer.unwrap_or_default();
     let mut strings = [patches, codebooks].map(|section| section.map(Reader::new));
     let grid = |bytes: &[u8]| {
@@ -93,12 +99,13 @@ fn parse<'a>(mut reader: Reader<'a>, contents: &Contents, stages: usize) -> Resu
     Ok(Frame { layout, cut, blocks, trailer, grid, decoded_checksum })
 }
 
-/// Reads the sections, and returns the trailer, the patches, the grid's step and the codebooks.
-fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 4]> {
-    let mut found = [None; 4];
+/// Reads the sections, and returns the trailer, the patches, the grid's step, the codebooks and
+/// the cut into boxes.
+fn sections<'a>(reader: &mut Reader<'a>) -> Result<[Option<&'a [u8]>; 5]> {
+    let mut found = [None; 5];
     for _ in 0..reader.number()? {
         let tag = reader.number()?;
-        let slot = [TRAILER_TAG, PATCHES_TAG, GRID_TAG, CODEBOOKS_TAG]
+        let slot = [TRAILER_TAG, PATCHES_TAG, GRID_TAG, CODEBOOKS_TAG, BOXES_TAG]
             .iter()
             .position(|known| *known == tag);
         let slot = slot.ok_or_else(|| {

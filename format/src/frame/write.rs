@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use std::ops::Deref;
 
 use super::{
-    CODEBOOKS_TAG, CONSTANT, Codebook, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW, TRAILER_TAG,
-    VERSION, flag,
+    BOXES_TAG, CODEBOOKS_TAG, CONSTANT, Codebook, Coding, Cut, Frame, GRID_TAG, PATCHES_TAG, RAW,
+    TRAILER_TAG, VERSION, flag,
 };
 use crate::Result;
 use crate::wire::{CHECKSUM_LEN, crc32c, put_layout, put_number, put_string};
@@ -72,10 +72,15 @@ impl<S> Frame<'_, S> {
     pub fn head(&self, lens: &[usize]) -> Vec<u8> {
         let mut head = vec![VERSION, 0];
         put_number(&mut head, self.decoded_len());
-        if self.cut != Cut::WHOLE {
-            head[1] |= flag::CUT;
-            put_number(&mut head, self.cut.axis);
-            put_number(&mut head, self.cut.pieces);
+        let mut boxes = Vec::new();
+        match self.cut {
+            Cut::Slabs { axis: 0, pieces: 1 } => {}
+            Cut::Slabs { axis, pieces } => {
+                head[1] |= flag::CUT;
+                put_number(&mut head, axis);
+                put_number(&mut head, pieces);
+            }
+            Cut::Boxes(ref pieces) => pieces.iter().for_each(|it| put_number(&mut boxes, *it)),
         }
         if let Some(checksum) = self.decoded_checksum {
             head[1] |= flag::DECODED_CHECKSUM;
@@ -100,6 +105,7 @@ impl<S> Frame<'_, S> {
             (PATCHES_TAG, &patches),
             (GRID_TAG, &step),
             (CODEBOOKS_TAG, &codebooks),
+            (BOXES_TAG, &boxes),
         ];
         let sections = sections.iter().filter(|(_, bytes)| !bytes.is_empty());
         if let count @ 1.. = sections.clone().count() {

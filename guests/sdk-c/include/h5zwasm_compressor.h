@@ -96,6 +96,7 @@ const void *h5zw_fill(void);
 #define H5ZW_TRAIT_REWRITE_STABLE "rewrite-stable"
 #define H5ZW_TRAIT_KEEPS_ZERO "keeps-zero"
 #define H5ZW_TRAIT_DEVICE "device"
+#define H5ZW_TRAIT_CUBE_BLOCKS "cube-blocks"
 /* Declares one of them. */
 void h5zw_trait(const char *name);
 /* Asks for blocks of about so many bytes. Larger ones leave less to do in parallel. */

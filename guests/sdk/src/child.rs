@@ -50,6 +50,12 @@ impl Child {
         host::numeric_option(self, name)
     }
 
+    /// Whether its first stage has an option of this name that is true or false.
+    #[doc(hidden)]
+    pub fn has_flag(&self, name: &str) -> Result<bool> {
+        host::has_flag(self, name)
+    }
+
     /// Checks that it takes such blocks. Returns `stage` with what a parent owes to this child:
     /// its loss, and the size of block that it would like.
     pub fn plan(&self, input: &Layout, mut stage: Stage) -> Result<Stage> {
@@ -113,6 +119,10 @@ mod host {
         }))
     }
 
+    pub fn has_flag(child: &Child, name: &str) -> Result<bool> {
+        Ok(children::describe_option(&child.name, name)?.is_some_and(|it| it.kind == "flag"))
+    }
+
     pub fn plan(child: &Child, input: &Layout) -> Result<(Vec<String>, Option<u32>)> {
         let overrides = lower_options(child.overrides.clone());
         let planned = children::plan(&child.name, &overrides, &lower_layout(input.clone()))?;
@@ -141,6 +151,10 @@ mod host {
     }
 
     pub fn numeric_option(_: &Child, _: &str) -> Result<Option<NumericOption>> {
+        absent()
+    }
+
+    pub fn has_flag(_: &Child, _: &str) -> Result<bool> {
         absent()
     }
 

@@ -38,7 +38,7 @@ impl<C: Compressor> wit::Guest for Adapter<C> {
         report_panics();
         let stage = C::plan(&Options::read(&lift_options(options))?, &lift_layout(input))?;
         Ok(wit::Stage {
-            format: C::FORMAT,
+            format: stage.format.unwrap_or(C::FORMAT),
             traits: stage.traits,
             output: stage.output.map(lower_layout),
             more: count("block-size", stage.block_size),

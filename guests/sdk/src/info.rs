@@ -44,6 +44,7 @@ pub struct Stage {
     pub(crate) traits: Vec<String>,
     pub(crate) output: Option<Layout>,
     pub(crate) block_size: Option<u32>,
+    pub(crate) format: Option<u32>,
 }
 
 impl Stage {
@@ -64,6 +65,20 @@ impl Stage {
     pub const KEEPS_ZERO: &str = "keeps-zero";
     /// A trait: with these options its CUDA kernels do the same work.
     pub const DEVICE: &str = "device";
+    /// A trait: its blocks should be about as long along each axis, and not thin slabs.
+    pub const CUBE_BLOCKS: &str = "cube-blocks";
+    /// A trait: it makes use of the option `host:members`, which describes a compound type.
+    pub const TAKES_MEMBERS: &str = "takes-members";
+    /// A trait: it keeps the values on their sides of those in the option `host:thresholds`, so the
+    /// host need not round them first. The host still checks that.
+    pub const TAKES_THRESHOLDS: &str = "takes-thresholds";
+
+    /// Says that with these options it writes an older stream format than
+    /// [`FORMAT`](crate::Compressor::FORMAT), so that older versions can read the data.
+    pub fn format(mut self, format: u32) -> Self {
+        self.format = Some(format);
+        self
+    }
 
     /// Promises that `encode` returns exactly such an array, which the next stage may make use of.
     pub fn output(mut self, layout: Layout) -> Self {

@@ -126,9 +126,9 @@ pub fn round_trip<C: Compressor>(options: &C::Options, block: &Block) -> Result<
         let slowest = shown.shape.remove(0);
         shown.shape[0] *= slowest;
     }
-    C::plan(options, &shown)?;
+    let format = C::plan(options, &shown)?.format.unwrap_or(C::FORMAT);
     let stream = C::encode(options, Block::from_bytes(&shown, block.bytes().into())?)?;
-    let decoded = C::decode(&shown, C::FORMAT, stream.clone())?;
+    let decoded = C::decode(&shown, format, stream.clone())?;
     Ok((stream, Block::from_bytes(block.layout(), decoded.into_bytes())?))
 }
 

@@ -30,7 +30,7 @@ macro_rules! cd_values_by {
             // SAFETY: the header asks for these.
             status(|| unsafe {
                 let mut array = array_of((element, element_size, big_endian), (shape, rank))?;
-                if !fill.is_null() && array.layout.element().is_number() {
+                if !fill.is_null() && array.layout.element().is_number() && !array.is_complex {
                     let mut fill = input("fill", fill.cast::<u8>(), element_size)?.to_vec();
                     array.big_endian.then(|| fill.reverse());
                     array.fill = Some(fill);

@@ -4,13 +4,13 @@
 
 use std::ffi::{c_char, c_int};
 
-use h5zwasm::{Array, Element, Layout, Result, Spec};
+use h5zwasm::{Array, Result, Spec};
 use h5zwasm_conventions::{
     Attributes, Change, Decision, Encoding, Listed, Variable, decide, pieces_of,
 };
 use serde::{Deserialize, Serialize};
 
-use super::packets::element_named;
+use super::packets::array_named;
 use super::{exchange, input, spec_or_default};
 use crate::compressors::CompressorsFor;
 use crate::state::State;
@@ -90,10 +90,10 @@ unsafe extern "C" fn h5zwasm_private_decide(
 fn answer_to(request: Request, values: Option<&[f64]>) -> Result<Answer> {
     let (runtime, spec) = (&State::get().runtime, spec_or_default(request.spec.as_deref())?);
     runtime.check(&spec)?;
-    let element = element_named(Some(&request.element), request.element_size)?;
-    let mut array = Array::new(Layout::new(element, &request.chunk[..])?);
+    let mut array =
+        array_named(Some(&request.element), request.element_size, false, &request.chunk)?;
     let is_named = request.is_named;
-    let variable = variable_of(request, element);
+    let variable = variable_of(request, &array);
     array.fill = variable.fill.clone();
 
     if !is_named && variable.is_coordinate() {
@@ -116,7 +116,8 @@ fn answer_to(request: Request, values: Option<&[f64]>) -> Result<Answer> {
     })
 }
 
-fn variable_of(request: Request, element: Element) -> Variable {
+fn variable_of(request: Request, array: &Array) -> Variable {
+    let (element, is_complex) = (array.layout.element(), array.is_complex);
     let measured = request.change.map(|texts| {
         let [abs, relative, low, high] = texts.map(|it| it.parse().unwrap_or(f64::INFINITY));
         Change { abs, relative, extremes: [low, high] }
@@ -124,6 +125,7 @@ fn variable_of(request: Request, element: Element) -> Variable {
     let mut variable = Variable {
         paths: vec![request.name],
         element: element.is_number().then_some(element),
+        is_complex,
         shape: request.shape,
         attributes: request.attributes,
         is_netcdf: true,
@@ -133,6 +135,7 @@ fn variable_of(request: Request, element: Element) -> Variable {
     };
     variable.fill = variable
         .netcdf_fill()
+        .filter(|_| !is_complex)
         .filter(|_| request.fills_by_default || variable.attributes.contains_key("_FillValue"));
     variable
 }

@@ -7,7 +7,25 @@ use h5zwasm::{Array, Element, Layout, Result};
 use super::{hand_over_bytes, input, invalid, output, spec_or_default, status, text};
 use crate::packet;
 
-pub(super) fn element_named(name: Option<&str>, size: usize) -> Result<Element> {
+/// An array of the elements that have this name and size.
+pub(super) fn array_named(
+    name: Option<&str>,
+    size: usize,
+    big_endian: bool,
+    shape: &[usize],
+) -> Result<Array> {
+    if let (Some("complex"), 8 | 16) = (name, size) {
+        let part = if size == 8 { Element::F32 } else { Element::F64 };
+        let whole = Array::new(Layout::new(Element::Opaque(size), shape)?);
+        return Ok(whole.of_parts(part, big_endian).unwrap_or(whole));
+    }
+    let element = element_named(name, size)?;
+    let mut array = Array::new(Layout::new(element, shape)?);
+    array.big_endian = big_endian && element.is_number();
+    Ok(array)
+}
+
+fn element_named(name: Option<&str>, size: usize) -> Result<Element> {
     let name = name.unwrap_or_default();
     Element::from_name(name, size)
         .ok_or_else(|| invalid(format_args!("there is no element \"{name}\" of {size} bytes")))
@@ -22,10 +40,7 @@ pub(super) unsafe fn array_of(
 ) -> Result<Array> {
     // SAFETY: the caller promises this.
     let (name, shape) = unsafe { (text("element", element)?, input("shape", shape, rank)?) };
-    let element = element_named(name, size)?;
-    let mut array = Array::new(Layout::new(element, shape)?);
-    array.big_endian = big_endian != 0 && element.is_number();
-    Ok(array)
+    array_named(name, size, big_endian != 0, shape)
 }
 
 #[unsafe(no_mangle)]

@@ -54,9 +54,10 @@ unsafe extern "C" fn h5zwasm_private_for_reading(
             let Ok(mut params) = Params::from_words(&filter.cd_values) else { continue };
             params.spec = params.spec.for_reading();
             if let Some(Contents::Array(array)) = &mut params.contents {
-                array.fill = None;
+                (array.fill, array.members) = (None, Vec::new());
                 let (element, shape) = (array.layout.element(), array.layout.shape().into());
-                seen = element.is_number().then_some((element.name(), shape, array.big_endian));
+                let is_number = element.is_number() && !array.is_complex;
+                seen = is_number.then_some((element.name(), shape, array.big_endian));
             }
             filter.cd_values = params.to_words()?;
         }

@@ -146,7 +146,8 @@ impl Filters {
 
 fn our_codec(dataset: &Dataset, words: &[u32]) -> Result<CodecOrReason> {
     let (codec, actual) = (crate::embedded::codec_in(&dataset.file, words), dataset.contents()?);
-    let Some(pipeline) = codec.frame_pipeline().filter(|it| *it.contents() == actual) else {
+    let Some(pipeline) = codec.frame_pipeline().filter(|it| it.contents().describes(&actual))
+    else {
         return Ok(Err("the filter's parameters don't describe the dataset".into()));
     };
     State::get().runtime.grant_in_force().check(pipeline.spec())?;

@@ -4,24 +4,25 @@ use std::ffi::{CStr, c_int, c_uint};
 use std::ptr::null_mut;
 
 use h5zwasm::{Array, Contents, Element, Error, ErrorKind, Layout, Result};
+use h5zwasm_format::number;
 
 use super::{Filter, Hdf5, Id, checked};
 use crate::{FILTER_ID, Params};
 
 const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;
 
-pub struct CreationList<'a> {
-    hdf5: &'a Hdf5,
+pub struct CreationList {
+    hdf5: &'static Hdf5,
     id: Id,
 }
 
 impl Hdf5 {
-    pub fn creation_list(&self, id: Id) -> CreationList<'_> {
+    pub fn creation_list(&'static self, id: Id) -> CreationList {
         CreationList { hdf5: self, id }
     }
 }
 
-impl CreationList<'_> {
+impl CreationList {
     /// The flags that our filter should have, and the `cd_values` that it has.
     pub fn our_filter(&self) -> Result<(c_uint, Vec<u32>)> {
         // When a chunk that skipped us is overwritten at the same stored length, HDF5 still takes
@@ -95,8 +96,27 @@ impl CreationList<'_> {
         if typed && element.is_number() {
             array.big_endian = big_endian;
             array.fill = self.fill(datatype, element.size(), big_endian)?;
+        } else if typed && element.size() == (self.hdf5.call.H5Tget_size)(datatype) {
+            array = self.taken_apart(datatype, array);
         }
         Ok((array.into(), !typed))
+    }
+
+    /// An array of opaque elements with what those are made of, or else the parts of complex ones.
+    fn taken_apart(&self, datatype: Id, mut array: Array) -> Array {
+        let Some(io) = self.hdf5.io() else { return array };
+        let Some((part, big_endian)) = io.complex_part(datatype) else {
+            array.members = io.members(datatype);
+            return array;
+        };
+        array.of_parts(part, big_endian).unwrap_or(array)
+    }
+
+    /// The parts of the fill value that the user has set, for an array that is complex.
+    pub fn complex_fill(&self, datatype: Id, parts: &Array) -> Result<Vec<f64>> {
+        let element = parts.layout.element();
+        let fill = self.fill(datatype, 2 * element.size(), parts.big_endian)?.unwrap_or_default();
+        Ok(fill.chunks(element.size()).map(|part| number::value(element, part)).collect())
     }
 
     pub fn filters(&self) -> Result<Vec<Filter>> {

@@ -83,6 +83,8 @@ functions! { Functions {
     H5Tis_variable_str: extern "C" fn(Id) -> c_int;
     H5Tget_nmembers: extern "C" fn(Id) -> c_int;
     H5Tget_member_type: extern "C" fn(Id, c_uint) -> Id;
+    H5Tget_member_offset: extern "C" fn(Id, c_uint) -> usize;
+    H5Tget_member_index: unsafe extern "C" fn(Id, *const c_char) -> c_int;
     H5Tget_super: extern "C" fn(Id) -> Id;
 } optional {
     H5Dread_chunk: unsafe extern "C" fn(Id, Id, *const u64, *mut u32, *mut c_void) -> c_int;

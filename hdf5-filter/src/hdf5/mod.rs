@@ -19,6 +19,7 @@ mod gds;
 mod group;
 mod io;
 mod mappings;
+mod members;
 mod open;
 mod superblock;
 

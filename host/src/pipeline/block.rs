@@ -16,7 +16,7 @@ use super::plan::{Plan, Quantizing};
 use super::{Pipeline, options};
 use crate::base::buffer::{Buffer, Bytes};
 use crate::capabilities::Context;
-use crate::sandbox::Options;
+use crate::sandbox::{Options, Trait, Value};
 
 /// Quantizing a block is tried too if its patches are more than one part in so many of its stream.
 const MANY_PATCHES: usize = 16;
@@ -134,11 +134,15 @@ impl<'a> Encoder<'a> {
         let snapped = grid.map(|grid| guard.snapped(grid, values)).transpose()?;
         let values = snapped.as_deref().unwrap_or(values);
         let keep = Check::Keep(&mut decoded);
+        let (mut options, thresholds) = (self.options.clone(), &guard.marks.thresholds);
+        if !thresholds.is_empty() && self.plan.first_stage_is(Trait::TakesThresholds) {
+            options.to_mut().push(("host:thresholds".into(), Value::Bytes(thresholds.concat())));
+        }
         let mut block = if self.plan.takes_missing_values() {
             let (fill, merged) = guard.with_one_fill(values)?;
-            self.run(&options::with_fill(&self.options, fill), layout, &merged, keep)?
+            self.run(&options::with_fill(&options, fill), layout, &merged, keep)?
         } else {
-            self.run(&self.options, layout, &guard.hide(values)?, keep)?
+            self.run(&options, layout, &guard.hide(values)?, keep)?
         };
         if let Some(grid) = grid {
             grid.snap_all(layout.element(), &mut decoded);

@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use h5zwasm_format::frame::{Block, Coding, Cut, Frame, checksum_of_blocks};
 use h5zwasm_format::wire::crc32c;
-use h5zwasm_format::{Error, ErrorKind, Layout};
+use h5zwasm_format::{Error, ErrorKind, Layout, Result};
 
 use super::Pipeline;
 use super::block::{Encoder, stored_len};
 use super::fidelity::Fidelity;
 use super::plan::{BLOCK_BYTES, Plan};
-use crate::base::buffer::Bytes;
+use crate::base::buffer::{Buffer, Bytes};
 use crate::base::lock;
 use crate::base::pool::map_here;
 use crate::capabilities::Context;
@@ -23,7 +23,48 @@ pub(super) fn chunk<'a>(
     layout: Layout,
     chunk: &'a [u8],
 ) -> (Frame<'a, Bytes<'a>>, Option<Error>) {
-    let cut = plan.map_or_else(|| Cut::aiming_for(&layout, BLOCK_BYTES), |plan| plan.cut);
+    let Some(cut) = plan.map(|plan| &plan.cut).filter(|cut| !cut.is_in_order()) else {
+        return blocks(pipeline, context, plan, layout, chunk);
+    };
+    let gathered = || {
+        let (array, trailer) = chunk.split_at(layout.byte_len());
+        let mut copy = Buffer::stale(array.len())?;
+        cut.gather(&layout, array, &mut copy);
+        let (frame, failure) = blocks(pipeline, context, plan, layout.clone(), &copy);
+        let Frame { layout, cut, blocks, trailer: _, grid, decoded_checksum } = frame;
+        let blocks = blocks.into_iter().map(owned).collect::<Result<_>>()?;
+        Ok((Frame { layout, cut, blocks, trailer, grid, decoded_checksum }, failure))
+    };
+    gathered().unwrap_or_else(|error| {
+        (blocks(pipeline, context, None, layout.clone(), chunk).0, Some(error))
+    })
+}
+
+/// A block that borrows nothing.
+fn owned<'a>(
+    Block { coding, stored, codebook, patches }: Block<Bytes>,
+) -> Result<Block<'a, Bytes<'a>>> {
+    let stored = match stored {
+        Bytes::Borrowed(bytes) => Buffer::copy_of(bytes)?,
+        Bytes::Pooled(buffer) => buffer,
+    };
+    Ok(Block {
+        coding,
+        stored: Bytes::Pooled(stored),
+        codebook,
+        patches: patches.into_owned().into(),
+    })
+}
+
+/// The same for a chunk that has its blocks one after the other.
+fn blocks<'a>(
+    pipeline: &Pipeline,
+    context: &Arc<Context>,
+    plan: Option<&Plan>,
+    layout: Layout,
+    chunk: &'a [u8],
+) -> (Frame<'a, Bytes<'a>>, Option<Error>) {
+    let cut = plan.map_or_else(|| Cut::aiming_for(&layout, BLOCK_BYTES), |plan| plan.cut.clone());
     let mut trailer = chunk;
     let take = |block: Layout| {
         let (data, rest) = trailer.split_at(block.byte_len());

@@ -120,6 +120,12 @@ impl Pipeline {
         Ok(self.full_plan(&self.root_context())?.is_rewrite_stable())
     }
 
+    /// Whether its first compressor makes use of the members of a compound type.
+    pub(crate) fn takes_members(&self) -> bool {
+        self.full_plan(&self.root_context())
+            .is_ok_and(|plan| plan.first_stage_is(Trait::TakesMembers))
+    }
+
     /// This pipeline's share of the threads.
     #[doc(hidden)]
     pub fn pool_handle(&self, direction: Direction) -> PoolHandle {
@@ -232,7 +238,8 @@ impl Pipeline {
         };
         // A child that fails while a stage plans has cost no chunk its compression.
         let context = &Arc::new(Context { failure: Arc::default(), ..Context::clone(context) });
-        let plan = Plan::new(context, stages, Arc::clone(&self.nodes), layout)?;
+        let is_complex = matches!(&self.contents, Contents::Array(array) if array.is_complex);
+        let plan = Plan::new(context, stages, Arc::clone(&self.nodes), layout, is_complex)?;
         Ok(Arc::clone(last.insert(Arc::new(plan))))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use h5zwasm_format::frame::{Cut, Grid, MAX_BLOCK_BYTES, max_stream_len};
 use h5zwasm_format::text::excerpt;
-use h5zwasm_format::{Contents, Element, Error, Layout, Result, Spec, spec};
+use h5zwasm_format::{Contents, Element, Error, Layout, Result, Spec, members, spec};
 
 use super::fidelity::Fidelity;
 use super::guarantees::{Guarantees, typed};
@@ -12,7 +12,7 @@ use super::guard::Marks;
 use super::{Node, options};
 use crate::capabilities::Context;
 use crate::catalog::Loader;
-use crate::sandbox::{Compressor, Options, Planned, Trait};
+use crate::sandbox::{Compressor, Options, Planned, Trait, Value};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -53,7 +53,12 @@ pub(crate) fn bind(
             }
             _ => Marks::default(),
         };
-        let options = options::with_fill(&guest, marks.fills.first().map(Vec::as_slice));
+        let mut options = options::with_fill(&guest, marks.fills.first().map(Vec::as_slice));
+        if let Some(Contents::Array(array)) = contents.filter(|_| index == 0)
+            && !array.members.is_empty()
+        {
+            options.push(("host:members".into(), Value::Bytes(members::to_bytes(&array.members))));
+        }
         Ok(BoundStage { compressor, options, abs, asked, marks })
     };
     spec.stages.iter().enumerate().map(bind_stage).collect()
@@ -90,7 +95,7 @@ pub(super) struct Plan {
     pub layout: Layout,
     pub cut: Cut,
     pub fidelity: Fidelity,
-    /// Each stage's answer, for each shape of block. A cut has one or two.
+    /// Each stage's answer, for each shape of block. A cut has one or two along each axis.
     chains: Vec<(Layout, Vec<Planned>)>,
     /// The same for blocks of integer codes, if the compressor keeps those exact by itself.
     code_chains: Vec<(Layout, Vec<Planned>)>,
@@ -102,10 +107,11 @@ impl Plan {
         stages: Arc<[BoundStage]>,
         nodes: Nodes,
         layout: &Layout,
+        is_complex: bool,
     ) -> Result<Self> {
         let usual =
             Self::with_cut(context, stages, nodes, layout, Cut::aiming_for(layout, BLOCK_BYTES))?;
-        let wanted = usual.wanted_cut()?;
+        let wanted = usual.wanted_cut(is_complex)?;
         let mut plan = match wanted == usual.cut {
             true => usual,
             false => Self::with_cut(context, usual.stages, usual.nodes, layout, wanted)?,
@@ -153,9 +159,9 @@ impl Plan {
             Fidelity::Within(tolerance) if tolerance.relative.is_some() => Quantizing::Always,
             _ if self.stages[0].marks.thresholds.is_empty() || !is_possible => Quantizing::Never,
             // A value that met two different grids in turn would move twice.
-            _ if self.is_rewrite_stable() || self.first_stage_is(Trait::SelfGuarding) => {
-                Quantizing::Always
-            }
+            _ if self.is_rewrite_stable() => Quantizing::Always,
+            _ if self.first_stage_is(Trait::TakesThresholds) => Quantizing::Never,
+            _ if self.first_stage_is(Trait::SelfGuarding) => Quantizing::Always,
             _ => Quantizing::IfSmaller,
         }
     }
@@ -203,9 +209,9 @@ impl Plan {
     pub fn as_one_stage(&self) -> Planned {
         let answers = || self.chains.iter().flat_map(|(_, chain)| chain);
         let lossy = (self.fidelity != Fidelity::Exact).then_some(Trait::Lossy);
-        let whole =
-            answers().any(|planned| planned.has(Trait::WholeChunk)).then_some(Trait::WholeChunk);
-        let traits = lossy.into_iter().chain(whole).collect();
+        let is_wanted = |wanted: &Trait| answers().any(|planned| planned.has(*wanted));
+        let cuts = [Trait::WholeChunk, Trait::CubeBlocks].into_iter().filter(is_wanted);
+        let traits = lossy.into_iter().chain(cuts).collect();
         let block_size = answers().filter_map(|planned| planned.block_size).max();
         Planned { format: 0, traits, output: None, block_size }
     }
@@ -218,7 +224,7 @@ impl Plan {
         cut: Cut,
     ) -> Result<Self> {
         let (mut chains, mut fidelity) = (Vec::<(Layout, _)>::new(), Fidelity::Exact);
-        for block in cut.blocks(layout).take(cut.pieces) {
+        for block in cut.blocks(layout) {
             if chains.iter().all(|(known, _)| *known != block) {
                 let (chain, promised) =
                     plan_chain(context, &stages, &stages[0].options, &nodes, &block)?;
@@ -240,7 +246,7 @@ impl Plan {
         })
     }
 
-    fn wanted_cut(&self) -> Result<Cut> {
+    fn wanted_cut(&self, is_complex: bool) -> Result<Cut> {
         let answers = || self.chains.iter().flat_map(|(_, chain)| chain.iter().zip(&*self.stages));
         if let Some((_, stage)) = answers().find(|(planned, _)| planned.has(Trait::WholeChunk)) {
             if self.layout.byte_len() > MAX_BLOCK_BYTES {
@@ -253,7 +259,14 @@ impl Plan {
         }
         let target =
             answers().filter_map(|(planned, _)| planned.block_size).max().unwrap_or(BLOCK_BYTES);
-        Ok(Cut::aiming_for(&self.layout, target.clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES / 2)))
+        let target = target.clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES / 2);
+        let wants_cubes = answers().any(|(planned, _)| planned.has(Trait::CubeBlocks));
+        let cut = if wants_cubes { Cut::into_cubes } else { Cut::aiming_for };
+        // A block has real parts or imaginary ones, since the two have little in common.
+        Ok(match is_complex {
+            true => cut(&self.layout, 2 * target).with_parts_apart(&self.layout),
+            false => cut(&self.layout, target),
+        })
     }
 }
 

@@ -109,6 +109,24 @@ impl Runtime {
         }
     }
 
+    /// As much of a dataset's `actual` contents as a spec needs to be told. What is said of the
+    /// members of a type keeps older versions from reading, so it is said only where it is of use.
+    #[doc(hidden)]
+    pub fn contents_for(&self, spec: &Spec, actual: Contents) -> Contents {
+        let plain = actual.without_members();
+        let Contents::Array(array) = &actual else { return actual };
+        if plain == actual {
+            return actual;
+        }
+        let whole = self.pipeline(spec.clone(), array.of_whole_elements().into());
+        match whole.takes_members() {
+            true => whole.contents().clone(),
+            // A compressor that needs numbers gets the parts.
+            false if array.is_complex && whole.is_lossy().is_err() => actual,
+            false => plain,
+        }
+    }
+
     /// Whether a compressor is installed, and has an option of this name itself.
     #[doc(hidden)]
     pub fn declares(&self, compressor: &str, option: &str) -> bool {

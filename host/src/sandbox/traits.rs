@@ -22,10 +22,16 @@ pub enum Trait {
     Device,
     /// A zero comes back as a zero.
     KeepsZero,
+    /// Its blocks should be about as long along each axis.
+    CubeBlocks,
+    /// It makes use of the option `host:members`.
+    TakesMembers,
+    /// It tries to keep the thresholds in the option `host:thresholds`.
+    TakesThresholds,
 }
 
 /// In the order of [`Trait`].
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 11] = [
     "whole-chunk",
     "collective",
     "lossy",
@@ -34,13 +40,16 @@ const NAMES: [&str; 8] = [
     "rewrite-stable",
     "device",
     "keeps-zero",
+    "cube-blocks",
+    "takes-members",
+    "takes-thresholds",
 ];
 
 /// A stage's traits, parsed once.
 #[derive(Clone, Default, PartialEq)]
 pub struct Traits {
     /// One bit for each [`Trait`].
-    known: u8,
+    known: u16,
     unknown: Vec<String>,
 }
 
@@ -101,6 +110,9 @@ mod tests {
             ("rewrite-stable", Trait::RewriteStable),
             ("device", Trait::Device),
             ("keeps-zero", Trait::KeepsZero),
+            ("cube-blocks", Trait::CubeBlocks),
+            ("takes-members", Trait::TakesMembers),
+            ("takes-thresholds", Trait::TakesThresholds),
         ];
         for (name, declared) in all {
             let traits = Traits::parse(vec![name.into(), "losy".into()]);

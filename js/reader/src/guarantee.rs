@@ -8,8 +8,9 @@ use h5zwasm_format::{Contents, Error, Params, Result, Spec};
 const LOSSLESS: [&str; 9] =
     ["auto", "best", "bitshuffle", "deflate", "delta", "lz4", "pco", "shuffle", "zstd"];
 /// The others, with the options by which `opt` may vary them.
-const LOSSY: [(&str, &[&str]); 4] = [
+const LOSSY: [(&str, &[&str]); 5] = [
     ("bitround", &["bits"]),
+    ("multires", &["abs"]),
     ("opt", &[]),
     ("quant", &["abs", "level"]),
     ("zfp", &["abs", "rate", "precision"]),

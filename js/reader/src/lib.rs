@@ -15,7 +15,7 @@ use h5zwasm_format::packet::Packet;
 use h5zwasm_format::spec::Stage;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::verbatim::Verbatim;
-use h5zwasm_format::{Array, Contents, Element, Error, Layout, Params, Result};
+use h5zwasm_format::{Array, Contents, Element, Error, Layout, Params, Result, words_of};
 
 #[link(wasm_import_module = "host")]
 unsafe extern "C" {
@@ -43,10 +43,6 @@ unsafe fn answer<const N: usize>(
         let message = error.to_string();
         refuse(message.as_ptr(), message.len());
     }
-}
-
-fn words_of(bytes: &[u8]) -> Vec<u32> {
-    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
 fn text_of(bytes: &[u8]) -> Result<&str> {
@@ -87,7 +83,7 @@ export! {
         send(spec.to_string());
         send(spec.names().join(" "));
         send(contents.as_ref().map_or(0, Contents::max_len).to_string());
-        if let Some(Contents::Array(Array { layout, big_endian, .. })) = contents {
+        if let Some(Contents::Array(Array { layout, big_endian, .. })) = contents.map(|it| it.without_members()) {
             send(layout.element().name());
             send(layout.element().size().to_string());
             send(format!("{:?}", layout.shape()));

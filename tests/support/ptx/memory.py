@@ -9,7 +9,7 @@ import numpy as np
 STAMP, SEVERAL, ATOMIC = 2048, 1024, 1025
 
 
-class Fault(Exception):  # noqa: N818
+class Fault(Exception):
     pass
 
 

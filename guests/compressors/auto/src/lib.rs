@@ -1,7 +1,10 @@
 //! `auto`: a lossless compressor that chooses its method for each block.
 //!
-//! First it tries to turn the block into small integers, by dictionary coding ([`palette`]) or else
-//! by decimal scaling ([`decimal`]). Then it chooses among the coders of [`method`]:
+//! A compound type is first taken apart into columns ([`records`]). A block that is nearly all one
+//! value is stored as its other values ([`sparse`]), and a symmetric one is folded ([`mirror`]). It
+//! also tries to turn the values into small integers, by dictionary coding ([`palette`]), by decimal
+//! scaling ([`decimal`]), or by undoing a packing ([`unpacked`]). Then it chooses among the coders
+//! of [`method`]:
 //!
 //! - LZ4 or Zstandard, perhaps behind a shuffle, for data that repeats itself
 //! - [`field`], linear prediction with tANS, for data that varies smoothly
@@ -17,19 +20,31 @@ mod field;
 mod filler;
 mod mapping;
 mod method;
+mod mirror;
 mod palette;
+mod records;
 mod repeats;
+mod sparse;
+mod unpacked;
 
 use h5zwasm_field::rows::MAX_LANE;
 use h5zwasm_predict::extents;
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 use method::{Coder, Predicted};
+use sparse::Sparse;
 
 /// The last byte of a stream of decimal floats. A method's last byte has its coder, 0 to 6, in the
 /// low four bits, so it can't be mistaken for this or for [`PALETTE`].
 const DECIMAL: u8 = 14;
 /// The last byte of a stream that has a palette.
 const PALETTE: u8 = 15;
+/// The last bytes of the streams that format 2 has added.
+const MIRROR: u8 = 10;
+const UNPACKED: u8 = 11;
+const SPARSE: u8 = 12;
+const RECORDS: u8 = 13;
+/// Fewer records than this would not pay for a stream for each column.
+const MIN_RECORDS: usize = 32;
 /// How many runs from all over the block make up a sample. More runs represent the block better,
 /// but shorter ones show fewer matches and neighbours.
 const RUNS: usize = 32;
@@ -57,12 +72,16 @@ struct Settings {
     /// 0 uses lz4, and 1 zstd. 2 fits a predictor as well, and 3 tries every method in full.
     #[option(default = 2, max = 3)]
     level: u8,
+    #[option(host = "members")]
+    members: Option<Vec<u8>>,
 }
 
 struct Auto;
 
 impl Compressor for Auto {
     type Options = Settings;
+
+    const FORMAT: u32 = 2;
 
     fn describe() -> Info {
         let summary = "Lossless: picks a predictor and a coder for each block";
@@ -74,44 +93,96 @@ impl Compressor for Auto {
         // more, so that each byte plane fills a Zstandard block of 128 KiB. Level 3 gives up
         // threads for distant matches.
         let wide = (input.element.size().min(8) as u32) << 17;
-        Ok(Stage::default().block_size(if options.level > 2 {
+        let stage = Stage::default().block_size(if options.level > 2 {
             4 << 20
         } else {
             wide.max(768 << 10)
-        }))
+        });
+        Ok(if options.level == 0 {
+            stage.format(1)
+        } else {
+            stage.with_trait(Stage::TAKES_MEMBERS)
+        })
     }
 
-    fn encode(&Settings { level }: &Settings, block: Block) -> Result<Vec<u8>> {
-        if level == 0 {
-            return compress(block, level);
-        }
-        let Some((ranks, values)) = palette::rank(&block)? else {
-            return match decimal::scale(&block)? {
-                Some((integers, key)) => {
-                    Ok([compress(integers, level)?, key, vec![DECIMAL]].concat())
-                }
-                None => compress(block, level),
-            };
+    fn encode(&Settings { level, ref members }: &Settings, block: Block) -> Result<Vec<u8>> {
+        let count = block.layout().count();
+        let members = match members {
+            _ if level == 0 => return compress(block, level),
+            Some(members) if count >= MIN_RECORDS => members,
+            _ => return encode_column(block, level),
         };
-        let count = (values.len() / block.layout().element.size()) as u16;
-        Ok([&compress(ranks, level)?[..], &values, &count.to_le_bytes(), &[PALETTE]].concat())
+        let columns =
+            ended(records::encode(&block, members, |it| encode_column(it, level))?, RECORDS);
+        // Whole records may repeat, where no column shows that.
+        if level > 2 || count <= SAMPLE_LEN || repeats::abound(&block, columns.len()) {
+            return Ok(shorter(columns, compress(block, 1)?));
+        }
+        Ok(columns)
     }
 
     fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
-        if let [rest @ .., DECIMAL] = &stream[..] {
-            return decimal::restore(rest, output, method::decode);
+        match &stream[..] {
+            [rest @ .., RECORDS] => records::decode(output, rest, decode_column),
+            stream => decode_column(output, stream),
         }
-        let [ref rest @ .., low, high, PALETTE] = stream[..] else {
-            return method::decode(output, &stream);
-        };
-        let count = usize::from(u16::from_le_bytes([low, high]));
-        let at = rest.len().checked_sub(count.saturating_mul(output.element.size()));
-        let (ranks, values) = rest.split_at(at.ok_or(Error::corrupt("the stream is too short"))?);
-        palette::look_up(
-            &method::decode(&palette::ranks_layout(output, count), ranks)?,
-            values,
-            output,
-        )
+    }
+}
+
+fn ended(mut stream: Vec<u8>, last: u8) -> Vec<u8> {
+    stream.push(last);
+    stream
+}
+
+fn shorter(a: Vec<u8>, b: Vec<u8>) -> Vec<u8> {
+    if b.len() < a.len() { b } else { a }
+}
+
+/// Codes a block whose elements are not taken apart.
+fn encode_column(block: Block, level: u8) -> Result<Vec<u8>> {
+    match sparse::encode(&block, &|it| encode_column(it, level))? {
+        None => encode_dense(block, level),
+        Some(Sparse { stream, is_random: true }) if level < 3 => Ok(ended(stream, SPARSE)),
+        Some(Sparse { stream, .. }) => {
+            Ok(shorter(ended(stream, SPARSE), encode_dense(block, level)?))
+        }
+    }
+}
+
+fn encode_dense(block: Block, level: u8) -> Result<Vec<u8>> {
+    if let Some((ranks, values)) = palette::rank(&block)? {
+        let count = (values.len() / block.layout().element.size()) as u16;
+        return Ok(
+            [&compress(ranks, level)?[..], &values, &count.to_le_bytes(), &[PALETTE]].concat()
+        );
+    }
+    if let Some((integers, key)) = decimal::scale(&block)? {
+        return Ok([compress(integers, level)?, key, vec![DECIMAL]].concat());
+    }
+    if let Some(stream) = mirror::encode(&block, &|it| encode_column(it, level))? {
+        return Ok(ended(stream, MIRROR));
+    }
+    match unpacked::encode(&block, |integers| compress(integers, level))? {
+        Some(stream) => Ok(ended(stream, UNPACKED)),
+        None => compress(block, level),
+    }
+}
+
+fn decode_column(output: &Layout, stream: &[u8]) -> Result<Block> {
+    match stream {
+        [rest @ .., SPARSE] => sparse::decode(output, rest, &decode_column),
+        [rest @ .., MIRROR] => mirror::decode(output, rest, &decode_column),
+        [rest @ .., UNPACKED] => unpacked::decode(output, rest, method::decode),
+        [rest @ .., DECIMAL] => decimal::restore(rest, output, method::decode),
+        [rest @ .., low, high, PALETTE] => {
+            let count = usize::from(u16::from_le_bytes([*low, *high]));
+            let at = rest.len().checked_sub(count.saturating_mul(output.element.size()));
+            let (ranks, values) =
+                rest.split_at(at.ok_or(Error::corrupt("the stream is too short"))?);
+            let ranks = method::decode(&palette::ranks_layout(output, count), ranks)?;
+            palette::look_up(&ranks, values, output)
+        }
+        _ => method::decode(output, stream),
     }
 }
 

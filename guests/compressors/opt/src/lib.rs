@@ -30,7 +30,7 @@ use h5zwasm_sdk::{
 };
 use quality::Reference;
 use search::ChildSearch;
-use trial::{FALLBACK, Trials};
+use trial::{FALLBACK, FAVOUR_PSNR, Trials};
 
 /// The largest chunk. A job must hold the chunk, its sorted values, a decoded copy and a stream
 /// within a guest's 4 GiB.
@@ -161,7 +161,13 @@ impl Compressor for Opt {
         let mut searches: Vec<_> = options.children()?.into_iter().map(start).collect();
         searches.push(ChildSearch::new(FALLBACK, None));
 
-        let mut trials = Trials::new(block, reference, &options.vary, goal);
+        let mut favoured = Vec::new();
+        for (child, _) in options.children()? {
+            if abs.is_none() && psnr.or(ratio).is_some() && child.has_flag(FAVOUR_PSNR)? {
+                favoured.push(child.name().as_bytes()[0]);
+            }
+        }
+        let mut trials = Trials::new(block, reference, &options.vary, &favoured, goal);
         loop {
             // In a search for speed, a child's size can't rule it out.
             let to_beat = search::winner(&searches, goal).filter(|_| objective == Objective::Ratio);

@@ -6,6 +6,7 @@
 //! no fill value. See "What is measured" in `docs/opt.md`.
 
 use bytemuck::{Pod, Zeroable, cast_slice, pod_read_unaligned};
+use h5zwasm_predict::with_type;
 use h5zwasm_sdk::{Block, Element, Error, Result};
 use half::f16;
 
@@ -71,17 +72,8 @@ macro_rules! values {
 }
 values!(u8, i8, u16, i16, u32, i32, u64, i64; f16: i16, u16, f32: i32, u32, f64: i64, u64);
 
-macro_rules! with_type {
-    ($element:expr, $function:ident $arguments:tt) => {
-        with_type!($element, $function $arguments;
-            U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F16 f16, F32 f32, F64 f64)
-    };
-    ($element:expr, $function:ident $arguments:tt; $($case:ident $type:ty),*) => {
-        match $element {
-            $(Element::$case => Ok($function::<$type> $arguments),)*
-            _ => Err(Error::unsupported("it takes integers and floats")),
-        }
-    };
+fn unfit() -> Error {
+    Error::unsupported("it takes integers and floats")
 }
 
 /// What a decoded chunk is held to. A limit that isn't asked for is infinite.
@@ -133,7 +125,9 @@ impl Reference {
         ks: Option<f64>,
         abs: Option<f64>,
     ) -> Result<Self> {
-        with_type!(block.layout().element, reference(block, fill, psnr, ks, abs))
+        Ok(
+            with_type!(block.layout().element, reference(block, fill, psnr, ks, abs), else return Err(unfit())),
+        )
     }
 }
 
@@ -143,7 +137,9 @@ pub fn measure(
     original: &[u8],
     decoded: &Block,
 ) -> Result<Measure> {
-    with_type!(decoded.layout().element, compare(limits, sorted, original, decoded))
+    Ok(
+        with_type!(decoded.layout().element, compare(limits, sorted, original, decoded), else return Err(unfit())),
+    )
 }
 
 /// The declared fill value, and undeclared ones below and above the data.

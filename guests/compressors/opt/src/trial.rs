@@ -12,6 +12,9 @@ use crate::quality::{self, Limits, Reference};
 /// The letter that names the child `fallback` in a stream.
 pub const FALLBACK: u8 = b'z';
 
+/// The option by which a child is told that the mean error counts, and not the greatest.
+pub const FAVOUR_PSNR: &str = "favour_psnr";
+
 pub fn child(letter: u8) -> Child {
     Child::new(&if letter == FALLBACK { "fallback".into() } else { char::from(letter).to_string() })
 }
@@ -27,8 +30,8 @@ pub fn with(child: &Child, option: &str, value: f64) -> Child {
 pub struct Trials {
     group: Group,
     goal: Goal,
-    /// What every job gets: the limits, the option's name, the layout, the sorted keys and the
-    /// chunk, behind their five lengths.
+    /// What every job gets: the limits, the option's name, the letters of the children that are to
+    /// favour PSNR, the layout, the sorted keys and the chunk, behind their six lengths.
     shared: Vec<u8>,
     /// For each child, the best outcome that this rank has made, with its stream.
     kept: Vec<(Outcome, Vec<u8>)>,
@@ -37,11 +40,18 @@ pub struct Trials {
 }
 
 impl Trials {
-    pub fn new(block: Block, reference: Reference, option: &str, goal: Goal) -> Self {
+    pub fn new(
+        block: Block,
+        reference: Reference,
+        option: &str,
+        favoured: &[u8],
+        goal: Goal,
+    ) -> Self {
         let layout = block.layout().to_bytes();
-        let parts: [&[u8]; 5] = [
+        let parts: [&[u8]; 6] = [
             bytes_of(&reference.limits),
             option.as_bytes(),
+            favoured,
             &layout,
             &reference.sorted,
             block.bytes(),
@@ -112,9 +122,9 @@ impl Trials {
 impl Worker for Trials {
     /// Runs one trial. Returns the stream, unless it misses a limit, followed by the [`Outcome`].
     fn run(shared: &[u8], job: &[u8]) -> Result<Vec<u8>> {
-        let (lens, mut rest) = shared.split_at(size_of::<[usize; 5]>());
-        let [limits, option, layout, sorted, data] =
-            pod_read_unaligned::<[usize; 5]>(lens).map(|len| rest.split_off(..len).unwrap_or(&[]));
+        let (lens, mut rest) = shared.split_at(size_of::<[usize; 6]>());
+        let [limits, option, favoured, layout, sorted, data] =
+            pod_read_unaligned::<[usize; 6]>(lens).map(|len| rest.split_off(..len).unwrap_or(&[]));
         let (limits, layout): (Limits, _) =
             (pod_read_unaligned(limits), Layout::from_bytes(layout)?);
         let candidate @ Candidate { letter, value } = pod_read_unaligned(job);
@@ -122,6 +132,9 @@ impl Worker for Trials {
         let mut child = child(letter as u8);
         if !value.is_nan() {
             child = with(&child, &String::from_utf8_lossy(option), value);
+        }
+        if favoured.contains(&(letter as u8)) {
+            child = child.with(FAVOUR_PSNR, "true");
         }
         let (mut stream, time) = child.encode_timed(&layout, data)?;
         let (size, seconds) = (stream.len() as f64, time.as_secs_f64());

@@ -12,6 +12,13 @@ use half::f16;
 pub trait Value: Pod + PartialEq {
     /// Whether an index may need more than 32 bits.
     const WIDE: bool = size_of::<Self>() == 8;
+    /// For a float, the stored bits of its mantissa.
+    const MANTISSA: Option<u32> = None;
+
+    /// A float's value.
+    fn wide(self) -> f64 {
+        f64::NAN
+    }
 
     /// The widest step that keeps the bound.
     fn step(abs: f64) -> u64;
@@ -33,6 +40,12 @@ fn float_step(abs: f64, least: f64, greatest: f64) -> u64 {
 macro_rules! floats {
     ($($type:ty, $bits:ty, $magic:expr, $limit:expr;)*) => {$(
         impl Value for $type {
+            const MANTISSA: Option<u32> = Some(<$type>::MANTISSA_DIGITS - 1);
+
+            fn wide(self) -> f64 {
+                self.into()
+            }
+
             fn step(abs: f64) -> u64 {
                 float_step(abs, <$type>::MIN_POSITIVE.into(), (<$type>::MAX / 2.0).into())
             }
@@ -67,6 +80,12 @@ floats! {
 }
 
 impl Value for f16 {
+    const MANTISSA: Option<u32> = Some(f16::MANTISSA_DIGITS - 1);
+
+    fn wide(self) -> f64 {
+        self.into()
+    }
+
     fn step(abs: f64) -> u64 {
         // Every half float is a multiple of the least one.
         float_step(abs, f16::MIN_POSITIVE_SUBNORMAL.into(), f16::MAX.into())
@@ -150,7 +169,7 @@ pub fn snap<T: Value>(values: &[T], step: u64, abs: f64, fill: Option<T>) -> Ind
     Indices { low, high, exact: all(misses != 0).map(|(_, is_kept)| !is_kept).collect() }
 }
 
-fn high_word(index: i64) -> u32 {
+pub fn high_word(index: i64) -> u32 {
     (index.wrapping_sub((index as i32).into()) >> 32) as u32
 }
 

@@ -1,8 +1,9 @@
 //! `quant`: error-bounded lossy compression by linear quantization and lossless prediction.
 //!
 //! [`grid`] snaps each value to the nearest multiple of a step of about `2 * abs`. That is the only
-//! loss, and [`exact`] stores the values that it would not keep within the bound. The integer
-//! indices are then coded by one of three levels:
+//! loss, and [`exact`] stores the values that it would not keep within the bound. Those that only
+//! rounding has spoilt take less room as [`nudges`]. The integer indices are then coded by one of
+//! three levels:
 //!
 //! - 0, [`pack`]: the Lorenzo predictor and bit packing. It also runs on a GPU, in [`cuda`].
 //! - 1, [`h5zwasm_field`]: least-squares linear prediction from earlier rows, and tANS.
@@ -16,12 +17,14 @@ mod cuda;
 mod exact;
 mod grid;
 mod model;
+mod nudges;
 mod pack;
 mod rans;
 
 use grid::{Indices, Value};
 use h5zwasm_field::bytes::{self, Reader, put_string};
 use h5zwasm_field::holes::marked;
+use h5zwasm_predict::with_type;
 use h5zwasm_sdk::cuda::{Batch, DeviceCompressor};
 use h5zwasm_sdk::{Block, Compressor, Element, Error, Info, Layout, Options, Result, Stage};
 
@@ -49,24 +52,15 @@ impl Settings {
 const LEVEL: u8 = 3;
 /// The flag that says that the indices have a second, higher word.
 const WIDE: u8 = 4;
-
-macro_rules! with_type {
-    ($element:expr, $function:ident $arguments:tt) => {
-        with_type!($element, $function $arguments;
-            U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F16 half::f16, F32 f32, F64 f64)
-    };
-    ($element:expr, $function:ident $arguments:tt; $($case:ident $type:ty),*) => {
-        match $element {
-            $(Element::$case => $function::<$type> $arguments,)*
-            _ => Err(unfit()),
-        }
-    };
-}
+/// The flag that says that the stream has nudges. Format 2 has added it.
+const NUDGED: u8 = 8;
 
 struct Quant;
 
 impl Compressor for Quant {
     type Options = Settings;
+
+    const FORMAT: u32 = 2;
 
     fn describe() -> Info {
         let summary = "Lossy within an error bound, and safe for appends";
@@ -82,21 +76,23 @@ impl Compressor for Quant {
             Stage::default().block_size(if options.level == 0 { 384 << 10 } else { 768 << 10 });
         let device = (options.level == 0 && !cuda::PTX.is_empty()).then_some(Stage::DEVICE);
         let stage = traits.into_iter().chain(device).fold(stage, Stage::with_trait);
+        let has_floats = matches!(input.element, Element::F16 | Element::F32 | Element::F64);
+        let stage = if has_floats && options.level > 0 { stage } else { stage.format(1) };
         Element::NUMBERS.contains(&input.element).then_some(stage).ok_or_else(unfit)
     }
 
     fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {
-        with_type!(block.layout().element, encode(options, &block))
+        with_type!(block.layout().element, encode(options, &block), else Err(unfit()))
     }
 
     fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
-        with_type!(output.element, decode(output, &stream))
+        with_type!(output.element, decode(output, &stream), else Err(unfit()))
     }
 }
 
 impl DeviceCompressor for Quant {
     fn encode_batch(options: &Settings, batch: &Batch) -> Result<Vec<Option<u64>>> {
-        with_type!(batch.blocks[0].layout.element, encode_batch(options, batch))
+        with_type!(batch.blocks[0].layout.element, encode_batch(options, batch), else Err(unfit()))
     }
 
     fn decode_batch(_: u32, batch: &Batch) -> Result<Vec<bool>> {
@@ -116,10 +112,17 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
     let values: &[T] = bytemuck::cast_slice(block.bytes());
     let fill = options.fill.as_deref().and_then(|fill| bytemuck::try_pod_read_unaligned(fill).ok());
     let step = T::step(options.abs);
-    let Indices { low, high, exact } = grid::snap(values, step, options.bound(), fill);
+    let mut indices = grid::snap(values, step, options.bound(), fill);
+    let may_nudge = options.level > 0;
+    let nudges = may_nudge
+        .then(|| nudges::find(values, &mut indices, step, options.bound(), fill))
+        .flatten();
+    let Indices { low, high, exact } = indices;
 
     let mut stream = Vec::with_capacity(block.bytes().len() / 2);
-    stream.push(options.level + u8::from(!high.is_empty()) * WIDE);
+    stream.push(
+        options.level + u8::from(!high.is_empty()) * WIDE + u8::from(nudges.is_some()) * NUDGED,
+    );
     stream.extend(step.to_le_bytes());
     let runs = exact::write(&mut stream, &exact, block.bytes(), size_of::<T>());
     for mut words in [low, high].into_iter().filter(|words| !words.is_empty()) {
@@ -132,13 +135,14 @@ fn encode<T: Value>(options: &Settings, block: &Block) -> Result<Vec<u8>> {
         };
         put_string(&mut stream, &part);
     }
+    nudges.iter().for_each(|list| put_string(&mut stream, list));
     Ok(stream)
 }
 
 fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
     let (mut reader, count) = (Reader(stream), output.count());
     let (flags, step) = (reader.byte()?, u64::from_le_bytes(reader.array()?));
-    if flags & !(LEVEL | WIDE) != 0 || flags & LEVEL == 3 {
+    if flags & !(LEVEL | WIDE | NUDGED) != 0 || flags & LEVEL == 3 {
         return Err(bytes::damaged());
     }
     let runs = exact::read(&mut reader, count, size_of::<T>())?;
@@ -154,12 +158,16 @@ fn decode<T: Value>(output: &Layout, stream: &[u8]) -> Result<Block> {
     if flags & WIDE != 0 {
         words(reader.string()?, &mut |_, words| high.extend_from_slice(words))?;
     }
+    let nudges = (flags & NUDGED != 0).then(|| reader.string()).transpose()?;
     reader.finish()?;
     let mut block = Block::zeroed(output);
     let values: &mut [T] = bytemuck::cast_slice_mut(block.bytes_mut());
     words(low, &mut |at, low| {
         grid::restore(low, high.get(at..).unwrap_or_default(), step, &mut values[at..]);
     })?;
+    if let Some(list) = nudges {
+        nudges::apply(Reader(list), block.bytes_mut(), size_of::<T>())?;
+    }
     exact::apply(&runs, block.bytes_mut(), size_of::<T>());
     Ok(block)
 }

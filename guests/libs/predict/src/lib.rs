@@ -90,6 +90,22 @@ macro_rules! with_word {
     };
 }
 
+/// Calls a generic function with the type of a numeric element. The caller must have the crate
+/// `half`, and `Element` in scope.
+#[macro_export]
+macro_rules! with_type {
+    ($element:expr, $function:ident $arguments:tt, else $other:expr) => {
+        $crate::with_type!($element, $function $arguments, $other; U8 u8, I8 i8, U16 u16, I16 i16,
+            U32 u32, I32 i32, U64 u64, I64 i64, F16 half::f16, F32 f32, F64 f64)
+    };
+    ($element:expr, $function:ident $arguments:tt, $other:expr; $($case:ident $type:ty),*) => {
+        match $element {
+            $(Element::$case => $function::<$type> $arguments,)*
+            _ => $other,
+        }
+    };
+}
+
 /// The `N` extents of a shape, the fastest first. Axes of one element are dropped, the slowest are
 /// merged if there are too many, and ones are added if there are too few.
 pub fn extents<const N: usize>(shape: &[usize]) -> [usize; N] {

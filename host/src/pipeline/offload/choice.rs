@@ -136,9 +136,12 @@ impl Pipeline {
         context: &Arc<Context>,
     ) -> Result<(&Layout, Option<Arc<Plan>>)> {
         let refuse = |cause: &str| Err(Error::unavailable(cause));
-        let Contents::Array(Array { layout, trailer: 0, .. }) = &self.contents else {
+        let Contents::Array(Array { layout, trailer: 0, is_complex, .. }) = &self.contents else {
             return refuse("another of HDF5's filters comes before it");
         };
+        if *is_complex {
+            return refuse("the numbers are complex");
+        }
         if self.spec.stages.len() > 1 {
             return refuse("a device runs only pipelines of one stage");
         }
@@ -155,6 +158,9 @@ impl Pipeline {
         };
         if !plan.first_stage_is(Trait::Device) {
             return refuse("with these options it has no kernels");
+        }
+        if !plan.cut.is_in_order() {
+            return refuse("its blocks are cubes, which are cut out on the CPU");
         }
         // A frame says itself what its reader must do, and is left to the CPU if that is anything.
         let is_writing = direction == Direction::Encode;

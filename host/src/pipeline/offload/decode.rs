@@ -111,6 +111,7 @@ impl Offload<'_> {
             for (block, layout) in frame.blocks.iter().zip(frame.cut.blocks(self.layout)) {
                 let (len, size) = (layout.byte_len(), layout.element().size());
                 match &block.coding {
+                    _ if !is_done[chunk] => {}
                     Coding::Raw => copies.bytes(to + offset, from + stream_offset, len),
                     Coding::Constant => copies.add(
                         &Strided::packed(to + offset, &[len / size], size),

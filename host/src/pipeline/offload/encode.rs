@@ -183,7 +183,7 @@ impl Offload<'_> {
         let (blocks, spans): (_, Vec<_>) = outcomes.iter().map(block).collect::<Option<_>>()?;
         let sums = outcomes.iter().map(|outcome| outcome.checksum);
         let decoded_checksum = (plan.fidelity == Fidelity::Exact).then(|| checksum_of_blocks(sums));
-        let (layout, cut) = (self.layout.clone(), plan.cut);
+        let (layout, cut) = (self.layout.clone(), plan.cut.clone());
         let frame = Frame { layout, cut, blocks, trailer: &[], grid: None, decoded_checksum };
         let head = frame.head(&spans.iter().map(|span| span.1).collect::<Vec<_>>());
         Some(Parts { head, spans, has_streams: frame.has_streams() })
