@@ -256,7 +256,7 @@ mod cuda {
     fn mock_driver(devices: usize) -> String {
         format!(
             r#"${{CC:-cc}} -shared -fPIC -I"$ROOT/.dev/cuda/targets/x86_64-linux/include" \
-                   "$ROOT/tests/mocks/cuda/driver.c" -o libcuda.so -ldl -pthread
+                   "$ROOT/tests/mocks/cuda/driver.c" -o libcuda.so.1 -ldl -pthread
                export LD_LIBRARY_PATH="$PWD" MOCK_DEVICES={devices}"#
         )
     }

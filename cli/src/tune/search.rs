@@ -67,10 +67,14 @@ pub fn trials(
     stored: Fit,
     goal: Goal,
 ) -> Result<Vec<Trial>> {
-    let (search, specs) = (
+    let (search, mut specs) = (
         Search { runtime, sample, scale, stored },
         candidates::specs(runtime, goal != Goal::Exact),
     );
+    if matches!(goal, Goal::Psnr(_)) {
+        let able = specs.iter().filter(|it| runtime.declares(&it.stages[0].name, "favour_psnr"));
+        specs.extend(able.map(|it| it.with_option("favour_psnr", "true")).collect::<Vec<_>>());
+    }
     let (progress, mut trials) = (Progress::of_steps(specs.len()), Vec::new());
     for spec in &specs {
         match progress.part(&format!("{} {spec}", sample.name), 1, || search.reach(spec, goal)) {
