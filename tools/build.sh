@@ -116,7 +116,7 @@ build_test_guests() {
 # gpu_bundle FOLDER: all that a machine with Python, h5py and CuPy needs to try the kernels.
 gpu_bundle() {
     local name
-    for name in libh5zwasm.so {auto,bitshuffle,lz4,quant,shuffle,zstd}.wasm trusted.sha256; do
+    for name in libh5zwasm.so {auto,bitshuffle,lz4,multires,quant,shuffle,zstd}.wasm trusted.sha256; do
         place "$root/dist/plugin/$name" "$1/plugin/$name"
     done
     for name in "$root"/python/*.py "$root"/python/h5zwasm/*.py; do

@@ -1,7 +1,5 @@
 """`opt`, with its constraints measured again by numpy and scipy."""
 
-import itertools
-
 import h5py
 import numpy as np
 import pytest
@@ -215,6 +213,9 @@ def test_refusals_at_creation(spec, chunks, message):
 def test_the_manual():
     (code,) = code_blocks("docs/opt.md", "python")
     assert not python(code, prelude="").stderr
+    y, x = np.mgrid[:512, :512]
+    data = np.sin(x / 20) * np.cos(y / 30)
     with h5py.File("out.h5") as file:
-        for a, b in itertools.pairwise(file.values()):
-            assert 0 < abs(a[...] - b[...]).max() < 0.05
+        for spec, dataset in file.items():
+            error = np.sqrt(np.mean((dataset[...] - data) ** 2))
+            assert 0 < error <= np.ptp(data) / 10 ** ((50 if "psnr=50" in spec else 60) / 20)

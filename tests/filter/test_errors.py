@@ -188,7 +188,7 @@ def resealed(frame):
         (lambda frame, _: resealed(b"\2" + frame[1:]), "frame version 2.*upgrade"),
         (lambda frame, _: resealed(frame[:1] + b"\x42" + frame[2:]), "flags 0x42 are unknown"),
         (lambda frame, _: resealed(b"\1\6" + frame[2:8] + b"\1\x09\0" + frame[8:]), "section 9"),
-        (lambda frame, _: resealed(frame[:9] + b"\2" + frame[10:]), "`auto`.*stream format 2"),
+        (lambda frame, _: resealed(frame[:9] + b"\x63" + frame[10:]), "`auto`.*stream format 99"),
         (lambda _, shorter: shorter, "holds 2000 bytes, but the dataset's chunks hold 4000"),
     ],
 )
