@@ -12,7 +12,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Runtime::new(Settings::from_env(None));
-    let spec = "quant(abs=1)|multires|zfp|bitround(bits=1)|auto".parse().unwrap();
+    let spec = "quant(abs=1)|multires(abs=1)|zfp|bitround(bits=1)|auto".parse().unwrap();
     runtime.check(&spec).expect("H5ZWASM_PATH has the guests");
     runtime
 });
