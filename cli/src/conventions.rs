@@ -44,7 +44,7 @@ pub fn variable(dataset: &Dataset) -> Result<Variable> {
     // Early versions of netCDF-4 left no mark on the file, but gave each variable its dimensions.
     let has_dimensions = |name: &String| name == "DIMENSION_LIST" || name.starts_with("_Netcdf4");
     Ok(Variable {
-        element: dataset.datatype.number().or(dataset.datatype.complex_part()),
+        element: dataset.datatype.number_or_part(),
         is_complex: dataset.datatype.complex_part().is_some(),
         shape: dataset.shape.clone(),
         fill: dataset.fill()?,
@@ -80,7 +80,8 @@ pub fn fit(
     let mut array = Array::new(dataset.datatype.layout(chunk)?);
     array.fill = variable.fill.clone();
     let is_named = matches!(selection, Selection::Named);
-    let parts = dataset.datatype.complex_part().and_then(|part| array.of_parts(part, false));
+    let parts =
+        variable.element.filter(|_| variable.is_complex).and_then(|it| array.of_parts(it, false));
     let array = parts.unwrap_or(array);
     let compressors = CompressorsFor { runtime, array };
     decide(spec, &variable, is_named, &compressors, || sample(dataset))

@@ -15,17 +15,13 @@ pub fn checked_words(spec: Spec, array: Array) -> Result<Vec<u32>> {
         runtime.complete(&runtime.spec_for(spec, array.of_whole_elements().layout.element()))?;
     runtime.grant_in_force().check(&spec)?;
     let contents = runtime.contents_for(&spec, array.into());
-    let words = words_of(spec, contents)?;
+    let words = words_for(spec, contents)?;
     State::get().checked_codec(&words).map(|_| words)
 }
 
-pub fn words_for(spec: Spec, array: Array) -> Result<Vec<u32>> {
-    words_of(spec, array.into())
-}
-
-fn words_of(spec: Spec, contents: Contents) -> Result<Vec<u32>> {
+pub fn words_for(spec: Spec, contents: impl Into<Contents>) -> Result<Vec<u32>> {
     let mut params = Params::new(spec);
-    params.contents = Some(contents);
+    params.contents = Some(contents.into());
     params.to_words()
 }
 

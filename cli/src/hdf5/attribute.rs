@@ -91,7 +91,7 @@ impl Attribute {
 
     /// Its strings, or its numbers or their parts as text. Any other type gives none.
     pub fn texts(&self) -> Result<Vec<String>> {
-        if let Some(element) = self.datatype.number().or(self.datatype.complex_part()) {
+        if let Some(element) = self.datatype.number_or_part() {
             let values = self.values_as(&self.datatype.little_endian()?)?;
             let text = |bytes: &[u8]| match element.is_float() {
                 true => format!("{:?}", number::value(element, bytes)),

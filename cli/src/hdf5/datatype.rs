@@ -119,6 +119,11 @@ impl Datatype {
         io().ok()?.complex_part(self.id.0).map(|(part, _)| part)
     }
 
+    /// Which number it is, or which its two parts are.
+    pub fn number_or_part(&self) -> Option<Element> {
+        self.number().or_else(|| self.complex_part())
+    }
+
     /// An array of it, as the filter describes that to compressors.
     pub fn layout(&self, shape: &[u64]) -> Result<Layout> {
         let shape: Vec<_> = shape.iter().map(|extent| *extent as usize).collect();

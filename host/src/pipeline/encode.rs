@@ -56,7 +56,7 @@ fn owned<'a>(
     })
 }
 
-/// The same for a chunk that has its blocks one after the other.
+/// [`chunk`] for one that has its blocks one after the other.
 fn blocks<'a>(
     pipeline: &Pipeline,
     context: &Arc<Context>,

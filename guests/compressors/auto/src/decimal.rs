@@ -6,7 +6,7 @@
 //! the whole block, and a few distinct exceptions get integers of their own.
 
 use h5zwasm_field::bytes::damaged;
-use h5zwasm_predict::Word;
+use h5zwasm_predict::{ROUNDER, Word};
 use h5zwasm_sdk::{Block, Element, Layout, Result};
 
 use crate::PIECE;
@@ -19,9 +19,6 @@ const POWERS: [f64; 9] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
 const MAX_OTHERS: usize = 4;
 /// The flag for [`Scale::multiplies`] in the stored byte that counts the decimal places.
 const MULTIPLIES: u8 = 16;
-/// 1.5 * 2^52. Adding it to an f64 rounds that to an integer, and leaves the integer in the low
-/// bits of the sum, in two's complement.
-const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 /// What the decoder needs to turn the integers back into floats.
 struct Key {

@@ -5,7 +5,7 @@
 //! plane's spacing again, and leaves the integers. One other value may mark missing data.
 
 use h5zwasm_field::bytes::{Reader, damaged, put_signed, put_string, sound};
-use h5zwasm_predict::{extents, spread};
+use h5zwasm_predict::{ROUNDER, extents, spread};
 use h5zwasm_sdk::{Block, Element, Layout, Number, Result};
 
 /// Smaller planes would not pay for their spacing, so the block then counts as one plane.
@@ -18,8 +18,6 @@ const MAX_INTEGER: f64 = (1 << 29) as f64;
 const MISSING: i32 = i32::MIN;
 /// Such a value is NaN, or at least this large.
 const MIN_MARKER: f64 = 1e19;
-/// Adding this to an f64 rounds it to an integer, and leaves that in the low bits of the sum.
-const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 trait Float: Number + Into<f64> {
     /// The stored bits of the mantissa.

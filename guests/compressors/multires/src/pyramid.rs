@@ -5,7 +5,7 @@
 //! the decoded ones, and quantizes its errors. So no error adds up, and where the prediction is
 //! within the bound, it is the decoded value and costs next to nothing.
 
-use h5zwasm_predict::spread;
+use h5zwasm_predict::{ROUNDER, spread};
 
 use crate::band::{self, ABSENT, Model};
 use crate::coder::{Coder, Flag};
@@ -152,9 +152,7 @@ fn combined(mut grid: Grid, other: &Grid, join: impl Fn(i32, i32) -> i32) -> Gri
 /// The nearest multiple of a step. That is odd, so there is no tie for the reciprocal to spoil.
 #[inline(always)]
 pub fn quantize(number: i32, reciprocal: f64) -> i32 {
-    // Adding this leaves the nearest integer in the low bits.
-    const MAGIC: f64 = 6_755_399_441_055_744.0;
-    (f64::from(number) * reciprocal + MAGIC).to_bits() as i32
+    (f64::from(number) * reciprocal + ROUNDER).to_bits() as i32
 }
 
 /// How many steps each error is.

@@ -8,6 +8,7 @@
 //! all that lies within the `gap` for zero, and moves the rest back.
 
 use h5zwasm_field::bytes::sound;
+use h5zwasm_predict::ROUNDER;
 use h5zwasm_sdk::Result;
 
 use crate::coder::{Coder, Number};
@@ -118,8 +119,6 @@ impl<T: Value> Scale<T> {
     /// mean nothing.
     #[inline(never)]
     pub fn to_grid(self, values: &[T], extents: Extents) -> (Grid, Vec<u64>) {
-        // Adding this leaves the nearest integer in the low bits.
-        const MAGIC: f64 = 6_755_399_441_055_744.0;
         let (mut grid, origin, per_unit) = (Grid::zeroed(extents), self.origin(), 1.0 / self.unit);
         if self.plain > 0 {
             let fine = |value: &T| {
@@ -135,7 +134,7 @@ impl<T: Value> Scale<T> {
             );
         }
         for (number, value) in grid.data.iter_mut().zip(values) {
-            let units = (value.above(origin) * per_unit + MAGIC).to_bits() as i32;
+            let units = (value.above(origin) * per_unit + ROUNDER).to_bits() as i32;
             *number = units.wrapping_add(units.max(-self.gap).min(self.gap));
         }
         (grid, Vec::new())

@@ -76,7 +76,7 @@ macro_rules! floats {
 // gives the same index.
 floats! {
     f32, i32, 12_582_912.0, 1 << 22;
-    f64, i64, 6_755_399_441_055_744.0, 1 << 51;
+    f64, i64, h5zwasm_predict::ROUNDER, 1 << 51;
 }
 
 impl Value for f16 {

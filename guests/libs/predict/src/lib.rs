@@ -106,6 +106,10 @@ macro_rules! with_type {
     };
 }
 
+/// 1.5 * 2^52. Adding it to an f64 rounds that to an integer, and leaves the integer in the low
+/// bits of the sum, in two's complement.
+pub const ROUNDER: f64 = (3_u64 << 51) as f64;
+
 /// The `N` extents of a shape, the fastest first. Axes of one element are dropped, the slowest are
 /// merged if there are too many, and ones are added if there are too few.
 pub fn extents<const N: usize>(shape: &[usize]) -> [usize; N] {
