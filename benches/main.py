@@ -14,6 +14,8 @@ from pathlib import Path
 import h5py
 import hdf5plugin
 
+import accelerated
+import cores
 import engine
 import javascript
 import lossless
@@ -21,6 +23,7 @@ import lossy
 import peers
 import pointwise
 import ranks
+import regions
 import registered
 import repack
 import scaling
@@ -31,7 +34,11 @@ PARTS = {
     "arrays": 21,
     "chunk-sizes": 21,
     "first-chunk": 7,
+    "accelerate": 7,
+    "small": 15,
+    "regions": 5,
     "engine": 3,
+    "cores": 3,
     "scaling": 3,
     "registered": 3,
     "shims": 5,
@@ -45,7 +52,10 @@ PARTS = {
 }
 NEED_DATA = (
     "arrays",
+    "accelerate",
+    "regions",
     "engine",
+    "cores",
     "registered",
     "shims",
     "auto",
@@ -66,6 +76,14 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         peers.compare_chunk_sizes(threads, repeats)
     elif part == "first-chunk":
         peers.time_first_chunks(repeats)
+    elif part == "accelerate":
+        accelerated.compare(threads, repeats)
+    elif part == "small":
+        accelerated.compare_small(repeats)
+    elif part == "regions":
+        regions.compare(repeats)
+    elif part == "cores":
+        cores.compare(repeats)
     elif part == "auto":
         lossless.compare(threads, repeats)
     elif part == "quant":

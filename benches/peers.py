@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
@@ -13,16 +14,16 @@ import hdf5plugin
 import numpy as np
 
 import h5zwasm
-from rounds import HERE, Result, Way, measure, real_arrays
+from rounds import HERE, Result, Way, measure, real_arrays, verdict
 
 Filter = Mapping[str, Any]
 PEERS: dict[str, tuple[str, Filter]] = {
     "bitshuffle|lz4": ("Bitshuffle", hdf5plugin.Bitshuffle(cname="lz4")),
     "shuffle|zstd(level=3)": ("shuffle + Zstd(3)", {"shuffle": True, **hdf5plugin.Zstd(clevel=3)}),
 }
-SPEED_TARGETS = {1: 0.85, 2: 1.2}
+SPEED_TARGETS = {1: 0.95, 2: 1.2}
 RATIO_TARGET = 0.97
-FIRST_CHUNK_TARGET_MS = 30
+EMPTY_CACHE_TARGET = 2
 
 
 def print_row(name: str, ours: Result, peer: Result) -> tuple[float, float, float]:
@@ -51,10 +52,7 @@ def compare_on_arrays(threads: int, repeats: int) -> None:
         targets = (RATIO_TARGET, SPEED_TARGETS.get(threads), SPEED_TARGETS.get(threads))
         for what, column, target in zip(("ratio", "write", "read"), zip(*rows), targets):
             mean = statistics.geometric_mean(column)
-            verdict = (
-                f" (target {target}: {'met' if mean >= target else 'MISSED'})" if target else ""
-            )
-            print(f"  geometric mean, {what}: {mean:.3f} times the peer's{verdict}")
+            print(f"  geometric mean, {what}: {verdict(mean, target) if target else f'{mean:.2f}'}")
 
 
 def compare_chunk_sizes(threads: int, repeats: int) -> None:
@@ -70,13 +68,20 @@ def compare_chunk_sizes(threads: int, repeats: int) -> None:
 
 
 def time_first_chunks(repeats: int) -> None:
-    print("\nThe first chunk (1 MiB) of a new process, with a warm cache")
+    print("\nThe first chunk (1 MiB) of a new process, with an empty cache / a used one")
+
+    def milliseconds(arguments: list[str], cache: str) -> float:
+        script = [sys.executable, str(HERE / "first_chunk.py"), *arguments]
+        environment = {**os.environ, "H5ZWASM_CACHE_DIR": cache}
+        return 1000 * float(subprocess.check_output(script, env=environment))
+
     with tempfile.TemporaryDirectory() as folder:
-        for spec in PEERS:
-            words = map(str, h5zwasm.filter(spec)["compression_opts"])
-            script = [sys.executable, str(HERE / "first_chunk.py"), f"{folder}/first.h5"]
-            for what, arguments in (("write", [str(h5zwasm.FILTER_ID), *words]), ("read", [])):
-                runs = [subprocess.check_output(script + arguments) for _ in range(repeats)]
-                ms = 1000 * statistics.median(map(float, runs))
-                verdict = "met" if ms <= FIRST_CHUNK_TARGET_MS else "MISSED"
-                print(f"  {spec}, {what}: {ms:.1f} ms (target {FIRST_CHUNK_TARGET_MS}: {verdict})")
+        for spec in *PEERS, "auto":
+            words = map(str, (h5zwasm.FILTER_ID, *h5zwasm.filter(spec)["compression_opts"]))
+            path = f"{folder}/first.h5"
+            for what, arguments in (("write", [path, *words]), ("read", [path])):
+                caches = [tempfile.mkdtemp(dir=folder) for _ in range(repeats)]
+                runs = [[milliseconds(arguments, cache) for _ in range(2)] for cache in caches]
+                empty, used = map(statistics.median, zip(*runs))
+                outcome = verdict(empty / used, EMPTY_CACHE_TARGET, is_limit=True)
+                print(f"  {spec}, {what}: {empty:.1f} / {used:.1f} ms, {outcome}")

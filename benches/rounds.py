@@ -117,5 +117,6 @@ def cells(*results: Result) -> str:
     return " |".join(f"{it.ratio:8.2f} {it.write:5.0f} {it.read:5.0f}" for it in results)
 
 
-def verdict(figure: float, target: float) -> str:
-    return f"{figure:.2f} (target {target}: {'met' if figure >= target else 'MISSED'})"
+def verdict(figure: float, target: float, *, is_limit: bool = False) -> str:
+    is_met = figure <= target if is_limit else figure >= target
+    return f"{figure:.2f} (target {target}: {'met' if is_met else 'MISSED'})"

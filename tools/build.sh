@@ -84,6 +84,7 @@ build() {
         (cd "$dist/plugin" && sha256sum "${files[@]}")
     } | sort >"$modules/trusted.sha256"
     place "$modules/trusted.sha256" "$dist/plugin/trusted.sha256"
+    "$root/target/release/precompile" here "$dist/plugin" "${stock[@]}"
 }
 
 # build_for_demo FOLDER: a plugin folder with the filter and the compressors that the demo shows.

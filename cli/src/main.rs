@@ -123,7 +123,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode> {
-    let mut settings = Settings::from_env(plugin_folder());
+    let mut settings = Settings::of_install(plugin_folder());
     if let Command::Bench(arguments) = &command {
         arguments.adjust(&mut settings);
     }

@@ -42,7 +42,7 @@ pub fn library_folder() -> Option<PathBuf> {
 
 impl State {
     pub fn get() -> &'static Self {
-        Self::get_or_start(|| Settings::from_env(library_folder()))
+        Self::get_or_start(|| Settings::of_install(library_folder()))
     }
 
     pub fn get_or_start(settings: impl Fn() -> Settings) -> &'static Self {

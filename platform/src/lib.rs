@@ -38,9 +38,6 @@ use windows as os;
 /// Whether compressors can be lent MPI ranks and CUDA devices here.
 pub const HAS_MPI_AND_CUDA: bool = cfg!(target_os = "linux");
 
-/// Whether the system must be told how to unwind through all machine code, even a guest's.
-pub const NEEDS_UNWIND_INFO: bool = cfg!(windows);
-
 thread_local! {
     static IN_GUEST_ENVIRONMENT: Cell<bool> = const { Cell::new(false) };
 }

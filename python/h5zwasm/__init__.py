@@ -7,6 +7,7 @@ Importing this package makes the filter available to h5py, netCDF4 and PyTables,
 """
 
 from . import mpi, zarr
+from ._accelerate import accelerate
 from ._arrays import decode, encode
 from ._datasets import filter, register_compat, spec
 from ._direct import read, write
@@ -24,6 +25,7 @@ __all__ = [
     "FileError",
     "StoredRawError",
     "Writer",
+    "accelerate",
     "counters",
     "decode",
     "embed",

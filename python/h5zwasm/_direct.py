@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._block_cache import KEY, cache_for
 from ._device import DeviceArray, describe
-from ._h5py import check_dataset, libhdf5
-from ._library import Error, FileError, Region, lib
+from ._h5py import check_dataset, libhdf5, lock_to_lend, memos_of
+from ._library import Error, FileError, lib
+from ._selection import axes_of, picks_of, region_of, shape_of, with_all_axes
 from ._transfer import as_array, memory_type, through_h5py, transfer
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ def write(
     is written nonetheless, and then `StoredRawError` is raised. The array may be on a CUDA device.
     """
     device = describe(array)
-    with libhdf5() as hdf5:
+    with libhdf5():
         check_dataset(dset)
         data, shape = device[0] if device else as_array(dset, array), _shape(dset)
         # Elements that are arrays take up the last axes.
@@ -44,15 +46,23 @@ def write(
                 f"an array of shape {data.shape} at {tuple(start)} doesn't fit into the dataset, "
                 f"of shape {shape}"
             )
+        write_axes(dset, axes, data, device[1] if device else None)
+
+
+def write_axes(
+    dset: h5py.Dataset, axes: list[range], data: NDArray[Any], device: object = None
+) -> None:
+    """Write an array that has the shape of a region. `device` says where it lies, if not here."""
+    with libhdf5() as hdf5:
         datatype = memory_type(dset, data.dtype)
         if datatype is None:
-            if device:
+            if device is not None:
                 raise _unfit(dset, data)
             _write_through_h5py(dset, axes, data)
             return
-        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
-        if device:
-            transfer(lib.h5zwasm_write_device_strided, *arguments, device[1], array=data)
+        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, region_of(axes))
+        if device is not None:
+            transfer(lib.h5zwasm_write_device_strided, *arguments, device, array=data)
         else:
             transfer(lib.h5zwasm_write_strided, *arguments, array=data)
 
@@ -65,6 +75,17 @@ def read(
     Integers, slices and ``...`` take the fast way, and any other selection goes through h5py.
     `out` may be on a CUDA device.
     """
+    cache = memos_of(dset).get(KEY) if out is None else None
+    if cache and cache.id.valid and (picks := picks_of(selection, cache.shape)):
+        values = cache.read(picks)
+        if values is not None:
+            return values if values.ndim else values[()]
+    return _read_from_file(dset, selection, out)
+
+
+def _read_from_file(
+    dset: h5py.Dataset, selection: object, out: NDArray[Any] | DeviceArray | None
+) -> Any:  # noqa: ANN401 (whatever h5py returns)
     device = describe(out)
     target = device[0] if device else out
     if target is not None and not (isinstance(target, np.ndarray) and target.flags.writeable):
@@ -73,7 +94,7 @@ def read(
         check_dataset(dset)
         dtype = dset.dtype if target is None else target.dtype
         datatype = memory_type(dset, dtype) if dset.shape and not dset.dtype.ndim else None
-        picks = None if datatype is None else _picks(selection, dset.shape)
+        picks = None if datatype is None else picks_of(selection, dset.shape)
         if datatype is None or picks is None:
             if target is None:
                 return through_h5py(dset, lambda: dset[selection])
@@ -84,15 +105,16 @@ def read(
             _check_out(target, np.shape(values))[...] = values
             return out
 
-        shape = tuple(len(pick) for pick in picks if isinstance(pick, range))
+        shape = shape_of(picks)
         result = np.zeros(shape, dtype) if target is None else _check_out(target, shape)
-        axes = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
-        view = result[(*(slice(None) if isinstance(it, range) else None for it in picks), ...)]
-        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, _region(axes))
+        view = with_all_axes(result, picks)
+        arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, region_of(axes_of(picks)))
         if device:
             transfer(lib.h5zwasm_read_device_strided, *arguments, device[1], array=view)
         else:
-            transfer(lib.h5zwasm_read_strided, *arguments, array=view)
+            cache = cache_for(dset)
+            aids = (cache and cache.handle, lock_to_lend())
+            transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
         if out is not None:
             return out
         return result if shape else result[()]
@@ -102,7 +124,7 @@ def _write_through_h5py(dset: h5py.Dataset, axes: list[range], data: NDArray[Any
     """Data may fit the disk only once it is compressed, so what is refused is tried in halves."""
     assign = partial(dset.__setitem__, tuple(slice(axis.start, axis.stop) for axis in axes), data)
     try:
-        through_h5py(dset, assign, _region(axes), _heap_bytes(dset.dtype, data))
+        through_h5py(dset, assign, region_of(axes), _heap_bytes(dset.dtype, data))
         return
     except FileError:
         edges = [
@@ -153,30 +175,3 @@ def _check_out(out: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return out
 
 
-def _picks(selection: object, shape: tuple[int, ...]) -> list[int | range] | None:
-    """The index or the range for each axis. None leaves the selection, or its error, to h5py."""
-    items = list(selection) if isinstance(selection, tuple) else [selection]
-    gaps = [at for at, item in enumerate(items) if item is Ellipsis] or [len(items)]
-    items[gaps[0] : gaps[0] + 1] = []
-    if len(gaps) > 1 or len(items) > len(shape):
-        return None
-    items[gaps[0] : gaps[0]] = [slice(None)] * (len(shape) - len(items))
-    picks: list[int | range] = []
-    for item, extent in zip(items, shape):
-        if isinstance(item, bool):
-            return None
-        if isinstance(item, (int, np.integer)) and -extent <= int(item) < extent:
-            picks.append(int(item) % extent)
-        elif isinstance(item, slice) and (item.step is None or item.step > 0):
-            picks.append(range(extent)[item])
-        else:
-            return None
-    return picks
-
-
-def _region(axes: list[range]) -> Region:
-    region = Region(len(axes))
-    for at, axis in enumerate(axes):
-        region.start[at], region.count[at] = axis.start, len(axis)
-        region.step[at] = axis.step if len(axis) > 1 else 1
-    return region

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
+from ._library import HeldLock
 from ._system import linked
 
 
@@ -18,6 +21,27 @@ def check_dataset(dset: object) -> None:
         raise TypeError(f"expected an h5py.Dataset, not {type(dset).__name__}")
     if not dset.id.valid:
         raise ValueError("the dataset's file is closed")
+
+
+def memos_of(dset: object) -> dict[str, Any]:
+    """A place for what we know about a dataset. h5py empties it in ``refresh``."""
+    return getattr(dset, "_cache_props", {})
+
+
+def lock_to_lend() -> HeldLock | None:
+    """How the library can let go of h5py's lock, if any other thread could make use of that."""
+    return _lock_functions() if threading.active_count() > 1 else None
+
+
+@cache
+def _lock_functions() -> HeldLock | None:
+    from h5py._objects import phil
+
+    # Neither method of h5py's own lock runs any Python, so no interrupt can make it fail.
+    if not type(phil).__module__.startswith("h5py"):
+        return None
+    action = ctypes.CFUNCTYPE(None)
+    return HeldLock(action(phil.release), action(phil.acquire))
 
 
 @contextmanager

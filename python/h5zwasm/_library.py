@@ -38,6 +38,12 @@ class Region(ctypes.Structure):
     _fields_ = (("rank", c_size_t), *((name, c_uint64 * 32) for name in ("start", "count", "step")))
 
 
+class HeldLock(ctypes.Structure):
+    """The functions by which a call lets go of the caller's lock, and takes it again."""
+
+    _fields_ = (("release", ctypes.CFUNCTYPE(None)), ("acquire", ctypes.CFUNCTYPE(None)))
+
+
 def _find() -> Path:
     # HDF5's own search comes first, so that this is the copy that HDF5 would load.
     folders = [*map(Path, listed("HDF5_PLUGIN_PATH")), dist() / "plugin"]
@@ -78,7 +84,15 @@ lib.h5zwasm_free.restype = None
 lib.h5zwasm_set_resource.argtypes = [c_char_p, c_char_p, c_char_p]
 _array = (c_void_p, c_void_p, c_void_p)
 lib.h5zwasm_write_strided.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region), *_array]
-lib.h5zwasm_read_strided.argtypes = lib.h5zwasm_write_strided.argtypes
+lib.h5zwasm_private_read.argtypes = [
+    *lib.h5zwasm_write_strided.argtypes[:4], c_void_p, POINTER(HeldLock), *_array
+]
+lib.h5zwasm_private_new_cache.argtypes = [c_size_t]
+lib.h5zwasm_private_new_cache.restype = c_void_p
+lib.h5zwasm_private_free_cache.argtypes = [c_void_p]
+lib.h5zwasm_private_free_cache.restype = None
+lib.h5zwasm_private_read_cached.argtypes = [c_void_p, c_char_p, c_void_p]
+lib.h5zwasm_private_suits_engine.argtypes = [c_void_p, c_int64, c_int, POINTER(c_int)]
 for _function in (lib.h5zwasm_write_device_strided, lib.h5zwasm_read_device_strided):
     _function.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region), c_void_p, *_array]
 lib.h5zwasm_private_guard.argtypes = [c_void_p, c_int64, POINTER(Region), c_uint64, c_void_p]

@@ -31,7 +31,7 @@ def as_array(dset: h5py.Dataset, values: object) -> NDArray[Any]:
     return np.asarray(values, None if isinstance(values, np.ndarray) else dset.dtype.base)
 
 
-def _is_parallel(dset: h5py.Dataset) -> bool:
+def is_parallel(dset: h5py.Dataset) -> bool:
     from h5py import get_config
 
     return bool(get_config().mpi and dset.file.driver == "mpio")
@@ -42,7 +42,7 @@ def memory_type(dset: h5py.Dataset, dtype: np.dtype[Any]) -> h5py.h5t.TypeID | N
     from h5py import h5t
 
     # h5py alone knows whether the program wants a collective transfer.
-    if _is_parallel(dset):
+    if is_parallel(dset):
         return None
     if dtype == dset.dtype:
         if dtype.hasobject:
@@ -101,7 +101,7 @@ def through_h5py(
     It gets the sandboxed filters that it needs. A write runs only if the disk has room for
     the region `written`, and for `heap_bytes` of strings and sequences.
     """
-    if _is_parallel(dset):
+    if is_parallel(dset):
         return work()
     results: list[_T] = []
     caught: list[BaseException] = []

@@ -61,13 +61,18 @@ pub fn has_numbers(dataset: &Dataset) -> Result<bool> {
 
 /// Evenly spaced chunks of those that have been written, of about `budget` bytes in all.
 pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
+    sample_in(dataset, dataset.chunk.as_deref(), name, budget)
+}
+
+/// The same, as if it had these chunks.
+pub fn sample_in(dataset: &Dataset, chunk: Option<&[u64]>, name: &str, budget: usize) -> Result<Sample> {
     if !has_numbers(dataset)? {
         return Err(problem("it holds no numbers"));
     }
     Filtering::of(h5zwasm_hdf5::runtime(), dataset).check()?;
     let (datatype, stored) = (dataset.datatype.little_endian()?, dataset.stored()?);
-    let tiling = match dataset.chunk {
-        Some(_) => dataset.tiling(),
+    let tiling = match chunk {
+        Some(chunk) => Tiling::new(&dataset.shape, chunk),
         None => Tiling::with_cells_of(&dataset.shape, (CHUNK_BYTES / datatype.size) as u64),
     };
     let listed: Option<Vec<_>> =

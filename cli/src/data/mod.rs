@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::Path;
 
 use h5zwasm::{Layout, Result};
-pub use hdf5::{has_numbers, sample};
+pub use hdf5::{has_numbers, sample, sample_in};
 
 use crate::files;
 use crate::output::{problem, shown};

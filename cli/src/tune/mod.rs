@@ -1,11 +1,13 @@
 //! `h5zwasm tune`.
 
 mod candidates;
+mod chunks;
 mod plot;
 mod search;
 
 use std::cmp::Reverse;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use h5zwasm::{Result, Runtime, Spec, log};
@@ -14,6 +16,7 @@ use serde::Serialize;
 
 use crate::conventions::{self, Selection};
 use crate::hdf5::{Dataset, File, Tree};
+use crate::measure::measure_for;
 use crate::output::{self, print, print_json, printable, problem, quoted, shown, table};
 use crate::{data, files};
 use search::{Goal, Trial};
@@ -78,6 +81,8 @@ struct Tuning {
     /// Why it stays exact, though a bound is given.
     note: Option<String>,
     trials: Vec<Trial>,
+    /// Better chunks than those that it has.
+    chunks: Option<chunks::Advice>,
 }
 
 #[derive(Serialize)]
@@ -185,12 +190,23 @@ fn tune(
         _ => Ok(spec.clone()),
     };
     let scale = conventions::variable(dataset)?.scale();
+    let trials = search::trials(runtime, &sample, scale, &stored, goal)?;
+    let chunks = chunks::advise(dataset).map(|mut advice| {
+        let ratio = || {
+            let sample = data::sample_in(dataset, Some(&advice.shape), path, SAMPLE_BYTES)?;
+            let spec = stored(&trials[0].spec.parse()?)?;
+            measure_for(runtime, &spec, &sample, Duration::ZERO).map(|it| it.ratio())
+        };
+        advice.ratio = ratio().ok();
+        advice
+    });
     Ok(Tuning {
         note,
         path: path.into(),
         sample_bytes: sample.chunks.iter().map(|(_, data)| data.len()).sum(),
         is_lossy: goal != Goal::Exact,
-        trials: search::trials(runtime, &sample, scale, &stored, goal)?,
+        trials,
+        chunks,
     })
 }
 
@@ -220,6 +236,7 @@ impl Tuning {
             if self.is_lossy { "lossy" } else { "lossless" },
             output::size(self.sample_bytes as u64)
         );
-        [vec![title], table(&rows, 1), Vec::from_iter(note), vec![String::new()]].concat()
+        let notes = note.into_iter().chain(self.chunks.as_ref().map(|it| it.to_text(&self.path)));
+        [vec![title], table(&rows, 1), notes.collect(), vec![String::new()]].concat()
     }
 }

@@ -91,7 +91,8 @@ impl Cut {
         matches!(self, Self::Slabs { .. })
     }
 
-    fn pieces(&self, layout: &Layout) -> Vec<usize> {
+    /// Into how many pieces each axis is divided.
+    pub fn pieces(&self, layout: &Layout) -> Vec<usize> {
         match *self {
             Self::Boxes(ref pieces) => pieces.clone(),
             Self::Slabs { axis, pieces } => {
@@ -139,7 +140,7 @@ impl Cut {
                 layout.slab(axis, piece(layout.shape()[axis], pieces, index % pieces).len())
             }
             Self::Boxes(ref pieces) => {
-                layout.part(sides(layout, pieces, index).map(|side| side.len()))
+                layout.part(sides(layout.shape(), pieces, index).map(|side| side.len()))
             }
         })
     }
@@ -167,7 +168,7 @@ impl Cut {
         let (strides, pieces): (Vec<_>, _) =
             ((0..shape.len()).map(stride).collect(), self.pieces(layout));
         for index in 0..if layout.byte_len() == 0 { 0 } else { pieces.iter().product() } {
-            let sides: Vec<_> = sides(layout, &pieces, index).collect();
+            let sides: Vec<_> = sides(shape, &pieces, index).collect();
             let mut place: usize =
                 sides.iter().zip(&strides).map(|(side, stride)| side.start * stride).sum();
             let (row, slower) = sides.split_last().expect("there is an axis");
@@ -189,9 +190,29 @@ impl Cut {
 }
 
 /// The positions that the box with an index covers along each axis.
-fn sides(layout: &Layout, pieces: &[usize], index: usize) -> impl Iterator<Item = Range<usize>> {
-    let axes = layout.shape().iter().zip(pieces).zip(digits(index, pieces));
+fn sides(shape: &[usize], pieces: &[usize], index: usize) -> impl Iterator<Item = Range<usize>> {
+    let axes = shape.iter().zip(pieces).zip(digits(index, pieces));
     axes.map(|((extent, pieces), nth)| piece(*extent, *pieces, nth))
+}
+
+/// The blocks that share an element with the box `ranges`, in an array whose axes are divided into
+/// so many [`Cut::pieces`]. Each comes with its index, and the positions that it covers.
+pub fn blocks_within(
+    shape: &[usize],
+    pieces: &[usize],
+    ranges: &[Range<usize>],
+) -> impl Iterator<Item = (usize, Vec<Range<usize>>)> {
+    let nth = |axis: usize, at: usize| {
+        (((at as u128 + 1) * pieces[axis] as u128 - 1) / shape[axis] as u128) as usize
+    };
+    let first = move |axis: usize| nth(axis, ranges[axis].start);
+    let count = |axis: usize| nth(axis, ranges[axis].end - 1) + 1 - first(axis);
+    let counts: Vec<usize> = (0..shape.len()).map(count).collect();
+    (0..counts.iter().product()).map(move |number| {
+        let steps = digits(number, &counts).into_iter().enumerate();
+        let index = steps.fold(0, |index, (axis, step)| index * pieces[axis] + first(axis) + step);
+        (index, sides(shape, pieces, index).collect())
+    })
 }
 
 /// The rows of a part of complex numbers have one element, for which a call would take too long.
@@ -227,6 +248,19 @@ mod tests {
             let lens: Vec<usize> = cut.blocks(&layout).map(|block| block.byte_len()).collect();
             prop_assert_eq!(lens.iter().sum::<usize>(), layout.byte_len());
             prop_assert!(lens.iter().all(|&len| len > 0 && len <= 2 * target));
+        }
+
+        #[test]
+        fn the_blocks_within_a_box_are_those_that_a_scan_finds(
+            axes in prop::collection::vec([1_usize..30, 1..30, 0..30, 0..30], 1..4),
+        ) {
+            let (shape, pieces): (Vec<_>, Vec<_>) = axes.iter().map(|it| (it[0], it[1].min(it[0]))).unzip();
+            let range = |&[extent, _, a, b]: &[usize; 4]| (a % extent).min(b % extent)..(a % extent).max(b % extent) + 1;
+            let ranges: Vec<_> = axes.iter().map(range).collect();
+            let all = (0..pieces.iter().product()).map(|index| (index, Vec::from_iter(sides(&shape, &pieces, index))));
+            let meets = |(a, b): (&Range<usize>, &Range<usize>)| a.start < b.end && b.start < a.end;
+            let expected: Vec<_> = all.filter(|(_, sides)| sides.iter().zip(&ranges).all(meets)).collect();
+            prop_assert_eq!(Vec::from_iter(blocks_within(&shape, &pieces, &ranges)), expected);
         }
 
         #[test]

@@ -59,19 +59,19 @@ impl Frame<'_> {
         out: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         if self.cut.is_in_order() {
-            return self.decode_blocks(spec, contents, decoder, out);
+            return self.decode_in_order(spec, contents, decoder, out);
         }
         let (mut room, len, array) = (Vec::<u8>::new(), out.len(), self.layout.byte_len());
         room.try_reserve_exact(len).map_err(|_| Error::no_memory(len))?;
         let blocks = &mut room.spare_capacity_mut()[..len];
-        self.decode_blocks(spec, contents, decoder, blocks)?;
+        self.decode_in_order(spec, contents, decoder, blocks)?;
         self.cut.scatter(&self.layout, blocks, out);
         out[array..].copy_from_slice(&blocks[array..]);
         Ok(())
     }
 
     /// Writes the blocks one after the other, and then the trailer.
-    fn decode_blocks(
+    fn decode_in_order(
         &self,
         spec: &Spec,
         contents: &Contents,
@@ -79,25 +79,37 @@ impl Frame<'_> {
         mut out: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let mut blocks = Vec::with_capacity(self.blocks.len());
-        for (block, layout) in self.blocks.iter().zip(self.cut.blocks(&self.layout)) {
+        for (index, layout) in self.cut.blocks(&self.layout).enumerate() {
             let place = out.split_off_mut(..layout.byte_len()).expect("`out` holds the chunk");
-            blocks.push((block, place));
+            blocks.push((index, place));
         }
         out.write_copy_of_slice(self.trailer);
+        self.decode_blocks(spec, contents, decoder, blocks)
+    }
 
+    /// Writes the blocks with these indices, which must ascend, each to its own place. The decoded
+    /// checksum is of all blocks together, so only then can it be checked.
+    pub fn decode_blocks(
+        &self,
+        spec: &Spec,
+        contents: &Contents,
+        decoder: &impl Decoder,
+        blocks: Vec<(usize, &mut [MaybeUninit<u8>])>,
+    ) -> Result<()> {
+        let expected = self.decoded_checksum.filter(|_| blocks.len() == self.blocks.len());
         let (decoding, failure) =
             (Decoding { frame: self, spec, contents, decoder }, OnceLock::new());
-        let checksums = decoder.map_blocks(blocks, |(block, place)| {
+        let checksums = decoder.map_blocks(blocks, |(index, place)| {
             if failure.get().is_some() {
                 return None;
             }
-            decoding.block(block, place).map_err(|error| failure.set(error)).ok()
+            decoding.block(&self.blocks[index], place).map_err(|error| failure.set(error)).ok()
         });
         if let Some(error) = failure.into_inner() {
             return Err(error);
         }
         let found = || checksum_of_blocks(checksums.into_iter().flatten());
-        if self.decoded_checksum.is_some_and(|stored| stored != found()) {
+        if expected.is_some_and(|stored| stored != found()) {
             decoder.reset();
             return Err(Error::corrupt(format_args!(
                 "\"{spec}\" decoded other data than was written (its checksum is wrong). One of \

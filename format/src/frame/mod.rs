@@ -17,7 +17,7 @@ use std::borrow::Cow;
 use crate::Layout;
 use crate::wire::crc32c;
 pub use codebook::{Codebook, Split};
-pub use cut::{Cut, MAX_BLOCK_BYTES};
+pub use cut::{Cut, MAX_BLOCK_BYTES, blocks_within};
 pub use decode::Decoder;
 pub use grid::Grid;
 pub use read::checked_body;

@@ -18,7 +18,11 @@ pub fn checked_body(frame: &[u8]) -> Result<&[u8]> {
 impl<'a> Frame<'a> {
     /// Reads a frame that a pipeline with this spec made of such contents.
     pub fn read(bytes: &'a [u8], spec: &Spec, contents: &Contents) -> Result<Self> {
-        let body = checked_body(bytes)?;
+        Self::read_body(checked_body(bytes)?, spec, contents)
+    }
+
+    /// The same, from what [`checked_body`] has returned.
+    pub fn read_body(body: &'a [u8], spec: &Spec, contents: &Contents) -> Result<Self> {
         if let Some(version) = body.first().filter(|version| **version != VERSION) {
             return Err(Error::corrupt(format_args!(
                 "the chunk has frame version {version}, and this h5zwasm reads version {VERSION}; upgrade h5zwasm"

@@ -175,6 +175,16 @@ impl<'a> Output<'a> {
         self
     }
 
+    /// The same bytes, with one more axis along which each element falls into so many parts.
+    pub fn in_parts(&mut self, count: usize) -> Output<'_> {
+        let mut view = self.0.clone();
+        assert!(view.size.is_multiple_of(count));
+        view.size /= count;
+        view.shape.push(count);
+        view.strides.push(view.size as isize);
+        Output(view, PhantomData)
+    }
+
     /// Each tile of the region that this array holds, with its part of the array.
     pub(crate) fn tiles<'b>(
         &'b mut self,

@@ -7,7 +7,7 @@ use h5zwasm::{Error, ErrorKind, Layout, Result};
 
 use super::{input, invalid, output, status};
 use crate::array::memory::{Input, Output};
-use crate::direct::{Axis, Dataset, Region, Writer};
+use crate::direct::{Aids, Axis, Dataset, Region, Writer};
 
 /// `h5zwasm_region`.
 #[repr(C)]
@@ -98,8 +98,23 @@ unsafe extern "C" fn h5zwasm_read_strided(
     strides: *const isize,
     keep_going: KeepGoing,
 ) -> c_int {
+    // SAFETY: the header asks for these.
+    unsafe { read(hdf5, [dataset, datatype], region, (data, strides), keep_going, Aids::default()) }
+}
+
+/// # Safety
+///
+/// As the header says of `h5zwasm_read_strided`.
+pub(super) unsafe fn read(
+    hdf5: *const c_void,
+    [dataset, datatype]: [i64; 2],
+    region: Option<&CRegion>,
+    (data, strides): (*mut c_void, *const isize),
+    keep_going: KeepGoing,
+    aids: Aids,
+) -> c_int {
     status(|| {
-        // SAFETY: the header asks for these.
+        // SAFETY: the caller promises this.
         let (dataset, view) = unsafe {
             let view = |shape: &[usize], size| {
                 Ok(Output::from_raw(
@@ -111,9 +126,8 @@ unsafe extern "C" fn h5zwasm_read_strided(
             };
             (Dataset::new(hdf5, dataset)?, view)
         };
-        dataset.read_with(datatype, &region_of(region, &dataset)?, view, &|| {
-            keep_going.is_none_or(|ask| ask() != 0)
-        })
+        let keep_going = || keep_going.is_none_or(|ask| ask() != 0);
+        dataset.read_with(datatype, &region_of(region, &dataset)?, view, &keep_going, aids)
     })
 }
 

@@ -8,6 +8,7 @@ mod direct;
 mod embedded;
 mod groups;
 mod packets;
+mod reads;
 mod references;
 mod resources;
 mod system;

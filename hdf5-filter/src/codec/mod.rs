@@ -28,6 +28,9 @@ pub trait ChunkCodec: Send + Sync {
     /// Shows `take` the chunk that is stored as these bytes. `len` is its length, if that is known.
     fn decode(&self, stored: &[u8], len: Option<usize>, take: Take) -> Result<()>;
 
+    /// Whether decoded values may differ from those that were encoded.
+    fn is_lossy(&self) -> Result<bool>;
+
     /// The pipeline that makes this codec's frames, if it writes frames.
     fn frame_pipeline(&self) -> Option<&Pipeline> {
         None

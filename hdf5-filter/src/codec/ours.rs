@@ -50,6 +50,10 @@ impl ChunkCodec for OurCodec {
         })
     }
 
+    fn is_lossy(&self) -> Result<bool> {
+        self.pipeline()?.is_lossy()
+    }
+
     fn frame_pipeline(&self) -> Option<&Pipeline> {
         self.pipeline.as_ref().ok()
     }

@@ -41,6 +41,10 @@ impl ChunkCodec for RegisteredCodec {
         self.filter.decode(&self.words, stored, len, |chunk| take(Coded::Bytes(chunk)))?
     }
 
+    fn is_lossy(&self) -> Result<bool> {
+        self.filter.is_lossy()
+    }
+
     fn readable_len(&self, decoded: &Coded, dataset: UnknownDataset) -> Result<usize> {
         // HDF5 would take a length of zero for a failure, and know no cause.
         if decoded.byte_len() == 0 {

@@ -1,6 +1,8 @@
 //! A dataset's chunks as workers handle them, with no call of HDF5.
 
-use h5zwasm::{Buffer, Error, ErrorKind, Result, log};
+use std::time::Instant;
+
+use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result, log};
 
 use super::filters::{EncodedChunk, Filters, StoredChunk};
 use crate::array::memory::{Input, Output};
@@ -54,11 +56,11 @@ impl Chunks {
     }
 
     /// Puts a tile's values into `out`.
-    pub fn decode(&self, stored: StoredChunk, tile: &Tile, out: &mut Output) -> Result<()> {
+    pub fn decode(&self, stored: &StoredChunk, tile: &Tile, out: &mut Output) -> Result<()> {
         if out.shape() == self.shape && out.as_packed().is_some() {
-            return self.filters.decode_into(&stored, out);
+            return self.filters.decode_into(stored, out);
         }
-        self.filters.decode(&stored, self.byte_len(), &mut |chunk| {
+        self.filters.decode(stored, self.byte_len(), &mut |chunk| {
             self.extract(chunk, tile, out);
             Ok(())
         })
@@ -68,6 +70,14 @@ impl Chunks {
     pub fn extract(&self, chunk: &[u8], tile: &Tile, out: &mut Output) {
         let values = Input::packed(chunk, &self.shape, self.element_size);
         out.copy_from(&values.part(&tile.within_cell()));
+    }
+
+    /// The whole chunk's values.
+    pub fn to_buffer(&self, stored: &StoredChunk) -> Result<Buffer> {
+        let mut chunk = Buffer::stale(self.byte_len())?;
+        let mut out = Output::packed(&mut chunk, &self.shape, self.element_size);
+        self.filters.decode_into(stored, &mut out)?;
+        Ok(chunk)
     }
 
     /// Puts a tile's values over the `old` chunk, or else over what HDF5 starts a new one with.
@@ -80,10 +90,10 @@ impl Chunks {
         tile: &Tile,
         values: &Input,
     ) -> Result<EncodedChunk> {
-        let mut chunk = Buffer::stale(self.byte_len())?;
-        if let Some(old) = old {
+        let new = || Buffer::stale(self.byte_len());
+        let mut chunk = old.as_ref().map_or_else(new, |old| self.to_buffer(old))?;
+        if old.is_some() {
             let mut out = Output::packed(&mut chunk, &self.shape, self.element_size);
-            self.filters.decode_into(&old, &mut out)?;
             out.part(&tile.within_cell()).copy_from(values);
         } else {
             self.compose(&mut chunk, tile, values);
@@ -103,6 +113,16 @@ impl Chunks {
             }
         }
         Output::packed(chunk, shape, size).part(&tile.within_cell()).copy_from(values);
+    }
+}
+
+/// Makes `work` count its time as that which any number of threads could share.
+pub fn timed<J, R>(work: impl Fn(J) -> R) -> impl Fn(J) -> R {
+    let nanoseconds = Counter::named("direct.worker_nanoseconds");
+    move |job| {
+        let (start, result) = (Instant::now(), work(job));
+        nanoseconds.add(start.elapsed().as_nanos() as usize);
+        result
     }
 }
 

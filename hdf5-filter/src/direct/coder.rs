@@ -5,7 +5,7 @@ use h5zwasm::{Buffer, Direction, PoolHandle, Result};
 use super::chunks::Chunks;
 use super::filters::{EncodedChunk, StoredChunk};
 use super::{Dataset, Region, call};
-use crate::array::memory::{Input, Output};
+use crate::array::memory::Input;
 
 /// Decodes and encodes the chunks of one dataset, on any thread.
 pub struct Coder(Chunks);
@@ -31,11 +31,7 @@ impl Coder {
 
     /// The whole chunk, from its stored bytes and its mask.
     pub fn decode(&self, bytes: Buffer, skipped_filters: u32) -> Result<Buffer> {
-        let Chunks { filters, shape, element_size, .. } = &self.0;
-        let mut chunk = Buffer::stale(self.0.byte_len())?;
-        let mut out = Output::packed(&mut chunk, shape, *element_size);
-        filters.decode_into(&StoredChunk { bytes, skipped_filters }, &mut out)?;
-        Ok(chunk)
+        self.0.to_buffer(&StoredChunk { bytes, skipped_filters })
     }
 
     /// The bytes to store for a whole chunk. What lies beyond `extents` becomes the fill value.

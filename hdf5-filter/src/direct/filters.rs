@@ -89,6 +89,16 @@ impl Filters {
         self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)?.open(&stored.bytes).ok()
     }
 
+    /// The same for a chunk that [`Self::open`] has accepted before.
+    pub fn reopen<'a>(&'a self, stored: &'a StoredChunk) -> Option<Opened<'a>> {
+        self.pipeline()?.reopen(&stored.bytes).ok()
+    }
+
+    /// Whether decoded values may differ from those that were encoded.
+    pub fn may_be_lossy(&self) -> bool {
+        self.0.iter().any(|codec| codec.is_lossy().unwrap_or(true))
+    }
+
     /// Whether a stored chunk of `stored_len` bytes, for `len`, may have skipped a filter.
     pub fn may_have_skipped(&self, stored_len: usize, len: usize) -> bool {
         // Of several filters any may have been skipped, whatever the length.

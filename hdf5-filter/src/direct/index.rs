@@ -87,6 +87,11 @@ impl<'a> Index<'a> {
         index
     }
 
+    /// The file, if workers read chunks from it.
+    pub fn file(&self) -> Option<&'a fs::File> {
+        self.file
+    }
+
     /// How to write a tile of a dataset that has this shape.
     pub fn admit(&self, chunks: &Chunks, tile: &Tile, shape: &[u64]) -> Admission {
         let is_only_chunk = || Region::whole(shape).tile_count(&chunks.shape) == 1;

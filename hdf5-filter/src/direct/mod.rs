@@ -17,12 +17,15 @@
 
 mod appender;
 mod batches;
+mod block_cache;
+mod blocks;
 mod chunks;
 mod coder;
 mod device;
 mod filters;
 mod index;
 mod ordinary;
+mod partial;
 mod plain;
 mod read;
 mod route;
@@ -45,12 +48,23 @@ use crate::safety::checkpoint;
 use crate::safety::room::Room;
 use crate::scopes::with_grant;
 use appender::Appender;
+pub(crate) use block_cache::BlockCache;
+use chunks::Chunks;
 #[doc(hidden)]
 pub use coder::Coder;
+pub(crate) use watch::HeldLock;
 use watch::Watch;
 
 /// An open dataset of the caller's own HDF5. Each `datatype` is the id of the type in memory.
 pub struct Dataset(hdf5::Dataset);
+
+/// What the Python package adds to a read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Aids<'a> {
+    pub lock: Option<HeldLock>,
+    /// Only for a dataset that can't change, and is not virtual.
+    pub cache: Option<&'a BlockCache>,
+}
 
 /// Runs one call of the API.
 fn call<T>(io: Io, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -103,7 +117,7 @@ impl Dataset {
         let view = |shape: &[usize], size| {
             check_len(out.len(), shape, size).map(move |()| Output::packed(out, shape, size))
         };
-        self.read_with(datatype, region, view, &|| true)
+        self.read_with(datatype, region, view, &|| true, Aids::default())
     }
 
     /// Writes a region from `data`, which is in C order.
@@ -131,13 +145,28 @@ impl Dataset {
         region: &Region,
         view: impl FnOnce(&[usize], usize) -> Result<Output<'a>>,
         keep_going: &dyn Fn() -> bool,
+        Aids { lock, cache }: Aids,
     ) -> Result<()> {
+        let dataset = &self.0;
         self.transfer(datatype, region, |datatype| {
             let mut out = view(&region.shape(), datatype.size())?;
             let watch = &mut Watch::new(keep_going);
-            checkpoint::around_read(&self.0, Some(region), || {
-                sources::read(&self.0, datatype, region, &mut out, watch, 0)
+            // A read that goes in several rounds must not let a write come between them.
+            let is_one_round = || dataset.chunk.is_some() && datatype.equals(&dataset.datatype);
+            watch.lock = lock.filter(|_| !dataset.file.is_writable() || is_one_round());
+            checkpoint::around_read(dataset, Some(region), || match cache {
+                Some(_) => read::read(dataset, datatype, region, &mut out, watch, cache),
+                None => sources::read(dataset, datatype, region, &mut out, watch, 0),
             })
+        })
+    }
+
+    /// Whether the workers can handle its chunks, and HDF5 has their filters too. With `exactly`,
+    /// those must also keep all values as they are.
+    pub(crate) fn suits_engine(&self, exactly: bool) -> Result<bool> {
+        call(self.0.io(), || {
+            let chunks = Chunks::of(&self.0)?.filter(|_| self.0.missing_filter().is_none());
+            Ok(chunks.is_some_and(|chunks| !(exactly && chunks.filters.may_be_lossy())))
         })
     }
 

@@ -8,15 +8,15 @@ use h5zwasm_platform::PerProcess;
 
 use super::chunks::Chunks;
 use super::index::{Index, Old};
-use crate::array::region::Region;
+use crate::array::region::{Region, Tile};
 use crate::hdf5::{Dataset, Datatype, Id, lock};
 use crate::safety::checkpoint;
 
 /// What goes through HDF5 or a conversion goes in slabs of about this size. That bounds the memory
 /// for it, and the wait after an interrupt.
 const SLAB_BYTES: usize = 32 << 20;
-/// Beyond this many, the chunks whose masks have been checked are forgotten.
-const MAX_CHECKED: usize = 1 << 16;
+/// Beyond this many, the chunks that have been met are forgotten.
+const MAX_MET: usize = 1 << 16;
 
 pub enum Route {
     Direct(Chunks),
@@ -26,19 +26,16 @@ pub enum Route {
 }
 
 impl Route {
+    /// `has_cache` says that the caller keeps decoded blocks itself.
     pub fn choose(
         dataset: &Dataset,
         datatype: &Datatype,
         region: &Region,
         direction: Direction,
+        has_cache: bool,
     ) -> Result<Self> {
         let route = match Chunks::of(dataset)? {
-            // HDF5's chunk cache serves a run of these better.
-            Some(chunks)
-                if is_part_of_one(region, &chunks.shape, &dataset.extents()?[0])
-                    && dataset.missing_filter().is_none()
-                    && !(direction == Direction::Encode
-                        && may_lose_mask(dataset, &chunks, region)?) =>
+            Some(chunks) if !has_cache && is_for_hdf5s_cache(dataset, &chunks, region, direction)? =>
             {
                 Self::Ordinary
             }
@@ -61,36 +58,64 @@ impl Route {
     }
 }
 
-fn is_part_of_one(region: &Region, chunk: &[usize], shape: &[u64]) -> bool {
-    region.tile_count(chunk) == 1 && !region.tiles(chunk).all(|tile| tile.covers(chunk, shape))
+/// Whether this is a part of one chunk, where HDF5's cache would serve a run of such calls better.
+fn is_for_hdf5s_cache(
+    dataset: &Dataset,
+    chunks: &Chunks,
+    region: &Region,
+    direction: Direction,
+) -> Result<bool> {
+    static READ: Met = Met(PerProcess::empty());
+    let (chunk, [shape, _]) = (&chunks.shape, dataset.extents()?);
+    let only = region.tiles(chunk).next().filter(|_| region.tile_count(chunk) == 1);
+    let Some(tile) = only.filter(|tile| !tile.covers(chunk, &shape)) else { return Ok(false) };
+    if dataset.missing_filter().is_some() {
+        return Ok(false);
+    }
+    if direction == Direction::Encode {
+        return Ok(!may_lose_mask(dataset, chunks, &tile)?);
+    }
+    // Looking a chunk up would drive it out of the cache if it has been changed there. Otherwise
+    // the first read takes only its blocks, since there may be no second one.
+    let may_go_by_blocks = chunks.filters.write_frames() && !dataset.file.is_writable();
+    Ok(dataset.caches_chunks()? && (!may_go_by_blocks || !READ.insert(dataset, &tile)))
 }
 
-/// Whether the region's one chunk has skipped a registered filter. If HDF5 itself writes such a
-/// chunk again, at the same length, it keeps the old mask and later reads wrong values.
-fn may_lose_mask(dataset: &Dataset, chunks: &Chunks, region: &Region) -> Result<bool> {
+/// Whether a tile's chunk has skipped a registered filter. If HDF5 itself writes such a chunk
+/// again, at the same length, it keeps the old mask and later reads wrong values.
+fn may_lose_mask(dataset: &Dataset, chunks: &Chunks, tile: &Tile) -> Result<bool> {
     // Asking drives a changed chunk out of HDF5's cache, so it is done once for each.
-    type Checked = HashSet<(Id, Vec<u64>)>;
-    static CHECKED: PerProcess<Mutex<Checked>> = PerProcess::empty();
-    let Some(tile) = region.tiles(&chunks.shape).next().filter(|_| !chunks.filters.write_frames())
-    else {
-        return Ok(false);
-    };
-    let (checked, key) = (CHECKED.get_or_init(Mutex::default), (dataset.id(), tile.origin));
-    if lock(checked).contains(&key) {
+    static CHECKED: Met = Met(PerProcess::empty());
+    if chunks.filters.write_frames() || CHECKED.contains(dataset, tile) {
         return Ok(false);
     }
     let index = Index::new(dataset, chunks.byte_len());
-    if let Some(Old::Skipped { .. }) =
-        checkpoint::around(dataset, || Ok(index.old(&key.1, &chunks.filters)))?
-    {
+    let old = checkpoint::around(dataset, || Ok(index.old(&tile.origin, &chunks.filters)))?;
+    if let Some(Old::Skipped { .. }) = old {
         return Ok(true);
     }
-    let mut checked = lock(checked);
-    if checked.len() >= MAX_CHECKED {
-        checked.clear();
-    }
-    checked.insert(key);
+    CHECKED.insert(dataset, tile);
     Ok(false)
+}
+
+/// Chunks that have been met, by their dataset's id and their origin.
+struct Met(PerProcess<Mutex<HashSet<ChunkKey>>>);
+
+type ChunkKey = (Id, Vec<u64>);
+
+impl Met {
+    fn contains(&'static self, dataset: &Dataset, tile: &Tile) -> bool {
+        lock(self.0.get_or_init(Mutex::default)).contains(&(dataset.id(), tile.origin.clone()))
+    }
+
+    /// Tells whether the tile's chunk is new.
+    fn insert(&'static self, dataset: &Dataset, tile: &Tile) -> bool {
+        let mut met = lock(self.0.get_or_init(Mutex::default));
+        if met.len() >= MAX_MET {
+            met.clear();
+        }
+        met.insert((dataset.id(), tile.origin.clone()))
+    }
 }
 
 /// The cell of a grid of slabs, each of whole chunks.

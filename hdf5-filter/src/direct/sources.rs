@@ -26,7 +26,7 @@ pub fn read(
     let mappings = dataset.as_virtual()?.and_then(|it| it.mappings.as_ref());
     let is_plain = || datatype.is_self_contained() && dataset.datatype.is_self_contained();
     let Some((mappings, index)) = mappings.filter(|_| depth < MAX_DEPTH && is_plain()) else {
-        return read::read(dataset, datatype, region, out, watch);
+        return read::read(dataset, datatype, region, out, watch, None);
     };
 
     let parts = parts(mappings, index, region);

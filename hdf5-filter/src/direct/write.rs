@@ -3,7 +3,7 @@
 use h5zwasm::{Buffer, Direction, Result};
 
 use super::batches::{Array, Batches, Done};
-use super::chunks::{Chunks, at};
+use super::chunks::{Chunks, at, timed};
 use super::filters::{EncodedChunk, StoredChunk};
 use super::index::{Admission, Fetch, Found, Index, Old};
 use super::ordinary;
@@ -24,7 +24,7 @@ pub fn write(
     data: &Input,
     watch: &mut Watch,
 ) -> Result<()> {
-    match Route::choose(dataset, datatype, region, Direction::Encode)? {
+    match Route::choose(dataset, datatype, region, Direction::Encode, false)? {
         Route::Direct(chunks) => {
             Sink::with(dataset, region, |sink| direct(dataset, &chunks, region, data, sink, watch))
         }
@@ -104,7 +104,7 @@ pub fn on_cpu(
         sink.room.claim(dataset, Need::of_chunks(1, encoded.bytes.len())).map_err(at(&tile))?;
         sink.put(dataset, chunks, &tile, old, &encoded)
     };
-    chunks.filters.pool_handle(Direction::Encode).with_queue(work, |queue| {
+    chunks.filters.pool_handle(Direction::Encode).with_queue(timed(work), |queue| {
         let window = chunks.window(queue.width());
         for tile in region.tiles(&chunks.shape).filter(|tile| !done.contains(&tile.origin)) {
             let values = data.part(&tile.indices);

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::ffi::c_int;
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use h5zwasm::{Contents, Error, ErrorKind, Layout, Result};
@@ -122,6 +122,21 @@ impl Dataset {
     pub fn chunk_len(&self) -> Option<usize> {
         let times = |len: usize, extent: &usize| len.saturating_mul(*extent);
         Some(self.chunk.as_ref()?.iter().fold(self.datatype.size(), times))
+    }
+
+    /// Whether HDF5's chunk cache can hold one of its chunks.
+    pub fn caches_chunks(&self) -> Result<bool> {
+        let (io, mut bytes) = (self.io(), 0);
+        let list = io.own((io.call.H5Dget_access_plist)(self.handle.id))?;
+        // SAFETY: the one pointer is to one number, and the null ones are optional results.
+        io.check(unsafe {
+            (io.call.H5Pget_chunk_cache)(list.id, null_mut(), &raw mut bytes, null_mut())
+        })?;
+        Ok(self.chunk_len().is_some_and(|len| len <= bytes))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.io().is_open(self.handle.id)
     }
 
     pub(super) fn space(&self) -> Result<Handle> {

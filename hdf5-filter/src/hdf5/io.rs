@@ -61,6 +61,7 @@ functions! { Functions {
     H5Pget_driver: extern "C" fn(Id) -> Id;
     H5Pget_fapl_core: unsafe extern "C" fn(Id, *mut usize, *mut c_void) -> c_int;
     H5Pget_chunk_opts: unsafe extern "C" fn(Id, *mut c_uint) -> c_int;
+    H5Pget_chunk_cache: unsafe extern "C" fn(Id, *mut usize, *mut usize, *mut f64) -> c_int;
     H5Pget_alloc_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
     H5Pget_fill_time: unsafe extern "C" fn(Id, *mut c_int) -> c_int;
     H5Pget_page_buffer_size: unsafe extern "C" fn(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::io::{self, IsTerminal};
 use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -121,6 +122,15 @@ pub fn info_once(message: impl Display) {
 /// Notes something that happens about once for each compressor or dataset.
 pub fn info(message: impl Display) {
     say(LogLevel::Info, message);
+}
+
+/// Says why the program is about to wait. A terminal is told so even at the default level.
+pub fn wait(message: impl Display) {
+    if is_shown(LogLevel::Info) {
+        deliver(LogLevel::Info, None, message);
+    } else if is_shown(LogLevel::Warning) && SINK.get().is_none() && io::stderr().is_terminal() {
+        write_stderr(&format!("h5zwasm: {message}...\n"));
+    }
 }
 
 /// Notes something that happens for each chunk.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use h5zwasm_format::Result;
+use h5zwasm_format::{Layout, Result};
 use h5zwasm_format::frame::{Decoder, Frame, Step};
 
 use super::Pipeline;
@@ -74,8 +74,36 @@ impl<'a> Opened<'a> {
         Ok(())
     }
 
+    /// Its array, and into how many blocks each axis of that is divided.
+    ///
+    /// Blocks by themselves can't be held against the decoded checksum. So there is no answer
+    /// unless their compressors are trusted.
+    #[doc(hidden)]
+    pub fn separable_blocks(&self) -> Option<(&Layout, Vec<usize>)> {
+        let Frame { layout, cut, .. } = &self.frame;
+        let context = self.pipeline.root_context();
+        let compressors = self.decoder(&context).ok()?.compressors;
+        compressors.iter().all(|it| it.is_trusted()).then(|| (layout, cut.pieces(layout)))
+    }
+
+    /// Fills each buffer with the block of that index. The indices must ascend.
+    #[doc(hidden)]
+    pub fn decode_some(&self, blocks: &mut [(usize, Buffer)]) -> Result<()> {
+        let (Pipeline { spec, contents, decoders, .. }, start) = (self.pipeline, Instant::now());
+        let (context, len) = (self.pipeline.root_context(), blocks.iter().map(|it| it.1.len()).sum());
+        let places = blocks.iter_mut().map(|(index, block)| (*index, for_decoder(block))).collect();
+        let decoded = self.frame.decode_blocks(spec, contents, &self.decoder(&context)?, places);
+        decoded.inspect_err(|_| *lock(decoders) = None)?;
+        self.count_bytes(len, start.elapsed());
+        Ok(())
+    }
+
     pub(super) fn count(&self, time: Duration) {
-        let (Pipeline { position, environment, .. }, len) = (self.pipeline, self.decoded_len());
+        self.count_bytes(self.decoded_len(), time);
+    }
+
+    fn count_bytes(&self, len: usize, time: Duration) {
+        let Pipeline { position, environment, .. } = self.pipeline;
         if position.path.is_empty() {
             environment.totals.traffic[Direction::Decode as usize].add(self.stored_len, len, time);
             log::debug(format_args!(
@@ -101,22 +129,31 @@ impl<'a> Opened<'a> {
         decode: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
     ) -> Result<Buffer> {
         let mut chunk = Buffer::stale(self.decoded_len())?;
-        #[expect(unsafe_code, reason = "std has no safe way to lend bytes for overwriting")]
-        // SAFETY: both types have one layout, and both decoders write only initialised bytes.
-        decode(unsafe { &mut *(&raw mut *chunk as *mut [MaybeUninit<u8>]) })?;
+        decode(for_decoder(&mut chunk))?;
         Ok(chunk)
     }
 
     fn decode_blocks(&self, context: &Arc<Context>, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let Pipeline { spec, contents, .. } = self.pipeline;
+        self.frame.decode_into(spec, contents, &self.decoder(context)?, out)
+    }
+
+    fn decoder<'b>(&'b self, context: &'b Arc<Context>) -> Result<SandboxedDecoder<'b>> {
         let Self { pipeline, frame, .. } = self;
         let compressors = match frame.has_streams() {
             true => pipeline.decoders(context)?,
             false => Arc::default(),
         };
         pipeline.has_decoded.store(true, Relaxed);
-        let decoder = SandboxedDecoder { pipeline, compressors, context };
-        frame.decode_into(&pipeline.spec, &pipeline.contents, &decoder, out)
+        Ok(SandboxedDecoder { pipeline, compressors, context })
     }
+}
+
+/// Lends bytes to one of this file's decoders.
+#[expect(unsafe_code, reason = "std has no safe way to lend bytes for overwriting")]
+fn for_decoder(bytes: &mut [u8]) -> &mut [MaybeUninit<u8>] {
+    // SAFETY: both types have one layout, and the decoders write only initialised bytes.
+    unsafe { &mut *(&raw mut *bytes as *mut [MaybeUninit<u8>]) }
 }
 
 /// Decodes a frame's streams in the sandbox, on a call's threads.

@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use h5zwasm_format::frame::{Coding, Frame};
+use h5zwasm_format::wire::CHECKSUM_LEN;
 use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result, Spec};
 
 use crate::base::{Direction, lock, log};
@@ -203,6 +204,13 @@ impl Pipeline {
     /// Checks a frame's checksum and structure. No compressor runs yet.
     pub fn open<'a>(&'a self, frame: &'a [u8]) -> Result<Opened<'a>> {
         Ok(Opened::new(self, Frame::read(frame, &self.spec, &self.contents)?, frame.len()))
+    }
+
+    /// The same for a frame whose checksum an earlier [`Self::open`] has found right.
+    #[doc(hidden)]
+    pub fn reopen<'a>(&'a self, frame: &'a [u8]) -> Result<Opened<'a>> {
+        let body = &frame[..frame.len().saturating_sub(CHECKSUM_LEN)];
+        Ok(Opened::new(self, Frame::read_body(body, &self.spec, &self.contents)?, frame.len()))
     }
 
     /// The context for a call from outside, by the grant in force. A child is given its own.

@@ -45,6 +45,9 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// Whether to write /tmp/perf-PID.map, from which `perf` takes the names of guests' functions.
     pub perf_map: bool,
+    /// The folder of the filter's own library, beside which precompiled code may lie.
+    #[doc(hidden)]
+    pub library_folder: Option<PathBuf>,
     /// The compressors that get CUDA devices.
     pub(crate) cuda: Named,
 }
@@ -58,6 +61,7 @@ impl Default for Settings {
             threads: cpu_count(),
             timeout: None,
             perf_map: false,
+            library_folder: None,
             cuda: Named::default(),
         }
     }
@@ -76,6 +80,7 @@ impl Settings {
             threads: thread_count(&variable, cpu_count()),
             timeout: parsed(&variable, "H5ZWASM_TIMEOUT", "a positive number of seconds", seconds),
             perf_map: variable("H5ZWASM_PERF_MAP").is_some_and(|value| value.trim() == "1"),
+            library_folder: None,
             cuda: parsed(
                 &variable,
                 "H5ZWASM_CUDA",
@@ -84,6 +89,12 @@ impl Settings {
             )
             .unwrap_or_default(),
         }
+    }
+
+    /// The same for h5zwasm's own programs, which trust the folder of the filter with native code.
+    #[doc(hidden)]
+    pub fn of_install(library_folder: Option<PathBuf>) -> Self {
+        Self { library_folder: library_folder.clone(), ..Self::from_env(library_folder) }
     }
 }
 

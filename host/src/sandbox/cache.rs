@@ -1,25 +1,21 @@
-//! Compiled code on disk.
+//! The user's cache of compiled code.
 //!
-//! An entry is named after all that went into it: the component, wasmtime's version and settings,
-//! and the CPU's features. It is written under another name and then renamed, so nothing is locked.
+//! An [entry](super::entry) is written under another name and then renamed, so nothing is locked.
 //! A failure of any kind means compiling again, and nothing else.
 
 use std::fs;
-use std::hash::{Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use h5zwasm_format::wire::crc32c;
-use h5zwasm_format::{Error, Result};
-use h5zwasm_platform::files::{create_private_folder, is_private, is_private_folder, open_regular};
+use h5zwasm_format::Result;
+use h5zwasm_platform::files::{create_private_folder, is_private, is_private_folder};
 use h5zwasm_platform::process::max_file_len;
-use h5zwasm_platform::without_fork;
-use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-const ENTRY: &str = ".h5zwasm-code";
+use super::entry::{self, Entry, SUFFIX};
+
 const UNFINISHED: &str = ".h5zwasm-part";
 const MAX_BYTES: u64 = 512 << 20;
 
@@ -40,60 +36,27 @@ impl Cache {
         compile: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Component> {
         #[expect(unsafe_code, reason = "wasmtime can't check machine code")]
-        // SAFETY: `code` comes from `compile`, now or in an earlier process of this user's. `read`
-        // takes only files that nobody else could write, whose checksum ties them to this key.
-        let run = |code: &[u8]| without_fork(|| unsafe { Component::deserialize(engine, code) });
+        // SAFETY: `code` comes from `compile`, now or in an earlier process of this user's. Only
+        // files are read that nobody else could write.
+        let run = |code: &[u8]| unsafe { entry::load(engine, code) };
 
-        let key = key(engine, hash);
-        if let Some(component) =
-            self.folders.iter().find_map(|folder| run(&read(folder, &key)?).ok())
-        {
+        let entry = Entry::new(engine, hash);
+        let read = |folder: &Path| entry.read(folder, |it| is_private_folder(folder) && is_private(it));
+        if let Some(component) = self.folders.iter().find_map(|folder| run(&read(folder)?).ok()) {
             return Ok(component);
         }
         let code = compile()?;
-        if let Some(folder) = self.folders.iter().find(|folder| write(folder, &key, &code).is_ok())
-        {
+        if let Some(folder) = self.folders.iter().find(|it| write(it, &entry, &code).is_ok()) {
             prune(folder, MAX_BYTES);
         }
-        run(&code).map_err(|error| Error::unavailable(super::explain(&error)))
+        run(&code)
     }
 }
 
-fn key(engine: &Engine, hash: &str) -> String {
-    struct Feed(Sha256);
-    impl Hasher for Feed {
-        fn write(&mut self, bytes: &[u8]) {
-            self.0.update(bytes);
-        }
-        fn finish(&self) -> u64 {
-            self.0.clone().finalize().iter().fold(0, |word, &byte| word << 8 | u64::from(byte))
-        }
-    }
-    let mut feed = Feed(Sha256::new());
-    engine.precompile_compatibility_hash().hash(&mut feed);
-    format!("{hash}-{:016x}{ENTRY}", feed.finish())
-}
-
-fn checksum(key: &str, code: &[u8]) -> [u8; 4] {
-    crc32c(&[key.as_bytes(), code]).to_le_bytes()
-}
-
-/// The code is copied, not mapped, so that losing the file later does no harm.
-fn read(folder: &Path, key: &str) -> Option<Vec<u8>> {
-    let (mut file, metadata) = open_regular(&folder.join(key)).ok()?;
-    if !is_private_folder(folder) || !is_private(&file) || metadata.len() > MAX_BYTES {
-        return None;
-    }
-    let mut code = Vec::new();
-    file.read_to_end(&mut code).ok()?;
-    let stored = code.split_off(code.len().checked_sub(4)?);
-    (stored == checksum(key, &code)).then_some(code)
-}
-
-fn write(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
-    let checksum = checksum(key, code);
+fn write(folder: &Path, entry: &Entry, code: &[u8]) -> io::Result<()> {
+    let bytes = entry.sealed(code);
     // Writing past `ulimit -f` would end the process.
-    if (code.len() + checksum.len()) as u64 > max_file_len() {
+    if bytes.len() as u64 > max_file_len() {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     create_private_folder(folder)?;
@@ -105,9 +68,8 @@ fn write(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let mut file = tempfile::Builder::new().suffix(UNFINISHED).tempfile_in(folder)?;
-    file.write_all(code)?;
-    file.write_all(&checksum)?;
-    file.persist(folder.join(key))?;
+    file.write_all(&bytes)?;
+    file.persist(folder.join(&entry.name))?;
     Ok(())
 }
 
@@ -118,7 +80,7 @@ fn prune(folder: &Path, max_bytes: u64) {
         let Ok(metadata) = entry.metadata() else { continue };
         let written = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         let name = entry.file_name().to_string_lossy().into_owned();
-        if name.ends_with(ENTRY) {
+        if name.ends_with(SUFFIX) {
             entries.push((written, metadata.len(), entry.path()));
         } else if name.ends_with(UNFINISHED)
             && written.elapsed().is_ok_and(|age| age > Duration::from_hours(24))
@@ -141,11 +103,11 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-
-    const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
+    use crate::sandbox::config::{Checks, TARGET};
+    use crate::sandbox::link::EMPTY_COMPONENT;
 
     fn engine(cpu: Option<&str>) -> Engine {
-        let mut config = super::super::config(true, false);
+        let mut config = Checks::here(false).config(TARGET);
         if let Some(target) = cpu {
             // Naming the target turns off the search for this CPU's features.
             config.target(target).unwrap();
@@ -173,7 +135,7 @@ mod tests {
         assert_eq!(compiled.get(), 2);
 
         let [native, plain] =
-            engines.each_ref().map(|engine| cache.folders[0].join(key(engine, "abc")));
+            engines.each_ref().map(|engine| cache.folders[0].join(Entry::new(engine, "abc").name));
         fs::copy(native, plain).unwrap();
         load_both();
         assert_eq!(compiled.get(), 3);
@@ -185,8 +147,8 @@ mod tests {
         let names = [
             "thesis.tex".into(),
             format!("a{UNFINISHED}"),
-            format!("b{ENTRY}"),
-            format!("c{ENTRY}"),
+            format!("b{SUFFIX}"),
+            format!("c{SUFFIX}"),
         ];
         for (second, name) in (1..).zip(&names) {
             let mut file = fs::File::create(folder.path().join(name)).unwrap();

@@ -5,7 +5,9 @@ mod bytes;
 mod cache;
 mod call;
 mod compressor;
+mod config;
 mod deadline;
+mod entry;
 mod filter;
 mod handles;
 pub mod imports;
@@ -13,6 +15,7 @@ mod info;
 mod instance;
 mod instances;
 mod link;
+mod precompiled;
 mod traits;
 mod traps;
 pub mod value;
@@ -26,20 +29,23 @@ use std::time::Duration;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::{
-    GUEST_STACK, NEEDS_UNWIND_INFO, THREAD_STACK, adopt_trap_handlers, process, thread,
+    THREAD_STACK, adopt_trap_handlers, process, thread,
     with_guest_environment,
 };
-use wasmtime::{Config, Engine, ProfilingStrategy};
+use wasmtime::{Engine, ProfilingStrategy};
 
 use crate::base::handover::handover;
-use crate::base::lock;
+use crate::base::{lock, log};
 pub(crate) use batches::{Batch, DeviceBlock};
 use cache::Cache;
 pub use compressor::Planned;
 pub(crate) use compressor::{Compressor, Request};
+use config::{Checks, TARGET};
 use deadline::Clock;
 pub use filter::SandboxedFilter;
 pub use info::{Domain, Info, OptionInfo};
+use precompiled::Precompiled;
+pub use precompiled::precompile;
 pub use traits::{Trait, Traits};
 pub use value::{Options, Value};
 
@@ -52,8 +58,8 @@ const COMPILE_THREAD_BYTES: usize = 2 * THREAD_STACK + (128 << 20);
 /// What each may take besides, for each byte of the component. `auto` takes about a third.
 const COMPILE_BYTES_PER_BYTE: usize = 64;
 
-/// An engine, with a clock if it is the one for untrusted code.
-type ClockedEngine = (Engine, Option<Arc<Clock>>);
+/// An engine and its checks, with a clock if it is the one for untrusted code.
+type ClockedEngine = (Engine, Checks, Option<Arc<Clock>>);
 
 /// A loaded component.
 #[derive(Clone)]
@@ -100,6 +106,7 @@ impl Guest {
 }
 
 pub(crate) struct Sandbox {
+    precompiled: Option<Precompiled>,
     cache: Cache,
     pub timeout: Option<Duration>,
     perf_map: bool,
@@ -108,12 +115,19 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(cache_folders: Vec<PathBuf>, timeout: Option<Duration>, perf_map: bool) -> Self {
-        Self { cache: Cache::new(cache_folders), timeout, perf_map, engines: Mutex::default() }
+    pub fn new(
+        library_folder: Option<PathBuf>,
+        cache_folders: Vec<PathBuf>,
+        timeout: Option<Duration>,
+        perf_map: bool,
+    ) -> Self {
+        let precompiled = library_folder.map(|beside| Precompiled { beside });
+        let cache = Cache::new(cache_folders);
+        Self { precompiled, cache, timeout, perf_map, engines: Mutex::default() }
     }
 
-    /// Compiles a component on up to `threads` threads, or takes it from the cache, and asks it to
-    /// describe itself.
+    /// Compiles a component on up to `threads` threads unless there is code for it already, and
+    /// asks it to describe itself.
     pub fn load(
         &self,
         name: &str,
@@ -125,9 +139,13 @@ impl Sandbox {
         link::check_header(wasm)?;
         with_guest_environment(|| {
             // A rank that loops would hang all the others.
-            let (engine, clock) = self.engine(trusted && !link::may_use_ranks(wasm))?;
-            let component =
-                self.cache.load(&engine, hash, || self.compile(&engine, wasm, threads))?;
+            let (engine, checks, clock) = self.engine(trusted && !link::may_use_ranks(wasm))?;
+            let compile = || {
+                log::wait(format_args!("compiling `{name}` for this machine"));
+                self.compile(&engine, wasm, threads)
+            };
+            let shipped = self.precompiled.as_ref().and_then(|it| it.load(&engine, checks, hash));
+            let component = shipped.map_or_else(|| self.cache.load(&engine, hash, compile), Ok)?;
             Ok(match link::link(&component)? {
                 linked if linked.is_filter => {
                     Guest::Filter(Arc::new(SandboxedFilter::new(name, linked, clock)?))
@@ -144,12 +162,17 @@ impl Sandbox {
         if let Some(known) = slot {
             return Ok(known.clone());
         }
-        let engine = adopt_trap_handlers(|| Engine::new(&config(trusted, self.perf_map))).map_err(
+        let checks = Checks::here(!trusted);
+        let mut config = checks.config(TARGET);
+        if self.perf_map {
+            config.profiler(ProfilingStrategy::PerfMap);
+        }
+        let engine = adopt_trap_handlers(|| Engine::new(&config)).map_err(
             |error| Error::unavailable(format_args!("can't start the sandbox: {error:#}")),
         )?;
         let clock =
             if trusted { None } else { Some(Arc::new(Clock::start(&engine, self.timeout)?)) };
-        Ok(slot.insert((engine, clock)).clone())
+        Ok(slot.insert((engine, checks, clock)).clone())
     }
 
     fn compile(&self, engine: &Engine, wasm: &[u8], threads: usize) -> Result<Vec<u8>> {
@@ -192,33 +215,6 @@ fn compile_threads(wanted: usize, len: usize) -> Result<usize> {
         );
         Error::new(ErrorKind::Memory, message)
     })
-}
-
-fn config(trusted: bool, perf_map: bool) -> Config {
-    let mut config = Config::new();
-    config
-        .epoch_interruption(!trusted)
-        .max_wasm_stack(GUEST_STACK)
-        // Results must be the same on every CPU.
-        .cranelift_nan_canonicalization(true)
-        .wasm_relaxed_simd(false)
-        // Instances are reused, so a memory image would only hold a file descriptor.
-        .memory_init_cow(false)
-        // Nothing unwinds through a guest, and registering would slow the application's exceptions.
-        .native_unwind_info(NEEDS_UNWIND_INFO)
-        // Traps come as signals on macOS too. Its other way, a Mach port, doesn't survive a fork.
-        .macos_use_mach_ports(false);
-    if perf_map {
-        config.profiler(ProfilingStrategy::PerfMap);
-    }
-    // By default an instance reserves over 4 GiB, which spares it all bounds checks.
-    if !process::can_reserve(4 << 40) {
-        config
-            .memory_reservation(16 << 20)
-            .memory_reservation_for_growth(16 << 20)
-            .memory_guard_size(64 << 10);
-    }
-    config
 }
 
 /// An error of wasmtime's with its causes, on one line.

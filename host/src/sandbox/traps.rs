@@ -28,7 +28,7 @@ impl Sandbox {
     /// Runs a guest for each kind of trap on this thread. It compiles them on rayon's global pool.
     pub fn provoke_traps(&self) -> Result<()> {
         with_guest_environment(|| {
-            let (engine, clock) = self.engine(false)?;
+            let (engine, _, clock) = self.engine(false)?;
             let clock = clock.expect("the engine for untrusted code has one");
             CASES.into_iter().try_for_each(|(expected, code)| {
                 let len = code.len() as u8;

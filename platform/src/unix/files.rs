@@ -30,6 +30,14 @@ pub fn is_private_folder(path: &Path) -> bool {
     path.metadata().is_ok_and(|it| is_owned_alone(&it))
 }
 
+/// Whether only this user, root and those who may write to `model` may write to the file.
+pub fn is_as_protected_as(file: &File, model: &Path) -> bool {
+    let (Ok(own), Ok(model)) = (file.metadata(), model.metadata()) else { return false };
+    let shared = if own.gid() == model.gid() { 0o022 } else { 0o002 };
+    [user_id(), 0, model.uid()].contains(&own.uid())
+        && (own.mode() & 0o022 & !(model.mode() & shared) == 0 || model.mode() & 0o002 != 0)
+}
+
 fn is_owned_alone(metadata: &Metadata) -> bool {
     metadata.uid() == user_id() && metadata.mode() & 0o022 == 0
 }

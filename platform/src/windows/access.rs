@@ -80,6 +80,14 @@ pub fn is_private(file: &File) -> bool {
     both.is_some_and(|(writers, user)| writers.iter().all(|name| is_trusted(name, &user)))
 }
 
+/// Whether no ordinary user may write to the file, but this one and those who may to `model`.
+pub fn is_as_protected_as(file: &File, model: &Path) -> bool {
+    let (Ok(model), Ok(user)) = (File::open(model), user()) else { return false };
+    let Some(mut allowed) = writers(&model) else { return true };
+    allowed.extend(PRIVILEGED.iter().map(|name| (*name).into()).chain([user]));
+    writers(file).is_some_and(|writers| writers.iter().all(|name| allowed.contains(name)))
+}
+
 /// The owner and all accounts that may write, unless that is everyone or can't be told.
 fn writers(file: &File) -> Option<Vec<String>> {
     let (mut owner, mut list, mut whole) = (null_mut(), null_mut::<ACL>(), Local(null_mut()));

@@ -26,7 +26,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, DETACHED_PROCESS};
 
-pub use super::access::{create_private_folder, is_private};
+pub use super::access::{create_private_folder, is_as_protected_as, is_private};
 use super::library::Library;
 use super::{checked, path_from, wide};
 

@@ -1,0 +1,106 @@
+"""Plain h5py calls after `h5zwasm.accelerate()`, beside h5py with native filters."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import h5zwasm
+from peers import PEERS, print_heading, print_row
+from registered import print_means
+from rounds import Array, Shape, Way, measure, real_arrays, verdict
+
+MIN_BYTES = 32_000_000
+GZIP = {"compression": "gzip", "shuffle": True}
+TARGETS = {"bitshuffle|lz4": 1.6, "shuffle|zstd(level=3)": 2, "shuffle + gzip 4": 2.5}
+SMALL_TARGET = 1.2
+
+
+@dataclass
+class Plain(Way):
+    is_accelerated: bool = False
+
+    def scope(self) -> contextlib.AbstractContextManager[object]:
+        return h5zwasm.accelerate() if self.is_accelerated else contextlib.nullcontext()
+
+    def write(self, path: Path, data: Array, chunks: Shape) -> None:
+        with self.scope(), h5py.File(path, "w") as file:
+            file.create_dataset("data", data=data, chunks=chunks, **self.options)
+
+    def read(self, path: Path) -> Array:
+        with self.scope():
+            return super().read(path)
+
+
+def compare(threads: int, repeats: int) -> None:
+    cases = {spec: (h5zwasm.filter(spec), *peer) for spec, peer in PEERS.items()}
+    cases["shuffle + gzip 4"] = GZIP, "h5py alone", GZIP
+    for title, (ours, peer_name, peer) in cases.items():
+        print_heading(f"{title} after accelerate()", peer_name, threads)
+        ways, rows = [Plain(ours, is_accelerated=True), Plain(peer)], []
+        for name, data, chunks in real_arrays():
+            stack = np.concatenate([data] * -(-MIN_BYTES // data.nbytes))
+            rows.append(print_row(name, *measure(stack, chunks, ways, repeats)))
+        print_means(rows, TARGETS[title], TARGETS[title])
+
+
+def compare_small(repeats: int) -> None:
+    print("\nSmall accesses, in microseconds: after accelerate() / without")
+    data = np.random.default_rng(1).poisson(9, (16, 256, 512)).astype("f4")
+    layouts = {
+        "contiguous": {},
+        "gzip": {"chunks": (1, 64, 64), **GZIP},
+        "h5zwasm": {"chunks": (1, 256, 512), **h5zwasm.filter("shuffle|zstd")},
+    }
+    selections = {"a value": np.s_[3, 5, 7], "a row": np.s_[3, 5], "a box": np.s_[3, 8:40, 8:40]}
+    slowdowns = []
+    with tempfile.TemporaryDirectory() as folder:
+        with h5py.File(f"{folder}/small.h5", "w") as file:
+            file["scalar"] = 1.5
+            for name, options in layouts.items():
+                file.create_dataset(name, data=data, **options)
+        for mode in "r", "r+":
+            with h5py.File(f"{folder}/small.h5", mode) as file:
+                cases = [("scalar", "its value", ())]
+                cases += [(a, b, selections[b]) for a, b in itertools.product(layouts, selections)]
+                for name, what, selection in cases:
+                    calls = _calls(file, name, selection)
+                    times = {verb: _both_ways(call, repeats) for verb, call in calls.items()}
+                    cells = (f"{verb} {a:5.1f} /{b:5.1f}" for verb, (a, b) in times.items())
+                    print(f"  {mode:<3}{name:<11}{what:<10}", "  ".join(cells), flush=True)
+                    slowdowns += [a / b for a, b in times.values()]
+    print(f"  times as long, at worst: {verdict(max(slowdowns), SMALL_TARGET, is_limit=True)}")
+
+
+def _calls(file: h5py.File, name: str, selection: object) -> dict[str, Callable[[], object]]:
+    dset = file[name]
+    calls = {"read": lambda: dset[selection], "open and read": lambda: file[name][selection]}
+    if file.mode != "r":
+        calls["write"] = partial(lambda values: dset.__setitem__(selection, values), dset[selection])
+    return calls
+
+
+def _both_ways(call: Callable[[], object], repeats: int, count: int = 200) -> list[float]:
+    def microseconds() -> float:
+        call()
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        return 1e6 * (time.perf_counter() - start) / count
+
+    rounds = []
+    for _ in range(repeats):
+        with h5zwasm.accelerate():
+            accelerated = microseconds()
+        rounds.append((accelerated, microseconds()))
+    return [statistics.median(times) for times in zip(*rounds)]

@@ -1,0 +1,57 @@
+//! wasmtime's settings.
+
+use h5zwasm_platform::{GUEST_STACK, process};
+use wasmtime::Config;
+
+/// The platform that this code is built for.
+pub const TARGET: &str = env!("TARGET");
+
+/// The checks that are compiled into a guest. Each kind needs an engine of its own.
+#[derive(Clone, Copy)]
+pub struct Checks {
+    pub deadlines: bool,
+    /// Without these an instance reserves over 4 GiB, so that a stray access faults by itself.
+    pub bounds: bool,
+}
+
+impl Checks {
+    /// Those for this process, whose address space may be limited.
+    pub fn here(deadlines: bool) -> Self {
+        Self { deadlines, bounds: !process::can_reserve(4 << 40) }
+    }
+
+    /// The settings for a platform. They leave the CPU's features to be detected.
+    pub fn config(self, target: &str) -> Config {
+        let mut config = Config::new();
+        config
+            .epoch_interruption(self.deadlines)
+            .max_wasm_stack(GUEST_STACK)
+            // Results must be the same on every CPU.
+            .cranelift_nan_canonicalization(true)
+            .wasm_relaxed_simd(false)
+            // Instances are reused, so a memory image would only hold a file descriptor.
+            .memory_init_cow(false)
+            // Nothing unwinds through a guest, and registering would slow the application's
+            // exceptions. Only Windows insists.
+            .native_unwind_info(target.contains("windows"))
+            // Traps come as signals on macOS too. Its other way, a Mach port, doesn't survive a
+            // fork.
+            .macos_use_mach_ports(false);
+        // EXPERIMENT
+        if std::env::var_os("X_NAN").is_some() { config.cranelift_nan_canonicalization(false); }
+        if std::env::var_os("X_INLINE").is_some() { config.compiler_inlining(wasmtime::Inlining::Yes); }
+        if std::env::var_os("X_HINT").is_some() { config.wasm_branch_hinting(true); }
+        for pair in std::env::var("X_FLAGS").unwrap_or_default().split_whitespace() {
+            let (a, b) = pair.split_once('=').unwrap();
+            #[allow(unsafe_code)] unsafe { config.cranelift_flag_set(a, b); }
+        }
+        // END
+        if self.bounds {
+            config
+                .memory_reservation(16 << 20)
+                .memory_reservation_for_growth(16 << 20)
+                .memory_guard_size(64 << 10);
+        }
+        config
+    }
+}
