@@ -74,7 +74,13 @@ def guests(tmp_path, monkeypatch):
 @pytest.fixture
 def plugin_copy(tmp_path):
     """A plugin folder that a test may change."""
-    return shutil.copytree(PLUGIN, tmp_path / "plugin")
+    return shutil.copytree(PLUGIN, tmp_path / "plugin", ignore=lambda *_: ["precompiled"])
+
+
+@pytest.fixture
+def compiling(plugin_copy, tmp_path):
+    """Variables under which a process must compile each compressor that it uses."""
+    return {"HDF5_PLUGIN_PATH": plugin_copy, "H5ZWASM_CACHE_DIR": tmp_path / "cold"}
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,15 @@ pub fn crc32c(parts: &[&[u8]]) -> u32 {
     digest.finalize() as u32
 }
 
+/// The CRC-32C of a message that ends with `bytes`, given that of all before them.
+#[cfg(not(target_family = "wasm"))]
+pub fn crc32c_after(before: u32, bytes: &[u8]) -> u32 {
+    let algorithm = crc_fast::CrcAlgorithm::Crc32Iscsi;
+    let mut digest = crc_fast::Digest::new_with_init_state(algorithm, (!before).into());
+    digest.update(bytes);
+    digest.finalize() as u32
+}
+
 #[cfg(target_family = "wasm")]
 pub use by_folding::crc32c;
 
@@ -97,6 +106,7 @@ mod tests {
     fn it_is_castagnoli() {
         assert_eq!(crc32c(&[b"123456789"]), 0xe306_9283);
         assert_eq!(crc32c(&[b"1234", b"", b"56789"]), 0xe306_9283);
+        assert_eq!(crc32c_after(crc32c_after(0, b"1234"), b"56789"), 0xe306_9283);
     }
 
     #[test]

@@ -44,6 +44,16 @@ class HeldLock(ctypes.Structure):
     _fields_ = (("release", ctypes.CFUNCTYPE(None)), ("acquire", ctypes.CFUNCTYPE(None)))
 
 
+class Survey(ctypes.Structure):
+    """What the library tells of a dataset that has filters, or is virtual."""
+
+    _fields_ = (
+        *((name, c_size_t) for name in ("rank", "item_bytes", "cache_bytes")),
+        ("is_virtual", ctypes.c_bool),
+        *((name, c_uint64 * 32) for name in ("shape", "greatest", "chunk")),
+    )
+
+
 def _find() -> Path:
     # HDF5's own search comes first, so that this is the copy that HDF5 would load.
     folders = [*map(Path, listed("HDF5_PLUGIN_PATH")), dist() / "plugin"]
@@ -92,6 +102,8 @@ lib.h5zwasm_private_new_cache.restype = c_void_p
 lib.h5zwasm_private_free_cache.argtypes = [c_void_p]
 lib.h5zwasm_private_free_cache.restype = None
 lib.h5zwasm_private_read_cached.argtypes = [c_void_p, c_char_p, c_void_p]
+lib.h5zwasm_private_survey.argtypes = [c_void_p, c_int64, POINTER(Survey)]
+lib.h5zwasm_private_survey.restype = ctypes.c_bool
 lib.h5zwasm_private_suits_engine.argtypes = [c_void_p, c_int64, c_int, POINTER(c_int)]
 for _function in (lib.h5zwasm_write_device_strided, lib.h5zwasm_read_device_strided):
     _function.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region), c_void_p, *_array]

@@ -8,15 +8,15 @@ from __future__ import annotations
 import math
 import sys
 import threading
+from collections.abc import Sequence
 from ctypes import byref, c_int
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._datasets import filters_of
 from ._h5py import libhdf5, memos_of
-from ._library import FILTER_ID, lib
+from ._library import FILTER_ID, Survey, lib
 from ._resources import get_resource
 from ._selection import spelt_out
 from ._transfer import is_parallel, memory_type
@@ -33,24 +33,16 @@ _BLOSC = 32001
 
 
 def route_for(dset: h5py.Dataset) -> Route | None:
-    """None if all of a dataset's transfers stay with h5py. Most leave here within microseconds."""
-    from h5py import h5d
-
-    memos, is_readonly = memos_of(dset), getattr(dset, "_readonly", False)
+    """None if all of a dataset's transfers stay with h5py."""
     route = None
-    if dset.id.get_offset() is None:
-        if math.prod(dset.shape or [0]) * dset.dtype.itemsize < MIN_BYTES:
-            # It may yet grow.
-            if not is_readonly:
-                return None
-        # Other ranks might have to join in a question about a dataset that they share.
-        elif not (_has_other_ranks() and is_parallel(dset)):
-            plist = dset.id.get_create_plist()
-            if plist.get_layout() == h5d.CHUNKED and plist.get_nfilters():
-                route = Route(dset, plist.get_chunk(), is_readonly)
-            elif plist.get_layout() == h5d.VIRTUAL and is_readonly:
-                route = Route(dset, None, is_readonly)
-    memos[KEY] = route
+    # Other ranks might have to join in a question about a dataset that they share.
+    if dset.id.get_offset() is None and not (_has_other_ranks() and is_parallel(dset)):
+        survey, is_readonly = Survey(), getattr(dset, "_readonly", False)
+        with libhdf5() as hdf5:
+            is_known = lib.h5zwasm_private_survey(hdf5.H5Dwrite_chunk, dset.id.id, survey)
+        if is_known and (is_readonly or not survey.is_virtual):
+            route = Route(dset.id, survey, is_readonly)
+    memos_of(dset)[KEY] = route
     return route
 
 
@@ -62,46 +54,43 @@ def _has_other_ranks() -> bool:
 class Route:
     """What decides for one dataset. A virtual one counts as having chunks of one element."""
 
-    def __init__(self, dset: h5py.Dataset, chunk: tuple[int, ...] | None, is_readonly: bool) -> None:
-        self.id, self.is_virtual = dset.id, chunk is None
-        self.fixed_shape: tuple[int, ...] | None = dset.shape if is_readonly else None
-        self.chunk = chunk or (1,) * len(dset.shape)
-        self.item_bytes = dset.dtype.itemsize
+    def __init__(self, identifier: h5py.h5d.DatasetID, survey: Survey, is_readonly: bool) -> None:
+        self.id, self.is_virtual, self.is_readonly = identifier, survey.is_virtual, is_readonly
+        self.chunk: list[int] = survey.chunk[: survey.rank]
+        self.item_bytes, self.cache_bytes = survey.item_bytes, survey.cache_bytes
         self.chunk_bytes = self.item_bytes * math.prod(self.chunk)
+        shape = survey.shape[: survey.rank]
+        self._greatest = shape if is_readonly else survey.greatest[: survey.rank]
+        self._may_grow = self._greatest != shape
         # For each axis, the chunks around those of the last few calls.
         self._recent: list[range] = []
         self._suits: dict[bool, bool] = {}
 
-    @cached_property
-    def cache_bytes(self) -> int:
-        from h5py import h5i
-
-        if self.is_virtual:
-            return int(h5i.get_file_id(self.id).get_access_plist().get_cache()[2])
-        return int(self.id.get_access_plist().get_chunk_cache()[1])
-
-    def may_pay(self, selection: object) -> bool:
-        """A first look, which every small access has to wait for."""
-        shape = self.fixed_shape or self.id.shape
+    def may_pay(self, selection: object, shape: Sequence[int] = ()) -> bool:
+        """A first look, which every small access has to wait for. It asks HDF5 only if it must."""
+        extents = shape or self._greatest
         items = selection if type(selection) is tuple else (selection,)
-        if len(items) != len(shape):
-            items = spelt_out(items, len(shape))
-        wanted, touched = self.item_bytes, self.chunk_bytes
-        for item, extent, chunk in zip(items, shape, self.chunk):
+        if len(items) != len(extents):
+            items = spelt_out(items, len(extents))
+        wanted, touched, at = self.item_bytes, self.chunk_bytes, 0
+        for item in items:
             if type(item) is slice:
-                start, stop, _ = item.indices(extent)
+                start, stop, _ = item.indices(extents[at])
                 wanted *= stop - start
-                touched *= (stop - 1) // chunk - start // chunk + 1
+                touched *= (stop - 1) // self.chunk[at] - start // self.chunk[at] + 1
             elif item is Ellipsis:
-                wanted *= extent
-                touched *= -(-extent // chunk)
-        return touched >= MIN_BYTES and (wanted >= MIN_BYTES or touched > self.cache_bytes)
+                wanted *= extents[at]
+                touched *= -(-extents[at] // self.chunk[at])
+            at += 1  # noqa: SIM113 (`enumerate` is slower)
+        if touched < MIN_BYTES or (wanted < MIN_BYTES and touched <= self.cache_bytes):
+            return False
+        return bool(shape) or not self._may_grow or self.may_pay(selection, self.id.shape)
 
     def takes_read(self, dset: h5py.Dataset, axes: list[range]) -> bool:
         touched = self._count_touched(axes)
         if touched * self.chunk_bytes <= self.cache_bytes:
             # In a file that is being written, the cache may hold the only copy.
-            is_once = self.fixed_shape and self._whole_chunks(dset, axes) == axes
+            is_once = self.is_readonly and self._whole_chunks(dset, axes) == axes
             if self.is_virtual or not is_once or self._is_repeat(axes):
                 return False
         return self._is_quicker(dset, touched, is_write=False)
@@ -114,7 +103,7 @@ class Route:
             inner, whole = axes, touched
         # Later writes would find exact values in the cache, and in the file those with an error.
         fits = touched * self.chunk_bytes <= self.cache_bytes
-        if self.is_virtual or self.fixed_shape or (fits and self._is_repeat(inner)):
+        if self.is_virtual or self.is_readonly or (fits and self._is_repeat(inner)):
             return None
         return inner if self._is_quicker(dset, whole, is_write=True, exactly=fits) else None
 

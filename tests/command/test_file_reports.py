@@ -157,6 +157,25 @@ def test_tune_gives_a_command_that_does_what_it_says(guests):
     assert spec in {text.strip() for text in ElementTree.parse("plot.svg").getroot().itertext()}
 
 
+@pytest.mark.parametrize(
+    ("chunks", "fault"), [((1, 100), "too small"), ((3000, 1000), "too large"), ((250, 1000), None)]
+)
+def test_tune_advises_on_chunks(chunks, fault):
+    data = field((3000, 1000))
+    write("in.h5", data, chunks)
+    advice = report("tune", "in.h5")["datasets"]["/data"]["chunks"]
+    if fault is None:
+        assert advice is None
+        return
+    assert fault in advice["reason"]
+    assert 2**19 <= 4 * np.prod(advice["shape"]) <= 2**21
+    flag = re.search(r"Add (--chunks \S+?)(,|\.$)", run(CLI, "tune", "in.h5").stdout, re.MULTILINE)
+    run(CLI, "repack", "in.h5", "out.h5", *shlex.split(flag[1]))
+    with h5py.File("out.h5") as file:
+        assert list(file["data"].chunks) == advice["shape"]
+    assert_same(read("out.h5"), data)
+
+
 @pytest.mark.parametrize("name", ["marked", "packed"])
 def test_tune_finds_the_bound_for_a_psnr(name):
     write_netcdf()

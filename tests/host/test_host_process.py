@@ -77,7 +77,7 @@ def test_the_first_use_from_two_threads_of_a_thread_safe_hdf5(c_program):
 
 @pytest.mark.toolchain
 @pytest.mark.parametrize("limit", ["AS", "DATA"])
-def test_too_little_memory_to_compile_is_an_error(limit, tmp_path):
+def test_too_little_memory_to_compile_is_an_error(limit, compiling):
     code = f"""
         import resource
         for spare in (1, 5, 20, 50, 100, 150, 200, 260, 400, 2000):
@@ -92,7 +92,7 @@ def test_too_little_memory_to_compile_is_an_error(limit, tmp_path):
                 os._exit(0)
             assert os.wait()[1] == 0, spare
     """
-    said = python(code, H5ZWASM_CACHE_DIR=tmp_path / "cold").stdout.splitlines()
+    said = python(code, **compiling).stdout.splitlines()
     assert "no memory to compile it" in said[2]
     assert said[-1] == "True"
 
@@ -179,12 +179,12 @@ def in_children(count, work):
 
 @pytest.mark.not_qemu
 @pytest.mark.posix
-def test_compiling_in_a_forked_child(tmp_path):
+def test_compiling_in_a_forked_child(compiling):
     code = """
 assert compresses("lz4", np.tile(healthy, 256))
 in_children(2, lambda: compresses("bitshuffle|deflate", np.tile(healthy, 256)))
 """
-    python(FORK + code, H5ZWASM_CACHE_DIR=tmp_path / "cold", H5ZWASM_NTHREADS=4)
+    python(FORK + code, H5ZWASM_NTHREADS=4, **compiling)
 
 
 @pytest.mark.not_qemu

@@ -92,6 +92,8 @@ def follow_the_readme(folder, **variables):
 def test_the_readme_from_the_wheel(venv, tmp_path):
     stdout = follow_the_readme(venv, H5ZWASM_CACHE_DIR=None, XDG_CACHE_HOME=tmp_path)
     assert str(ROOT.resolve()) not in stdout
+    shell(venv, "ulimit -v 4000000; python example.py", H5ZWASM_CACHE_DIR=tmp_path / "h5zwasm")
+    assert not (tmp_path / "h5zwasm").exists(), "something had to be compiled"
     listed = json.loads(shell(venv, "h5zwasm list --json").stdout)["compressors"]
     assert all(it["trusted"] and it["path"].startswith(str(venv)) for it in listed)
     assert {"auto", "quant", "filter-32001"} <= {it["name"] for it in listed}

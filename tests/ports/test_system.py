@@ -47,6 +47,8 @@ def test_paths_beyond_ascii(tmp_path):
     nothing = {"HDF5_PLUGIN_PATH": None, "H5ZWASM_CACHE_DIR": folder / "çache"}
     run(command, "repack", old, new, "--spec", "shuffle|lz4", **nothing)
     run(command, "verify", new, "--against", old, **nothing)
+    shutil.rmtree(install / "plugin" / "precompiled")
+    run(command, "verify", new, **nothing)
     assert len(list((folder / "çache").iterdir())) >= 2
     assert sorted(h5zwasm.embed(new)) == ["lz4", "shuffle"]
     variables = json.loads(run(command, "env", "--json", **nothing).stdout)
@@ -113,7 +115,7 @@ def test_two_copies_of_hdf5_each_get_their_own_memory_and_errors():
 
 
 @pytest.mark.parametrize("cache", [{}, {"H5ZWASM_CACHE_DIR": os.devnull}], ids=["cached", "not"])
-def test_a_chunk_that_is_still_in_the_cache_at_exit(cache):
+def test_a_chunk_that_is_still_in_the_cache_at_exit(cache, plugin_copy):
     """On Windows all other threads have been ended when HDF5's exit handler calls the filter."""
     code = """
         import ctypes
@@ -124,7 +126,7 @@ def test_a_chunk_that_is_still_in_the_cache_at_exit(cache):
         dirty = file.create_dataset("data", **options)
         ctypes.PyDLL("ucrtbase" if os.name == "nt" else None).exit(0)
     """
-    python(code, H5ZWASM_NTHREADS=3, **cache)
+    python(code, H5ZWASM_NTHREADS=3, HDF5_PLUGIN_PATH=plugin_copy, **cache)
     assert_same(read("a.h5"), np.arange(1 << 19, dtype="i4") // 7)
 
 

@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parents[2]
 VERSION = re.findall(r'(?m)^version = "(.+)"', (ROOT / "Cargo.toml").read_text())[0]
 # HDF5 has the filters below this id itself, so they need no shim.
 FIRST_PLUGIN_ID = 256
+MAX_WHEEL_BYTES = 50_000_000
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Built:
     filter: Path
     command: Path
     shim: Path
+    precompile: Path
 
 
 def build(platform: Platform) -> Built:
@@ -53,7 +55,8 @@ def build(platform: Platform) -> Built:
         paths += [value for name, value in message.get("env", []) if name == "SHIM_TEMPLATE"]
     found = {path.name: path for path in map(Path, paths)}
     names = platform.library("h5zwasm_hdf5"), platform.command, platform.library("h5zwasm-ID")
-    return Built(*(found[name] for name in names))
+    precompile = platform.command.replace("h5zwasm", "precompile")
+    return Built(*(found[name] for name in (*names, precompile)))
 
 
 def filter_ids() -> list[int]:
@@ -79,8 +82,9 @@ def stage(platform: Platform, folder: Path, dist: Path, mpi: Path | None) -> Non
         copy(dist / name, folder / name)
 
     names = sorted(path.name for path in (ROOT / "guests" / "compressors").iterdir())
+    names += (f"filter-{number}" for number in filter_ids())
     with open(plugin / "trusted.sha256", "w", newline="\n") as trusted:
-        for name in *names, *(f"filter-{number}" for number in filter_ids()):
+        for name in names:
             wasm = plugin / f"{name}.wasm"
             copy(dist / "plugin" / wasm.name, wasm)
             print(hashlib.sha256(wasm.read_bytes()).hexdigest(), "", wasm.name, file=trusted)
@@ -91,6 +95,10 @@ def stage(platform: Platform, folder: Path, dist: Path, mpi: Path | None) -> Non
     for number in filter(lambda it: it >= FIRST_PLUGIN_ID, filter_ids()):
         options = ["--template", str(built.shim), "--output", str(folder / "plugin-compat")]
         subprocess.run([command, "shim", str(number), *options], check=True, stdout=subprocess.PIPE)
+    # What `dist` has compiled already is kept, if it fits.
+    copy(dist / "plugin" / "precompiled", plugin / "precompiled")
+    precompile = ROOT / "target" / "release" / "precompile" if is_foreign else built.precompile
+    subprocess.run([precompile, platform.triple, plugin, *names], check=True)
     if platform.system == "windows":
         write_import_library(plugin / "h5zwasm.dll", folder / "lib" / "h5zwasm.lib")
     (folder / "THIRD-PARTY-NOTICES").write_text(notices.text(platform), encoding="utf-8")
@@ -112,6 +120,9 @@ def write_wheel(platform: Platform, staged: Path, out: Path) -> None:
     variables = {"H5ZWASM_STAGED": str(staged), "H5ZWASM_WHEEL_TAG": platform.wheel_tag}
     command = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={out}"]
     subprocess.run(command, cwd=ROOT, env={**os.environ, **variables}, check=True)
+    (wheel,) = out.glob(f"*-{platform.wheel_tag}.whl")
+    if wheel.stat().st_size >= MAX_WHEEL_BYTES:
+        sys.exit(f"{wheel.name} has {wheel.stat().st_size} bytes, and may have {MAX_WHEEL_BYTES}")
 
 
 def write_archive(platform: Platform, staged: Path, out: Path) -> None:

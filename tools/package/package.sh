@@ -37,6 +37,9 @@ package() (
     if [[ $platform == linux-* && ! -v H5ZWASM_TOOLCHAIN ]]; then
         conda_environment openmpi tests/envs/openmpi.yml
     fi
+    if [[ $platform != "$native" && $platform != *-x86_64 ]]; then
+        (cd "${root:?}" && cargo build --release --locked --bin precompile --features h5zwasm/arm-compiler)
+    fi
     [[ $platform == "$native" ]] || use_cross_toolchain "$platform"
     local mpi="${root:?}/target/package/mpi"
     stage_mpi "$platform" "$mpi"

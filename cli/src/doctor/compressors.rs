@@ -23,7 +23,7 @@ fn theirs(situation: &Situation) -> Runtime {
         (plugins, _) => {
             // The filter looks beside its own file, not beside a link to it.
             let library = plugins.as_ref().and_then(|it| paths::real(&it.join(FILTER)).ok());
-            Runtime::new(Settings::from_env(library.and_then(|it| Some(it.parent()?.into()))))
+            Runtime::new(Settings::of_install(library.and_then(|it| Some(it.parent()?.into()))))
         }
     }
 }

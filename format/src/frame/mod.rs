@@ -7,6 +7,8 @@ mod codebook;
 mod cut;
 mod decode;
 mod grid;
+#[cfg(not(target_family = "wasm"))]
+mod outline;
 pub mod patches;
 mod read;
 pub mod scale;
@@ -20,6 +22,8 @@ pub use codebook::{Codebook, Split};
 pub use cut::{Cut, MAX_BLOCK_BYTES, blocks_within};
 pub use decode::Decoder;
 pub use grid::Grid;
+#[cfg(not(target_family = "wasm"))]
+pub use outline::{Outline, RunningChecksum};
 pub use read::checked_body;
 pub use write::Pieces;
 

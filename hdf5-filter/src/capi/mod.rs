@@ -11,6 +11,7 @@ mod packets;
 mod reads;
 mod references;
 mod resources;
+mod routing;
 mod system;
 
 use std::cell::RefCell;

@@ -1,12 +1,11 @@
-//! For the Python package: reads that keep blocks and let go of h5py's lock, and whom they suit.
+//! For the Python package: reads that keep blocks and let go of h5py's lock.
 
 use std::ffi::{c_int, c_void};
 
 use super::direct::{CRegion, KeepGoing, read};
-use super::{output, status};
 use crate::array::memory::Output;
 use crate::boundary::{borrow, without_panic};
-use crate::direct::{Aids, Axis, BlockCache, Dataset, HeldLock, Region};
+use crate::direct::{Aids, Axis, BlockCache, HeldLock, Region};
 
 /// A cache as Python holds it. A forked child leaves it alone, as a thread may have been in it.
 struct CCache {
@@ -69,21 +68,4 @@ unsafe extern "C" fn h5zwasm_private_read_cached(
         Ok(cache.blocks().is_some_and(|blocks| blocks.read(&region, view)))
     };
     without_panic(attempt).unwrap_or(false).into()
-}
-
-/// Sets `answer` to whether both the engine and HDF5 have a dataset's filters, and with `exactly`
-/// whether those are also lossless.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn h5zwasm_private_suits_engine(
-    hdf5: *const c_void,
-    dataset: i64,
-    exactly: c_int,
-    answer: *mut c_int,
-) -> c_int {
-    status(|| {
-        // SAFETY: the package holds h5py's lock, and passes room for the answer.
-        let (dataset, out) = unsafe { (Dataset::new(hdf5, dataset)?, output("answer", answer, 1)?) };
-        out[0].write(dataset.suits_engine(exactly != 0)?.into());
-        Ok(())
-    })
 }

@@ -1,19 +1,26 @@
 //! What reads of parts of chunks keep for later reads, as HDF5's chunk cache does for its own.
 
 use std::hash::Hash;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use h5zwasm::Buffer;
+use h5zwasm_format::frame::Outline;
 use lru::LruCache;
 
 use super::blocks::{Bounds, Division, Overlap};
 use super::filters::StoredChunk;
+use super::index::Places;
 use crate::array::memory::Output;
 use crate::array::region::{Region, Tile};
 use crate::hdf5::lock;
 
 /// About what an entry takes besides its bytes.
 const ENTRY_BYTES: usize = 512;
+/// The memory for outlines, however small the cache. It serves some 10 GB of stored frames.
+const OUTLINE_BYTES: usize = 4 << 20;
+/// Listing a chunk's place takes about as long as fetching so many bytes.
+const BYTES_PER_PLACE: u64 = 4 << 10;
 
 /// Decoded blocks of one dataset, which must never change. Any thread may use it.
 pub struct BlockCache {
@@ -22,6 +29,17 @@ pub struct BlockCache {
     blocks: Mutex<Recent<Bounds, Buffer>>,
     /// By their origin, the frames whose checksum is right. They hold the other blocks.
     frames: Mutex<Recent<Vec<u64>, StoredChunk>>,
+    /// Likewise, what is kept of many more frames.
+    known: Mutex<Recent<Vec<u64>, Known>>,
+    /// The bytes of all frames that were fetched whole for a part.
+    fetched: AtomicU64,
+    places: OnceLock<Option<Arc<Places>>>,
+}
+
+/// What it takes to read some of a frame's blocks without the others.
+pub(super) struct Known {
+    pub division: Arc<Division>,
+    pub outline: Outline,
 }
 
 /// The values that were used last, up to so many bytes.
@@ -56,7 +74,7 @@ impl<K: Hash + Eq, V> Recent<K, V> {
 impl BlockCache {
     /// It keeps so many bytes of blocks, and as many of frames.
     pub fn new(bytes: usize) -> Self {
-        Self { division: Mutex::default(), blocks: Recent::new(bytes), frames: Recent::new(bytes) }
+        Self { division: Mutex::default(), blocks: Recent::new(bytes), frames: Recent::new(bytes), known: Recent::new(OUTLINE_BYTES), fetched: AtomicU64::new(0), places: OnceLock::new() }
     }
 
     /// Whether it can keep a block of this length.
@@ -78,8 +96,25 @@ impl BlockCache {
         lock(&self.frames).get(&tile.origin)
     }
 
-    pub(super) fn keep_frame(&self, tile: &Tile, frame: &Arc<StoredChunk>) {
-        lock(&self.frames).put(tile.origin.clone(), Arc::clone(frame), frame.bytes.len());
+    pub(super) fn known(&self, tile: &Tile) -> Option<Arc<Known>> {
+        lock(&self.known).get(&tile.origin)
+    }
+
+    pub(super) fn keep_frame(&self, tile: &Tile, frame: &Arc<StoredChunk>, known: Known) {
+        let (len, outline_len) = (frame.bytes.len(), known.outline.byte_len());
+        self.fetched.fetch_add(len as u64, Relaxed);
+        lock(&self.frames).put(tile.origin.clone(), Arc::clone(frame), len);
+        lock(&self.known).put(tile.origin.clone(), Arc::new(known), outline_len);
+    }
+
+    /// The places of the dataset's `count` chunks, once whole frames have cost as much as `scan`.
+    pub(super) fn places(
+        &self,
+        count: u64,
+        scan: impl FnOnce() -> Option<Arc<Places>>,
+    ) -> Option<Arc<Places>> {
+        let pays = self.fetched.load(Relaxed) / BYTES_PER_PLACE >= count;
+        pays.then(|| self.places.get_or_init(scan).clone())?
     }
 
     /// Fills a tile's array if all its blocks are here, and tells whether they are.

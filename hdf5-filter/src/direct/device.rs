@@ -6,7 +6,7 @@ use h5zwasm::{Direction, ErrorKind, Result, log};
 
 use super::batches::{Array, Batches, Done};
 use super::chunks::Chunks;
-use super::index::{Found, Index};
+use super::index::{Found, Index, Scanned};
 use super::read::Reader;
 use super::route::slab_cell;
 use super::sink::Sink;
@@ -53,9 +53,9 @@ impl Transfer<'_> {
                 sources::read(dataset, datatype, slab, out, watch, 0)
             });
         };
-        let (chunks, file) =
-            (batches.chunks, Index::file_for(dataset, region, &batches.chunks.shape));
-        let index = Index::scanned(dataset, chunks.byte_len(), file.as_ref());
+        let (chunks, scanned) =
+            (batches.chunks, Scanned::new(dataset, region, &batches.chunks.shape, None));
+        let index = Index::scanned(dataset, chunks.byte_len(), scanned.as_ref());
         let with_part = |tile: Tile| {
             let part = Array::Device(self.part(&tile));
             (tile, part)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use h5zwasm::device::{Foreign, Offload};
 use h5zwasm::{Buffer, Direction, Error, Opened, Pipeline, PoolHandle, Registered, Result, log};
+use h5zwasm_format::frame::RunningChecksum;
 
 use crate::FILTER_ID;
 use crate::array::memory::Output;
@@ -86,12 +87,19 @@ impl Filters {
 
     /// The frame, if the chunk is stored as one and that is sound.
     pub fn open<'a>(&'a self, stored: &'a StoredChunk) -> Option<Opened<'a>> {
-        self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)?.open(&stored.bytes).ok()
+        self.open_for_parts(stored).map(|(frame, _)| frame)
     }
 
-    /// The same for a chunk that [`Self::open`] has accepted before.
-    pub fn reopen<'a>(&'a self, stored: &'a StoredChunk) -> Option<Opened<'a>> {
-        self.pipeline()?.reopen(&stored.bytes).ok()
+    /// The same, with what later checks of its parts need.
+    pub fn open_for_parts<'a>(&'a self, stored: &'a StoredChunk) -> Option<(Opened<'a>, RunningChecksum)> {
+        let pipeline = self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)?;
+        let checksum = RunningChecksum::of(&stored.bytes).ok()?;
+        Some((pipeline.reopen(&stored.bytes).ok()?, checksum))
+    }
+
+    /// A frame that [`Self::open_for_parts`] has accepted before.
+    pub fn reopen<'a>(&'a self, frame: &'a [u8]) -> Result<Opened<'a>> {
+        self.pipeline().expect("it has opened the frame").reopen(frame)
     }
 
     /// Whether decoded values may differ from those that were encoded.

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::sync::Arc;
 
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
 use h5zwasm_platform::files::{for_concurrent_reads, read_at};
 
+use super::block_cache::BlockCache;
 use super::chunks::Chunks;
 use super::filters::{Filters, StoredChunk};
 use crate::array::region::{Region, Tile};
@@ -15,12 +17,19 @@ use crate::hdf5::{ChunkLocation, Dataset, Stored};
 /// needed.
 const WORTH_A_SCAN: u64 = 16;
 
+/// Where each chunk lies, by its origin.
+pub type Places = HashMap<Vec<u64>, ChunkLocation>;
+
+/// A file from which workers read chunks for themselves. Nothing may be written while it is in use.
+pub struct Scanned {
+    file: fs::File,
+    places: Arc<Places>,
+}
+
 pub struct Index<'a> {
     dataset: &'a Dataset,
     chunk_len: usize,
-    /// Of the chunks that workers can read for themselves.
-    places: HashMap<Vec<u64>, ChunkLocation>,
-    file: Option<&'a fs::File>,
+    scanned: Option<&'a Scanned>,
 }
 
 pub enum Found<'a> {
@@ -59,37 +68,46 @@ pub enum Fetch<'a> {
     From(&'a fs::File, ChunkLocation),
 }
 
+impl Scanned {
+    /// None unless reading a region's chunks behind HDF5's back is safe and pays.
+    pub fn new(
+        dataset: &Dataset,
+        region: &Region,
+        chunk: &[usize],
+        cache: Option<&BlockCache>,
+    ) -> Option<Self> {
+        let needed = region.tile_count(chunk);
+        let all = Region::whole(&dataset.extents().ok()?[0]).tile_count(chunk);
+        let file = || {
+            // Under SWMR, an address can go out of date at any time.
+            let is_safe = !dataset.file.is_swmr() && !dataset.file.buffers_pages();
+            is_safe.then(|| for_concurrent_reads(dataset.file.on_disk()?))?
+        };
+        let scan = || {
+            let mut places = Places::new();
+            let is_sure = dataset.visit_chunks(|origin, at| _ = places.insert(origin.into(), at));
+            is_sure.then(|| Arc::new(places))
+        };
+        if let Some(places) = cache.and_then(|it| it.places(all, || file().and_then(|_| scan()))) {
+            return Some(Self { file: file()?, places });
+        }
+        let pays = needed > 1 && needed >= all / WORTH_A_SCAN;
+        pays.then(|| Some(Self { file: file()?, places: scan()? }))?
+    }
+}
+
 impl<'a> Index<'a> {
     pub fn new(dataset: &'a Dataset, chunk_len: usize) -> Self {
-        Self { dataset, chunk_len, places: HashMap::new(), file: None }
+        Self::scanned(dataset, chunk_len, None)
     }
 
-    /// The file, if reading a region's chunks from it behind HDF5's back is safe and pays.
-    pub fn file_for(dataset: &Dataset, region: &Region, chunk: &[usize]) -> Option<fs::File> {
-        let (needed, all) = (
-            region.tile_count(chunk),
-            Region::whole(&dataset.extents().ok()?[0]).tile_count(chunk),
-        );
-        // Under SWMR, an address can go out of date at any time.
-        let safe = || !dataset.file.is_swmr() && !dataset.file.buffers_pages();
-        let pays = needed > 1 && needed >= all / WORTH_A_SCAN;
-        (pays && safe()).then(|| for_concurrent_reads(dataset.file.on_disk()?))?
-    }
-
-    /// An index whose chunks workers read from `file`. Nothing may be written while it is in use.
-    pub fn scanned(dataset: &'a Dataset, chunk_len: usize, file: Option<&'a fs::File>) -> Self {
-        let mut index = Self::new(dataset, chunk_len);
-        if file.is_some()
-            && dataset.visit_chunks(|origin, place| _ = index.places.insert(origin.into(), place))
-        {
-            index.file = file;
-        }
-        index
+    pub fn scanned(dataset: &'a Dataset, chunk_len: usize, scanned: Option<&'a Scanned>) -> Self {
+        Self { dataset, chunk_len, scanned }
     }
 
     /// The file, if workers read chunks from it.
     pub fn file(&self) -> Option<&'a fs::File> {
-        self.file
+        self.scanned.map(|it| &it.file)
     }
 
     /// How to write a tile of a dataset that has this shape.
@@ -136,8 +154,8 @@ impl<'a> Index<'a> {
             _ => return Ok(Found::Unknown),
         };
         // The scan is believed only where it agrees with the look-up that HDF5 itself goes by.
-        if let Some((file, place)) =
-            self.file.zip(self.places.get(origin).filter(|it| it.len == len))
+        if let Some(Scanned { file, places }) = self.scanned
+            && let Some(place) = places.get(origin).filter(|it| it.len == len)
         {
             return Ok(Found::Chunk(Fetch::From(file, *place)));
         }
@@ -152,11 +170,16 @@ impl Fetch<'_> {
             Self::Done(stored) => Ok(stored),
             Self::From(file, ChunkLocation { address, len, skipped_filters }) => {
                 let mut bytes = Buffer::stale(len)?;
-                read_at(file, &mut bytes, address)
-                    .map_err(|error| Error::new(ErrorKind::Io, error))?;
+                read_into(file, address, &mut bytes)?;
                 preads.add(1);
                 Ok(StoredChunk { bytes, skipped_filters })
             }
         }
     }
+}
+
+/// Fills `bytes` from an address in a file.
+pub fn read_into(file: &fs::File, address: u64, bytes: &mut [u8]) -> Result<()> {
+    Counter::named("direct.bytes_fetched").add(bytes.len());
+    read_at(file, bytes, address).map_err(|error| Error::new(ErrorKind::Io, error))
 }

@@ -9,7 +9,7 @@ use super::batches::{Array, Batches, Done};
 use super::block_cache::BlockCache;
 use super::chunks::{Chunks, at, timed};
 use super::filters::StoredChunk;
-use super::index::{Fetch, Found, Index};
+use super::index::{Fetch, Found, Index, Scanned};
 use super::ordinary;
 use super::partial::Partial;
 use super::route::{Route, slab_cell};
@@ -40,11 +40,11 @@ pub fn read(
     };
     // Once another thread may write, a chunk's address can go out of date.
     let is_steady = watch.lock.is_none() || !dataset.file.is_writable();
-    let file = is_steady.then(|| Index::file_for(dataset, region, &chunks.shape)).flatten();
+    let scanned = is_steady.then(|| Scanned::new(dataset, region, &chunks.shape, cache)).flatten();
     let reader = Reader {
         dataset,
         chunks: &chunks,
-        index: Index::scanned(dataset, chunks.byte_len(), file.as_ref()),
+        index: Index::scanned(dataset, chunks.byte_len(), scanned.as_ref()),
         cache,
     };
     if !converting {
@@ -121,13 +121,13 @@ impl Reader<'_> {
         let work = |(tile, source, mut out): (Tile, Source, Output)| {
             let partial = Partial { chunks, cache: *cache, tile: &tile };
             let result = match source {
-                Source::Chunk(fetch) => fetch.finish(preads).and_then(|stored| {
+                Source::Chunk(fetch) => {
                     count.add(1);
                     match is_partial(&tile) {
-                        true => partial.read(stored, &mut out),
-                        false => chunks.decode(&stored, &tile, &mut out),
+                        true => partial.read(fetch, preads, &mut out),
+                        false => fetch.finish(preads).and_then(|it| chunks.decode(&it, &tile, &mut out)),
                     }
-                }),
+                }
                 Source::Kept(frame) => partial.read_again(&frame, &mut out),
                 Source::Filling(value) => {
                     out.copy_from(&Input::repeating(value, &tile.region.shape()));

@@ -78,7 +78,8 @@ fn is_for_hdf5s_cache(
     // Looking a chunk up would drive it out of the cache if it has been changed there. Otherwise
     // the first read takes only its blocks, since there may be no second one.
     let may_go_by_blocks = chunks.filters.write_frames() && !dataset.file.is_writable();
-    Ok(dataset.caches_chunks()? && (!may_go_by_blocks || !READ.insert(dataset, &tile)))
+    let fits = chunks.byte_len() <= dataset.cache_bytes()?;
+    Ok(fits && (!may_go_by_blocks || !READ.insert(dataset, &tile)))
 }
 
 /// Whether a tile's chunk has skipped a registered filter. If HDF5 itself writes such a chunk

@@ -105,6 +105,10 @@ impl Dataset {
         Ok(Some(cell.get_or_init(|| known)))
     }
 
+    pub fn is_virtual(&self) -> bool {
+        self.mapped.is_some()
+    }
+
     fn known_virtual(&self) -> Option<&Virtual> {
         self.mapped.as_ref()?.get().map(Arc::as_ref)
     }
@@ -124,15 +128,15 @@ impl Dataset {
         Some(self.chunk.as_ref()?.iter().fold(self.datatype.size(), times))
     }
 
-    /// Whether HDF5's chunk cache can hold one of its chunks.
-    pub fn caches_chunks(&self) -> Result<bool> {
+    /// The size of HDF5's cache for its chunks.
+    pub fn cache_bytes(&self) -> Result<usize> {
         let (io, mut bytes) = (self.io(), 0);
         let list = io.own((io.call.H5Dget_access_plist)(self.handle.id))?;
         // SAFETY: the one pointer is to one number, and the null ones are optional results.
         io.check(unsafe {
             (io.call.H5Pget_chunk_cache)(list.id, null_mut(), &raw mut bytes, null_mut())
         })?;
-        Ok(self.chunk_len().is_some_and(|len| len <= bytes))
+        Ok(bytes)
     }
 
     pub fn is_open(&self) -> bool {
@@ -179,6 +183,10 @@ impl Dataset {
             return Ok(Vec::new());
         }
         self.io().hdf5.creation_list(self.creation_list()?).filters()
+    }
+
+    pub fn has_filters(&self) -> Result<bool> {
+        Ok((self.io().hdf5.call.H5Pget_nfilters)(self.creation_list()?) > 0)
     }
 
     /// What its chunks are when they reach our filter.

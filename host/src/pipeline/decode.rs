@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use h5zwasm_format::{Layout, Result};
-use h5zwasm_format::frame::{Decoder, Frame, Step};
+use h5zwasm_format::frame::{Decoder, Frame, Outline, RunningChecksum, Step};
 
 use super::Pipeline;
 use crate::base::buffer::{Buffer, room_for};
@@ -84,6 +84,12 @@ impl<'a> Opened<'a> {
         let context = self.pipeline.root_context();
         let compressors = self.decoder(&context).ok()?.compressors;
         compressors.iter().all(|it| it.is_trusted()).then(|| (layout, cut.pieces(layout)))
+    }
+
+    /// What a later read of some blocks needs, with the checksum that this frame has passed.
+    #[doc(hidden)]
+    pub fn outline(&self, checksum: RunningChecksum) -> Outline {
+        Outline::new(&self.frame, checksum)
     }
 
     /// Fills each buffer with the block of that index. The indices must ascend.

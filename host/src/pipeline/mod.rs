@@ -206,7 +206,7 @@ impl Pipeline {
         Ok(Opened::new(self, Frame::read(frame, &self.spec, &self.contents)?, frame.len()))
     }
 
-    /// The same for a frame whose checksum an earlier [`Self::open`] has found right.
+    /// The same for a frame whose checksum has been found right. Only its head is looked at.
     #[doc(hidden)]
     pub fn reopen<'a>(&'a self, frame: &'a [u8]) -> Result<Opened<'a>> {
         let body = &frame[..frame.len().saturating_sub(CHECKSUM_LEN)];

@@ -31,6 +31,8 @@ impl Checks {
             .wasm_relaxed_simd(false)
             // Instances are reused, so a memory image would only hold a file descriptor.
             .memory_init_cow(false)
+            // It would double the size of the code, and messages name only functions.
+            .generate_address_map(false)
             // Nothing unwinds through a guest, and registering would slow the application's
             // exceptions. Only Windows insists.
             .native_unwind_info(target.contains("windows"))
