@@ -86,7 +86,9 @@ def _calls(file: h5py.File, name: str, selection: object) -> dict[str, Callable[
     dset = file[name]
     calls = {"read": lambda: dset[selection], "open and read": lambda: file[name][selection]}
     if file.mode != "r":
-        calls["write"] = partial(lambda values: dset.__setitem__(selection, values), dset[selection])
+        calls["write"] = partial(
+            lambda values: dset.__setitem__(selection, values), dset[selection]
+        )
     return calls
 
 

@@ -52,13 +52,18 @@ def compare(repeats: int) -> None:
             for _ in range(repeats):
                 for count in counts:
                     way = Way(h5zwasm.filter(spec), count)
-                    calls = {"write": partial(way.write, path, stack, chunks), "read": partial(way.read, path)}
+                    calls = {
+                        "write": partial(way.write, path, stack, chunks),
+                        "read": partial(way.read, path),
+                    }
                     for verb, call in calls.items():
                         times.setdefault((verb, count), []).append(_timed(call))
                     path.unlink()
         for verb in "write", "read":
             seconds = [statistics.median(it[0] for it in times[verb, count]) for count in counts]
-            speeds = ", ".join(f"{n}: {stack.nbytes / 1e6 / it:.0f}" for n, it in zip(counts, seconds))
+            speeds = ", ".join(
+                f"{n}: {stack.nbytes / 1e6 / it:.0f}" for n, it in zip(counts, seconds)
+            )
             serial = statistics.median(1 - shared / whole for whole, shared in times[verb, 1])
             limits = ", ".join(f"{min(n, 1 / serial):.0f} on {n}" for n in LARGER_MACHINES)
             print(f"  {spec:<22}{verb:<6}{speeds}; serial share {serial:.1%}, so at most {limits}")

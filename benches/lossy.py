@@ -73,6 +73,9 @@ def compare_quant(threads: int, repeats: int) -> None:
     means = dict(zip(names, map(geometric_mean, zip(*rows))))
     for ours, peer in [(it, peer) for it in names[:2] for peer in names[3:5]] + [names[2::3]]:
         print_gain(f"{ours} / {peer}", means[ours].over(means[peer]))
+    if threads == 1:
+        gain = means["quant"].over(means["SZ3"])
+        print(f"  speed / SZ3's: write {verdict(gain.write, 2)}, read {verdict(gain.read, 2)}")
 
     print(f"\nValues of 288 +- 1 in f32, far from zero: {' | '.join(names[:2])} | multires | SZ3")
     noise = other_arrays.random_field((512, 1024), 4, 7)

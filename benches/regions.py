@@ -39,14 +39,18 @@ def compare(repeats: int) -> None:
         with h5py.File(path, "w") as file:
             filters = {"ours": h5zwasm.filter(SPEC), "blosc2": hdf5plugin.Blosc2("zstd", 3)}
             sizes = [
-                file.create_dataset(name, data=stack, chunks=frame.shape, **options).id.get_storage_size()
+                file.create_dataset(
+                    name, data=stack, chunks=frame.shape, **options
+                ).id.get_storage_size()
                 for name, options in filters.items()
             ]
         ours: Reader = "ours", lambda dset: partial(h5zwasm.read, dset)
         blosc2: Reader = "blosc2", lambda dset: b2h5py.B2Dataset(dset).__getitem__
         cached: Reader = "ours", lambda dset: dset.__getitem__
 
-        print(f"\nRegions of {SIDE} by {SIDE} by h5zwasm.read, with a frame in each chunk of {SPEC}")
+        print(
+            f"\nRegions of {SIDE} by {SIDE} by h5zwasm.read, with a frame in each chunk of {SPEC}"
+        )
         print(f"  ratio / that of Blosc2 zstd 3: {sizes[1] / sizes[0]:.2f}")
         scattered = regions(READS, FRAMES, frame.shape[1])
         for title, selections, peer, cache, target in (

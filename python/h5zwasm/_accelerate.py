@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import _routing
 from ._direct import read, write_axes
-from ._h5py import libhdf5
+from ._h5py import libhdf5, library_and_lock
 from ._library import Error, StoredRawError
 from ._routing import KEY, Route, converts_like_h5py, route_for
 from ._selection import axes_of, picks_of, shape_of, with_all_axes
@@ -68,12 +68,19 @@ def _promising_route(dset: h5py.Dataset, selection: object) -> Route | None:
 
 
 def _try_read(
-    dset: h5py.Dataset, route: Route, selection: object, dtype: Any, out: NDArray[Any] | None = None
+    dset: h5py.Dataset,
+    route: Route,
+    selection: object,
+    dtype: DTypeLike | None,
+    out: NDArray[Any] | None = None,
 ) -> NDArray[Any] | None:
     """The values, unless h5py is to read them. After a failure it tries too, for its own error."""
     try:
-        picks, dtype = picks_of(selection, dset.shape), np.dtype(dset.dtype if dtype is None else dtype)
-        if not picks or (out is not None and out.shape != shape_of(picks)):
+        picks, dtype = (
+            picks_of(selection, dset.shape),
+            np.dtype(dset.dtype if dtype is None else dtype),
+        )
+        if not picks or not (out is None or (out.flags.writeable and out.shape == shape_of(picks))):
             return None
         if not (route.takes_read(dset, axes_of(picks)) and converts_like_h5py(dset, dtype)):
             return None
@@ -135,7 +142,9 @@ def _write_with_h5py(dset: h5py.Dataset, axes: list[range], data: NDArray[Any]) 
     from h5py import h5s
 
     space = dset.id.get_space()
-    space.select_hyperslab(tuple(it.start for it in axes), data.shape, tuple(it.step for it in axes))
+    space.select_hyperslab(
+        tuple(it.start for it in axes), data.shape, tuple(it.step for it in axes)
+    )
     dset.id.write(h5s.create_simple(data.shape), space, np.ascontiguousarray(data))
 
 
@@ -151,23 +160,24 @@ def _part_of(array: object, selection: object) -> NDArray[Any] | None:
 
 
 def _getitem(original: Method) -> Method:
+    _, lock = library_and_lock()
+
     def getitem(self: h5py.Dataset, args: object, new_dtype: object = None) -> object:
         route = _promising_route(self, args)
-        if route and (values := _try_read(self, route, args, new_dtype)) is not None:
-            return values
+        if route:
+            values = _try_read(self, route, args, new_dtype)
+            return original(self, args, new_dtype) if values is None else values
+        # h5py keeps this once it has used it. Going there directly wins back the time for a look.
+        reader = self._cache_props.get("_fast_reader") if new_dtype is None else None
+        if reader:
+            try:
+                with lock:
+                    return reader.read(args if isinstance(args, tuple) else (args,))
+            except Exception:
+                pass
         return original(self, args, new_dtype)
 
     return getitem
-
-
-def _array(original: Method) -> Method:
-    def array(self: h5py.Dataset, dtype: object = None, **options: object) -> object:
-        route = options.get("copy") is not False and _promising_route(self, ())
-        if route and (values := _try_read(self, route, (), dtype)) is not None:
-            return values
-        return original(self, dtype, **options)
-
-    return array
 
 
 def _read_direct(original: Method) -> Method:
@@ -177,9 +187,12 @@ def _read_direct(original: Method) -> Method:
         selection = () if source_sel is None else source_sel
         route = _promising_route(self, selection)
         out = _part_of(dest, dest_sel) if route else None
-        if route and out is not None and out.flags.writeable:
-            if _try_read(self, route, selection, out.dtype, out) is not None:
-                return
+        if (
+            route
+            and out is not None
+            and _try_read(self, route, selection, out.dtype, out) is not None
+        ):
+            return
         original(self, dest, source_sel, dest_sel)
 
     return read_direct
@@ -215,8 +228,8 @@ def _create_dataset(original: Method) -> Method:
     def create_dataset(
         self: h5py.Group,
         name: object,
-        shape: Any = None,
-        dtype: Any = None,
+        shape: object = None,
+        dtype: DTypeLike | None = None,
         data: object = None,
         **options: object,
     ) -> h5py.Dataset:
@@ -224,14 +237,16 @@ def _create_dataset(original: Method) -> Method:
         if not (isinstance(data, np.ndarray) and is_large and _is_plain(data, shape, dtype)):
             return original(self, name, shape, dtype, data, **options)
         with libhdf5():
-            dset = original(self, name, data.shape, data.dtype if dtype is None else dtype, **options)
+            dset = original(
+                self, name, data.shape, data.dtype if dtype is None else dtype, **options
+            )
             dset.write_direct(np.asarray(data, order="C"))
         return dset
 
     return create_dataset
 
 
-def _is_plain(data: NDArray[Any], shape: object, dtype: Any) -> bool:
+def _is_plain(data: NDArray[Any], shape: object, dtype: DTypeLike | None) -> bool:
     """Whether h5py would hand HDF5 these values as they are, with their own shape."""
     if not data.size or not data.ndim or data.dtype.kind not in "biufcSV" or data.dtype.hasobject:
         return False
@@ -247,7 +262,6 @@ def _is_plain(data: NDArray[Any], shape: object, dtype: Any) -> bool:
 
 _WRAPPERS = {
     "__getitem__": _getitem,
-    "__array__": _array,
     "read_direct": _read_direct,
     "__setitem__": _setitem,
     "write_direct": _write_direct,

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import struct
-from ctypes import c_void_p
+from ctypes import byref, c_char, c_void_p
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._h5py import memos_of
+from ._h5py import libhdf5, lock_to_lend, memos_of
 from ._library import lib
-from ._selection import Picks
+from ._selection import Picks, axes_of, region_of, with_all_axes
+from ._transfer import transfer
 
 if TYPE_CHECKING:
     import h5py
@@ -22,8 +23,9 @@ KEY = "h5zwasm.blocks"
 class BlockCache:
     """It is as large as the dataset's chunk cache, and lives as long as h5py's object."""
 
-    def __init__(self, dset: h5py.Dataset) -> None:
-        self.id, self.shape, self.dtype = dset.id, dset.shape, dset.dtype
+    def __init__(self, dset: h5py.Dataset, datatype: h5py.h5t.TypeID) -> None:
+        self.id, self.shape, self.dtype, self.datatype = dset.id, dset.shape, dset.dtype, datatype
+        self._lends = self.dtype.kind in "iuf" and self.dtype.itemsize <= 8
         self._pack = struct.Struct(f"{1 + 3 * len(self.shape)}Q").pack
         size = dset.id.get_access_plist().get_chunk_cache()[1]
         self._free = lib.h5zwasm_private_free_cache
@@ -33,8 +35,8 @@ class BlockCache:
         if hasattr(self, "handle"):
             self._free(self.handle)
 
-    def read(self, picks: Picks) -> NDArray[Any] | None:
-        """The values, if all are here. This calls no HDF5, and must be quicker than h5py."""
+    def read(self, picks: Picks) -> NDArray[Any]:
+        """The values. If all are here this calls no HDF5, and must be quicker than h5py."""
         numbers, shape = [len(picks)], []
         for pick in picks:
             if isinstance(pick, range):
@@ -43,9 +45,18 @@ class BlockCache:
                 shape.append(count)
             else:
                 numbers += pick, 1, 1
-        values: NDArray[Any] = np.empty(shape, self.dtype)
-        is_here = lib.h5zwasm_private_read_cached(self.handle, self._pack(*numbers), values.ctypes.data)
-        return values if is_here else None
+        values: NDArray[Any] = np.zeros(shape, self.dtype)
+        if not values.size:
+            return values
+        # This is thrice as quick as numpy's own way to an address, but not for all types.
+        start = byref(c_char.from_buffer(values)) if self._lends else values.ctypes.data
+        if not lib.h5zwasm_private_read_cached(self.handle, self._pack(*numbers), start):
+            with libhdf5() as hdf5:
+                arguments = (hdf5.H5Dwrite_chunk, self.id.id, self.datatype.id)
+                aids = (region_of(axes_of(picks)), self.handle, lock_to_lend())
+                view = with_all_axes(values, picks)
+                transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
+        return values
 
 
 def cache_for(dset: h5py.Dataset) -> BlockCache | None:
@@ -56,7 +67,8 @@ def cache_for(dset: h5py.Dataset) -> BlockCache | None:
     if KEY not in memos:
         is_steady = h5i.get_file_id(dset.id).get_intent() == h5f.ACC_RDONLY
         # The blocks have the file's bytes, which must need no conversion.
-        is_fit = is_steady and dset.chunks and dset.id.get_type() == h5t.py_create(dset.dtype, True)
-        memos[KEY] = BlockCache(dset) if is_fit else None
+        datatype = h5t.py_create(dset.dtype, logical=True)
+        is_fit = is_steady and dset.chunks and dset.id.get_type() == datatype
+        memos[KEY] = BlockCache(dset, datatype) if is_fit else None
     cache: BlockCache | None = memos[KEY]
     return cache

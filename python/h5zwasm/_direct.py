@@ -78,8 +78,7 @@ def read(
     cache = memos_of(dset).get(KEY) if out is None else None
     if cache and cache.id.valid and (picks := picks_of(selection, cache.shape)):
         values = cache.read(picks)
-        if values is not None:
-            return values if values.ndim else values[()]
+        return values if values.ndim else values[()]
     return _read_from_file(dset, selection, out)
 
 
@@ -173,5 +172,3 @@ def _check_out(out: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     if out.shape != shape:
         raise Error(f"`out` has shape {out.shape}, and the selection {shape}")
     return out
-
-

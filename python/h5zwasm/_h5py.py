@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -47,12 +47,13 @@ def _lock_functions() -> HeldLock | None:
 @contextmanager
 def libhdf5() -> Iterator[ctypes.CDLL]:
     """h5py's copy of libhdf5, with h5py's lock held."""
-    from h5py import _objects, defs
-
-    with _objects.phil:
-        yield _hdf5_of(defs.__file__)
+    library, lock = library_and_lock()
+    with lock:
+        yield library
 
 
 @cache
-def _hdf5_of(extension: str) -> ctypes.CDLL:
-    return linked(extension, "H5Zregister")
+def library_and_lock() -> tuple[ctypes.CDLL, AbstractContextManager[object]]:
+    from h5py import _objects, defs
+
+    return linked(defs.__file__, "H5Zregister"), _objects.phil

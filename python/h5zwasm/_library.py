@@ -95,7 +95,10 @@ lib.h5zwasm_set_resource.argtypes = [c_char_p, c_char_p, c_char_p]
 _array = (c_void_p, c_void_p, c_void_p)
 lib.h5zwasm_write_strided.argtypes = [c_void_p, c_int64, c_int64, POINTER(Region), *_array]
 lib.h5zwasm_private_read.argtypes = [
-    *lib.h5zwasm_write_strided.argtypes[:4], c_void_p, POINTER(HeldLock), *_array
+    *lib.h5zwasm_write_strided.argtypes[:4],
+    c_void_p,
+    POINTER(HeldLock),
+    *_array,
 ]
 lib.h5zwasm_private_new_cache.argtypes = [c_size_t]
 lib.h5zwasm_private_new_cache.restype = c_void_p

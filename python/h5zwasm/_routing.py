@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._datasets import filters_of
-from ._h5py import libhdf5, memos_of
+from ._h5py import libhdf5, library_and_lock, memos_of
 from ._library import FILTER_ID, Survey, lib
 from ._resources import get_resource
 from ._selection import spelt_out
@@ -38,7 +38,8 @@ def route_for(dset: h5py.Dataset) -> Route | None:
     # Other ranks might have to join in a question about a dataset that they share.
     if dset.id.get_offset() is None and not (_has_other_ranks() and is_parallel(dset)):
         survey, is_readonly = Survey(), getattr(dset, "_readonly", False)
-        with libhdf5() as hdf5:
+        hdf5, lock = library_and_lock()
+        with lock:
             is_known = lib.h5zwasm_private_survey(hdf5.H5Dwrite_chunk, dset.id.id, survey)
         if is_known and (is_readonly or not survey.is_virtual):
             route = Route(dset.id, survey, is_readonly)
@@ -124,7 +125,9 @@ class Route:
             if axis.step > 1 and len(axis) > 1:
                 return range(0)
             end = axis.start + len(axis)
-            return range(-(-axis.start // chunk) * chunk, end if end == extent else end - end % chunk)
+            return range(
+                -(-axis.start // chunk) * chunk, end if end == extent else end - end % chunk
+            )
 
         return list(map(covered, axes, self.chunk, dset.shape))
 

@@ -24,8 +24,9 @@ def spelt_out(items: tuple[object, ...], rank: int) -> tuple[object, ...]:
 
 def picks_of(selection: object, shape: tuple[int, ...]) -> Picks | None:
     """None leaves the selection, or its error, to h5py."""
-    items = spelt_out(selection if isinstance(selection, tuple) else (selection,), len(shape))
-    if len(items) != len(shape):
+    items = selection if isinstance(selection, tuple) else (selection,)
+    given = items
+    if len(items) != len(shape) and len(items := spelt_out(items, len(shape))) != len(shape):
         return None
     picks: list[int | range] = []
     try:
@@ -37,6 +38,8 @@ def picks_of(selection: object, shape: tuple[int, ...]) -> Picks | None:
                 picks.append(pick)
             elif type(item) is int or isinstance(item, np.integer):
                 picks.append(range(extent)[item])
+            elif item is Ellipsis and sum(it is Ellipsis for it in given) == 1:
+                picks.append(range(extent))
             else:
                 return None
     except (IndexError, TypeError, ValueError):

@@ -76,14 +76,14 @@ def read_direct(out, *selections):
     return lambda dset: (dset.read_direct(copy := out.copy(), *selections), copy)[1]
 
 
+ODD_INDICES = [
+    *np.s_[24, -25, ::-1, None, 1.5, "name", [3, 1], [1, 20], 5:2, 2:99, True, DATA[:, 0, 0] > 9],
+    *np.s_[(..., ...), (0, 0, 0, 0), (..., 600), (..., 1, 2, 3), (0, ..., 5), (slice(None), 7, 9)],
+    *np.s_[np.int8(3) :, 0.5:, ::0, (0, None)],
+]
 ODD_CALLS = [
-    *(
-        lambda dset, index=index: dset[index]
-        for index in np.s_[
-            24, -25, ::-1, None, 1.5, "name", [3, 1], [1, 20], 5:2, 2:99, True, DATA[:, 0, 0] > 9,
-            (..., ...), (0, 0, 0, 0), (..., 600), (slice(None), 7, 9), np.int8(3) :, 0.5:, ::0,
-        ]
-    ),  # fmt: skip
+    *(lambda dset, index=index: dset[index] for index in ODD_INDICES),
+    lambda dset: np.asarray(dset.astype("i4")),
     lambda dset: dset.astype("u1")[:],
     lambda dset: dset.astype("f2")[:],
     lambda dset: dset.astype("S9")[:],
@@ -115,10 +115,11 @@ def test_odd_calls_give_the_same_results_and_errors(mode):
     for name in "ab":
         write(f"{name}.h5", DATA, (2, 128, 512), **h5zwasm.filter("lz4"))
     with h5py.File("a.h5", mode) as plain, h5py.File("b.h5", mode) as fast:
+        kept = fast["data"]
         for number, action in enumerate(ODD_CALLS):
             expected = outcome(action, plain["data"])
             with h5zwasm.accelerate():
-                assert outcome(action, fast["data"]) == expected, number
+                assert outcome(action, fast["data"]) == outcome(action, kept) == expected, number
             assert_same(fast["data"][...], plain["data"][...])
 
 
@@ -128,18 +129,18 @@ def test_random_reads_and_writes_against_an_array(seed, monkeypatch):
     pick = random.Random(seed)
     model = np.zeros((19, 23, 29), pick.choice(["u1", ">i2", "f8", "c8"]))
     options = {"chunks": (pick.randint(1, 5), 7, pick.choice([9, 29])), "maxshape": (None, 23, 29)}
-    with h5zwasm.accelerate(), counting() as counts:
-        with h5py.File("a.h5", "w", rdcc_nbytes=pick.choice([0, 1000, 5000])) as file:
-            filters = pick.choice(list(FILTERS.values()))
-            dset = file.create_dataset("data", (9, 23, 29), model.dtype, **options, **filters)
-            dset[0] = 0
-            dset.resize(19, 0)
-            for _ in range(40):
-                index = direct_cases.selection(pick, model.shape)
-                if model[index].size and model[index].ndim:
-                    model[index] = dset[index] = direct_cases.values(pick, model[index].shape, model.dtype)
-                index = direct_cases.selection(pick, model.shape)
-                direct_cases.same(dset[index], model[index])
+    file = h5py.File("a.h5", "w", rdcc_nbytes=pick.choice([0, 1000, 5000]))
+    with h5zwasm.accelerate(), counting() as counts, file:
+        filters = pick.choice(list(FILTERS.values()))
+        dset = file.create_dataset("data", (9, 23, 29), model.dtype, **options, **filters)
+        dset[0] = 0
+        dset.resize(19, 0)
+        for _ in range(40):
+            index = direct_cases.selection(pick, model.shape)
+            if (old := model[index]).size and old.ndim:
+                model[index] = dset[index] = direct_cases.values(pick, old.shape, model.dtype)
+            index = direct_cases.selection(pick, model.shape)
+            assert np.array_equal(dset[index], model[index])
     assert_same(read("a.h5"), model)
     assert min(counts["direct.chunks_read"], counts["direct.chunks_written"]) > 0
 
@@ -225,7 +226,8 @@ def test_xarray_and_dask_gain():
         data = np.arange(1 << 23, dtype="f4").reshape(32, 512, 512) // 99
         encoding = {"t": dict(zlib=True, chunksizes=(1, 512, 512))}
         h5zwasm.accelerate()
-        xarray.Dataset({"t": (("z", "y", "x"), data)}).to_netcdf("a.nc", engine="h5netcdf", encoding=encoding)
+        whole = xarray.Dataset({"t": (("z", "y", "x"), data)})
+        whole.to_netcdf("a.nc", engine="h5netcdf", encoding=encoding)
         for options in {}, {"chunks": {"z": 8}, "lock": False}:
             with xarray.open_dataset("a.nc", engine="h5netcdf", **options) as file:
                 assert (file.t.values == data).all()
@@ -243,8 +245,10 @@ def test_the_tests_of_h5py_pass_as_they_do_without():
         path = f"{ROOT / 'python'}:{ROOT / 'tests' / 'support'}"
         return run(*command, "-m", "not mpi", PYTHONPATH=path, status=None, timeout=500).stdout
 
-    plain, fast = report(), report("-p", "always_accelerated")
-    passed = [set(re.findall(r"(?m)^PASSED (\S+)", text)) for text in (plain, fast)]
-    assert len(passed[0]) > 500
-    assert passed[0] <= passed[1]
-    assert int(re.search(r"chunks read: (\d+)", fast)[1]) > 0
+    texts = [report(), report("-p", "accelerated"), report("-p", "accelerated", "--always")]
+    plain, fast, always = (set(re.findall(r"(?m)^PASSED .*/(\S+)", it)) for it in texts)
+    assert len(plain) > 500
+    assert plain == fast
+    # That one holds our gzip bytes against those of HDF5.
+    assert [it.split("::")[-1] for it in plain - always] == ["test_read_compressed_offsets"]
+    assert int(re.search(r"chunks read: (\d+)", texts[2])[1]) > 0

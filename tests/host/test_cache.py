@@ -183,11 +183,10 @@ def test_precompiled_code_counts_only_beside_the_library(cache, tmp_path):
     assert len(entries(cache)) == 2
 
 
-def test_a_replaced_compressor_does_not_get_the_old_code(cache, precompiled):
+def test_a_replaced_compressor_does_not_get_the_old_code(precompiled):
     shutil.copy(PLUGIN / "deflate.wasm", precompiled.parent / "lz4.wasm")
-    code = 'sys.stdout.write(h5zwasm.encode("lz4(level=9)", healthy).hex())'
-    assert python(code, HDF5_PLUGIN_PATH=precompiled.parent).stdout
-    assert len(entries(cache)) == 1
+    code = 'print(compresses("lz4(level=9)", healthy))'
+    assert python(code, HDF5_PLUGIN_PATH=precompiled.parent).stdout == "True\n"
 
 
 @pytest.mark.posix

@@ -95,7 +95,7 @@ def stage(platform: Platform, folder: Path, dist: Path, mpi: Path | None) -> Non
     for number in filter(lambda it: it >= FIRST_PLUGIN_ID, filter_ids()):
         options = ["--template", str(built.shim), "--output", str(folder / "plugin-compat")]
         subprocess.run([command, "shim", str(number), *options], check=True, stdout=subprocess.PIPE)
-    # What `dist` has compiled already is kept, if it fits.
+    # What `dist` has compiled already is kept if it fits, and otherwise removed.
     copy(dist / "plugin" / "precompiled", plugin / "precompiled")
     precompile = ROOT / "target" / "release" / "precompile" if is_foreign else built.precompile
     subprocess.run([precompile, platform.triple, plugin, *names], check=True)

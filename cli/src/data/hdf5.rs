@@ -65,7 +65,12 @@ pub fn sample(dataset: &Dataset, name: &str, budget: usize) -> Result<Sample> {
 }
 
 /// The same, as if it had these chunks.
-pub fn sample_in(dataset: &Dataset, chunk: Option<&[u64]>, name: &str, budget: usize) -> Result<Sample> {
+pub fn sample_in(
+    dataset: &Dataset,
+    chunk: Option<&[u64]>,
+    name: &str,
+    budget: usize,
+) -> Result<Sample> {
     if !has_numbers(dataset)? {
         return Err(problem("it holds no numbers"));
     }

@@ -25,7 +25,8 @@ impl RunningChecksum {
     pub fn of(frame: &[u8]) -> Result<Self> {
         let (body, stored) = frame.split_last_chunk().ok_or_else(damaged)?;
         let mut values = vec![0];
-        body.chunks(STEP).for_each(|step| values.push(crc32c_after(values[values.len() - 1], step)));
+        body.chunks(STEP)
+            .for_each(|step| values.push(crc32c_after(values[values.len() - 1], step)));
         let is_right = values.last() == Some(&u32::from_le_bytes(*stored));
         is_right.then_some(Self { values, len: body.len() }).ok_or_else(damaged)
     }

@@ -6,23 +6,27 @@ use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use h5zwasm::{Buffer, Result};
+use smallvec::SmallVec;
 
 use super::region::{Region, Tile};
+
+/// One for each axis. A small read makes a dozen views, and allocating would double its time.
+type PerAxis<T> = SmallVec<[T; 6]>;
 
 /// Every element that the shape and the strides lead to is within one allocation.
 #[derive(Clone)]
 struct View {
     start: *mut u8,
-    shape: Vec<usize>,
+    shape: PerAxis<usize>,
     /// In bytes.
-    strides: Vec<isize>,
+    strides: PerAxis<isize>,
     size: usize,
 }
 
 impl View {
     fn new(start: *mut u8, shape: &[usize], strides: Option<&[isize]>, size: usize) -> Self {
         let packed = |axis: usize| (size * shape[axis + 1..].iter().product::<usize>()) as isize;
-        let strides = strides.map_or_else(|| (0..shape.len()).map(packed).collect(), Vec::from);
+        let strides = strides.map_or_else(|| (0..shape.len()).map(packed).collect(), PerAxis::from);
         assert_eq!(strides.len(), shape.len());
         Self { start, shape: shape.into(), strides, size }
     }
@@ -229,7 +233,7 @@ impl<'a> Output<'a> {
         }
         let (packed, len) = to.packed_tail().min(from.packed_tail());
         let axes = (0..to.shape.len() - packed).filter(|axis| to.shape[*axis] > 1);
-        let loops: Vec<_> =
+        let loops: PerAxis<_> =
             axes.map(|axis| (to.shape[axis], to.strides[axis], from.strides[axis])).collect();
         // SAFETY: the loops lead to the elements of both views, and an output overlaps no input.
         unsafe {

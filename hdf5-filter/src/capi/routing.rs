@@ -59,7 +59,8 @@ unsafe extern "C" fn h5zwasm_private_suits_engine(
 ) -> c_int {
     status(|| {
         // SAFETY: the package holds h5py's lock, and passes room for the answer.
-        let (dataset, out) = unsafe { (Dataset::new(hdf5, dataset)?, output("answer", answer, 1)?) };
+        let (dataset, out) =
+            unsafe { (Dataset::new(hdf5, dataset)?, output("answer", answer, 1)?) };
         out[0].write(dataset.suits_engine(exactly != 0)?.into());
         Ok(())
     })

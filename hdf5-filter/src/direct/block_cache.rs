@@ -74,7 +74,14 @@ impl<K: Hash + Eq, V> Recent<K, V> {
 impl BlockCache {
     /// It keeps so many bytes of blocks, and as many of frames.
     pub fn new(bytes: usize) -> Self {
-        Self { division: Mutex::default(), blocks: Recent::new(bytes), frames: Recent::new(bytes), known: Recent::new(OUTLINE_BYTES), fetched: AtomicU64::new(0), places: OnceLock::new() }
+        Self {
+            division: Mutex::default(),
+            blocks: Recent::new(bytes),
+            frames: Recent::new(bytes),
+            known: Recent::new(OUTLINE_BYTES),
+            fetched: AtomicU64::new(0),
+            places: OnceLock::new(),
+        }
     }
 
     /// Whether it can keep a block of this length.

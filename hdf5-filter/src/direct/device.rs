@@ -70,8 +70,10 @@ impl Transfer<'_> {
             array.fill(unwritten.iter().map(|tile| self.part(tile)), fill)?;
             done.extend(unwritten.into_iter().map(|tile| tile.origin));
         }
-        let (reader, keeps_some) =
-            (Reader { dataset, chunks, index, cache: None }, !done.is_empty() || chunks.filling.is_none());
+        let (reader, keeps_some) = (
+            Reader { dataset, chunks, index, cache: None },
+            !done.is_empty() || chunks.filling.is_none(),
+        );
         self.upload(self.slabs_left(chunks, &done), keeps_some, |slab, out| {
             reader.on_cpu(slab, &done, out, watch).map(drop)
         })

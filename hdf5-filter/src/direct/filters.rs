@@ -91,7 +91,10 @@ impl Filters {
     }
 
     /// The same, with what later checks of its parts need.
-    pub fn open_for_parts<'a>(&'a self, stored: &'a StoredChunk) -> Option<(Opened<'a>, RunningChecksum)> {
+    pub fn open_for_parts<'a>(
+        &'a self,
+        stored: &'a StoredChunk,
+    ) -> Option<(Opened<'a>, RunningChecksum)> {
         let pipeline = self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)?;
         let checksum = RunningChecksum::of(&stored.bytes).ok()?;
         Some((pipeline.reopen(&stored.bytes).ok()?, checksum))

@@ -26,13 +26,16 @@ impl Partial<'_> {
     /// Reads it from the file.
     pub fn read(&self, fetch: Fetch, preads: Counter, out: &mut Output) -> Result<()> {
         let Self { chunks, cache, tile } = *self;
-        if let (Fetch::From(file, place), Some(known)) = (&fetch, cache.and_then(|it| it.known(tile)))
+        if let (Fetch::From(file, place), Some(known)) =
+            (&fetch, cache.and_then(|it| it.known(tile)))
         {
             return self.in_blocks(&known.division, out, |blocks| {
                 let mut frame = Buffer::stale(known.outline.frame_len())?;
-                known.outline.fetch(blocks.iter().map(|it| it.0), &mut frame, |offset, bytes| {
-                    read_into(file, place.address + offset as u64, bytes)
-                })?;
+                known.outline.fetch(
+                    blocks.iter().map(|it| it.0),
+                    &mut frame,
+                    |offset, bytes| read_into(file, place.address + offset as u64, bytes),
+                )?;
                 chunks.filters.reopen(&frame)?.decode_some(blocks)
             });
         }

@@ -125,7 +125,9 @@ impl Reader<'_> {
                     count.add(1);
                     match is_partial(&tile) {
                         true => partial.read(fetch, preads, &mut out),
-                        false => fetch.finish(preads).and_then(|it| chunks.decode(&it, &tile, &mut out)),
+                        false => {
+                            fetch.finish(preads).and_then(|it| chunks.decode(&it, &tile, &mut out))
+                        }
                     }
                 }
                 Source::Kept(frame) => partial.read_again(&frame, &mut out),

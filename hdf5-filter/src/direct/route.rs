@@ -35,7 +35,8 @@ impl Route {
         has_cache: bool,
     ) -> Result<Self> {
         let route = match Chunks::of(dataset)? {
-            Some(chunks) if !has_cache && is_for_hdf5s_cache(dataset, &chunks, region, direction)? =>
+            Some(chunks)
+                if !has_cache && is_for_hdf5s_cache(dataset, &chunks, region, direction)? =>
             {
                 Self::Ordinary
             }

@@ -166,15 +166,17 @@ impl File {
     pub fn buffers_pages(&self) -> bool {
         let (io, mut size) = (self.handle.io, 0);
         // SAFETY: the one pointer is to one number, and the null ones are optional results.
-        let asked = self.access_list().and_then(|list| unsafe {
-            io.check((io.call.H5Pget_page_buffer_size)(
-                list.id,
-                &raw mut size,
-                null_mut(),
-                null_mut(),
-            ))
-        });
-        self.is_writable() && (asked.is_err() || size > 0)
+        let mut ask = || {
+            self.access_list().and_then(|list| unsafe {
+                io.check((io.call.H5Pget_page_buffer_size)(
+                    list.id,
+                    &raw mut size,
+                    null_mut(),
+                    null_mut(),
+                ))
+            })
+        };
+        self.is_writable() && (ask().is_err() || size > 0)
     }
 
     /// The name by which it was opened.

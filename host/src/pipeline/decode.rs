@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use h5zwasm_format::{Layout, Result};
 use h5zwasm_format::frame::{Decoder, Frame, Outline, RunningChecksum, Step};
+use h5zwasm_format::{Layout, Result};
 
 use super::Pipeline;
 use crate::base::buffer::{Buffer, room_for};
@@ -96,7 +96,8 @@ impl<'a> Opened<'a> {
     #[doc(hidden)]
     pub fn decode_some(&self, blocks: &mut [(usize, Buffer)]) -> Result<()> {
         let (Pipeline { spec, contents, decoders, .. }, start) = (self.pipeline, Instant::now());
-        let (context, len) = (self.pipeline.root_context(), blocks.iter().map(|it| it.1.len()).sum());
+        let (context, len) =
+            (self.pipeline.root_context(), blocks.iter().map(|it| it.1.len()).sum());
         let places = blocks.iter_mut().map(|(index, block)| (*index, for_decoder(block))).collect();
         let decoded = self.frame.decode_blocks(spec, contents, &self.decoder(&context)?, places);
         decoded.inspect_err(|_| *lock(decoders) = None)?;

@@ -40,7 +40,12 @@ impl Runtime {
         // The first checksum picks its code under a lock, which a fork must not leave held.
         without_fork(|| crc32c(&[&[0; 512]]));
         let threads = NonZero::new(affordable(settings.threads.get())).unwrap_or(settings.threads);
-        let sandbox = Sandbox::new(settings.library_folder, settings.cache_folders, settings.timeout, settings.perf_map);
+        let sandbox = Sandbox::new(
+            settings.library_folder,
+            settings.cache_folders,
+            settings.timeout,
+            settings.perf_map,
+        );
         let catalog = Catalog::new(
             SearchPath { plugin_folder: settings.plugin_folder, named: settings.folders },
             sandbox,

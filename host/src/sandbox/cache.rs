@@ -41,7 +41,8 @@ impl Cache {
         let run = |code: &[u8]| unsafe { entry::load(engine, code) };
 
         let entry = Entry::new(engine, hash);
-        let read = |folder: &Path| entry.read(folder, |it| is_private_folder(folder) && is_private(it));
+        let read =
+            |folder: &Path| entry.read(folder, |it| is_private_folder(folder) && is_private(it));
         if let Some(component) = self.folders.iter().find_map(|folder| run(&read(folder)?).ok()) {
             return Ok(component);
         }

@@ -39,15 +39,6 @@ impl Checks {
             // Traps come as signals on macOS too. Its other way, a Mach port, doesn't survive a
             // fork.
             .macos_use_mach_ports(false);
-        // EXPERIMENT
-        if std::env::var_os("X_NAN").is_some() { config.cranelift_nan_canonicalization(false); }
-        if std::env::var_os("X_INLINE").is_some() { config.compiler_inlining(wasmtime::Inlining::Yes); }
-        if std::env::var_os("X_HINT").is_some() { config.wasm_branch_hinting(true); }
-        for pair in std::env::var("X_FLAGS").unwrap_or_default().split_whitespace() {
-            let (a, b) = pair.split_once('=').unwrap();
-            #[allow(unsafe_code)] unsafe { config.cranelift_flag_set(a, b); }
-        }
-        // END
         if self.bounds {
             config
                 .memory_reservation(16 << 20)

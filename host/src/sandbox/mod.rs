@@ -29,8 +29,7 @@ use std::time::Duration;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::{
-    THREAD_STACK, adopt_trap_handlers, process, thread,
-    with_guest_environment,
+    THREAD_STACK, adopt_trap_handlers, process, thread, with_guest_environment,
 };
 use wasmtime::{Engine, ProfilingStrategy};
 
@@ -167,9 +166,9 @@ impl Sandbox {
         if self.perf_map {
             config.profiler(ProfilingStrategy::PerfMap);
         }
-        let engine = adopt_trap_handlers(|| Engine::new(&config)).map_err(
-            |error| Error::unavailable(format_args!("can't start the sandbox: {error:#}")),
-        )?;
+        let engine = adopt_trap_handlers(|| Engine::new(&config)).map_err(|error| {
+            Error::unavailable(format_args!("can't start the sandbox: {error:#}"))
+        })?;
         let clock =
             if trusted { None } else { Some(Arc::new(Clock::start(&engine, self.timeout)?)) };
         Ok(slot.insert((engine, checks, clock)).clone())

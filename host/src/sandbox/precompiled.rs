@@ -1,7 +1,7 @@
 //! Code that is compiled when h5zwasm is built, so that no user waits for the stock compressors.
 //!
-//! It lies in a folder beside the filter's library, as [entries](super::entry) for a few levels of
-//! CPU. It is native code, so it is looked for nowhere else, and used only if it is as hard to
+//! It lies in a folder beside the filter's library, as [entries](super::entry) for the platform's
+//! usual CPUs. It is native code, so it is looked for nowhere else, and used only if it is as hard to
 //! change as that library.
 
 use std::collections::HashSet;
@@ -22,29 +22,15 @@ use crate::base::log;
 
 const FOLDER: &str = "precompiled";
 
-/// The features that each level of x86-64 adds, by Cranelift's names: Nehalem and later, Haswell
-/// and Zen, and last Ice Lake and Zen 4.
-const X86_LEVELS: [&[&str]; 3] = [
-    &["sse3", "ssse3", "sse41", "sse42", "popcnt", "cmpxchg16b"],
-    &["avx", "avx2", "bmi1", "bmi2", "fma", "lzcnt"],
-    &["avx512f", "avx512vl", "avx512dq", "avx512vbmi", "avx512bitalg"],
-];
+/// What x86-64 has had since Haswell and Zen, by Cranelift's names. AVX-512 gains the stock
+/// compressors nothing, and neither do the later features of Arm.
+const X86_FEATURES: &str = "sse3 ssse3 sse41 sse42 popcnt cmpxchg16b avx avx2 bmi1 bmi2 fma lzcnt";
 
-/// On Arm, later features add nothing that a compressor uses.
-fn levels(target: &str) -> &'static [&'static [&'static str]] {
-    if target.starts_with("x86_64") { &X86_LEVELS } else { &[&[]] }
-}
-
-/// The level that nearly all of a platform's CPUs have.
-fn usual_level(target: &str) -> usize {
-    levels(target).len() / 2
-}
-
-/// An engine that compiles for a level, whichever CPU this is.
-fn compiler(target: &str, level: usize, checks: Checks) -> Result<Engine> {
+/// An engine that compiles for a platform's usual CPUs, whichever this one is.
+fn compiler(target: &str, checks: Checks) -> Result<Engine> {
     let mut config = checks.config(target);
     config.target(target).map_err(|error| Error::invalid(explain(&error)))?;
-    for feature in levels(target)[..=level].concat() {
+    for feature in X86_FEATURES.split(' ').filter(|_| target.starts_with("x86_64")) {
         #[expect(unsafe_code, reason = "wasmtime can't tell which of Cranelift's flags are sound")]
         // SAFETY: these only name instructions, and wasmtime loads no code that the CPU can't run.
         unsafe {
@@ -61,7 +47,7 @@ pub struct Precompiled {
 }
 
 impl Precompiled {
-    /// The component with this hash, for the highest level that this CPU has.
+    /// The component with this hash, unless there is no code for it that this CPU can run.
     pub fn load(&self, engine: &Engine, checks: Checks, hash: &str) -> Option<Component> {
         let (folder, library) = (self.beside.join(FOLDER), self.beside.join(names::FILTER));
         let is_protected = |file: &fs::File| {
@@ -76,30 +62,22 @@ impl Precompiled {
             }
             is_protected
         };
-        (0..levels(TARGET).len()).rev().find_map(|level| {
-            let entry = Entry::new(&compiler(TARGET, level, checks).ok()?, hash);
-            let code = entry.read(&folder, is_protected)?;
-            #[expect(unsafe_code, reason = "wasmtime can't check machine code")]
-            // SAFETY: whoever could have changed the code could have changed this library too.
-            unsafe {
-                super::entry::load(engine, &code).ok()
-            }
-        })
+        let entry = Entry::new(&compiler(TARGET, checks).ok()?, hash);
+        let code = entry.read(&folder, is_protected)?;
+        #[expect(unsafe_code, reason = "wasmtime can't check machine code")]
+        // SAFETY: whoever could have changed the code could have changed this library too.
+        unsafe {
+            super::entry::load(engine, &code).ok()
+        }
     }
 }
 
 /// Compiles the trusted components with these names in a plugin folder, and removes all other code.
-///
-/// A `target` gets all that its packages carry. Without one, only this CPU and the usual one are
-/// served.
+/// With no `target` it is for this platform.
 pub fn precompile(target: Option<&str>, plugin_folder: &Path, names: &[String]) -> Result<()> {
     let (triple, folder) = (target.unwrap_or(TARGET), plugin_folder.join(FOLDER));
-    let usual = usual_level(triple);
     // Batch jobs often run under `ulimit -v`, and then need bounds checks.
-    let variants: Vec<(usize, bool)> = match target {
-        Some(_) => (0..levels(triple).len()).map(|it| (it, false)).chain([(usual, true)]).collect(),
-        None => vec![(usual, false), (level_here().unwrap_or(usual), false)],
-    };
+    let variants: &[bool] = if triple.contains("linux") { &[false, true] } else { &[false] };
     fs::create_dir_all(&folder).map_err(Error::failed)?;
     let mut wanted = HashSet::new();
     for name in names {
@@ -109,9 +87,9 @@ pub fn precompile(target: Option<&str>, plugin_folder: &Path, names: &[String]) 
             Some(_) => &[false, true],
             None => &[link::may_use_ranks(&wasm)],
         };
-        for &(level, bounds) in &variants {
+        for &bounds in variants {
             for &deadlines in deadlines {
-                let engine = compiler(triple, level, Checks { deadlines, bounds })?;
+                let engine = compiler(triple, Checks { deadlines, bounds })?;
                 let entry = Entry::new(&engine, &hash_of(&wasm));
                 if entry.read(&folder, |_| true).is_none() {
                     let code = engine.precompile_component(&wasm);
@@ -125,11 +103,4 @@ pub fn precompile(target: Option<&str>, plugin_folder: &Path, names: &[String]) 
     }
     let found = folder.read_dir().map_err(Error::failed)?.flatten().map(|entry| entry.path());
     found.filter(|path| !wanted.contains(path)).try_for_each(fs::remove_file).map_err(Error::failed)
-}
-
-/// The highest level whose code this CPU runs.
-fn level_here() -> Option<usize> {
-    let checks = Checks { deadlines: false, bounds: false };
-    let runs = |engine: Engine| Component::new(&engine, link::EMPTY_COMPONENT).is_ok();
-    (0..levels(TARGET).len()).rfind(|level| compiler(TARGET, *level, checks).is_ok_and(runs))
 }

@@ -5,6 +5,7 @@
 
 use h5zwasm_predict::{Word, spread};
 
+use crate::regression::solve;
 use crate::rows::Rows;
 use crate::stencil::{CLASSES, POINT, Scale, TAPS, Weights, taps};
 
@@ -15,16 +16,14 @@ const MIN_SAMPLES: usize = 48;
 const MIN_GAIN: u64 = 24;
 /// The saving in [`cost`] for each word that always justifies prediction: a sixteenth of a bit.
 const ENOUGH: u64 = 16;
-/// The columns of the regression: a constant, the first tap, the other taps' differences from that,
-/// and last the target, which is the word's own difference from it.
-const COLUMNS: usize = TAPS + 2;
 
 /// A word, and its taps.
-type Sample = (u32, [i16; TAPS]);
+pub(crate) type Sample = (u32, [i16; TAPS]);
 
 /// About 256 times the bits that an error takes. A float's bits approximate its logarithm.
 fn cost(error: u32) -> u64 {
-    (((2.0 * (error as i32 as f32).abs() + 1.0).to_bits() - 1_f32.to_bits()) >> 15).into()
+    let odd = 2 * i64::from(error as i32).abs() + 1;
+    (((odd as f32).to_bits() - 1_f32.to_bits()) >> 15).into()
 }
 
 /// How many samples to take of so many places: about 1%, within limits that keep the fit of a small
@@ -89,20 +88,24 @@ impl Words<'_> {
         let (places, forgets) =
             (lines.len() * width, self.are_differences && !self.holes.is_empty());
         let inner = taps(&self.rows, (class, 2.min(height - 1)));
+        let distances = inner.map(|(back, left)| (back * width).wrapping_add_signed(left));
         let mut samples = Vec::with_capacity(sample_count(places));
         for place in spread(sample_count(places), places) {
             let (line, x) = (lines.start + place / width, place % width);
             let (at, y) = (line * width + x, line % height);
-            let steps =
-                if y >= 2 && y + 1 < height { &inner } else { &taps(&self.rows, (class, y)) };
-            let mut sample = [0; TAPS];
-            for (tap, (back, left)) in sample.iter_mut().zip(steps) {
-                let there =
-                    Some(x.wrapping_add_signed(-left)).filter(|there| *there < width).unwrap_or(x);
-                let at = (line - back) * width + there;
-                let is_forgotten = forgets && there >= lane && self.is_hole(at - lane);
-                *tap = if is_forgotten { 0 } else { scale.tap(self.words[at]) };
-            }
+            let is_inner = y >= 2 && y + 1 < height;
+            let sample = if is_inner && !forgets && x >= 2 * lane && x + 2 * lane < width {
+                scale.taps(distances.map(|distance| self.words[at - distance]))
+            } else {
+                let word = |(back, left): (usize, isize)| {
+                    let there = Some(x.wrapping_add_signed(-left)).filter(|there| *there < width);
+                    let there = there.unwrap_or(x);
+                    let at = (line - back) * width + there;
+                    let is_forgotten = forgets && there >= lane && self.is_hole(at - lane);
+                    if is_forgotten { scale.centre } else { self.words[at] }
+                };
+                scale.taps(if is_inner { inner } else { taps(&self.rows, (class, y)) }.map(word))
+            };
             if !self.is_hole(at) {
                 samples.push((self.words[at], sample));
             }
@@ -111,82 +114,9 @@ impl Words<'_> {
     }
 }
 
-/// The weights that minimize the errors of the samples, by two rounds of iteratively reweighted
-/// least squares, rounded to fixed point.
-fn solve(samples: &[Sample], scale: Scale) -> Weights {
-    let step = 1.0 / f64::from(1 << scale.shift);
-    let columns = |(word, taps): &Sample| {
-        let (mut columns, first) = ([1.0; COLUMNS], f64::from(taps[0]));
-        columns[1] = first;
-        (1..TAPS).for_each(|tap| columns[1 + tap] = f64::from(taps[tap]) - first);
-        columns[COLUMNS - 1] = f64::from(word.minus(scale.centre) as i32) * step - first;
-        columns
-    };
-    let samples: Vec<_> = samples.iter().map(columns).collect();
-
-    // Bits go with the logarithm of an error, so a rough place must not count for more than a
-    // smooth one. The first round goes by how far the taps lie apart, and the second by its errors.
-    let spread = |columns: &[f64; COLUMNS]| columns[2..].iter().map(|it| it.abs()).sum::<f64>();
-    let rough = equations(&samples, samples.iter().map(|it| (4.0 + spread(it)).powi(-2)));
-    let rough = back_substitute(&rough, |_, weight| weight);
-    let error = |columns: &[f64; COLUMNS]| {
-        columns.iter().zip(rough).fold(columns[COLUMNS - 1], |rest, (a, b)| rest - a * b).abs()
-    };
-    let errors: Vec<f64> = samples.iter().map(error).collect();
-    let typical = f64::from_bits(quantile(errors.iter().map(|it| it.to_bits()), 2)) + 0.3;
-    let scales = errors.iter().map(|error| 1.0 / ((typical + error) * (typical + 0.125 * error)));
-    let equations = equations(&samples, scales);
-
-    // Each weight makes up for the rounding of those after it. An i16 with `POINT` fractional bits
-    // holds less than 8, hence the clamp.
-    let unit = f64::from(1 << POINT);
-    let [constant, fixed @ ..] = back_substitute(&equations, |column, weight| {
-        (if column == 0 { weight } else { weight.clamp(-7.0, 7.0) } * unit).round() / unit
-    })
-    .map(|weight| (weight * unit) as i32);
-    let mut taps = fixed.map(|weight| weight as i16);
-    taps[0] = ((1 << POINT) + fixed[0] - fixed[1..].iter().sum::<i32>()) as i16;
-    Weights { bias: constant.wrapping_add(1 << (POINT - scale.shift) >> 1), taps }
-}
-
 /// The value that one in `part` of the values lie above: the median for 2.
-fn quantile<T: Ord + Copy>(values: impl Iterator<Item = T>, part: usize) -> T {
+pub(crate) fn quantile<T: Ord + Copy>(values: impl Iterator<Item = T>, part: usize) -> T {
     let mut values: Vec<T> = values.collect();
     let at = values.len() - 1 - values.len() / part;
     *values.select_nth_unstable(at).1
-}
-
-type Equations = [[f64; COLUMNS]; COLUMNS - 1];
-
-/// The normal equations for samples that count by their `scales`, made triangular by Gaussian
-/// elimination.
-fn equations(samples: &[[f64; COLUMNS]], scales: impl Iterator<Item = f64>) -> Equations {
-    let mut matrix: Equations = Default::default();
-    for (sample, scale) in samples.iter().zip(scales) {
-        for (index, row) in matrix.iter_mut().enumerate() {
-            let factor = scale * sample[index];
-            (index & !1..COLUMNS).for_each(|column| row[column] += factor * sample[column]);
-        }
-    }
-    // Ridge regression keeps the weights of taps that tell nothing new at zero.
-    let ridge = 1e-4 * matrix[0][0];
-    (1..COLUMNS - 1).for_each(|at| matrix[at][at] += ridge + 1e-12 * matrix[at][at]);
-    for pivot in 0..COLUMNS - 1 {
-        let known = matrix[pivot];
-        for (index, row) in matrix.iter_mut().enumerate().skip(pivot + 1) {
-            let factor = known[index] / known[pivot];
-            (index..COLUMNS).for_each(|column| row[column] -= factor * known[column]);
-        }
-    }
-    matrix
-}
-
-/// Solves triangular equations by back substitution, and rounds each weight as it is found.
-fn back_substitute(equations: &Equations, round: impl Fn(usize, f64) -> f64) -> [f64; COLUMNS - 1] {
-    let mut weights = [0.0; COLUMNS - 1];
-    for (index, row) in equations.iter().enumerate().rev() {
-        let known: f64 = row.iter().zip(weights).skip(index + 1).map(|(a, b)| a * b).sum();
-        weights[index] = round(index, (row[COLUMNS - 1] - known) / row[index]);
-    }
-    weights
 }

@@ -21,6 +21,7 @@ pub mod bytes;
 mod fit;
 pub mod holes;
 pub mod numbers;
+mod regression;
 pub mod rows;
 mod stencil;
 mod table;

@@ -51,9 +51,10 @@ pub struct Scale {
 
 impl Scale {
     #[inline(always)]
-    pub fn tap(self, word: u32) -> i16 {
-        (word.minus(self.centre) as i32 >> self.shift).clamp(i16::MIN.into(), i16::MAX.into())
-            as i16
+    pub fn taps(self, words: [u32; TAPS]) -> [i16; TAPS] {
+        let less = |words| i32x4_shr(i32x4_sub(words, u32x4_splat(self.centre)), self.shift);
+        let [low, high] = cast::<_, [v128; 2]>(words).map(less);
+        cast(i16x8_narrow_i32x4(low, high))
     }
 }
 
@@ -78,11 +79,11 @@ impl Weights {
         Ok(weights)
     }
 
+    #[inline(always)]
     pub fn predict(&self, scale: Scale, taps: &[i16; TAPS]) -> u32 {
-        let terms = taps.iter().zip(self.taps).map(|(tap, by)| i32::from(*tap) * i32::from(by));
-        scale
-            .centre
-            .plus((terms.fold(self.bias, i32::wrapping_add) >> (POINT - scale.shift)) as u32)
+        let terms: [i32; 4] = cast(i32x4_dot_i16x8(cast(*taps), cast(self.taps)));
+        let sum = terms.into_iter().fold(self.bias, i32::wrapping_add);
+        scale.centre.plus((sum >> (POINT - scale.shift)) as u32)
     }
 }
 
