@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import h5py
@@ -24,6 +22,8 @@ MIN_BYTES = 32_000_000
 GZIP = {"compression": "gzip", "shuffle": True}
 TARGETS = {"bitshuffle|lz4": 1.6, "shuffle|zstd(level=3)": 2, "shuffle + gzip 4": 2.5}
 SMALL_TARGET = 1.2
+
+Pair = tuple[float, float]
 
 
 @dataclass
@@ -74,25 +74,23 @@ def compare_small(repeats: int) -> None:
                 cases = [("scalar", "its value", ())]
                 cases += [(a, b, selections[b]) for a, b in itertools.product(layouts, selections)]
                 for name, what, selection in cases:
-                    calls = _calls(file, name, selection)
-                    times = {verb: _both_ways(call, repeats) for verb, call in calls.items()}
+                    times = _times(file, name, selection, repeats)
                     cells = (f"{verb} {a:5.1f} /{b:5.1f}" for verb, (a, b) in times.items())
                     print(f"  {mode:<3}{name:<11}{what:<10}", "  ".join(cells), flush=True)
                     slowdowns += [a / b for a, b in times.values()]
     print(f"  times as long, at worst: {verdict(max(slowdowns), SMALL_TARGET, is_limit=True)}")
 
 
-def _calls(file: h5py.File, name: str, selection: object) -> dict[str, Callable[[], object]]:
+def _times(file: h5py.File, name: str, selection: object, repeats: int) -> dict[str, Pair]:
+    times = {"open and read": _both_ways(lambda: file[name][selection], repeats)}
     dset = file[name]
-    calls = {"read": lambda: dset[selection], "open and read": lambda: file[name][selection]}
+    times["read"], values = _both_ways(lambda: dset[selection], repeats), dset[selection]
     if file.mode != "r":
-        calls["write"] = partial(
-            lambda values: dset.__setitem__(selection, values), dset[selection]
-        )
-    return calls
+        times["write"] = _both_ways(lambda: dset.__setitem__(selection, values), repeats)
+    return times
 
 
-def _both_ways(call: Callable[[], object], repeats: int, count: int = 200) -> list[float]:
+def _both_ways(call: Callable[[], object], repeats: int, count: int = 100) -> Pair:
     def microseconds() -> float:
         call()
         start = time.perf_counter()
@@ -105,4 +103,5 @@ def _both_ways(call: Callable[[], object], repeats: int, count: int = 200) -> li
         with h5zwasm.accelerate():
             accelerated = microseconds()
         rounds.append((accelerated, microseconds()))
-    return [statistics.median(times) for times in zip(*rounds)]
+    # The machine's speed drifts, so the round with the median quotient counts.
+    return sorted(rounds, key=lambda pair: pair[0] / pair[1])[repeats // 2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import statistics
 import tempfile
@@ -49,16 +50,18 @@ def compare(repeats: int) -> None:
         times: dict[tuple[str, int], list[tuple[float, float]]] = {}
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "cores.h5"
-            for _ in range(repeats):
-                for count in counts:
-                    way = Way(h5zwasm.filter(spec), count)
-                    calls = {
-                        "write": partial(way.write, path, stack, chunks),
-                        "read": partial(way.read, path),
-                    }
-                    for verb, call in calls.items():
-                        times.setdefault((verb, count), []).append(_timed(call))
-                    path.unlink()
+            # Memory that a virtual machine has just been given is slow, so all goes twice.
+            for count, is_counted in itertools.product(counts * repeats, (False, True)):
+                way = Way(h5zwasm.filter(spec), count)
+                calls = {
+                    "write": partial(way.write, path, stack, chunks),
+                    "read": partial(way.read, path),
+                }
+                for verb, call in calls.items():
+                    timed = _timed(call)
+                    if is_counted:
+                        times.setdefault((verb, count), []).append(timed)
+                path.unlink()
         for verb in "write", "read":
             seconds = [statistics.median(it[0] for it in times[verb, count]) for count in counts]
             speeds = ", ".join(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from ctypes import byref, c_char, c_void_p
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,10 @@ class BlockCache:
 
     def __init__(self, dset: h5py.Dataset, datatype: h5py.h5t.TypeID) -> None:
         self.id, self.shape, self.dtype, self.datatype = dset.id, dset.shape, dset.dtype, datatype
+        # Where HDF5 has no value for an unwritten chunk, h5py gives zeros.
+        self.new_array: Callable[..., NDArray[Any]] = (
+            np.empty if _has_fill_value(dset) else np.zeros
+        )
         self._lends = self.dtype.kind in "iuf" and self.dtype.itemsize <= 8
         self._pack = struct.Struct(f"{1 + 3 * len(self.shape)}Q").pack
         size = dset.id.get_access_plist().get_chunk_cache()[1]
@@ -45,7 +49,7 @@ class BlockCache:
                 shape.append(count)
             else:
                 numbers += pick, 1, 1
-        values: NDArray[Any] = np.zeros(shape, self.dtype)
+        values: NDArray[Any] = self.new_array(shape, self.dtype)
         if not values.size:
             return values
         # This is thrice as quick as numpy's own way to an address, but not for all types.
@@ -57,6 +61,14 @@ class BlockCache:
                 view = with_all_axes(values, picks)
                 transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
         return values
+
+
+def _has_fill_value(dset: h5py.Dataset) -> bool:
+    from h5py import h5d
+
+    plist = dset.id.get_create_plist()
+    is_defined = plist.fill_value_defined() != h5d.FILL_VALUE_UNDEFINED
+    return bool(is_defined and plist.get_fill_time() != h5d.FILL_TIME_NEVER)
 
 
 def cache_for(dset: h5py.Dataset) -> BlockCache | None:

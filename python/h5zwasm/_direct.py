@@ -76,7 +76,8 @@ def read(
     `out` may be on a CUDA device.
     """
     cache = memos_of(dset).get(KEY) if out is None else None
-    if cache and cache.id.valid and (picks := picks_of(selection, cache.shape)):
+    # h5py sets the id of a closed object to zero.
+    if cache and cache.id.id and (picks := picks_of(selection, cache.shape)):
         values = cache.read(picks)
         return values if values.ndim else values[()]
     return _read_from_file(dset, selection, out)
@@ -104,14 +105,15 @@ def _read_from_file(
             _check_out(target, np.shape(values))[...] = values
             return out
 
-        shape = shape_of(picks)
-        result = np.zeros(shape, dtype) if target is None else _check_out(target, shape)
+        shape, cache = shape_of(picks), cache_for(dset)
+        # Clearing a large array first would take a tenth of the time, on one thread.
+        new_array = cache.new_array if cache else np.zeros
+        result = new_array(shape, dtype) if target is None else _check_out(target, shape)
         view = with_all_axes(result, picks)
         arguments = (hdf5.H5Dwrite_chunk, dset.id.id, datatype.id, region_of(axes_of(picks)))
         if device:
             transfer(lib.h5zwasm_read_device_strided, *arguments, device[1], array=view)
         else:
-            cache = cache_for(dset)
             aids = (cache and cache.handle, lock_to_lend())
             transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
         if out is not None:

@@ -107,6 +107,20 @@ def test_reads_see_what_was_written_meanwhile(frames):
             assert (h5zwasm.read(dset, TOP) == value).all()
 
 
+@pytest.mark.parametrize("fill_time", ["never", "ifset"])
+def test_unwritten_chunks_never_show_old_memory(fill_time):
+    with h5py.File("a.h5", "w") as file:
+        options = {"chunks": (9, 99), "fill_time": fill_time, **h5zwasm.filter("lz4")}
+        file.create_dataset("data", (99, 99), "u1", **options)[:9] = 0
+    with h5py.File("a.h5") as file:
+        dset = file["data"]
+        for _ in range(9):
+            values = h5zwasm.read(dset)
+            assert not values.any()
+            values[:] = 7
+            del values
+
+
 def test_a_closed_file_is_free_and_gives_no_more_values(frames):
     with h5py.File(frames) as file:
         dset = file["data"]
