@@ -58,12 +58,15 @@ def _restore(token: object) -> None:
 
 
 def _promising_route(dset: h5py.Dataset, selection: object) -> Route | None:
-    """Whatever is wrong with the dataset or the selection is left for h5py to report."""
+    """A closed dataset and a selection of the wrong kind are left for h5py to report.
+
+    Here and below, few exceptions are caught, since any may come from a signal's handler.
+    """
+    memos = dset._cache_props
+    route: Route | None = memos[KEY] if KEY in memos else route_for(dset)
     try:
-        memos = dset._cache_props
-        route: Route | None = memos[KEY] if KEY in memos else route_for(dset)
-        return route if route and route.may_pay(selection) else None
-    except Exception:
+        return route if route and route.id.id and route.may_pay(selection) else None
+    except (IndexError, TypeError):
         return None
 
 
@@ -73,38 +76,37 @@ def _try_read(
     selection: object,
     dtype: DTypeLike | None,
     out: NDArray[Any] | None = None,
-) -> NDArray[Any] | None:
-    """The values, unless h5py is to read them. After a failure it tries too, for its own error."""
-    try:
-        picks, dtype = (
-            picks_of(selection, dset.shape),
-            np.dtype(dset.dtype if dtype is None else dtype),
-        )
+) -> object:
+    """The values, or None if h5py is to read them. After a failure it tries too, for its error."""
+    with libhdf5():
+        picks = picks_of(selection, dset.shape) if dset.id.id else None
         if not picks or not (out is None or (out.flags.writeable and out.shape == shape_of(picks))):
             return None
-        if not (route.takes_read(dset, axes_of(picks)) and converts_like_h5py(dset, dtype)):
+        wanted = dset.dtype if dtype is None else np.dtype(dtype)
+        if not (route.takes_read(dset, axes_of(picks)) and converts_like_h5py(dset, wanted)):
             return None
-        if out is None and dtype is not dset.dtype:
-            out = np.zeros(shape_of(picks), dtype)
-        values: NDArray[Any] = read(dset, selection, out)
-    except (Error, RuntimeError, TypeError, ValueError):
+    if out is None and dtype is not None:
+        out = np.zeros(shape_of(picks), wanted)
+    try:
+        values = read(dset, selection, out)
+    except Error:
         route.give_up(dset)
         return None
-    return values if values.ndim else values[()]
+    return values if out is None or out.ndim else out[()]
 
 
 def _try_write(dset: h5py.Dataset, route: Route, selection: object, values: NDArray[Any]) -> bool:
     """Tells whether the values are written. If not, nothing has been."""
     with libhdf5():
-        try:
-            picks = picks_of(selection, dset.shape)
-            if not picks or not converts_like_h5py(dset, values.dtype):
-                return False
-            values = with_all_axes(np.broadcast_to(values, shape_of(picks)), picks)
-            axes = axes_of(picks)
-            inner = route.part_to_write(dset, axes) if dset.file.mode != "r" else None
-        except (RuntimeError, TypeError, ValueError):
+        picks = picks_of(selection, dset.shape) if dset.id.id else None
+        if not picks or not converts_like_h5py(dset, values.dtype) or dset.file.mode == "r":
             return False
+        try:
+            values = with_all_axes(np.broadcast_to(values, shape_of(picks)), picks)
+        except ValueError:
+            return False
+        axes = axes_of(picks)
+        inner = route.part_to_write(dset, axes)
         if inner is None:
             return False
         for part in _in_order(axes, inner):
@@ -169,11 +171,11 @@ def _getitem(original: Method) -> Method:
             return original(self, args, new_dtype) if values is None else values
         # h5py keeps this once it has used it. Going there directly wins back the time for a look.
         reader = self._cache_props.get("_fast_reader") if new_dtype is None else None
-        if reader:
+        if reader and self._id.id:
             try:
                 with lock:
                     return reader.read(args if isinstance(args, tuple) else (args,))
-            except Exception:
+            except TypeError:
                 pass
         return original(self, args, new_dtype)
 
@@ -240,7 +242,13 @@ def _create_dataset(original: Method) -> Method:
             dset = original(
                 self, name, data.shape, data.dtype if dtype is None else dtype, **options
             )
-            dset.write_direct(np.asarray(data, order="C"))
+            try:
+                dset.write_direct(np.asarray(data, order="C"))
+            except BaseException:
+                # Half of the values would pass for all of them.
+                with contextlib.suppress(KeyError, OSError, TypeError):
+                    del self[name]
+                raise
         return dset
 
     return create_dataset

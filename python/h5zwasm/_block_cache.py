@@ -55,9 +55,9 @@ class BlockCache:
         # This is thrice as quick as numpy's own way to an address, but not for all types.
         start = byref(c_char.from_buffer(values)) if self._lends else values.ctypes.data
         if not lib.h5zwasm_private_read_cached(self.handle, self._pack(*numbers), start):
-            with libhdf5() as hdf5:
+            with libhdf5() as hdf5, lock_to_lend() as lock:
                 arguments = (hdf5.H5Dwrite_chunk, self.id.id, self.datatype.id)
-                aids = (region_of(axes_of(picks)), self.handle, lock_to_lend())
+                aids = (region_of(axes_of(picks)), self.handle, lock)
                 view = with_all_axes(values, picks)
                 transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
         return values

@@ -114,8 +114,9 @@ def _read_from_file(
         if device:
             transfer(lib.h5zwasm_read_device_strided, *arguments, device[1], array=view)
         else:
-            aids = (cache and cache.handle, lock_to_lend())
-            transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
+            with lock_to_lend() as lock:
+                aids = (cache and cache.handle, lock)
+                transfer(lib.h5zwasm_private_read, *arguments, *aids, array=view)
         if out is not None:
             return out
         return result if shape else result[()]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -28,9 +30,34 @@ def memos_of(dset: object) -> dict[str, Any]:
     return getattr(dset, "_cache_props", {})
 
 
-def lock_to_lend() -> HeldLock | None:
+# For each read that may give up h5py's lock, its process and a lock that it holds throughout.
+_lending: set[tuple[int, threading.Lock]] = set()
+_is_exiting = threading.Event()
+
+
+@contextmanager
+def lock_to_lend() -> Iterator[HeldLock | None]:
     """How the library can let go of h5py's lock, if any other thread could make use of that."""
-    return _lock_functions() if threading.active_count() > 1 else None
+    if threading.active_count() == 1:
+        yield None
+        return
+    entry = (os.getpid(), threading.Lock())
+    with entry[1]:
+        try:
+            _lending.add(entry)
+            yield None if _is_exiting.is_set() else _lock_functions()
+        finally:
+            _lending.discard(entry)
+
+
+@atexit.register
+def _wait_for_reads() -> None:
+    """Python would end a daemon thread inside the library, if it asked for the lock any later."""
+    _is_exiting.set()
+    for process, lock in _lending.copy():
+        if process == os.getpid():
+            with lock:
+                pass
 
 
 @cache

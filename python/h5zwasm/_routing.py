@@ -35,6 +35,9 @@ _BLOSC = 32001
 def route_for(dset: h5py.Dataset) -> Route | None:
     """None if all of a dataset's transfers stay with h5py."""
     route = None
+    # h5py sets the id of a closed object to zero.
+    if not dset.id.id:
+        return None
     # Other ranks might have to join in a question about a dataset that they share.
     if dset.id.get_offset() is None and not (_has_other_ranks() and is_parallel(dset)):
         survey, is_readonly = Survey(), getattr(dset, "_readonly", False)
@@ -91,14 +94,14 @@ class Route:
         touched = self._count_touched(axes)
         if touched * self.chunk_bytes <= self.cache_bytes:
             # In a file that is being written, the cache may hold the only copy.
-            is_once = self.is_readonly and self._whole_chunks(dset, axes) == axes
+            is_once = self.is_readonly and self._whole_chunks(axes) == axes
             if self.is_virtual or not is_once or self._is_repeat(axes):
                 return False
         return self._is_quicker(dset, touched, is_write=False)
 
     def part_to_write(self, dset: h5py.Dataset, axes: list[range]) -> list[range] | None:
         """The part of a write that goes to the engine. HDF5's cache takes the chunks around it."""
-        touched, inner = self._count_touched(axes), self._whole_chunks(dset, axes)
+        touched, inner = self._count_touched(axes), self._whole_chunks(axes)
         whole = self._count_touched(inner)
         if (touched - whole) * self.chunk_bytes > self.cache_bytes and touched > 1:
             inner, whole = axes, touched
@@ -116,8 +119,8 @@ class Route:
         spans = map(_chunks_along, axes, self.chunk)
         return math.prod(min(len(axis), len(span)) for axis, span in zip(axes, spans))
 
-    def _whole_chunks(self, dset: h5py.Dataset, axes: list[range]) -> list[range]:
-        """The part of a selection that covers its chunks."""
+    def _whole_chunks(self, axes: list[range]) -> list[range]:
+        """The part of a selection that covers its chunks, even once the dataset has grown."""
 
         def covered(axis: range, chunk: int, extent: int) -> range:
             if chunk == 1:
@@ -129,7 +132,7 @@ class Route:
                 -(-axis.start // chunk) * chunk, end if end == extent else end - end % chunk
             )
 
-        return list(map(covered, axes, self.chunk, dset.shape))
+        return list(map(covered, axes, self.chunk, self._greatest))
 
     def _is_repeat(self, axes: list[range]) -> bool:
         """Whether HDF5's cache would still have one of these chunks, had it seen all calls."""

@@ -16,7 +16,18 @@ import pytest
 
 import direct_cases
 import h5zwasm
-from harness import ROOT, WHEELS_PYTHON, assert_same, counting, field, python, read, run, write
+from harness import (
+    ROOT,
+    WHEELS_PYTHON,
+    assert_same,
+    code_blocks,
+    counting,
+    field,
+    python,
+    read,
+    run,
+    write,
+)
 
 DATA, CHUNK = field((24, 256, 512)), (1, 256, 512)
 FILTERS = {
@@ -30,6 +41,10 @@ FILTERS = {
 def _two_threads():
     with h5zwasm.resources(nthreads=2):
         yield
+
+
+def test_the_manual():
+    assert python(code_blocks("docs/accelerate.md", "python")[0], prelude="").stderr == ""
 
 
 def test_only_the_call_patches_and_blocks_nest():
@@ -169,6 +184,74 @@ def test_the_chunk_cache_spares_as_much_work_as_before(rows):
     assert calls_of_zstd(append_and_read, h5zwasm.accelerate) == plain
 
 
+@pytest.mark.parametrize("rows", [30, 330])
+def test_appends_leave_the_last_chunk_in_the_cache(rows):
+    data = np.random.default_rng(0).normal(size=(1000, 4096)).astype("f4").cumsum(0)
+    options = {"chunks": (100, 4096), "maxshape": (None, 4096), **h5zwasm.filter("zfp(abs=0.1)")}
+    for path, scope in ("a.h5", contextlib.nullcontext), ("b.h5", h5zwasm.accelerate):
+        with scope(), h5py.File(path, "w", rdcc_nbytes=1 << 23) as file:
+            dset = file.create_dataset("data", (0, 4096), "f4", **options)
+            for at in range(0, len(data), rows):
+                dset.resize(min(at + rows, len(data)), 0)
+                dset[at:] = data[at : at + rows]
+    assert_same(read("b.h5"), read("a.h5"))
+
+
+@pytest.mark.parametrize("dtype", ["S8", "?", "c8", ">f8", [("a", "u1"), ("b", "f4")]])
+def test_one_element_of_a_large_chunk(dtype):
+    write("a.h5", np.ones(1 << 21, dtype), (1 << 21,), compression="gzip")
+    with h5py.File("a.h5", rdcc_nbytes=0) as file:
+        for action in lambda dset: dset[5], lambda dset: dset.astype(dtype)[5]:
+            expected = outcome(action, file["data"])
+            with h5zwasm.accelerate():
+                assert outcome(action, file["data"]) == expected
+
+
+def test_a_closed_dataset_gives_the_errors_of_h5py():
+    write("a.h5", DATA, CHUNK, **FILTERS["ours"])
+
+    def errors(mode):
+        with h5py.File("a.h5", mode) as file:
+            used, unused = file["data"], file["data"]
+            used[0, 0], used[:]
+        actions = (lambda it: it[0, 0], lambda it: it[:], assign(np.s_[:], DATA))
+        return [outcome(action, dset) for action in actions for dset in (used, unused)]
+
+    expected = errors("r"), errors("r+")
+    with h5zwasm.accelerate():
+        assert (errors("r"), errors("r+")) == expected
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("action", ["dset[0, 0]", "dset[:]", "create()"])
+def test_the_exception_of_a_signal_handler_gets_through(action):
+    write("a.h5", DATA, CHUNK, **FILTERS["ours"])
+    code = f"""
+        import signal, time
+        def handler(*_):
+            raise RuntimeError("time is up")
+        signal.signal(signal.SIGALRM, handler)
+        h5zwasm.accelerate()
+        dset, file = h5py.File("a.h5")["data"], h5py.File("b.h5", "w")
+        data = dset[:]
+        def create():
+            file.create_dataset(str(len(file)), data=data, chunks=dset.chunks, compression="gzip")
+        caught = 0
+        for _ in range(20):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.02)
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    {action}
+                time.sleep(0.01)
+            except RuntimeError:
+                caught += 1
+        assert all(np.array_equal(it, data) or not it.id.get_num_chunks() for it in file.values())
+        print(caught)
+    """
+    # Python drops an exception that meets the callback of a weak reference.
+    assert int(python(code).stdout) >= 15
+
+
 def test_a_damaged_chunk_gives_the_error_of_h5py():
     write("a.h5", DATA, CHUNK, **FILTERS["gzip"])
     with h5py.File("a.h5", "a") as file:
@@ -199,12 +282,26 @@ def test_other_threads_use_h5py_and_even_close_the_file_while_workers_decode():
         file, expected, result, chunks_begun = slow_read(pool.submit)
         file.close()
         assert chunks_begun() < len(DATA)
+        if sys.platform != "win32":
+            import fcntl
+
+            with open("a.h5") as again:
+                fcntl.flock(again, fcntl.LOCK_EX | fcntl.LOCK_NB)
         assert_same(result.result(), expected)
 
 
 @pytest.mark.heavy
-def test_a_read_never_sees_half_of_another_threads_write():
+@pytest.mark.parametrize("path", ["a.h5", "virtual.h5"])
+def test_a_read_never_sees_half_of_another_threads_write(path):
     write("a.h5", np.zeros_like(DATA), CHUNK, **FILTERS["ours"])
+    layout, source = (
+        h5py.VirtualLayout(DATA.shape, "f4"),
+        h5py.VirtualSource("a.h5", "data", DATA.shape),
+    )
+    for at in range(0, len(DATA), 8):
+        layout[at : at + 8] = source[at : at + 8]
+    with h5py.File("virtual.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
     done = threading.Event()
     with h5zwasm.accelerate(), h5py.File("a.h5", "a") as file, ThreadPoolExecutor(1) as pool:
 
@@ -213,10 +310,23 @@ def test_a_read_never_sees_half_of_another_threads_write():
                 file["data"][:] = np.full_like(DATA, value)
 
         writer = pool.submit(keep_writing)
-        spreads = [np.ptp(file["data"][:]) for _ in range(20)]
+        spreads = [np.ptp(read(path)) for _ in range(20)]
         done.set()
         writer.result()
     assert not any(spreads)
+
+
+@pytest.mark.heavy
+def test_the_program_may_end_while_a_daemon_thread_reads():
+    write("a.h5", DATA, CHUNK, **h5zwasm.filter("multires(abs=0.01)"))
+    code = """
+        import threading
+        dset = h5py.File("a.h5")["data"]
+        threading.Thread(target=h5zwasm.read, args=[dset], daemon=True).start()
+        while not h5zwasm.counters().get("direct.chunks_read"):
+            pass
+    """
+    assert python(code).stderr == ""
 
 
 @pytest.mark.toolchain

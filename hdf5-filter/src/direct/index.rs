@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Arc;
 
 use h5zwasm::{Buffer, Counter, Error, ErrorKind, Result};
-use h5zwasm_platform::files::{for_concurrent_reads, read_at};
+use h5zwasm_platform::files::{FileId, for_concurrent_reads, read_at};
 
 use super::block_cache::BlockCache;
 use super::chunks::Chunks;
@@ -93,6 +93,14 @@ impl Scanned {
         }
         let pays = needed > 1 && needed >= all / WORTH_A_SCAN;
         pays.then(|| Some(Self { file: file()?, places: scan()? }))?
+    }
+
+    /// The same with the file opened anew. A duplicate would keep HDF5's lock on the file even
+    /// after another thread has closed that.
+    pub fn apart(self, dataset: &Dataset) -> Option<Self> {
+        let id = FileId::of_open(&self.file)?;
+        let file = dataset.file.by_name().filter(|file| FileId::of_open(file) == Some(id))?;
+        Some(Self { file, ..self })
     }
 }
 

@@ -152,8 +152,9 @@ impl Dataset {
             let mut out = view(&region.shape(), datatype.size())?;
             let watch = &mut Watch::new(keep_going);
             // A read that goes in several rounds must not let a write come between them.
-            let is_one_round = || dataset.chunk.is_some() && datatype.equals(&dataset.datatype);
-            watch.lock = lock.filter(|_| !dataset.file.is_writable() || is_one_round());
+            // The sources of a virtual dataset may be open for writing, whatever its own file is.
+            let is_safe = || !dataset.file.is_writable() || datatype.equals(&dataset.datatype);
+            watch.lock = lock.filter(|_| dataset.chunk.is_some() && is_safe());
             checkpoint::around_read(dataset, Some(region), || match cache {
                 Some(_) => read::read(dataset, datatype, region, &mut out, watch, cache),
                 None => sources::read(dataset, datatype, region, &mut out, watch, 0),

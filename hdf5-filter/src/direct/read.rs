@@ -41,6 +41,8 @@ pub fn read(
     // Once another thread may write, a chunk's address can go out of date.
     let is_steady = watch.lock.is_none() || !dataset.file.is_writable();
     let scanned = is_steady.then(|| Scanned::new(dataset, region, &chunks.shape, cache)).flatten();
+    let scanned =
+        scanned.and_then(|it| if watch.lock.is_some() { it.apart(dataset) } else { Some(it) });
     let reader = Reader {
         dataset,
         chunks: &chunks,

@@ -117,7 +117,7 @@ impl File {
         Unmarked::of(|| self.is_writable().then(|| self.on_disk().zip(self.access_list().ok()))?)
     }
 
-    /// The file on disk that has its name, if another driver than sec2 is going to write there.
+    /// The file on disk that has its name, unless its driver stores nothing there or uses MPI.
     pub fn by_name(&self) -> Option<fs::File> {
         let (io, list, mut is_kept) = (self.handle.io, self.access_list().ok()?, 0_u64);
         // SAFETY: there is room for a flag, whichever size HDF5 gives it, and the size is optional.
