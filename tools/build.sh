@@ -120,6 +120,8 @@ gpu_bundle() {
     for name in libh5zwasm.so {auto,bitshuffle,lz4,multires,quant,shuffle,zstd}.wasm trusted.sha256; do
         place "$root/dist/plugin/$name" "$1/plugin/$name"
     done
+    # Of this code, the next line keeps what those compressors need.
+    cp -R "$root/dist/plugin/precompiled" "$1/plugin"
     "$root/target/release/precompile" here "$1/plugin" auto bitshuffle lz4 multires quant shuffle zstd
     for name in "$root"/python/*.py "$root"/python/h5zwasm/*.py; do
         place "$name" "$1/${name#"$root"/python/}"

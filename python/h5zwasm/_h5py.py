@@ -56,7 +56,8 @@ def _wait_for_reads() -> None:
     _is_exiting.set()
     for process, lock in _lending.copy():
         if process == os.getpid():
-            with lock:
+            # The reader holds h5py's lock a little longer than its own.
+            with lock, libhdf5():
                 pass
 
 

@@ -158,22 +158,23 @@ def test_tune_gives_a_command_that_does_what_it_says(guests):
 
 
 @pytest.mark.parametrize(
-    ("chunks", "fault"), [((1, 100), "too small"), ((3000, 1000), "too large"), ((250, 1000), None)]
+    ("chunks", "fault"),
+    [((1, 1000), "too small"), ((3000, 1000), "too large"), ((250, 1000), None)],
 )
 def test_tune_advises_on_chunks(chunks, fault):
-    data = field((3000, 1000))
+    data = np.zeros((3000, 1000), "f4")
+    data[:50] = field((50, 1000))
     write("in.h5", data, chunks)
-    advice = report("tune", "in.h5")["datasets"]["/data"]["chunks"]
-    if fault is None:
-        assert advice is None
-        return
-    assert fault in advice["reason"]
-    assert 2**19 <= 4 * np.prod(advice["shape"]) <= 2**21
-    flag = re.search(r"Add (--chunks \S+?)(,|\.$)", run(CLI, "tune", "in.h5").stdout, re.MULTILINE)
-    run(CLI, "repack", "in.h5", "out.h5", *shlex.split(flag[1]))
-    with h5py.File("out.h5") as file:
-        assert list(file["data"].chunks) == advice["shape"]
-    assert_same(read("out.h5"), data)
+    advice = re.search(
+        r"Its chunks .* are (.*) Add (--chunks \S+),", run(CLI, "tune", "in.h5").stdout
+    )
+    assert bool(advice) == bool(fault)
+    if advice:
+        assert advice[1].startswith(fault)
+        run(CLI, "repack", "in.h5", "out.h5", *shlex.split(advice[2]))
+        with h5py.File("out.h5") as file:
+            assert 2**19 <= 4 * np.prod(file["data"].chunks) <= 2**21
+        assert_same(read("out.h5"), data)
 
 
 @pytest.mark.parametrize("name", ["marked", "packed"])

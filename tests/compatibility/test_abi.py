@@ -19,12 +19,13 @@ WIDTHS = {
     **dict.fromkeys(
         ["size_t", "usize", "int64_t", "uint64_t", "long", "long int", "i64", "u64", "Id"], 8
     ),
+    "bool": 1,
     "void": None,
 }
 
 
 def passed_as(text):
-    return "pointer" if re.search(r"[*&]|keep_going|KeepGoing", text) else WIDTHS[text.strip()]
+    return "pointer" if re.search(r"[*&]|Box<|keep_going|KeepGoing", text) else WIDTHS[text.strip()]
 
 
 def rust_functions():

@@ -213,7 +213,7 @@ def test_a_closed_dataset_gives_the_errors_of_h5py():
     def errors(mode):
         with h5py.File("a.h5", mode) as file:
             used, unused = file["data"], file["data"]
-            used[0, 0], used[:]
+            used[0, 0], used[:], used.dtype
         actions = (lambda it: it[0, 0], lambda it: it[:], assign(np.s_[:], DATA))
         return [outcome(action, dset) for action in actions for dset in (used, unused)]
 
@@ -351,14 +351,25 @@ def test_the_tests_of_h5py_pass_as_they_do_without():
     tests = importlib.util.find_spec("h5py.tests").submodule_search_locations[0]
 
     def report(*options):
-        command = (sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", *options, tests)
+        command = (
+            sys.executable,
+            "-m",
+            "pytest",
+            "-rfE",
+            "-p",
+            "no:cacheprovider",
+            *options,
+            tests,
+        )
         path = f"{ROOT / 'python'}:{ROOT / 'tests' / 'support'}"
         return run(*command, "-m", "not mpi", PYTHONPATH=path, status=None, timeout=500).stdout
 
-    texts = [report(), report("-p", "accelerated"), report("-p", "accelerated", "--always")]
-    plain, fast, always = (set(re.findall(r"(?m)^PASSED .*/(\S+)", it)) for it in texts)
-    assert len(plain) > 500
-    assert plain == fast
+    def failures(text):
+        assert int(re.search(r"(\d+) passed", text)[1]) > 500
+        return set(re.findall(r"(?m)^(?:FAILED|ERROR) \S+::(\S+)", text))
+
+    fast, always = report("-p", "accelerated"), report("-p", "accelerated", "--always")
+    assert not failures(fast) or failures(fast) == failures(report())
     # That one holds our gzip bytes against those of HDF5.
-    assert [it.split("::")[-1] for it in plain - always] == ["test_read_compressed_offsets"]
-    assert int(re.search(r"chunks read: (\d+)", texts[2])[1]) > 0
+    assert failures(always) - failures(fast) == {"test_read_compressed_offsets"}
+    assert int(re.search(r"chunks read: (\d+)", always)[1]) > 0

@@ -209,8 +209,8 @@ def test_it_runs_on_glibc_2_28(unpacked):
 def test_pip_builds_it_from_a_git_url(tmp_path):
     """pip clones a commit of the working tree, where `dev` sets up its own toolchain and builds.
 
-    To spare the wait for wasmtime, a hook gives that clone a copy of cargo's folder, and the
-    times of the files that it was built from.
+    To spare the wait for wasmtime, a hook gives that clone a copy of cargo's folder and of
+    the precompiled code, and the times of the files that it was built from.
     """
     names = run("git", "-C", ROOT, "ls-files", "-z", "-co", "--exclude-standard").stdout
     for name in filter(lambda it: (ROOT / it).is_file(), names.split("\0")):
@@ -224,6 +224,7 @@ def test_pip_builds_it_from_a_git_url(tmp_path):
         "#!/bin/sh\n[ -d target ] || { mkdir target; "
         f"find '{ROOT}/target' -mindepth 1 -maxdepth 1 ! -name 'port*' ! -name package "
         "-exec cp -a --reflink=auto -t target {} + ; }\n"
+        f"mkdir -p dist/plugin; cp -R '{ROOT}/dist/plugin/precompiled' dist/plugin\n"
         "find target -name CMakeCache.txt -delete\n"
         f"git ls-tree -rtz --name-only HEAD | xargs -0 -I @ touch -r '{ROOT}/@' @\n"
     )
