@@ -71,7 +71,7 @@ def compare_small(repeats: int) -> None:
                 file.create_dataset(name, data=data, **options)
         for mode in "r", "r+":
             with h5py.File(f"{folder}/small.h5", mode) as file:
-                cases = [("scalar", "its value", ())]
+                cases: list[tuple[str, str, object]] = [("scalar", "its value", ())]
                 cases += [(a, b, selections[b]) for a, b in itertools.product(layouts, selections)]
                 for name, what, selection in cases:
                     times = _times(file, name, selection, repeats)

@@ -53,7 +53,7 @@ def compare(repeats: int) -> None:
             # Memory that a virtual machine has just been given is slow, so all goes twice.
             for count, is_counted in itertools.product(counts * repeats, (False, True)):
                 way = Way(h5zwasm.filter(spec), count)
-                calls = {
+                calls: dict[str, Callable[[], object]] = {
                     "write": partial(way.write, path, stack, chunks),
                     "read": partial(way.read, path),
                 }

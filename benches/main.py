@@ -9,6 +9,8 @@ import argparse
 import os
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -70,43 +72,31 @@ FOR_EACH_COUNT = ("arrays", "chunk-sizes", "auto", "quant", "pw_rel")
 
 
 def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
-    if part == "arrays":
-        peers.compare_on_arrays(threads, repeats)
-    elif part == "chunk-sizes":
-        peers.compare_chunk_sizes(threads, repeats)
-    elif part == "first-chunk":
-        peers.time_first_chunks(repeats)
-    elif part == "accelerate":
-        accelerated.compare(threads, repeats)
-    elif part == "small":
-        accelerated.compare_small(repeats)
-    elif part == "regions":
-        regions.compare(repeats)
-    elif part == "cores":
-        cores.compare(repeats)
-    elif part == "auto":
-        lossless.compare(threads, repeats)
-    elif part == "quant":
-        lossy.compare_quant(threads, repeats)
-    elif part == "multires":
-        lossy.compare_multires(repeats, plot)
-    elif part == "pw_rel":
-        pointwise.compare(threads, repeats)
-    elif part == "registered":
-        registered.compare_engine(repeats)
-    elif part == "shims":
-        registered.compare_plain(repeats)
-    elif part == "ranks":
-        ranks.launch(repeats)
-    elif part == "repack":
-        repack.compare(repeats)
-    elif part == "javascript":
-        javascript.compare(repeats)
-    elif part == "engine":
-        engine.compare(repeats, plot)
-    else:
+    def appends_and_small_chunks() -> None:
         scaling.appends()
         scaling.small_chunks(repeats)
+
+    parts: dict[str, Callable[[], None]] = {
+        "arrays": partial(peers.compare_on_arrays, threads, repeats),
+        "chunk-sizes": partial(peers.compare_chunk_sizes, threads, repeats),
+        "first-chunk": partial(peers.time_first_chunks, repeats),
+        "accelerate": partial(accelerated.compare, threads, repeats),
+        "small": partial(accelerated.compare_small, repeats),
+        "regions": partial(regions.compare, repeats),
+        "engine": partial(engine.compare, repeats, plot),
+        "cores": partial(cores.compare, repeats),
+        "scaling": appends_and_small_chunks,
+        "registered": partial(registered.compare_engine, repeats),
+        "shims": partial(registered.compare_plain, repeats),
+        "auto": partial(lossless.compare, threads, repeats),
+        "quant": partial(lossy.compare_quant, threads, repeats),
+        "multires": partial(lossy.compare_multires, repeats, plot),
+        "pw_rel": partial(pointwise.compare, threads, repeats),
+        "ranks": partial(ranks.launch, repeats),
+        "repack": partial(repack.compare, repeats),
+        "javascript": partial(javascript.compare, repeats),
+    }
+    parts[part]()
 
 
 def main() -> None:

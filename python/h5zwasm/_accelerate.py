@@ -164,7 +164,7 @@ def _part_of(array: object, selection: object) -> NDArray[Any] | None:
 def _getitem(original: Method) -> Method:
     _, lock = library_and_lock()
 
-    def getitem(self: h5py.Dataset, args: object, new_dtype: object = None) -> object:
+    def getitem(self: h5py.Dataset, args: object, new_dtype: DTypeLike | None = None) -> object:
         route = _promising_route(self, args)
         if route:
             values = _try_read(self, route, args, new_dtype)

@@ -164,19 +164,20 @@ impl File {
 
     /// Whether chunks that HDF5 has written may not have reached the file yet.
     pub fn buffers_pages(&self) -> bool {
+        if !self.is_writable() {
+            return false;
+        }
         let (io, mut size) = (self.handle.io, 0);
         // SAFETY: the one pointer is to one number, and the null ones are optional results.
-        let mut ask = || {
-            self.access_list().and_then(|list| unsafe {
-                io.check((io.call.H5Pget_page_buffer_size)(
-                    list.id,
-                    &raw mut size,
-                    null_mut(),
-                    null_mut(),
-                ))
-            })
-        };
-        self.is_writable() && (ask().is_err() || size > 0)
+        let asked = self.access_list().and_then(|list| unsafe {
+            io.check((io.call.H5Pget_page_buffer_size)(
+                list.id,
+                &raw mut size,
+                null_mut(),
+                null_mut(),
+            ))
+        });
+        asked.is_err() || size > 0
     }
 
     /// The name by which it was opened.

@@ -5,9 +5,9 @@
 
 use h5zwasm_predict::{Word, spread};
 
-use crate::regression::solve;
+use crate::regression::{Sample, quantile, solve};
 use crate::rows::Rows;
-use crate::stencil::{CLASSES, POINT, Scale, TAPS, Weights, taps};
+use crate::stencil::{CLASSES, POINT, Scale, Weights, taps};
 
 /// The fewest samples for a fit. With fewer, the nine unknowns would fit the noise.
 const MIN_SAMPLES: usize = 48;
@@ -16,9 +16,6 @@ const MIN_SAMPLES: usize = 48;
 const MIN_GAIN: u64 = 24;
 /// The saving in [`cost`] for each word that always justifies prediction: a sixteenth of a bit.
 const ENOUGH: u64 = 16;
-
-/// A word, and its taps.
-pub(crate) type Sample = (u32, [i16; TAPS]);
 
 /// About 256 times the bits that an error takes. A float's bits approximate its logarithm.
 fn cost(error: u32) -> u64 {
@@ -112,11 +109,4 @@ impl Words<'_> {
         }
         samples
     }
-}
-
-/// The value that one in `part` of the values lie above: the median for 2.
-pub(crate) fn quantile<T: Ord + Copy>(values: impl Iterator<Item = T>, part: usize) -> T {
-    let mut values: Vec<T> = values.collect();
-    let at = values.len() - 1 - values.len() / part;
-    *values.select_nth_unstable(at).1
 }

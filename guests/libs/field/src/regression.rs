@@ -9,7 +9,6 @@ use std::array::from_fn;
 use bytemuck::{cast, cast_slice};
 use h5zwasm_predict::Word;
 
-use crate::fit::{Sample, quantile};
 use crate::stencil::{POINT, Scale, TAPS, Weights};
 
 /// The columns of the regression: a constant, the first tap, the other taps' differences from that,
@@ -22,6 +21,8 @@ const GROUP: usize = 16;
 /// Adding this rounds a float to a whole number, and leaves that in the low bits of the sum.
 const ROUNDER: f32 = (3 << 22) as f32;
 
+/// A word, and its taps.
+pub type Sample = (u32, [i16; TAPS]);
 type Columns = [Vec<f32>; COLUMNS];
 type Equations = [[f64; COLUMNS]; COLUMNS - 1];
 
@@ -136,4 +137,11 @@ fn back_substitute(equations: &Equations, round: impl Fn(usize, f64) -> f64) -> 
         weights[index] = round(index, (row[COLUMNS - 1] - known) / row[index]);
     }
     weights
+}
+
+/// The value that one in `part` of the values lie above: the median for 2.
+pub fn quantile<T: Ord + Copy>(values: impl Iterator<Item = T>, part: usize) -> T {
+    let mut values: Vec<T> = values.collect();
+    let at = values.len() - 1 - values.len() / part;
+    *values.select_nth_unstable(at).1
 }
