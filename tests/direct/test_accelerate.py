@@ -266,7 +266,8 @@ def test_a_damaged_chunk_gives_the_error_of_h5py():
 def slow_read(started):
     with h5py.File("a.h5", "w") as file:
         options = {"chunks": CHUNK, **h5zwasm.filter("multires(abs=0.01)")}
-        h5zwasm.write(file.create_dataset("data", DATA.shape, "f4", **options), DATA)
+        noise = np.random.default_rng(1).normal(size=(96, *CHUNK[1:]))
+        h5zwasm.write(file.create_dataset("data", noise.shape, "f4", **options), noise)
     file = h5py.File("a.h5")
     dset, name = file["data"], "direct.chunks_read"
     expected, before = h5zwasm.read(dset), h5zwasm.counters()[name]
@@ -281,7 +282,7 @@ def test_other_threads_use_h5py_and_even_close_the_file_while_workers_decode():
     with h5zwasm.accelerate(), ThreadPoolExecutor(1) as pool:
         file, expected, result, chunks_begun = slow_read(pool.submit)
         file.close()
-        assert chunks_begun() < len(DATA)
+        assert chunks_begun() < len(expected)
         if sys.platform != "win32":
             import fcntl
 
