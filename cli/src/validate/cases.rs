@@ -79,10 +79,7 @@ pub fn all(probe: &Probe, base: &Setting, variations: &[Setting], samples: &[Sam
     for element in NUMBERS {
         let sample = Case::new(base, element, &[3, 211, 33], Values::Smooth);
         let asked = Trial::plan(&probe.fresh(), &sample).ok().and_then(|it| it.planned.block_size);
-        // Blocks of many MiB take long, so one type of each width gets them.
-        let is_sample = matches!(element, Element::U8 | Element::I16 | Element::F32 | Element::F64);
-        let most = if is_sample { MAX_BLOCK_BYTES } else { USER_BLOCK_BYTES };
-        let bytes = asked.unwrap_or(0).clamp(USUAL_BLOCK_BYTES, most) * 3 / 2;
+        let bytes = asked.unwrap_or(0).clamp(USUAL_BLOCK_BYTES, MAX_BLOCK_BYTES) * 3 / 2;
         // In any case there are more elements than 16 bits can count.
         let shape = [3, 211, (bytes / element.size()).max(1 << 16).div_ceil(3 * 211)];
         let all = [Values::Noisy, Values::Constant, Values::Random];

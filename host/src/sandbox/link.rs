@@ -21,10 +21,6 @@ const LENT: [&str; 4] = [POOL, CHILDREN, GROUP, DEVICE];
 /// The major and minor version of the WIT packages that this host implements.
 const VERSION: (u64, u64) = (1, 0);
 
-/// The shortest valid component.
-#[cfg(test)]
-pub const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
-
 /// A component that is ready to start.
 #[derive(Clone)]
 pub struct Linked {
