@@ -85,6 +85,8 @@ def _times(file: h5py.File, name: str, selection: object, repeats: int) -> dict[
     times = {"open and read": _both_ways(lambda: file[name][selection], repeats)}
     dset = file[name]
     times["read"], values = _both_ways(lambda: dset[selection], repeats), dset[selection]
+    # While `dset` keeps it open, opening it is quick and its chunks stay in the cache.
+    times["open again and read"] = _both_ways(lambda: file[name][selection], repeats)
     if file.mode != "r":
         times["write"] = _both_ways(lambda: dset.__setitem__(selection, values), repeats)
     return times
