@@ -189,13 +189,8 @@ def _read_direct(original: Method) -> Method:
         selection = () if source_sel is None else source_sel
         route = _promising_route(self, selection)
         out = _part_of(dest, dest_sel) if route else None
-        if (
-            route
-            and out is not None
-            and _try_read(self, route, selection, out.dtype, out) is not None
-        ):
-            return
-        original(self, dest, source_sel, dest_sel)
+        if not route or out is None or _try_read(self, route, selection, out.dtype, out) is None:
+            original(self, dest, source_sel, dest_sel)
 
     return read_direct
 

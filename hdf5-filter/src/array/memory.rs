@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::region::{Region, Tile};
 
-/// One for each axis. A small read makes a dozen views, and allocating would double its time.
+/// One for each axis. A small read makes a dozen views, and should not allocate for each.
 type PerAxis<T> = SmallVec<[T; 6]>;
 
 /// Every element that the shape and the strides lead to is within one allocation.

@@ -10,7 +10,7 @@ use h5zwasm::{Counter, Direction, Error, Result};
 use h5zwasm_platform::thread::spawn_in;
 
 use super::chunks::{Chunks, at};
-use super::index::{Admission, Fetch, Found, Index, Old};
+use super::index::{Admission, Fetch, Found, Index, Old, Preads};
 use super::sink::Sink;
 use super::watch::{self, Watch};
 use crate::array::memory::{Input, Output};
@@ -110,7 +110,7 @@ impl Batches<'_> {
         watch: &mut Watch,
     ) -> Result<Done> {
         let Self { chunks, offload, .. } = self;
-        let [count, preads] = ["direct.chunks_read", "direct.preads"].map(Counter::named);
+        let (count, preads) = (Counter::named("direct.chunks_read"), Preads::counted());
         // The usual way will say what is wrong with a chunk that can't be fetched or opened.
         let work = |job: Vec<(Tile, Fetch, Array<Output>)>| {
             let fetch =

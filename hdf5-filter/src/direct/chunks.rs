@@ -90,12 +90,13 @@ impl Chunks {
         tile: &Tile,
         values: &Input,
     ) -> Result<EncodedChunk> {
-        let new = || Buffer::stale(self.byte_len());
-        let mut chunk = old.as_ref().map_or_else(new, |old| self.to_buffer(old))?;
-        if old.is_some() {
+        let mut chunk;
+        if let Some(old) = old {
+            chunk = self.to_buffer(&old)?;
             let mut out = Output::packed(&mut chunk, &self.shape, self.element_size);
             out.part(&tile.within_cell()).copy_from(values);
         } else {
+            chunk = Buffer::stale(self.byte_len())?;
             self.compose(&mut chunk, tile, values);
         }
         self.filters.encode(&chunk)

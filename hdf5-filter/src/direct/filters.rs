@@ -87,7 +87,11 @@ impl Filters {
 
     /// The frame, if the chunk is stored as one and that is sound.
     pub fn open<'a>(&'a self, stored: &'a StoredChunk) -> Option<Opened<'a>> {
-        self.open_for_parts(stored).map(|(frame, _)| frame)
+        self.pipeline_of(stored)?.open(&stored.bytes).ok()
+    }
+
+    fn pipeline_of(&self, stored: &StoredChunk) -> Option<&Pipeline> {
+        self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)
     }
 
     /// The same, with what later checks of its parts need.
@@ -95,7 +99,7 @@ impl Filters {
         &'a self,
         stored: &'a StoredChunk,
     ) -> Option<(Opened<'a>, RunningChecksum)> {
-        let pipeline = self.pipeline().filter(|_| stored.skipped_filters & 1 == 0)?;
+        let pipeline = self.pipeline_of(stored)?;
         let checksum = RunningChecksum::of(&stored.bytes).ok()?;
         Some((pipeline.reopen(&stored.bytes).ok()?, checksum))
     }

@@ -173,21 +173,35 @@ impl<'a> Index<'a> {
 }
 
 impl Fetch<'_> {
-    pub fn finish(self, preads: Counter) -> Result<StoredChunk> {
+    pub fn finish(self, preads: Preads) -> Result<StoredChunk> {
         match self {
             Self::Done(stored) => Ok(stored),
             Self::From(file, ChunkLocation { address, len, skipped_filters }) => {
                 let mut bytes = Buffer::stale(len)?;
-                read_into(file, address, &mut bytes)?;
-                preads.add(1);
+                preads.read(file, address, &mut bytes)?;
+                preads.chunks.add(1);
                 Ok(StoredChunk { bytes, skipped_filters })
             }
         }
     }
 }
 
-/// Fills `bytes` from an address in a file.
-pub fn read_into(file: &fs::File, address: u64, bytes: &mut [u8]) -> Result<()> {
-    Counter::named("direct.bytes_fetched").add(bytes.len());
-    read_at(file, bytes, address).map_err(|error| Error::new(ErrorKind::Io, error))
+/// The counters of what workers fetch. Looking one up takes a lock, so each call does that once.
+#[derive(Clone, Copy)]
+pub struct Preads {
+    chunks: Counter,
+    bytes: Counter,
+}
+
+impl Preads {
+    pub fn counted() -> Self {
+        let [chunks, bytes] = ["direct.preads", "direct.bytes_fetched"].map(Counter::named);
+        Self { chunks, bytes }
+    }
+
+    /// Fills `bytes` from an address in a file.
+    pub fn read(self, file: &fs::File, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.bytes.add(bytes.len());
+        read_at(file, bytes, address).map_err(|error| Error::new(ErrorKind::Io, error))
+    }
 }

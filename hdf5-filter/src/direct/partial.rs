@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use h5zwasm::{Buffer, Counter, Result};
+use h5zwasm::{Buffer, Result};
 
 use super::block_cache::{BlockCache, Known};
 use super::blocks::Division;
 use super::chunks::Chunks;
 use super::filters::StoredChunk;
-use super::index::{Fetch, read_into};
+use super::index::{Fetch, Preads};
 use crate::array::memory::Output;
 use crate::array::region::Tile;
 
@@ -24,7 +24,7 @@ pub struct Partial<'a> {
 
 impl Partial<'_> {
     /// Reads it from the file.
-    pub fn read(&self, fetch: Fetch, preads: Counter, out: &mut Output) -> Result<()> {
+    pub fn read(&self, fetch: Fetch, preads: Preads, out: &mut Output) -> Result<()> {
         let Self { chunks, cache, tile } = *self;
         if let (Fetch::From(file, place), Some(known)) =
             (&fetch, cache.and_then(|it| it.known(tile)))
@@ -34,7 +34,7 @@ impl Partial<'_> {
                 known.outline.fetch(
                     blocks.iter().map(|it| it.0),
                     &mut frame,
-                    |offset, bytes| read_into(file, place.address + offset as u64, bytes),
+                    |offset, bytes| preads.read(file, place.address + offset as u64, bytes),
                 )?;
                 chunks.filters.reopen(&frame)?.decode_some(blocks)
             });

@@ -9,7 +9,7 @@ use super::batches::{Array, Batches, Done};
 use super::block_cache::BlockCache;
 use super::chunks::{Chunks, at, timed};
 use super::filters::StoredChunk;
-use super::index::{Fetch, Found, Index, Scanned};
+use super::index::{Fetch, Found, Index, Preads, Scanned};
 use super::ordinary;
 use super::partial::Partial;
 use super::route::{Route, slab_cell};
@@ -118,7 +118,7 @@ impl Reader<'_> {
         watch: &mut Watch,
     ) -> Result<Done> {
         let (Self { dataset, chunks, cache, .. }, [shape, _]) = (self, self.dataset.extents()?);
-        let [count, preads] = ["direct.chunks_read", "direct.preads"].map(Counter::named);
+        let (count, preads) = (Counter::named("direct.chunks_read"), Preads::counted());
         let is_partial = |tile: &Tile| !tile.covers(&chunks.shape, &shape);
         let work = |(tile, source, mut out): (Tile, Source, Output)| {
             let partial = Partial { chunks, cache: *cache, tile: &tile };

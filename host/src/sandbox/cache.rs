@@ -105,7 +105,8 @@ mod tests {
 
     use super::*;
     use crate::sandbox::config::{Checks, TARGET};
-    use crate::sandbox::link::EMPTY_COMPONENT;
+
+    const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
 
     fn engine(cpu: Option<&str>) -> Engine {
         let mut config = Checks::here(false).config(TARGET);

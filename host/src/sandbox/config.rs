@@ -31,7 +31,7 @@ impl Checks {
             .wasm_relaxed_simd(false)
             // Instances are reused, so a memory image would only hold a file descriptor.
             .memory_init_cow(false)
-            // It would double the size of the code, and messages name only functions.
+            // It would only make the code larger, as messages name only functions.
             .generate_address_map(false)
             // Nothing unwinds through a guest, and registering would slow the application's
             // exceptions. Only Windows insists.

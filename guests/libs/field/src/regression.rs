@@ -1,6 +1,6 @@
 //! Weighted least squares for the predictor's weights.
 //!
-//! The sandbox checks the result of each float operation for NaN, which triples its cost. So the
+//! The sandbox checks the result of each float operation for NaN, which slows a float loop. So the
 //! many products of the normal equations are taken of 16-bit integers.
 
 use std::arch::wasm32::*;
