@@ -49,22 +49,41 @@ fn shim(folder: &Path) -> Result<(), Box<dyn Error>> {
 /// With these, authors who write C or C++ need no Rust toolchain.
 fn bindings(folder: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=../wit");
-    bind(&folder.join("basic"), "")?;
-    bind(&folder.join("offloading"), "include h5zwasm:cuda/offloading@1.0.0;")
+    let basic = "include h5zwasm:plugin/basic@1.0.0;";
+    let offloading = format!("{basic} include h5zwasm:cuda/offloading@1.0.0;");
+    bind(&folder.join("basic"), "h5zwasm", basic)?;
+    bind(&folder.join("offloading"), "h5zwasm", &offloading)?;
+    for (part, world) in [
+        ("children", "children/parent"),
+        ("filter", "compat/stand-in"),
+        ("group", "mpi/collective"),
+        ("jobs", "threads/parallel"),
+        ("metric", "metric/quality"),
+        ("scoring", "metric/measuring"),
+    ] {
+        bind(&folder.join("parts"), part, &format!("include h5zwasm:{world}@1.0.0;"))?;
+    }
+    Ok(())
 }
 
-/// Writes the bindings for the basic world, with `more` in it.
-fn bind(folder: &Path, more: &str) -> Result<(), Box<dyn Error>> {
+/// Writes `PREFIX_wit.c` and the like, for a world with these items.
+fn bind(folder: &Path, prefix: &str, items: &str) -> Result<(), Box<dyn Error>> {
     let mut resolve = Resolve::default();
-    resolve.push_dir("../wit")?;
-    resolve.push_dir("../wit/cuda")?;
-    let text =
-        format!("package h5zwasm:c; world c {{ include h5zwasm:plugin/basic@1.0.0; {more} }}");
+    for package in ["", "children", "compat", "cuda", "metric", "mpi", "threads"] {
+        resolve.push_dir(Path::new("../wit").join(package))?;
+    }
+    let text = format!("package h5zwasm:c-{prefix}; world c {{ {items} }}");
     let package = resolve.push_str("c.wit", &text)?;
     let world = resolve.select_world(&[package], None)?;
     fs::create_dir_all(folder)?;
-    let options =
-        wit_bindgen_c::Opts { rename_world: Some("h5zwasm_wit".into()), ..Default::default() };
+    // All sets of bindings are in one library, so each needs its own names for what they share.
+    let shared = ["types", "log"].into_iter().filter(|_| prefix != "h5zwasm");
+    let rename = shared.map(|it| (format!("h5zwasm:plugin/{it}@1.0.0"), format!("{prefix}_{it}")));
+    let options = wit_bindgen_c::Opts {
+        rename_world: Some(format!("{prefix}_wit")),
+        rename: rename.collect(),
+        ..Default::default()
+    };
     let mut files = Files::default();
     options.build().generate(&mut resolve, world, &mut files)?;
     Ok(files.iter().try_for_each(|(name, contents)| fs::write(folder.join(name), contents))?)

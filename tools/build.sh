@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 # Builds the host and the guests, and lays them out under dist/.
 
-stock=("${root:?}"/guests/compressors/*)
+stock=("${root:?}"/guests/{compressors,metrics}/*)
 stock=("${stock[@]##*/}")
-mapfile -t filter_ids < <(grep -hsoP '^name = "filter_\K\d+' "${root:?}"/guests/filters/*/Cargo.toml)
+mapfile -t filter_ids < <(grep -hsoP '^(name = "filter_|add_executable\(filter-)\K\d+' \
+    "${root:?}"/guests/{filters/*/Cargo.toml,CMakeLists.txt})
 stock+=("${filter_ids[@]/#/filter-}")
+mapfile -t cpp_guests < <(grep -oP '^add_executable\(\K\S+' "${root:?}/guests/CMakeLists.txt")
+cpp_project="${root:?}/target/guests/cpp"
 version=$(grep -m1 -oP '^version = "\K[^"]+' "${root:?}/Cargo.toml")
 modules="${root:?}/target/guests/wasm32-unknown-unknown/release"
 suffix=so
@@ -45,8 +48,29 @@ command_here() { H5ZWASM_CACHE_DIR="${state:?}/cache" "$root/dist/bin/h5zwasm" "
 # componentize NAME FOLDER
 componentize() {
     local module=${1/%pco/pcodec}
-    command_here build "$modules/${module/-/_}.wasm" --output "$2/$1.wasm"
+    if [[ " ${cpp_guests[*]} " == *" $1 "* ]]; then
+        place "$cpp_project/$1.wasm" "$2/$1.wasm"
+    else
+        command_here build "$modules/${module/-/_}.wasm" --output "$2/$1.wasm"
+    fi
 }
+
+# Builds the guests that are in C++, in a copy under target/, unless nothing has changed.
+build_cpp_guests() (
+    cd "$root/guests" || exit
+    local file name stamp sources=(CMakeLists.txt {compressors,filters,libs}/*/*.[ch]pp)
+    stamp=$(find "${sources[@]}" sdk-c ../wit ../cli/{build.rs,src/build} -type f -exec cat {} + | cksum)
+    [[ ! -f $cpp_project/made-from || $(<"$cpp_project/made-from") != "$stamp" ]] || return 0
+    say "building ${cpp_guests[*]}"
+    for file in "${sources[@]}"; do
+        place "$file" "$cpp_project/$file"
+    done
+    for name in "${cpp_guests[@]}"; do
+        command_here build "$cpp_project" --target "$name" 2>"$cpp_project/log" ||
+            fail "$(tail -n 40 "$cpp_project/log")"
+    done
+    echo "$stamp" >"$cpp_project/made-from"
+)
 
 build() {
     local dist="$root/dist" name quiet=(--quiet)
@@ -71,6 +95,7 @@ build() {
         place "$modules/filled-in" "$dist/lib/$name"
     done
 
+    build_cpp_guests
     for name in "${stock[@]}"; do
         componentize "$name" "$dist/plugin"
     done

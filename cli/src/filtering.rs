@@ -1,6 +1,6 @@
 //! What a dataset's filters are, what they promise, and which of them are missing.
 
-use h5zwasm::{Contents, Error, ErrorKind, Registered, Result, Runtime, Spec};
+use h5zwasm::{Contents, Error, ErrorKind, Pipeline, Registered, Result, Runtime, Spec, probe};
 use h5zwasm_conventions::Promise;
 use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params, embedded};
 
@@ -30,6 +30,8 @@ pub struct Filtering {
     /// For each filter in order. That for ours is its spec.
     pub names: Vec<String>,
     pub spec: Option<Spec>,
+    /// That of the spec, unless its chunks have no description.
+    pub pipeline: Option<Pipeline>,
     pub loss: Loss,
     /// The files to install, or else what stands in the way of reading.
     pub missing: Vec<String>,
@@ -40,7 +42,8 @@ pub struct Filtering {
 impl Filtering {
     pub fn of(runtime: &Runtime, dataset: &Dataset) -> Self {
         let [names, missing, carried] = Default::default();
-        let mut this = Self { names, spec: None, loss: Loss::None, missing, carried };
+        let mut this =
+            Self { names, spec: None, pipeline: None, loss: Loss::None, missing, carried };
         for filter in &dataset.filters {
             let loss = match filter.id {
                 FILTER_ID => this.add_ours(runtime, filter),
@@ -70,7 +73,7 @@ impl Filtering {
             }
         };
         for name in spec.names() {
-            let loaded = name.parse().and_then(|alone| runtime.check(&alone));
+            let loaded = probe::find(runtime, name).and_then(|_| runtime.check(&name.parse()?));
             let file = format!("{name}.wasm");
             if loaded.is_err_and(|it| it.kind() == ErrorKind::Unavailable)
                 && !self.missing.contains(&file)
@@ -79,8 +82,8 @@ impl Filtering {
             }
         }
         // With no description of its chunks, the filter has stored them as they are.
-        let is_lossy = (contents.clone())
-            .map_or(Ok(false), |it| runtime.pipeline(spec.clone(), it).is_lossy());
+        self.pipeline = contents.clone().map(|it| runtime.pipeline(spec.clone(), it));
+        let is_lossy = self.pipeline.as_ref().map_or(Ok(false), Pipeline::is_lossy);
         let promise = match contents {
             Some(Contents::Array(array)) => Promise::of(&spec, &CompressorsFor { runtime, array }),
             _ => Promise::default(),

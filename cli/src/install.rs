@@ -12,17 +12,17 @@ use h5zwasm_platform::names;
 use crate::folders::is_same;
 use crate::hdf5::Filter;
 use crate::output::{print, problem, shown};
-use crate::{files, trust, validate};
+use crate::{files, trust, validate, wheel};
 
 pub const EXAMPLES: &str = "\
 Examples:
   h5zwasm install mine/mine.wasm
+  h5zwasm install numcodecs_wasm_zfp-0.6.0-py3-none-any.whl
   h5zwasm install mine.wasm --to ~/plugins --trust";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The compressor, or the sandboxed version of a registered filter
-    #[arg(value_name = "FILE.wasm")]
+    #[arg(value_name = "FILE.wasm", help = validate::FILE_HELP)]
     file: PathBuf,
     /// The folder [default: the first of HDF5_PLUGIN_PATH that holds the filter, or else the
     /// filter's own]
@@ -46,18 +46,22 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         problem("can't find the plugin folder; set HDF5_PLUGIN_PATH, or name it with --to")
     })?;
     // What is validated is what gets installed, even if the file changes meanwhile.
-    let (wasm, name) = (files::read_wasm(&arguments.file)?, files::stem(&arguments.file));
+    let (file, wasm) = wheel::component_in(&arguments.file)?;
+    let name = files::stem(&file);
     let destination = folder.join(format!("{name}.wasm"));
 
     // Data may have been written by the file that this one replaces, or by one that it will hide.
     let earlier =
         Some(destination.clone()).filter(|path| path.exists()).or(probe::find(runtime, &name).ok());
     let differs = |path: &PathBuf| {
-        probe::read(path)
-            .is_ok_and(|old| old != wasm && probe::describe(runtime, &name, &old).is_ok())
+        probe::read(path).is_ok_and(|old| {
+            old != wasm && probe::describe(runtime, &name, &old).is_ok()
+                // No data needs a metric.
+                && probe::metric(runtime, &name, &old).is_none()
+        })
     };
     let request = validate::Arguments {
-        file: arguments.file.clone(),
+        file,
         spec: arguments.spec.clone(),
         cd_values: arguments.cd_values.clone(),
         against: earlier.filter(|path| !arguments.replace && differs(path)),

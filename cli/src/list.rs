@@ -22,7 +22,7 @@ pub struct Arguments {
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let mut installed = runtime.installed();
-    installed.sort_by_key(|it| it.filter_id);
+    installed.sort_by_key(|it| (it.filter_id, it.is_metric));
     if !arguments.json {
         return print(report(runtime, &installed));
     }
@@ -47,6 +47,7 @@ struct JsonCompressor<'a> {
     hides: Vec<Cow<'a, str>>,
     trusted: bool,
     filter_id: Option<u16>,
+    metric: bool,
     version: Option<&'a str>,
     summary: Option<&'a str>,
     options: Vec<JsonOption<'a>>,
@@ -75,6 +76,7 @@ fn to_json(compressor: &Installed) -> JsonCompressor<'_> {
         hides: compressor.shadows.iter().map(|it| it.to_string_lossy()).collect(),
         trusted: compressor.trusted,
         filter_id: compressor.filter_id,
+        metric: compressor.is_metric,
         version: info.map(|it| &*it.version),
         summary: info.map(|it| &*it.summary),
         options: options.collect(),
@@ -102,6 +104,8 @@ fn describe(runtime: &Runtime, compressor: &Installed) -> Vec<String> {
         Ok(info) => {
             let trust = if *trusted {
                 "trusted"
+            } else if compressor.is_metric {
+                "untrusted, so it has deadlines"
             } else {
                 "untrusted, so it has deadlines and its output is read back"
             };
@@ -116,6 +120,9 @@ fn describe(runtime: &Runtime, compressor: &Installed) -> Vec<String> {
                     vec![format!(
                         "  implements HDF5's filter {id}, and always reads under deadlines"
                     )]
+                }
+                None if compressor.is_metric => {
+                    vec![format!("  a metric, for opt(metric=[{name}(min=...)]) or max=")]
                 }
                 None => on_loss(runtime, name, info),
             });

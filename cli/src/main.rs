@@ -26,12 +26,12 @@ mod promises;
 mod repack;
 mod sdk;
 mod shim;
-mod szip;
 mod tiling;
 mod trust;
 mod tune;
 mod validate;
 mod verify;
+mod wheel;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -94,13 +94,13 @@ enum Command {
     /// Write out the compressors that a file carries
     #[command(after_help = embed::EXTRACT_EXAMPLES)]
     Extract(embed::ExtractArguments),
-    /// Start a compressor: write a small project that already works
+    /// Start a compressor, a metric or a sandboxed filter: write a small project that already works
     #[command(after_help = new::EXAMPLES)]
     New(new::Arguments),
     /// Compile a project to NAME.wasm, and print that file's path last
     #[command(after_help = build::EXAMPLES)]
     Build(build::Arguments),
-    /// Check a compressor in the sandbox, and exit with 1 if it fails
+    /// Check a compressor or a metric in the sandbox, and exit with 1 if it fails
     #[command(after_help = validate::EXAMPLES)]
     Validate(validate::Arguments),
     /// Validate a compressor, copy it into the plugin folder, and precompile it

@@ -38,14 +38,14 @@ pub fn measure_for(
 ) -> Result<Measurement> {
     // Each shape has a pipeline to write and one to read, or this would look like a rewrite.
     let mut pipelines: Vec<(&Layout, [Pipeline; 2])> = Vec::new();
-    let mut jobs = Vec::new();
+    let (mut jobs, stored) = (Vec::new(), runtime.complete(spec)?);
     for (layout, data) in &sample.chunks {
         let known = pipelines.iter().position(|known| known.0 == layout);
         jobs.push((known.unwrap_or(pipelines.len()), data));
         if known.is_none() {
             let mut array = Array::new(layout.clone());
             array.fill = sample.fills.first().cloned();
-            let pair = [(); 2].map(|()| runtime.pipeline(spec.clone(), array.clone().into()));
+            let pair = [(); 2].map(|()| runtime.pipeline(stored.clone(), array.clone().into()));
             pair[0].check()?;
             pipelines.push((layout, pair));
         }

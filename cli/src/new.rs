@@ -12,15 +12,29 @@ use crate::{files, sdk};
 pub const EXAMPLES: &str = "\
 Examples:
   h5zwasm new mine
-  h5zwasm new codecs/mine --lang c";
+  h5zwasm new codecs/mine --lang c
+  h5zwasm new rmse --kind metric";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The compressor's name, which is also the folder to make. It may be a path.
+    /// Its name, which is also the folder to make. It may be a path.
     name: PathBuf,
     /// The language
     #[arg(long, value_enum, default_value = "rust", ignore_case = true)]
     lang: Language,
+    /// What to make
+    #[arg(long, value_enum, default_value = "compressor", ignore_case = true)]
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    /// A stage for specs
+    Compressor,
+    /// A measure of quality, for opt(metric=[...])
+    Metric,
+    /// The sandboxed version of a filter that has an id of its own in HDF5's registry
+    Filter,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -64,11 +78,27 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         log::warn_once("name", message);
     }
 
-    let (source, code, standard) = match arguments.lang {
-        Language::Rust => ("src/lib.rs".into(), template!("rust/lib.rs"), ""),
-        Language::C => (format!("{name}.c"), template!("c/compressor.c"), "c17"),
-        Language::Cpp => (format!("{name}.cpp"), template!("cpp/compressor.cpp"), "c++20"),
-        Language::Cuda => (format!("{name}.cpp"), template!("cuda/compressor.cpp"), "c++20"),
+    let (source, standard) = match arguments.lang {
+        Language::Rust => ("src/lib.rs".into(), ""),
+        Language::C => (format!("{name}.c"), "c17"),
+        Language::Cpp | Language::Cuda => (format!("{name}.cpp"), "c++20"),
+    };
+    let code = match (arguments.kind, arguments.lang) {
+        (Kind::Compressor, Language::Rust) => template!("rust/lib.rs"),
+        (Kind::Compressor, Language::C) => template!("c/compressor.c"),
+        (Kind::Compressor, Language::Cpp) => template!("cpp/compressor.cpp"),
+        (Kind::Compressor, Language::Cuda) => template!("cuda/compressor.cpp"),
+        (_, Language::Cuda) => return Err(problem("only a compressor can have CUDA kernels")),
+        (Kind::Metric, Language::Rust) => template!("rust/metric.rs"),
+        (Kind::Filter, Language::Rust) => template!("rust/filter.rs"),
+        // These two are C++ as well.
+        (Kind::Metric, _) => template!("c/metric.c"),
+        (Kind::Filter, _) => template!("c/filter.c"),
+    };
+    let (readme, header, built) = match arguments.kind {
+        Kind::Compressor => (template!("compressor.md"), "compressor", &*name),
+        Kind::Metric => (template!("metric.md"), "metric", &*name),
+        Kind::Filter => (template!("filter.md"), "filter", "filter-33000"),
     };
     let has_kernels = arguments.lang == Language::Cuda;
     let write =
@@ -78,8 +108,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         write("Cargo.toml", template!("rust/Cargo.toml.in"))?;
         write(".gitignore", "/target/\n/*.wasm\n/*.failures/\n")?;
         sdk::write_rust(folder)?;
-        "`cargo test` runs the codec natively, and `cargo doc --open` shows the SDK's manual."
-            .into()
+        "`cargo test` runs the code natively, and `cargo doc --open` shows the SDK's manual.".into()
     } else {
         let headers = format!("{}/sdk/include", sdk::BUILD_FOLDER);
         write("compile_flags.txt", &format!("-std={standard}\n-Wall\n-Wextra\n-I{headers}\n"))?;
@@ -95,15 +124,12 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         }
         format!(
             "Each C and C++ file here and under `src/` is compiled, with the flags in \
-             `compile_flags.txt`.\n`{headers}/h5zwasm_compressor.h` describes the interface.{kernels}"
+             `compile_flags.txt`.\n`{headers}/h5zwasm_{header}.h` describes the interface.{kernels}"
         )
     };
-    write(
-        "README.md",
-        &template!("README.md").replace("@SOURCE@", &source).replace("@HINT@", &hint),
-    )?;
+    write("README.md", &readme.replace("@SOURCE@", &source).replace("@HINT@", &hint))?;
     print([
         format!("Made {}. Next:\n", shown(&folder.join(source))),
-        format!("    cd {}\n    h5zwasm build\n    h5zwasm validate {name}.wasm", quoted(folder)),
+        format!("    cd {}\n    h5zwasm build\n    h5zwasm validate {built}.wasm", quoted(folder)),
     ])
 }

@@ -21,9 +21,19 @@ pub struct Bound {
     psnr: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ks: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    metric: Vec<MetricLimits>,
     /// The bounds of its children, of which one holds for each block.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     any_of: Vec<Bound>,
+}
+
+/// In stored units.
+#[derive(Serialize)]
+struct MetricLimits {
+    name: String,
+    min: Option<f64>,
+    max: Option<f64>,
 }
 
 impl Bound {
@@ -45,6 +55,10 @@ impl Bound {
                 Limit::Psnr(psnr) => this.psnr = Some(psnr),
                 Limit::Ks(ks) => this.ks = Some(ks),
             }
+        }
+        for metric in &promise.metrics {
+            let [min, max] = ["min", "max"].map(|limit| metric.word(limit)?.parse().ok());
+            this.metric.push(MetricLimits { name: metric.name.clone(), min, max });
         }
         if promise.are_alternatives_bounded() {
             this.any_of = promise.alternatives.iter().map(|it| Self::of(it, scale)).collect();

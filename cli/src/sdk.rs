@@ -24,20 +24,42 @@ const RUST: Files = embed!(
         "Cargo.toml", "derive/Cargo.toml", "derive/src/lib.rs", "src/block.rs", "src/derived.rs",
         "src/error.rs", "src/glue.rs", "src/info.rs", "src/layout.rs", "src/lib.rs",
         "src/options.rs", "src/child.rs", "src/threads.rs", "src/registered.rs", "src/group.rs",
-        "src/cuda.rs", "src/wit.rs"
+        "src/cuda.rs", "src/metric.rs", "src/metrics.rs", "src/wit.rs"
     ],
     "../.." => [
         "wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit",
-        "wit/compat/compat.wit", "wit/mpi/mpi.wit", "wit/cuda/cuda.wit", "LICENSE-MIT"
+        "wit/compat/compat.wit", "wit/mpi/mpi.wit", "wit/cuda/cuda.wit", "wit/metric/metric.wit",
+        "LICENSE-MIT"
     ]
 );
 
 const C: Files = embed!(
     "../../guests/sdk-c" => [
-        "include/h5zwasm_compressor.h", "include/fstream", "glue.c", "throw.cpp", "toolchain.cmake"
+        "include/h5zwasm_common.h", "include/h5zwasm_compressor.h", "include/h5zwasm_filter.h",
+        "include/h5zwasm_metric.h", "include/h5zwasm_parent.h", "include/fstream", "call.h", "call.c",
+        "glue.c", "children.c", "filter.c", "group.c", "jobs.c", "metric.c", "scoring.c", "throw.cpp",
+        "toolchain.cmake"
     ],
-    "../.." => ["wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit", "wit/mpi/mpi.wit"]
+    "../.." => [
+        "wit/plugin.wit", "wit/threads/threads.wit", "wit/children/children.wit", "wit/mpi/mpi.wit",
+        "wit/compat/compat.wit", "wit/metric/metric.wit"
+    ]
 );
+
+macro_rules! parts {
+    ($($part:literal)*) => {
+        /// The parts of the C library that have bindings of their own, so that a module imports and
+        /// exports only what it uses. Each is `PART.c`, with `PART_wit.c` and the like.
+        pub const C_PARTS: &[&str] = &[$($part),*];
+        const C_PARTS_BINDINGS: Files = &[$(
+            parts!(@ $part, "_wit.c"), parts!(@ $part, "_wit.h"), parts!(@ $part, "_wit_component_type.o")
+        ),*];
+    };
+    (@ $part:literal, $end:literal) => {
+        (concat!($part, $end), include_bytes!(concat!(env!("OUT_DIR"), "/parts/", $part, $end)))
+    };
+}
+parts!("children" "filter" "group" "jobs" "metric" "scoring");
 
 const C_BASIC: Files = embed!(
     concat!(env!("OUT_DIR"), "/basic") => ["h5zwasm_wit.c", "h5zwasm_wit.h", "h5zwasm_wit_component_type.o"]
@@ -57,7 +79,8 @@ pub fn write_rust(project: &Path) -> Result<()> {
 pub fn write_c(project: &Path, has_kernels: bool) -> Result<bool> {
     files::write(&project.join(BUILD_FOLDER).join(".gitignore"), "*\n")?;
     let folder = project.join(BUILD_FOLDER).join("sdk");
-    Ok(write(C, &folder)? | write(if has_kernels { C_WITH_CUDA } else { C_BASIC }, &folder)?)
+    let basis = if has_kernels { C_WITH_CUDA } else { C_BASIC };
+    Ok(write(C, &folder)? | write(C_PARTS_BINDINGS, &folder)? | write(basis, &folder)?)
 }
 
 fn write(all: Files, folder: &Path) -> Result<bool> {

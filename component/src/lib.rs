@@ -16,7 +16,7 @@ use wit_component::ComponentEncoder;
 
 pub use javascript::{Fit, fit_for_javascript};
 
-/// Whether the file is a module that exports a compressor or a sandboxed filter.
+/// Whether the file is a module that exports a compressor, a sandboxed filter or a metric.
 pub fn is_compressor(path: &Path) -> bool {
     fs::read(path).is_ok_and(|module| exports_compressor(&module))
 }
@@ -25,7 +25,11 @@ fn exports_compressor(module: &[u8]) -> bool {
     Parser::new(0).parse_all(module).map_while(|payload| payload.ok()).any(|payload| {
         let Payload::ExportSection(exports) = payload else { return false };
         let mut exports = exports.into_iter().map_while(|export| export.ok());
-        let wanted = ["h5zwasm:plugin/compressor", "h5zwasm:compat/registered-filter"];
+        let wanted = [
+            "h5zwasm:plugin/compressor",
+            "h5zwasm:compat/registered-filter",
+            "h5zwasm:metric/metric",
+        ];
         exports.any(|export| wanted.iter().any(|interface| export.name.contains(interface)))
     })
 }

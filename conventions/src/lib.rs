@@ -24,6 +24,7 @@ pub use roles::{Listed, Reason, is_listing, last_name};
 pub use sample::{Piece, pieces_of};
 pub use spelling::{rounded, rounded_down};
 pub use variable::{Attributes, Variable, has_meaning};
+pub use wording::describe_metric;
 
 /// The installed compressors, as they answer for one dataset's chunks.
 pub trait Compressors {

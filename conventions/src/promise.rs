@@ -11,6 +11,8 @@ use crate::Compressors;
 pub struct Promise {
     /// Each of these holds.
     pub limits: Vec<Limit>,
+    /// Each chunk is within the `min` and `max` of each of these metrics.
+    pub metrics: Vec<Stage>,
     /// The values that mark missing data, as the spec spells them.
     pub fills: Vec<String>,
     /// The values that no other reaches or crosses, likewise.
@@ -39,12 +41,12 @@ pub enum Limit {
 impl Promise {
     /// The promise of a spec that is lossy, or may be.
     pub fn of(spec: &Spec, compressors: &dyn Compressors) -> Self {
-        Self::of_stage(&spec.stages[0], None, compressors)
+        Self::of_stage(&spec.stages[0], &[], compressors)
     }
 
-    /// `varied` is the option that a parent sets anew for each chunk.
-    fn of_stage(stage: &Stage, varied: Option<&str>, compressors: &dyn Compressors) -> Self {
-        let word = |option: &str| stage.word(option).filter(|_| varied != Some(option));
+    /// `varied` are the options that a parent sets anew for each chunk.
+    fn of_stage(stage: &Stage, varied: &[&str], compressors: &dyn Compressors) -> Self {
+        let word = |option: &str| stage.word(option).filter(|_| !varied.contains(&option));
         let hosts =
             |option: &str| word(option).filter(|_| !compressors.declares(&stage.name, option));
         let own =
@@ -67,28 +69,33 @@ impl Promise {
             real(own("opt", "psnr")).map(Limit::Psnr),
             real(own("opt", "ks")).map(Limit::Ks),
         ];
-        let bounds = bounds.into_iter().filter(|_| !matches!(varied, Some("abs" | "rel")));
+        let bounds =
+            bounds.into_iter().filter(|_| !varied.iter().any(|it| matches!(*it, "abs" | "rel")));
 
-        let varies = (stage.name == "opt").then(|| stage.word("vary").unwrap_or("abs"));
+        let is_opt = stage.name == "opt";
+        let vary = stage.word("vary").unwrap_or("abs").to_ascii_lowercase();
+        let names = items(&vary).filter_map(|item| Some(item.split('=').next()?.trim()));
+        let varies: Vec<_> = names.filter(|_| is_opt).collect();
         let alternative = |(name, child): (&str, &Spec)| {
-            let is_varied =
-                varies.is_some_and(|it| compressors.declares(&child.stages[0].name, it));
+            let is_varied = varies.iter().any(|it| compressors.declares(&child.stages[0].name, it));
             // `opt` may add an option that makes a lossless child lossy, as `abs` does with `zfp`.
             match (name == "fallback" || !is_varied)
                 && matches!(compressors.is_lossy(child), Ok(false))
             {
                 true => Self { limits: vec![Limit::Exact], ..Self::default() },
-                false => Self::of_stage(&child.stages[0], varies, compressors),
+                false => Self::of_stage(&child.stages[0], &varies, compressors),
             }
         };
         // What other compressors do with their children is unknown.
-        let children = stage.children().filter(|_| matches!(&*stage.name, "best" | "opt"));
+        let children =
+            stage.children().filter(|it| stage.name == "best" || is_opt && it.0 != "metric");
         let mut alternatives: Vec<_> = children.map(alternative).collect();
         if alternatives.contains(&Self::default()) {
             alternatives.clear();
         }
         Self {
             limits: bounds.chain(others).flatten().collect(),
+            metrics: stage.metrics("metric").ok().filter(|_| is_opt).unwrap_or_default(),
             fills: list(["fill", "host-fill"]),
             thresholds: list(["threshold", "host-threshold"]),
             alternatives,
@@ -97,7 +104,7 @@ impl Promise {
 
     /// Whether it limits the error in any way.
     pub fn is_bounded(&self) -> bool {
-        !self.limits.is_empty() || self.are_alternatives_bounded()
+        !self.limits.is_empty() || !self.metrics.is_empty() || self.are_alternatives_bounded()
     }
 
     /// Whether there are alternatives, and each limits the error.

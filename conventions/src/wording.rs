@@ -1,5 +1,6 @@
 //! A promise in words and in physical units, as the command and the JavaScript package show it.
 
+use h5zwasm_format::spec::Stage;
 use h5zwasm_format::tolerance::{Relative, Tolerance};
 
 use crate::{Limit, Promise, Variable, rounded};
@@ -26,10 +27,18 @@ impl Limit {
     }
 }
 
+/// The words for the limits on a metric.
+pub fn describe_metric(metric: &Stage) -> String {
+    let limits = [("min", "at least"), ("max", "at most")];
+    let limits = limits.map(|(option, words)| Some(format!("{words} {}", metric.word(option)?)));
+    format!("{} {}", metric.name, limits.into_iter().flatten().collect::<Vec<_>>().join(" and "))
+}
+
 impl Promise {
     /// The words for all its limits, if it has some.
     pub fn describe_limits(&self, scale: f64) -> String {
         let mut parts: Vec<_> = self.limits.iter().map(|it| it.describe(scale)).collect();
+        parts.extend(self.metrics.iter().map(describe_metric));
         if self.are_alternatives_bounded() {
             let mut each: Vec<_> =
                 self.alternatives.iter().map(|it| it.describe_limits(scale)).collect();

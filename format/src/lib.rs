@@ -26,6 +26,7 @@ pub mod frame;
 mod layout;
 pub mod members;
 pub mod number;
+pub mod numcodecs;
 pub mod packet;
 pub mod spec;
 pub mod text;

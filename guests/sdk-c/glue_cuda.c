@@ -29,12 +29,6 @@ h5zw_job h5zw_job_for(const h5zw_layout *layout, size_t stream_size) {
     return job;
 }
 
-static h5zw_status pass_on(Error *error) {
-    h5zw_fail(H5ZW_FAILED, "%.*s", (int)error->message.len, error->message.ptr);
-    h5zwasm_plugin_types_error_free(error);
-    return H5ZW_FAILED;
-}
-
 static Argument memory(Buffer buffer) {
     return (Argument){H5ZWASM_CUDA_DEVICE_ARGUMENT_MEMORY, {.memory = {buffer, 0}}};
 }

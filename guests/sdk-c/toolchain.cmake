@@ -13,6 +13,13 @@ set(CMAKE_RANLIB "${CMAKE_CURRENT_LIST_DIR}/ranlib${H5ZWASM_SCRIPT}" CACHE FILEP
 set(CMAKE_LINK_DEPENDS_USE_LINKER FALSE)
 set(CMAKE_CXX_SCAN_FOR_MODULES FALSE)
 
+# A probe must be linked as a program. In a module nothing calls `main`, so the linker would drop it
+# with all that the probe looks for.
+get_property(H5ZWASM_IS_PROBE GLOBAL PROPERTY IN_TRY_COMPILE)
+if(H5ZWASM_IS_PROBE)
+  add_link_options(-mexec-model=command)
+endif()
+
 foreach(language C CXX)
   set(CMAKE_EXECUTABLE_SUFFIX_${language} ".wasm")
   set(CMAKE_${language}_STANDARD_LIBRARIES "\"${CMAKE_CURRENT_LIST_DIR}/libh5zwasm_compressor.a\"")

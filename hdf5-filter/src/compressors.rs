@@ -13,8 +13,9 @@ pub struct CompressorsFor<'a> {
 
 impl Compressors for CompressorsFor<'_> {
     fn is_lossy(&self, spec: &Spec) -> Result<bool> {
-        let contents = self.runtime.contents_for(spec, self.array.clone().into());
-        self.runtime.pipeline(spec.clone(), contents).is_lossy()
+        let spec = self.runtime.complete(spec)?;
+        let contents = self.runtime.contents_for(&spec, self.array.clone().into());
+        self.runtime.pipeline(spec, contents).is_lossy()
     }
 
     fn declares(&self, compressor: &str, option: &str) -> bool {

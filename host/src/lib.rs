@@ -46,7 +46,7 @@ pub use {
     base::{Direction, buffer::Buffer, counters::Counter, log, pool::Queue},
     capabilities::threads::PoolHandle,
     runtime::{Registered, embedded, probe},
-    sandbox::precompile,
+    sandbox::{Score, precompile},
 };
 
 /// For direct chunk I/O and the command: CUDA devices, and work on them.

@@ -12,6 +12,8 @@ export const STOCK = new Map([
   ["pco", new URL("../wasm/pco.wasm", import.meta.url)],
   ["quant", new URL("../wasm/quant.wasm", import.meta.url)],
   ["shuffle", new URL("../wasm/shuffle.wasm", import.meta.url)],
+  ["sperr", new URL("../wasm/sperr.wasm", import.meta.url)],
+  ["sz3", new URL("../wasm/sz3.wasm", import.meta.url)],
   ["zfp", new URL("../wasm/zfp.wasm", import.meta.url)],
   ["zstd", new URL("../wasm/zstd.wasm", import.meta.url)],
 ]);

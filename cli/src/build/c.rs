@@ -1,6 +1,8 @@
 //! Building C and C++ with zig, whose one download holds clang, a linker, and libraries for WASI.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, thread};
 
 use h5zwasm::{Result, log};
@@ -34,7 +36,7 @@ pub fn build(project: &Path, more: &[String]) -> Result<PathBuf> {
     let flags: Vec<_> =
         lines.filter(|line| !line.is_empty()).chain(more.iter().map(|it| &**it)).collect();
     let compiler = |cpp: bool| {
-        let mut command = tool::command(script(&sdk, if cpp { "c++" } else { "cc" }));
+        let mut command = with_zig(project, script(&sdk, if cpp { "c++" } else { "cc" }));
         // One list serves both languages, so each takes only its own standard.
         let fits = |flag: &&&str| !flag.starts_with("-std=") || flag.contains("++") == cpp;
         command
@@ -88,7 +90,7 @@ pub fn build_with_cmake(
     }) {
         fs::remove_dir_all(&folder).map_err(files::failed("remove", &folder))?;
     }
-    let mut configure = tool::command("cmake");
+    let mut configure = with_zig(project, "cmake");
     configure.arg("-S").arg(project).arg("-B").arg(&folder);
     if !folder.join("CMakeCache.txt").exists() {
         configure.args(["-G", generator, "-DCMAKE_BUILD_TYPE=Release", "--toolchain"]);
@@ -105,7 +107,7 @@ pub fn build_with_cmake(
         .iter()
         .try_for_each(|old| fs::remove_file(old).map_err(files::failed("remove", old)))?;
     let jobs = thread::available_parallelism().map_or(1, usize::from);
-    let mut build = tool::command("cmake");
+    let mut build = with_zig(project, "cmake");
     build.arg("--build").arg(&folder).arg(format!("-j{jobs}"));
     let what = if target.is_some() {
         "building"
@@ -138,19 +140,38 @@ fn prepare(project: &Path, kernels: Option<&Path>) -> Result<PathBuf> {
         _ = fs::remove_file(sdk.join(LIBRARY));
         let step = |name: &str, arguments: &[&str]| {
             tool::run(
-                tool::command(script(&sdk, name)).current_dir(&sdk).args(arguments),
+                with_zig(project, script(&sdk, name)).current_dir(&sdk).args(arguments),
                 "building the SDK",
             )
         };
-        step("cc", &["-Wall", "-Wextra", "-c", glue, "-o", "glue.o"])?;
-        step("cc", &["-c", "h5zwasm_wit.c", "-o", "h5zwasm_wit.o"])?;
-        step("c++", &["-Wall", "-Wextra", "-c", "throw.cpp", "-o", "throw.o"])?;
-        step(
-            "ar",
-            &["rcs", LIBRARY, "glue.o", "h5zwasm_wit.o", "h5zwasm_wit_component_type.o", "throw.o"],
-        )?;
+        let mut objects = vec!["h5zwasm_wit_component_type.o".to_owned()];
+        let mut sources = [glue, "call.c", "h5zwasm_wit.c", "throw.cpp"].map(String::from).to_vec();
+        for part in sdk::C_PARTS {
+            sources.extend([format!("{part}.c"), format!("{part}_wit.c")]);
+            objects.push(format!("{part}_wit_component_type.o"));
+        }
+        for source in &sources {
+            let (compiler, object) =
+                (if source.ends_with(".c") { "cc" } else { "c++" }, format!("{source}.o"));
+            let warnings = if source.ends_with("_wit.c") { "-w" } else { "-Wextra" };
+            step(
+                compiler,
+                &["-Wall", warnings, "-fno-strict-aliasing", "-c", source, "-o", &object],
+            )?;
+            objects.push(object);
+        }
+        let objects = objects.iter().map(String::as_str);
+        step("ar", &["rcs", LIBRARY].into_iter().chain(objects).collect::<Vec<_>>())?;
     }
     Ok(sdk)
+}
+
+/// A command that may run zig, whose cache then lies in the project's own build folder. With the
+/// cache on another file system than its output, zig 0.15 can abort.
+fn with_zig(project: &Path, program: impl AsRef<OsStr>) -> Command {
+    let mut command = tool::command(program);
+    command.env("ZIG_LOCAL_CACHE_DIR", project.join(sdk::BUILD_FOLDER).join("zig-cache"));
+    command
 }
 
 fn script(sdk: &Path, tool: &str) -> PathBuf {

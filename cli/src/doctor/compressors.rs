@@ -31,7 +31,7 @@ fn theirs(situation: &Situation) -> Runtime {
 pub fn check(situation: &Situation) -> Vec<Finding> {
     let runtime = theirs(situation);
     let installed = runtime.installed();
-    let usable = installed.iter().filter(|it| it.filter_id.is_none() && it.info.is_ok());
+    let usable = installed.iter().filter(|it| it.is_compressor() && it.info.is_ok());
     let names: Vec<_> = usable.map(|it| &*it.name).collect();
     let mut findings = vec![match names.is_empty() {
         true => Fault

@@ -1,10 +1,13 @@
-//! Gives the command's HDF5, which is built without szip, our decoder for it.
+//! Gives the command's HDF5, which is built without szip, the sandboxed filter for it.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::panic::catch_unwind;
 use std::ptr::null;
 use std::slice;
+use std::sync::LazyLock;
 
-use h5zwasm::Result;
+use h5zwasm::{Registered, Result, log};
+use h5zwasm_hdf5::runtime;
 use hdf5_metno_sys::h5::{H5allocate_memory, H5free_memory};
 use hdf5_metno_sys::h5z::H5Z_FLAG_REVERSE;
 
@@ -32,8 +35,6 @@ pub(super) fn register() -> Result<()> {
     let class = Class {
         version: 3,
         id: Filter::SZIP.into(),
-        // HDF5 creates no dataset, even for stored chunks, whose filter admits to having no
-        // encoder.
         present: [1; 2],
         name: c"szip".as_ptr(),
         set_up: [null(); 2],
@@ -44,7 +45,15 @@ pub(super) fn register() -> Result<()> {
     check(unsafe { H5Z_register(&raw const class) }).map(drop)
 }
 
-/// Encoding fails, upon which HDF5 stores the chunk as one that has skipped szip.
+fn transform(is_reading: bool, words: &[u32], input: &[u8]) -> Option<Vec<u8>> {
+    static SZIP: LazyLock<Registered> = LazyLock::new(|| Registered::new(runtime(), Filter::SZIP));
+    let result = catch_unwind(|| match is_reading {
+        true => SZIP.decode(words, input, None, <[u8]>::to_vec),
+        false => SZIP.encode(words, input, <[u8]>::to_vec),
+    });
+    result.ok()?.inspect_err(|error| log::info(format_args!("{error}"))).ok()
+}
+
 unsafe extern "C" fn filter(
     flags: c_uint,
     count: usize,
@@ -53,14 +62,14 @@ unsafe extern "C" fn filter(
     room: &mut usize,
     buffer: &mut *mut u8,
 ) -> usize {
-    if flags & H5Z_FLAG_REVERSE == 0 || count == 0 || len == 0 {
+    if count == 0 || len == 0 {
         return 0;
     }
     // SAFETY: HDF5 passes both arrays with their lengths, and takes over memory from its allocator.
     unsafe {
         let (words, stored) =
             (slice::from_raw_parts(words, count), slice::from_raw_parts(*buffer, len));
-        let Some(chunk) = crate::szip::decode(words, stored) else { return 0 };
+        let Some(chunk) = transform(flags & H5Z_FLAG_REVERSE != 0, words, stored) else { return 0 };
         let copy = H5allocate_memory(chunk.len(), 0).cast::<u8>();
         if copy.is_null() {
             return 0;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::chunks::Chunk;
 use super::{Report, Summary};
 use crate::filtering::{Filtering, Loss};
 use crate::promises::Bound;
@@ -47,6 +48,8 @@ struct Dataset<'a> {
     raw_chunks: u64,
     unfiltered_chunks: u64,
     missing: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chunks: Option<&'a [Chunk]>,
 }
 
 #[derive(Serialize)]
@@ -100,6 +103,7 @@ impl<'a> Dataset<'a> {
             raw_chunks: chunks.raw,
             unfiltered_chunks: chunks.unfiltered,
             missing,
+            chunks: summary.each_chunk.as_deref(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `h5zwasm inspect`.
 
+mod chunks;
 mod json;
 
 use std::collections::BTreeMap;
@@ -21,12 +22,16 @@ use crate::progress::Progress;
 pub const EXAMPLES: &str = "\
 Examples:
   h5zwasm inspect run.nc
+  h5zwasm inspect run.nc --chunks
   h5zwasm inspect run.nc --json | jq -r '.missing[]'";
 
 #[derive(Args)]
 pub struct Arguments {
     /// An HDF5 or netCDF-4 file
     file: PathBuf,
+    /// Also list each stored chunk, with the winner, setting and quality that `opt` has recorded
+    #[arg(long)]
+    chunks: bool,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -43,6 +48,8 @@ struct Summary {
     bytes: u64,
     stored_bytes: u64,
     chunks: Chunks,
+    /// If they are asked for.
+    each_chunk: Option<Vec<chunks::Chunk>>,
     other_files: Vec<CString>,
 }
 
@@ -65,8 +72,8 @@ struct Report {
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (file, name) = (File::open(&arguments.file)?, shown(&arguments.file));
-    let report =
-        Report::of(runtime, &file).map_err(|it| it.within(format_args!("can't read {name}")))?;
+    let report = Report::of(runtime, &file, arguments.chunks)
+        .map_err(|it| it.within(format_args!("can't read {name}")))?;
     if arguments.json {
         print_json(&json::JsonReport::of(&report))
     } else {
@@ -82,11 +89,14 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 }
 
 impl Report {
-    fn of(runtime: &Runtime, file: &File) -> Result<Self> {
+    fn of(runtime: &Runtime, file: &File, lists_chunks: bool) -> Result<Self> {
         let tree = Tree::salvaged(file)?;
         let progress = Progress::of_steps(tree.data().count());
         let entry = |node: &Node| {
-            (node.path().into(), progress.part(node.path(), 1, || summarize(runtime, file, node)))
+            (
+                node.path().into(),
+                progress.part(node.path(), 1, || summarize(runtime, file, node, lists_chunks)),
+            )
         };
         let damaged = tree.damaged.iter().map(|(path, error)| (path.clone(), Err(error.clone())));
         let datasets: Vec<_> = tree.data().map(entry).chain(damaged).collect();
@@ -121,6 +131,14 @@ impl Report {
         };
         let rows = [head.map(String::from)].into_iter().chain(self.datasets.iter().map(row));
         let mut lines = table_with_notes(&rows.map(Vec::from).collect::<Vec<_>>(), 6..8);
+        for (path, summary) in &self.datasets {
+            if let Ok(Summary { each_chunk: Some(chunks), .. }) = summary
+                && !chunks.is_empty()
+            {
+                lines.push(format!("\n{}", output::printable(path)));
+                lines.extend(chunks::to_table(chunks));
+            }
+        }
         let [bytes, stored] = self.totals();
         let ([all, kept], ratio) =
             ([bytes, stored].map(output::size), output::ratio(bytes, stored));
@@ -135,7 +153,7 @@ impl Report {
     }
 }
 
-fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
+fn summarize(runtime: &Runtime, file: &File, node: &Node, lists_chunks: bool) -> Result<Summary> {
     let dataset = file.dataset_at(node.address)?;
     let (mut chunks, stored_bytes) = (Chunks::default(), dataset.stored_len()?);
     if dataset.chunk.is_some() {
@@ -149,9 +167,12 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node) -> Result<Summary> {
         })?;
         chunks.all = dataset.tiling().len();
     }
+    let filtering = Filtering::of(runtime, &dataset);
+    let each_chunk = lists_chunks.then(|| chunks::of(&dataset, filtering.pipeline.as_ref()));
     Ok(Summary {
         datatype: dataset.datatype.name(),
-        filtering: Filtering::of(runtime, &dataset),
+        each_chunk: each_chunk.transpose()?,
+        filtering,
         variable: conventions::variable(&dataset)?,
         shape: dataset.shape.clone(),
         chunk: dataset.chunk.clone(),

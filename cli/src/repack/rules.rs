@@ -167,6 +167,7 @@ impl Glob {
 /// Fails if the spec is wrong whatever the data.
 pub fn check_spec(runtime: &Runtime, spec: &Spec) -> Result<()> {
     use Element::*;
+    let spec = &runtime.complete(spec)?;
     runtime.check(spec)?;
     let shapes: [&[usize]; 3] = [&[64, 64], &[4096], &[16, 16, 16]];
     let layouts = shapes

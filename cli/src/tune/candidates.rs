@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use h5zwasm::probe::{Domain, Value};
-use h5zwasm::{Info, Runtime, Spec};
+use h5zwasm::{Info, Installed, Runtime, Spec};
 
 /// These only prepare data for a compressor that takes it as bytes.
 const SHUFFLES: [&str; 2] = ["shuffle", "bitshuffle"];
@@ -11,7 +11,7 @@ const SHUFFLES: [&str; 2] = ["shuffle", "bitshuffle"];
 /// The specs that need no option, or with `bounded` those that need only a bound.
 pub fn specs(runtime: &Runtime, bounded: bool) -> Vec<Spec> {
     let mut texts = Vec::new();
-    for installed in runtime.installed().into_iter().filter(|it| it.filter_id.is_none()) {
+    for installed in runtime.installed().into_iter().filter(Installed::is_compressor) {
         let (Ok(info), name) = (&installed.info, installed.name.as_str()) else { continue };
         let takes_bound = info.options.iter().any(|option| option.name == "abs");
         let needs_more =

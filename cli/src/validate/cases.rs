@@ -85,6 +85,13 @@ pub fn all(probe: &Probe, base: &Setting, variations: &[Setting], samples: &[Sam
         let all = [Values::Noisy, Values::Constant, Values::Random];
         cases.extend(all.map(|values| Case::new(base, element, &shape, values)));
     }
+    cases.extend(of_samples(base, samples));
+    cases
+}
+
+/// The user's data, in blocks.
+pub fn of_samples(base: &Setting, samples: &[Sample]) -> Vec<Case> {
+    let mut cases = Vec::new();
     for (chunk, data) in samples.iter().flat_map(|sample| &sample.chunks) {
         let mut rest = &data[..];
         for layout in probe::slabs(chunk, USER_BLOCK_BYTES) {

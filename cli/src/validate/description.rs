@@ -15,23 +15,26 @@ use crate::files;
 
 pub fn check(report: &mut Report, probe: &Probe, file: &Path, wasm: &[u8]) {
     let (info, (version, imports)) = (probe.info(), probe.interfaces());
-    report.add(Check::Component, Verdict::pass(format_args!("h5zwasm:plugin@{version}")));
+    let package = if probe.is_numcodec() { "numcodecs:abc" } else { "h5zwasm:plugin" };
+    report.add(Check::Component, Verdict::pass(format_args!("{package}@{version}")));
     report.add(Check::Name, name(info, file));
     report.add(Check::Capabilities, capabilities(imports));
-    report.add(Check::JavaScript, javascript(wasm));
+    report.add(Check::JavaScript, javascript(probe, wasm));
     let types =
         if info.elements.is_empty() { "any, as opaque".into() } else { info.elements.join(" ") };
-    let options: Vec<_> = info.options.iter().map(|it| format!("{}= {it}", it.name)).collect();
-    let verdict = match flaw(info) {
-        Some(flaw) => Verdict::fail(flaw),
-        None => {
-            Verdict::pass(format_args!("{}. Types: {types}", info.summary.trim_end_matches('.')))
-        }
-    };
-    report.add(Check::Description, verdict.noting(options));
+    report.add(Check::Description, described(info, &format!(" Types: {types}")));
 }
 
-fn name(info: &Info, file: &Path) -> Verdict {
+/// `more` goes after its summary.
+pub fn described(info: &Info, more: &str) -> Verdict {
+    let verdict = match flaw(info) {
+        Some(flaw) => Verdict::fail(flaw),
+        None => Verdict::pass(format_args!("{}.{more}", info.summary.trim_end_matches('.'))),
+    };
+    verdict.noting(info.options.iter().map(|it| format!("{}= {it}", it.name)))
+}
+
+pub fn name(info: &Info, file: &Path) -> Verdict {
     let Info { name, version, .. } = info;
     let is_wasm = file.extension().is_some_and(|it| it.eq_ignore_ascii_case("wasm"));
     if !is_name(name) {
@@ -40,7 +43,7 @@ fn name(info: &Info, file: &Path) -> Verdict {
         ))
     } else if files::stem(file) != *name || !is_wasm {
         Verdict::fail(format_args!(
-            "it calls itself `{name}`, and data names a compressor by its file; rename that to {name}.wasm"
+            "it calls itself `{name}`, and specs name it by its file; rename that to {name}.wasm"
         ))
     } else {
         Verdict::pass(format_args!("{name} {version}"))
@@ -64,8 +67,9 @@ pub fn capabilities(imports: &[String]) -> Verdict {
 }
 
 /// This never fails, since the filter runs the compressor either way.
-fn javascript(wasm: &[u8]) -> Verdict {
-    match fit_for_javascript(wasm) {
+fn javascript(probe: &Probe, wasm: &[u8]) -> Verdict {
+    let foreign = || Err("they don't have the interface of numcodecs-wasm".into());
+    match if probe.is_numcodec() { foreign() } else { fit_for_javascript(wasm) } {
         Ok(fit) => {
             Verdict::pass("runs in browsers and Node").noting(fit.calls_wasi_directly.then(|| {
                 "It imports WASI 0.2 directly. There `decode` fails if it calls any of that.".into()
@@ -102,7 +106,9 @@ fn allows(domain: &Domain, value: &Value) -> bool {
         (Domain::Flag, Value::Flag(_)) => true,
         (Domain::Int(min, max), Value::Int(value)) => within(value, min, max),
         (Domain::Real(min, max), Value::Real(value)) => within(value, min, max),
-        (Domain::Pipeline, Value::Text(spec)) => spec.parse::<h5zwasm::Spec>().is_ok(),
+        (Domain::Pipeline | Domain::Metrics, Value::Text(spec)) => {
+            spec.parse::<h5zwasm::Spec>().is_ok()
+        }
         (Domain::Text(choices), Value::Text(value)) => {
             choices.is_empty() || choices.contains(value)
         }

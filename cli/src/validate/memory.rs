@@ -6,6 +6,7 @@ use super::cases::Case;
 use super::report::{Check, Verdict};
 use super::suite::{Suite, spread};
 use super::trial::{Stop, Trial, fault};
+use crate::output::problem;
 
 /// Memory grows in pages of 64 KiB, so it takes this many calls to see a leak of a few bytes.
 const CALLS: usize = 5000;
@@ -52,5 +53,22 @@ fn test(suite: &Suite, case: &Case, calls: usize) -> Result<(), Stop> {
             ))
         }
         _ => Ok(()),
+    }
+}
+
+/// The same test for other guests. `round` makes some calls, and returns the guest's bytes of memory.
+pub fn stays_level(round: impl Fn() -> h5zwasm::Result<usize>) -> h5zwasm::Result<Verdict> {
+    let mut levels = [0; 3];
+    for level in &mut levels {
+        let start = Instant::now();
+        while *level == 0 || start.elapsed() < PATIENCE / 4 {
+            *level = round()?.max(1);
+        }
+    }
+    match levels {
+        [first, second, third] if first < second && second < third => {
+            Err(problem(format_args!("it leaks: its memory grows from {first} to {third} bytes")))
+        }
+        _ => Ok(Verdict::pass("it stays level over many calls")),
     }
 }

@@ -9,6 +9,8 @@ mod damage;
 mod description;
 mod filter;
 mod memory;
+mod metric;
+mod numcodec;
 mod report;
 mod round_trip;
 mod settings;
@@ -24,12 +26,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use h5zwasm::probe::{self, Probe, Setting};
-use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm::{Info, Result, Runtime, Spec};
 use h5zwasm_format::embedded::hash_of;
 use h5zwasm_format::spec::is_name;
 
 use crate::output::{print, print_json, problem, shown};
-use crate::{data, files};
+use crate::{data, files, wheel};
 use cases::Case;
 pub use filter::{CD_VALUES_HELP, CdValues};
 pub use report::Check;
@@ -41,10 +43,12 @@ Examples:
   h5zwasm validate mine/mine.wasm
   h5zwasm validate mine/mine.wasm --spec 'mine(level=9)' --data run.h5 --against old/mine.wasm";
 
-#[derive(Args, Default)]
+pub const FILE_HELP: &str =
+    "A compressor, a metric, a sandboxed filter, or a wheel with a codec of numcodecs-wasm";
+
+#[derive(Args, Clone, Default)]
 pub struct Arguments {
-    /// The compressor, or the sandboxed version of a registered filter
-    #[arg(value_name = "FILE.wasm")]
+    #[arg(value_name = "FILE.wasm", help = FILE_HELP)]
     pub file: PathBuf,
     /// A pipeline that uses it. Options given there are fixed, and the others are varied.
     #[arg(long)]
@@ -68,7 +72,8 @@ pub struct Arguments {
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
-    let report = examine(runtime, arguments, &files::read_wasm(&arguments.file)?)?;
+    let (file, wasm) = wheel::component_in(&arguments.file)?;
+    let report = examine(runtime, &Arguments { file, ..arguments.clone() }, &wasm)?;
     if arguments.json { print_json(&report.to_json()) } else { print(report.to_text()) }?;
     match &report.failures()[..] {
         [] => Ok(()),
@@ -89,6 +94,11 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     if let Some(sandboxed) = probe::sandboxed_filter(runtime, &stem, wasm) {
         let report = Report::new(&arguments.file, hash_of(wasm));
         return filter::examine(runtime, arguments, &sandboxed, &samples, report);
+    }
+    if let Some(metric) = probe::metric(runtime, &stem, wasm) {
+        let given = given_setting(spec.as_ref(), &stem, &metric.info)?;
+        let report = Report::new(&arguments.file, hash_of(wasm));
+        return metric::examine(arguments, &metric, &given, &samples, report);
     }
     let load_old = |path: &PathBuf| {
         Probe::load(runtime, &files::stem(path), &files::read_wasm(path)?)
@@ -112,18 +122,27 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
         return Ok(report);
     }
 
-    let given = given_setting(spec.as_ref(), &stem, &probe)?;
+    let given = given_setting(spec.as_ref(), &stem, probe.info())?;
     let mut others =
         spec.iter().flat_map(Setting::all_of).filter(|stage| stage.name() != given.name());
     others.try_for_each(|stage| runtime.check(&stage.spec()))?;
+    let suite = Suite { probe: &probe, arguments, name: given.name() };
+    if probe.is_numcodec() {
+        numcodec::check(&mut report, &suite, &given, old.as_ref(), &samples)?;
+        return Ok(report);
+    }
     let cases_for = |probe: &Probe| -> Result<Vec<Case>> {
-        let base = settings::base(probe, &given)?;
+        let base = settings::base(probe.info(), &given)?;
         Ok(match &replay {
             Some((layout, data)) => vec![Case::of_user(&base, layout.clone(), data.clone())],
-            None => cases::all(probe, &base, &settings::variations(probe, &given, &base), &samples),
+            None => cases::all(
+                probe,
+                &base,
+                &settings::variations(probe.info(), &given, &base),
+                &samples,
+            ),
         })
     };
-    let suite = Suite { probe: &probe, arguments, name: given.name() };
     let cases = cases_for(&probe)?;
     let (verdict, sound) = round_trip::check(&suite, &cases);
     report.add(Check::RoundTrip, verdict);
@@ -137,7 +156,12 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     if let Some(old) = &old {
         // The spec may have options that the old build lacks.
         let plain = || {
-            Ok(cases::all(old, &settings::base(old, &Setting::new(given.name()))?, &[], &samples))
+            Ok(cases::all(
+                old,
+                &settings::base(old.info(), &Setting::new(given.name()))?,
+                &[],
+                &samples,
+            ))
         };
         let cases: Result<_> = cases_for(old).or_else(|_| plain());
         report.add(Check::Against, against::check(&suite, old, &cases?));
@@ -145,7 +169,7 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     // Measuring drops the deadlines, so only a compressor that has behaved gets that far.
     if report.failures().is_empty() && replay.is_none() {
         let pipeline =
-            spec.map_or_else(|| settings::base(&probe, &given).map(|it| it.spec()), Ok)?;
+            spec.map_or_else(|| settings::base(probe.info(), &given).map(|it| it.spec()), Ok)?;
         let (verdict, measurements) = speed::check(&suite, runtime, &pipeline, samples, &sound)?;
         report.add(Check::Speed, verdict);
         report.measurements = measurements;
@@ -153,9 +177,9 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     Ok(report)
 }
 
-/// The stage of `spec` that is this compressor.
-fn given_setting(spec: Option<&Spec>, stem: &str, probe: &Probe) -> Result<Setting> {
-    let names = [stem, &probe.info().name];
+/// The stage of `spec` that is this guest.
+fn given_setting(spec: Option<&Spec>, stem: &str, info: &Info) -> Result<Setting> {
+    let names = [stem, &info.name];
     let Some(spec) = spec else {
         return Ok(Setting::new(names[usize::from(!is_name(stem))]));
     };

@@ -1,27 +1,28 @@
 //! Which options to try.
 
-use h5zwasm::probe::{Domain, Probe, Setting, Value};
-use h5zwasm::{OptionInfo, Result};
+use h5zwasm::probe::{Domain, Setting, Value};
+use h5zwasm::{Info, OptionInfo, Result};
 
 /// An integer option with no more values than this gets them all tried.
 const FEW: i128 = 12;
 
 /// The given setting, with an ordinary value for each required option that it lacks.
-pub fn base(probe: &Probe, given: &Setting) -> Result<Setting> {
+pub fn base(info: &Info, given: &Setting) -> Result<Setting> {
     let mut base = given.clone();
-    for option in open_options(probe, given).filter(|option| option.required) {
+    for option in open_options(info, given).filter(|option| option.required) {
         if let Some(value) = values(option).first() {
             base = base.with(&option.name, value);
         }
     }
-    probe.bind(&base).map_err(|error| error.within("give options that it takes, with --spec"))?;
+    base.options_for(info)
+        .map_err(|error| error.within("give options that it takes, with --spec"))?;
     Ok(base)
 }
 
 /// Each option that isn't given goes through its range in turn. Then all go to their ends at once.
-pub fn variations(probe: &Probe, given: &Setting, base: &Setting) -> Vec<Setting> {
+pub fn variations(info: &Info, given: &Setting, base: &Setting) -> Vec<Setting> {
     let (mut all, mut ends) = (vec![base.clone()], [base.clone(), base.clone()]);
-    for option in open_options(probe, given) {
+    for option in open_options(info, given) {
         let values = values(option);
         all.extend(values.iter().map(|value| base.clone().with(&option.name, value)));
         for (end, value) in ends.iter_mut().zip([values.get(1).or(values.first()), values.last()]) {
@@ -32,7 +33,7 @@ pub fn variations(probe: &Probe, given: &Setting, base: &Setting) -> Vec<Setting
     // Settings that come to the same options count once.
     let mut seen = Vec::new();
     all.retain(|setting| {
-        let bound = probe.bind(setting).map(|bound| format!("{:?}", bound.options));
+        let bound = setting.options_for(info).map(|bound| format!("{bound:?}"));
         bound.is_ok_and(|bound| {
             !seen.contains(&bound) && {
                 seen.push(bound);
@@ -43,9 +44,9 @@ pub fn variations(probe: &Probe, given: &Setting, base: &Setting) -> Vec<Setting
     all.split_off(1)
 }
 
-fn open_options<'a>(probe: &'a Probe, given: &Setting) -> impl Iterator<Item = &'a OptionInfo> {
+fn open_options<'a>(info: &'a Info, given: &Setting) -> impl Iterator<Item = &'a OptionInfo> {
     let is_given = |name: &str| given.has(name) || name == "abs" && given.has("rel");
-    probe.info().options.iter().filter(move |option| !is_given(&option.name))
+    info.options.iter().filter(move |option| !is_given(&option.name))
 }
 
 /// An ordinary value, and then others from the lowest to the highest.
@@ -53,6 +54,7 @@ fn values(option: &OptionInfo) -> Vec<String> {
     match (&option.domain, &option.default) {
         (Domain::Flag, _) => ["false", "false", "true"].map(String::from).into(),
         (Domain::Pipeline, _) => vec!["[shuffle|lz4]".into()],
+        (Domain::Metrics, _) => vec!["[pearson(min=0.999)]".into()],
         (Domain::Text(choices), _) => choices.first().into_iter().chain(choices).cloned().collect(),
         (&Domain::Int(min, max), default) => {
             let usual = if let Some(Value::Int(default)) = default { *default } else { 8 };

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
+use h5zwasm::Element;
 use h5zwasm::probe::{self, Probe, Trait, Value};
 use h5zwasm_format::number::Number;
 use h5zwasm_format::with_number;
@@ -12,11 +13,14 @@ use super::report::{Check, Verdict};
 use super::round_trip::difference;
 use super::suite::Suite;
 use super::trial::{Outcome, Stop, Trial, fault};
-use super::values::{Values, show};
+use super::values::{Values, show, to_f64};
+
+/// How many roundings may add up in one value.
+const ROUNDINGS: f64 = 8.0;
 
 pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
     let (declared, beyond_reach) = (RefCell::new(BTreeSet::new()), Cell::new(0));
-    let unknown = RefCell::new(BTreeSet::new());
+    let (unknown, rounded) = (RefCell::new(BTreeSet::new()), Cell::new(0));
     let shown = |name: &str| name.escape_debug().take(40).collect::<String>();
     let test = |case: &Case| {
         let probe = suite.probe.fresh();
@@ -39,11 +43,16 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
                 stream.len()
             ));
         }
+        gives_decoded(&probe, &trial, &stream, &back)?;
         if trial.planned.has(Trait::SelfGuarding) {
             return stable(&probe, case, &trial, &back)
                 .and_then(|()| guards_itself(&probe, trial, back));
         }
-        match within_bound(&trial, &back) {
+        match within_bound(&trial, &back, 0.0) {
+            Err(_) if within_bound(&trial, &back, rounding(&trial)).is_ok() => {
+                rounded.set(rounded.get() + 1);
+                stable(&probe, case, &trial, &back)
+            }
             // Few lossy codecs can span a type's whole range, and the host makes up for that.
             Err(_) if matches!(case.values, Values::Random | Values::Extremes) => {
                 beyond_reach.set(beyond_reach.get() + 1);
@@ -61,16 +70,38 @@ pub fn check(suite: &Suite, cases: &[&Case]) -> Verdict {
         "It misses the bound in {} blocks of extreme values. The host stores such values exactly.",
         beyond_reach.get()
     );
+    let near_misses = format!(
+        "It misses the bound by rounding in {} blocks. The host stores such values exactly.",
+        rounded.get()
+    );
     Verdict::pass(declared.join(", "))
         .noting(unknown.map(|name| format!("This h5zwasm doesn't know `{name}`, and ignores it.")))
         .noting((beyond_reach.get() > 0).then_some(misses))
+        .noting((rounded.get() > 0).then_some(near_misses))
 }
 
-fn within_bound(trial: &Trial, back: &[u8]) -> Outcome {
+/// By how much rounding can make a codec miss its bound. A transform spreads the rounding of a
+/// block's greatest value over the others.
+fn rounding(trial: &Trial) -> f64 {
+    let (element, abs) = (trial.view.element(), trial.abs.unwrap_or(0.0));
+    let values = trial.data.chunks_exact(element.size()).filter_map(|it| to_f64(element, it));
+    let greatest = values.fold(abs, |greatest, value| greatest.max(value.abs()));
+    let (precision, least_step) = match element {
+        Element::F16 => (1.0 / 1024.0, 1.0 / f64::from(1 << 24)),
+        Element::F32 => (f32::EPSILON.into(), f32::from_bits(1).into()),
+        Element::F64 => (f64::EPSILON, 0.0),
+        // A value within the bound may be rounded to an integer beyond it.
+        _ => (f64::EPSILON, 0.5),
+    };
+    // Many codecs hold the bound itself in an f32.
+    ROUNDINGS * (precision * greatest + f64::from(f32::EPSILON) * abs) + least_step
+}
+
+fn within_bound(trial: &Trial, back: &[u8], slack: f64) -> Outcome {
     let (Some(abs), element) = (trial.abs, trial.view.element()) else { return Ok(()) };
     let pairs = trial.data.chunks_exact(element.size()).zip(back.chunks_exact(element.size()));
     let missed = with_number!(element, T => {
-        pairs.enumerate().find(|(_, (value, back))| !T::read(value).is_within(T::read(back), abs))
+        pairs.enumerate().find(|(_, (value, back))| !T::read(value).is_within(T::read(back), abs + slack))
     }, else None);
     missed.map_or(Ok(()), |(at, (value, back))| {
         let (value, back) = (show(element, value), show(element, back));
@@ -79,6 +110,22 @@ fn within_bound(trial: &Trial, back: &[u8]) -> Outcome {
              misses abs={abs:?}"
         ))
     })
+}
+
+fn gives_decoded(probe: &Probe, trial: &Trial, stream: &[u8], back: &[u8]) -> Outcome {
+    if !trial.planned.has(Trait::GivesDecoded) {
+        return Ok(());
+    }
+    let mut configured = trial.configured.clone();
+    configured.options.push((probe::GIVE_DECODED.into(), Value::Flag(true)));
+    let output =
+        probe.encode(&configured, &trial.planned, &trial.view, &trial.data).unwrap_or_default();
+    let problem = match output.strip_prefix(stream).filter(|given| given.len() == back.len()) {
+        Some(given) => difference(trial.view.element(), back, given),
+        None => Some("it doesn't return its usual stream and one block".into()),
+    };
+    problem
+        .map_or(Ok(()), |it| fault(format_args!("it claims to give the decoded block, but {it}")))
 }
 
 /// Holds it to all that the host would do for it: first with no fill value, and then with one that

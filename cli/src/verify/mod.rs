@@ -2,6 +2,7 @@
 
 mod damage;
 mod elsewhere;
+mod metrics;
 mod promise;
 mod report;
 mod structure;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use h5zwasm::{Error, Result, Runtime, log};
+use h5zwasm::{Error, Result, Runtime, log, probe};
 use h5zwasm_platform::files::FileId;
 
 use crate::filtering::Filtering;
@@ -241,10 +242,18 @@ fn check_dataset(
     let (mut findings, mut is_read) = (Vec::new(), false);
     for (pairing, twin) in twins.filter(|(_, twin)| twin.kind == Kind::Dataset) {
         // A comparison decodes every chunk, so they are gone through one by one only if it fails.
-        match values::compare(pairing, twin, &dataset, &filtering.loss, progress) {
+        match values::compare(pairing, twin, &dataset, &filtering, progress) {
             Ok(comparison) => {
                 is_read |= comparison.is_complete;
                 entry.accuracy = comparison.accuracy;
+                for (metric, cause) in comparison.unanswered {
+                    // Those who get a file need not have the metrics of those who wrote it.
+                    if probe::find(runtime, &metric).is_ok() {
+                        findings.push(Finding::new(path, Fault::Unchecked, cause));
+                    } else {
+                        entry.missing_metrics.push(metric);
+                    }
+                }
                 findings.extend(
                     comparison.faults.iter().map(|it| Finding::new(path, Fault::Differs, it)),
                 );

@@ -68,11 +68,13 @@ pub struct Entry {
     path: String,
     pub chunks: u64,
     pub accuracy: Option<Accuracy>,
+    /// The metrics of its spec that weren't checked, as they aren't installed.
+    pub missing_metrics: Vec<String>,
 }
 
 impl Entry {
     pub fn new(path: &str) -> Self {
-        Self { path: path.into(), chunks: 0, accuracy: None }
+        Self { path: path.into(), chunks: 0, accuracy: None, missing_metrics: Vec::new() }
     }
 }
 
@@ -102,6 +104,7 @@ struct JsonDataset<'a> {
     max_error: Option<f64>,
     bounded: Option<bool>,
     psnr: Option<f64>,
+    missing_metrics: &'a [String],
 }
 
 impl Report {
@@ -116,6 +119,7 @@ impl Report {
             max_error: entry.accuracy.map(|it| it.max_error),
             bounded: entry.accuracy.map(|it| it.is_bounded),
             psnr: entry.accuracy.and_then(|it| it.psnr),
+            missing_metrics: &entry.missing_metrics,
         });
         JsonReport {
             ok: self.findings.is_empty(),
@@ -131,8 +135,12 @@ impl Report {
             let Accuracy { max_error, psnr, is_bounded } =
                 entry.accuracy.filter(|it| it.max_error > 0.0)?;
             let psnr = psnr.map_or("-".into(), |psnr| format!("{psnr:.1}"));
-            let note = if is_bounded { "" } else { UNBOUNDED };
-            Some(vec![entry.path.clone(), output::number(max_error), psnr, note.into()])
+            let note = match &entry.missing_metrics[..] {
+                [] if is_bounded => String::new(),
+                [] => UNBOUNDED.into(),
+                names => format!("not checked, as it isn't installed: {}", names.join(", ")),
+            };
+            Some(vec![entry.path.clone(), output::number(max_error), psnr, note])
         };
         let mut rows = vec![["dataset", "max error", "PSNR (dB)", ""].map(String::from).into()];
         rows.extend(self.entries.iter().filter_map(inexact));
@@ -159,6 +167,9 @@ impl Report {
             (true, false, _) => " All can be read.",
             (true, true, 0) if !self.dangling.is_empty() => " No difference was found.",
             (true, true, 0) => " All values are exact.",
+            (true, true, _) if self.entries.iter().any(|it| !it.missing_metrics.is_empty()) => {
+                " Some metrics were not checked. Nothing else is amiss."
+            }
             (true, true, _) if rows.iter().any(|row| row[3] == UNBOUNDED) => {
                 " Judge the errors that have no bound yourself. All else is in order."
             }

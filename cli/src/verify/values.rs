@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use h5zwasm::{Element, Result};
+use h5zwasm::{Element, Error, Pipeline, Result};
 use h5zwasm_conventions::Promise;
 use h5zwasm_format::number;
 
+use super::metrics::MetricAudit;
 use super::promise::Audit;
 use super::report::Accuracy;
 use super::structure::{Pairing, Side};
 use crate::conventions;
 use crate::difference::Difference;
-use crate::filtering::Loss;
+use crate::filtering::{Filtering, Loss};
 use crate::hdf5::{Dataset, Node, Storage, Written, zeros};
 use crate::output::{self, count};
 use crate::progress::Progress;
@@ -24,6 +25,8 @@ const SLAB_BYTES: [u64; 2] = [16 << 20, 96 << 20];
 pub struct Comparison {
     pub faults: Vec<String>,
     pub accuracy: Option<Accuracy>,
+    /// The metrics of its spec that couldn't be checked, each with the cause.
+    pub unanswered: Vec<(String, Error)>,
     /// Whether all values have been read.
     pub is_complete: bool,
 }
@@ -32,7 +35,7 @@ pub fn compare(
     pairing: &Pairing,
     twin: &Node,
     new: &Dataset,
-    loss: &Loss,
+    Filtering { loss, pipeline, .. }: &Filtering,
     progress: &Progress,
 ) -> Result<Comparison> {
     let old = &pairing.original.dataset_at(twin.address)?;
@@ -61,7 +64,7 @@ pub fn compare(
             };
             let (loss, slabs) =
                 (Loss::Some(Promise::default()), slabs(old, new, &[Written::All, Written::All]));
-            let faults = numbers(old, new, element, &loss, slabs.cells())?.faults;
+            let faults = numbers(old, new, element, &loss, None, slabs.cells())?.faults;
             return Ok(Comparison { faults, ..Comparison::default() });
         }
     }
@@ -84,7 +87,7 @@ pub fn compare(
         progress.add(hyperslab.len().saturating_mul(new.datatype.size as u64))
     });
     if let Some(element) = element.or(new.datatype.complex_part().filter(|_| loss.is_lossy())) {
-        return numbers(old, new, element, loss, hyperslabs);
+        return numbers(old, new, element, loss, pipeline.as_ref(), hyperslabs);
     }
     let mut is_same = true;
     old.visit_values(hyperslabs, |hyperslab, values| {
@@ -95,6 +98,7 @@ pub fn compare(
     Ok(Comparison {
         faults: (!is_same).then(|| "it has other values".into()).into_iter().collect(),
         accuracy: is_same.then_some(Accuracy { max_error: 0.0, psnr: None, is_bounded: true }),
+        unanswered: Vec::new(),
         is_complete: true,
     })
 }
@@ -117,6 +121,7 @@ fn numbers(
     new: &Dataset,
     element: Element,
     loss: &Loss,
+    pipeline: Option<&Pipeline>,
     hyperslabs: impl Iterator<Item = Hyperslab>,
 ) -> Result<Comparison> {
     let (datatype, variable) = (old.datatype.little_endian()?, conventions::variable(old)?);
@@ -125,6 +130,7 @@ fn numbers(
     markers.extend(promise.fills.iter().filter_map(|text| number::parse(element, text)));
     let mut difference = Difference::new(markers.clone()).with_valid_range(variable.valid_range());
     let (mut audit, chunks) = (Audit::new(promise, element, &markers, scale), new.tiling());
+    let mut metrics = pipeline.map(|pipeline| MetricAudit::new(pipeline, &promise.metrics));
     let (mut buffers, mut has_range) = ([Vec::new(), Vec::new()], true);
     for hyperslab in hyperslabs {
         let len = hyperslab.len() as usize * datatype.size;
@@ -147,6 +153,7 @@ fn numbers(
                 let [old, new] =
                     buffers.each_ref().map(|all| hyperslab.extract(all, datatype.size, &chunk));
                 audit.add(&old, &new);
+                metrics.iter_mut().for_each(|it| it.add(&chunk, [&old, &new]));
             }
         }
     }
@@ -166,12 +173,19 @@ fn numbers(
         .then(|| format!("{} changed to or from NaN, an infinity or a fill value", values(spoilt)));
     let invalid =
         (crossed > 0).then(|| format!("{} crossed an end of its valid range", values(crossed)));
+    let broken = audit.faults().chain(metrics.iter().flat_map(MetricAudit::faults));
+    let unanswered: Vec<_> = metrics.iter().flat_map(MetricAudit::unanswered).collect();
+    let is_bounded = match unanswered.len() == promise.metrics.len() {
+        true => Promise { metrics: Vec::new(), ..promise.clone() }.is_bounded(),
+        false => true,
+    };
     Ok(Comparison {
-        faults: miss.into_iter().chain(audit.faults()).chain(special).chain(invalid).collect(),
+        faults: miss.into_iter().chain(broken).chain(special).chain(invalid).collect(),
+        unanswered,
         accuracy: Some(Accuracy {
             max_error: max_error * scale,
             psnr: difference.psnr().filter(|_| has_range),
-            is_bounded: !loss.is_lossy() || promise.is_bounded(),
+            is_bounded: !loss.is_lossy() || is_bounded,
         }),
         is_complete: true,
     })

@@ -1,6 +1,7 @@
 //! Reading and changing a spec's options, for tools that fit it to a dataset. It is no public API.
 
 use super::{Argument, Spec, Stage};
+use crate::Result;
 
 #[doc(hidden)]
 impl Spec {
@@ -41,6 +42,15 @@ impl Stage {
             Argument::Word(word) if option == name => Some(word.as_str()),
             _ => None,
         })
+    }
+
+    /// The stages in an option that lists metrics. It is typed in brackets, and stored as text.
+    pub fn metrics(&self, option: &str) -> Result<Vec<Self>> {
+        match self.options.iter().find(|(name, _)| name == option) {
+            Some((_, Argument::Child(list))) => Ok(list.stages.clone()),
+            Some((_, Argument::Word(text))) => Ok(text.parse::<Spec>()?.stages),
+            None => Ok(Vec::new()),
+        }
     }
 }
 

@@ -50,10 +50,10 @@ impl Child {
         host::numeric_option(self, name)
     }
 
-    /// Whether its first stage has an option of this name that is true or false.
-    #[doc(hidden)]
-    pub fn has_flag(&self, name: &str) -> Result<bool> {
-        host::has_flag(self, name)
+    /// The values of an option of its first stage, if that has it. They are as a spec would have
+    /// them, and there are none unless it is a flag or a text with choices.
+    pub fn choices(&self, name: &str) -> Result<Option<Vec<String>>> {
+        host::choices(self, name)
     }
 
     /// Checks that it takes such blocks. Returns `stage` with what a parent owes to this child:
@@ -119,8 +119,15 @@ mod host {
         }))
     }
 
-    pub fn has_flag(child: &Child, name: &str) -> Result<bool> {
-        Ok(children::describe_option(&child.name, name)?.is_some_and(|it| it.kind == "flag"))
+    pub fn choices(child: &Child, name: &str) -> Result<Option<Vec<String>>> {
+        let choice = |(key, value): (String, Value)| match value {
+            Value::Text(text) if key == "choice" => Some(text),
+            _ => None,
+        };
+        Ok(children::describe_option(&child.name, name)?.map(|domain| match &*domain.kind {
+            "flag" => vec!["false".into(), "true".into()],
+            _ => domain.more.into_iter().filter_map(choice).collect(),
+        }))
     }
 
     pub fn plan(child: &Child, input: &Layout) -> Result<(Vec<String>, Option<u32>)> {
@@ -154,7 +161,7 @@ mod host {
         absent()
     }
 
-    pub fn has_flag(_: &Child, _: &str) -> Result<bool> {
+    pub fn choices(_: &Child, _: &str) -> Result<Option<Vec<String>>> {
         absent()
     }
 

@@ -23,7 +23,7 @@ pub struct Declaration {
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be the type of an option",
-    note = "use bool, an integer, f64, String, Child, an enum that derives Choice, or an Option of one"
+    note = "use bool, an integer, f64, String, Child, Metrics, an enum that derives Choice, or an Option of one"
 )]
 pub trait Kind: Sized {
     /// The type of a default or a limit.

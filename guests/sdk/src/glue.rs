@@ -9,8 +9,11 @@ use crate::wit::bindings::exports::h5zwasm::plugin::compressor as wit;
 use crate::wit::bindings::h5zwasm::plugin::{log, types};
 use crate::wit::device_bindings::exports::h5zwasm::cuda::device_compressor as batches;
 use crate::wit::filter_bindings::exports::h5zwasm::compat::registered_filter as filter;
+use crate::wit::metric_bindings::exports::h5zwasm::metric::metric;
 use crate::wit::{find, lift_layout, lift_options, lower_layout, lower_options, worker_bindings};
-use crate::{Block, Chunk, Compressor, Error, Options, RegisteredFilter, Worker};
+use crate::{
+    Block, Chunk, Comparison, Compressor, Error, Metric, Options, RegisteredFilter, Worker,
+};
 
 pub struct Adapter<C>(PhantomData<C>);
 
@@ -153,6 +156,42 @@ impl<F: RegisteredFilter> filter::Guest for Adapter<F> {
     ) -> Result<Vec<u8>, types::Error> {
         report_panics();
         Ok(F::decode(&cd_values, data, size(&more, "host:size"))?)
+    }
+}
+
+impl<M: Metric> metric::Guest for Adapter<M> {
+    fn describe() -> metric::Info {
+        report_panics();
+        let option = |Declaration { name, kind, help, more }| metric::OptionInfo {
+            name: name.into(),
+            kind: kind.into(),
+            help: help.into(),
+            more: lower_options(more),
+        };
+        metric::Info {
+            name: M::NAME.into(),
+            version: M::VERSION.into(),
+            summary: M::SUMMARY.into(),
+            options: M::Options::declare().into_iter().map(option).collect(),
+            more: Vec::new(),
+        }
+    }
+
+    fn plan(options: types::Options, block: types::Layout) -> Result<(), types::Error> {
+        report_panics();
+        Ok(M::plan(&Options::read(&lift_options(options))?, &lift_layout(block))?)
+    }
+
+    fn measure(
+        options: types::Options,
+        block: types::Layout,
+        original: Vec<f64>,
+        decoded: Vec<f64>,
+        valid: Vec<bool>,
+    ) -> Result<f64, types::Error> {
+        report_panics();
+        let block = Comparison { layout: lift_layout(block), original, decoded, valid };
+        Ok(M::measure(&Options::read(&lift_options(options))?, block)?)
     }
 }
 

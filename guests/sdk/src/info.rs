@@ -72,6 +72,9 @@ impl Stage {
     /// A trait: it keeps the values on their sides of those in the option `host:thresholds`, so the
     /// host need not round them first. The host still checks that.
     pub const TAKES_THRESHOLDS: &str = "takes-thresholds";
+    /// A trait: if the flag `host:give-decoded` is there, `encode` adds to its stream exactly the
+    /// bytes that `decode` would return. That spares a trusted lossy compressor the host's decoding.
+    pub const GIVES_DECODED: &str = "gives-decoded";
 
     /// Says that with these options it writes an older stream format than
     /// [`FORMAT`](crate::Compressor::FORMAT), so that older versions can read the data.

@@ -8,7 +8,7 @@ use crate::derived::{Declaration, Values};
 /// The host shows the declaration in `h5zwasm list`, refuses specs that break it, and fills in
 /// defaults. A field's doc comment is its help. A field with no default is required, unless it is
 /// an [`Option`]. Fields may be `bool`, integers, `f64`, `String`, a
-/// [`Child`](crate::Child), or an enum that derives
+/// [`Child`](crate::Child), [`Metrics`](crate::Metrics), or an enum that derives
 /// [`Choice`](crate::Choice), whose `TwoWords` are `two-words` in specs.
 ///
 /// ```

@@ -7,13 +7,14 @@ use bindings::h5zwasm::plugin::types;
 
 pub mod bindings {
     wit_bindgen::generate!({
-        path: ["wit", "wit/threads", "wit/children", "wit/mpi"],
+        path: ["wit", "wit/threads", "wit/children", "wit/metric", "wit/mpi"],
         // A component keeps only the imports that it calls.
         inline: "package h5zwasm:sdk;
             world compressor {
                 include h5zwasm:plugin/basic@1.0.0;
                 import h5zwasm:threads/pool@1.0.0;
                 import h5zwasm:children/children@1.0.0;
+                import h5zwasm:metric/scoring@1.0.0;
                 import h5zwasm:mpi/group@1.0.0;
             }",
         world: "h5zwasm:sdk/compressor",
@@ -45,6 +46,17 @@ pub mod filter_bindings {
         },
         pub_export_macro: true,
         export_macro_name: "export_registered",
+    });
+}
+
+pub mod metric_bindings {
+    wit_bindgen::generate!({
+        path: ["wit", "wit/metric"],
+        inline: "package h5zwasm:sdk-metric; world metric { export h5zwasm:metric/metric@1.0.0; }",
+        world: "h5zwasm:sdk-metric/metric",
+        with: { "h5zwasm:plugin/types@1.0.0": super::types, "h5zwasm:metric/metric@1.0.0": generate },
+        pub_export_macro: true,
+        export_macro_name: "export_quality",
     });
 }
 

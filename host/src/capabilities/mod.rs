@@ -1,4 +1,4 @@
-//! What the host lends to compressors: threads, child pipelines, MPI ranks and CUDA devices.
+//! What the host lends to compressors: threads, child pipelines, metrics, MPI ranks and CUDA devices.
 //!
 //! The program grants them through [`resources`]. What is granted travels down a tree of pipelines
 //! in a [`Context`]. Each capability has a folder with a function `host_functions`, which makes its
@@ -7,6 +7,7 @@
 pub mod children;
 mod context;
 pub mod cuda;
+mod metrics;
 pub mod mpi;
 pub mod resources;
 pub mod threads;
@@ -51,6 +52,7 @@ impl Caller for StageCall {
         Imports {
             threads: threads::host_functions(self),
             children: children::host_functions(self),
+            metrics: metrics::host_functions(self),
             ranks: mpi::host_functions(self),
             devices: cuda::host_functions(self),
         }

@@ -15,10 +15,12 @@ use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::files::{Stamp, open_regular};
 
 use crate::base::{lock, log};
-use crate::sandbox::{Compressor, Guest, Info, Sandbox, SandboxedFilter};
+use crate::sandbox::{Compressor, Guest, Info, Metric, Sandbox, SandboxedFilter};
 pub(crate) use search::SearchPath;
+use search::Sought;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+/// The most bytes that a `.wasm` file may have.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// A `.wasm` file in one of the searched folders.
 #[derive(Clone, Debug)]
@@ -34,8 +36,18 @@ pub struct Installed {
     pub trusted: bool,
     /// The id of the registered filter that it implements, if it is no compressor.
     pub filter_id: Option<u16>,
+    /// Whether it is a metric, and no compressor.
+    pub is_metric: bool,
     /// Its description, or why it can't be used.
     pub info: Result<Info>,
+}
+
+impl Installed {
+    /// Whether a spec can have it as a stage, if it loads.
+    #[doc(hidden)]
+    pub fn is_compressor(&self) -> bool {
+        self.filter_id.is_none() && !self.is_metric
+    }
 }
 
 pub(crate) struct Catalog {
@@ -70,8 +82,7 @@ impl Catalog {
 
     /// The file that a name stands for.
     pub fn find(&self, name: &str) -> Result<PathBuf> {
-        let folders = self.search_path.folders();
-        search::find(name, &folders)
+        search::find(name, Sought::Compressor, &self.search_path.folders())
     }
 
     /// Makes a name stand for this compressor, whatever is on disk.
@@ -98,19 +109,29 @@ pub(crate) struct Loader<'a> {
 impl Loader<'_> {
     /// The compressor as it is on disk now. It is loaded again if its file has changed.
     pub fn get(&self, name: &str) -> Result<Arc<Compressor>> {
-        self.guest(name, false)?.compressor()
+        self.guest(name, Sought::Compressor, false)?.compressor()
+    }
+
+    /// The same for a metric.
+    pub fn metric(&self, name: &str) -> Result<Arc<Metric>> {
+        self.guest(name, Sought::Metric, false)?.metric()
     }
 
     /// The same for a sandboxed filter. With `deadlines`, it has them even if it is trusted.
     pub fn sandboxed_filter(&self, id: u16, deadlines: bool) -> Result<Arc<SandboxedFilter>> {
-        self.guest(&SandboxedFilter::name_of(id), deadlines)?.sandboxed_filter(id)
+        self.guest(&SandboxedFilter::name_of(id), Sought::Compressor, deadlines)?
+            .sandboxed_filter(id)
     }
 
-    fn guest(&self, name: &str, deadlines: bool) -> Result<Guest> {
+    fn guest(&self, name: &str, sought: Sought, deadlines: bool) -> Result<Guest> {
         if let Some(pinned) = lock(&self.catalog.pinned).get(name) {
             return Ok(pinned.clone());
         }
-        self.load(name, &self.catalog.find(name)?, deadlines)
+        self.load(
+            name,
+            &search::find(name, sought, &self.catalog.search_path.folders())?,
+            deadlines,
+        )
     }
 
     /// Loads a component that need not be in any folder.
@@ -133,6 +154,7 @@ impl Loader<'_> {
                 trusted: guest.as_ref().is_ok_and(Guest::is_trusted),
                 filter_id: SandboxedFilter::id_of(&name)
                     .filter(|_| matches!(guest, Ok(Guest::Filter(_)))),
+                is_metric: matches!(guest, Ok(Guest::Metric(_))),
                 info: guest.map(|guest| guest.info().clone()),
                 name,
                 path,

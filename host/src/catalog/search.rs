@@ -52,8 +52,15 @@ pub fn check_name(name: &str) -> Result<()> {
     Err(Error::unavailable("no spec can name this file; rename it, using letters, digits, - and _"))
 }
 
+/// What a name should stand for, for the sake of messages.
+#[derive(Clone, Copy)]
+pub enum Sought {
+    Compressor,
+    Metric,
+}
+
 /// The first file for `name`. It runs for each new dataset, so the usual case takes one look.
-pub fn find(name: &str, given: &[PathBuf]) -> Result<PathBuf> {
+pub fn find(name: &str, sought: Sought, given: &[PathBuf]) -> Result<PathBuf> {
     // This keeps a name from leading out of the folders.
     check_name(name)?;
     for folder in given {
@@ -78,8 +85,9 @@ pub fn find(name: &str, given: &[PathBuf]) -> Result<PathBuf> {
     let or_none =
         |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
     let searched = or_none(folders.iter().map(|folder| folder.display().to_string()).collect());
+    let noun = ["compressor", "metric"][sought as usize];
     Err(Error::unavailable(format_args!(
-        "the compressor `{name}` is not installed.{hint} Put {name}.wasm into a folder that is \
+        "the {noun} `{name}` is not installed.{hint} Put {name}.wasm into a folder that is \
          searched, or add its folder to H5ZWASM_PATH. Searched: {searched}. Found: {}",
         or_none(installed)
     )))

@@ -6,10 +6,11 @@ use h5zwasm_format::spec::{Argument, MAX_DEPTH, Stage};
 use h5zwasm_format::{Error, Result, Spec};
 
 use super::Loader;
-use crate::sandbox::{Compressor, Domain, Value};
+use crate::sandbox::{Compressor, Domain, Info, Value};
 
 impl Loader<'_> {
-    /// The spec with all default children written out.
+    /// The spec as it is stored: with all default children written out, with `deflate` for `gzip`,
+    /// and with its metrics as text, so that no reader takes them for children that it needs.
     pub fn complete(self, spec: &Spec) -> Result<Spec> {
         complete_at(self, spec.clone(), 0, &mut 0)
     }
@@ -24,7 +25,12 @@ fn complete_at(loader: Loader, mut spec: Spec, depth: usize, added: &mut usize) 
     /// No stored spec could hold more.
     const MAX_ADDED: usize = 256;
     for stage in &mut spec.stages {
-        *added += add_defaults(loader, stage)?;
+        if stage.name == "gzip" && loader.catalog.find("gzip").is_err() {
+            stage.name = "deflate".into();
+        }
+        let compressor = loader.get(&stage.name)?;
+        *added += add_defaults(compressor.info(), stage)?;
+        quote_metrics(compressor.info(), stage)?;
         if depth > MAX_DEPTH || *added > MAX_ADDED {
             let name = &stage.name;
             return Err(Error::invalid(format_args!(
@@ -41,9 +47,9 @@ fn complete_at(loader: Loader, mut spec: Spec, depth: usize, added: &mut usize) 
 }
 
 /// Returns how many it has added.
-fn add_defaults(loader: Loader, stage: &mut Stage) -> Result<usize> {
-    let (compressor, before) = (loader.get(&stage.name)?, stage.options.len());
-    for option in &compressor.info().options {
+fn add_defaults(info: &Info, stage: &mut Stage) -> Result<usize> {
+    let before = stage.options.len();
+    for option in &info.options {
         if let (Domain::Pipeline, Some(Value::Text(text))) = (&option.domain, &option.default)
             && stage.options.iter().all(|(name, _)| *name != option.name)
         {
@@ -54,4 +60,16 @@ fn add_defaults(loader: Loader, stage: &mut Stage) -> Result<usize> {
         }
     }
     Ok(stage.options.len() - before)
+}
+
+fn quote_metrics(info: &Info, stage: &mut Stage) -> Result<()> {
+    for name in info.metric_options() {
+        let list = Spec { stages: stage.metrics(name)? }.to_string();
+        if list.contains('"') && list.contains('\'') {
+            return Err(Error::invalid("the options of metrics can't have quotes in their values"));
+        }
+        let given = stage.options.iter_mut().find(|(given, _)| given == name);
+        given.into_iter().for_each(|(_, argument)| *argument = Argument::Word(list.clone()));
+    }
+    Ok(())
 }

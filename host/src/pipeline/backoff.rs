@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use h5zwasm_format::{Error, ErrorKind};
+
 use crate::base::lock;
 
 /// So many timeouts may be on record before any chunk is skipped.
@@ -29,6 +31,11 @@ impl Backoff {
         let skip = state.chunks_to_skip > 0;
         state.chunks_to_skip -= u64::from(skip);
         !skip
+    }
+
+    /// The error in place of a try.
+    pub fn refusal() -> Error {
+        Error::new(ErrorKind::Timeout, "it has exceeded its time limit too often")
     }
 
     /// Notes how a try ended.

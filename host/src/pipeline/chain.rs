@@ -1,5 +1,6 @@
 //! Taking one block through the stages, and checking what each makes of it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use h5zwasm_format::frame::{Step, max_stream_len};
@@ -10,7 +11,10 @@ use crate::base::Direction;
 use crate::base::buffer::Buffer;
 use crate::capabilities::Context;
 use crate::pipeline::guard::Guard;
-use crate::sandbox::{Options, Planned, Request};
+use crate::sandbox::{Options, Planned, Request, Trait, Value};
+
+/// The option that asks a stage with [`Trait::GivesDecoded`] for its decoded block.
+pub const GIVE_DECODED: &str = "host:give-decoded";
 
 /// What a stage's stream is decoded for, before it is stored.
 pub(super) enum Check<'a> {
@@ -63,7 +67,22 @@ impl Chain<'_> {
             compressor.discard_instances();
             error.within(format_args!("`{}` failed to encode", compressor.name()))
         };
-        let pass_on = |stream: &[u8]| {
+        let gives_decoded = matches!(check, Check::Keep(_))
+            && planned.has(Trait::GivesDecoded)
+            && compressor.is_believed();
+        let (mut options, given_len) =
+            (Cow::Borrowed(options), data.len() * usize::from(gives_decoded));
+        if gives_decoded {
+            options.to_mut().push((GIVE_DECODED.into(), Value::Flag(true)));
+        }
+        let pass_on = |output: &[u8]| {
+            let missing = || blame(Error::failed("it has not added the decoded block"));
+            let (stream, decoded) =
+                output.split_at(output.len().checked_sub(given_len).ok_or_else(missing)?);
+            if let (Check::Keep(kept), true) = (&mut check, gives_decoded) {
+                **kept = Buffer::copy_of(decoded)?;
+                check = Check::Decodes;
+            }
             self.check_stream(index, &input, data, stream, &mut check).map_err(blame)?;
             let Some(next) = self.plan.stages.get(index + 1) else {
                 return Ok((Vec::new(), Buffer::copy_of(stream)?));
@@ -71,7 +90,7 @@ impl Chain<'_> {
             let layout = planned.output.clone().unwrap_or_else(|| Layout::bytes(stream.len()));
             self.encode(index + 1, &next.options, layout, stream, Check::Same)
         };
-        let request = Request { options, input: &input, data, cap: self.cap };
+        let request = Request { options: &options, input: &input, data, cap: self.cap + given_len };
         let (mut steps, stream) = self.plan.nodes[index]
             .encode(self.context, compressor, planned, &request, pass_on)
             .map_err(blame)??;
@@ -96,7 +115,7 @@ impl Chain<'_> {
                 stream.len()
             )));
         }
-        if compressor.is_trusted() && !matches!(check, Check::Keep(_)) {
+        if compressor.is_believed() && !matches!(check, Check::Keep(_)) {
             return Ok(());
         }
         let inspect = |back: &[u8]| match check {

@@ -83,7 +83,7 @@ impl<'a> Opened<'a> {
         let Frame { layout, cut, .. } = &self.frame;
         let context = self.pipeline.root_context();
         let compressors = self.decoder(&context).ok()?.compressors;
-        compressors.iter().all(|it| it.is_trusted()).then(|| (layout, cut.pieces(layout)))
+        compressors.iter().all(|it| it.is_believed()).then(|| (layout, cut.pieces(layout)))
     }
 
     /// What a later read of some blocks needs, with the checksum that this frame has passed.

@@ -3,8 +3,9 @@
 use h5zwasm_format::spec::{Argument, Stage, items};
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::tolerance::Relative;
-use h5zwasm_format::{Element, Error, Result, number};
+use h5zwasm_format::{Array, Element, Error, Result, number};
 
+use super::guard::Marks;
 use crate::sandbox::{Domain, Info};
 
 /// The options for a compressor that declares `abs`.
@@ -95,6 +96,17 @@ impl Guarantees {
         };
         Err(Error::invalid(refusal))
     }
+
+    /// The values of an array that must be left alone.
+    pub fn marks(&self, array: Option<&Array>) -> Result<Marks> {
+        let Some(array) = array.filter(|array| array.layout.element().is_number()) else {
+            return Ok(Marks::default());
+        };
+        let element = array.layout.element();
+        let lists =
+            [typed("fill", &self.fills, element)?, typed("threshold", &self.thresholds, element)?];
+        Ok(Marks::new(element, lists, array.fill.as_deref()))
+    }
 }
 
 /// One of the host's options, as a spec has it.
@@ -140,7 +152,7 @@ pub(super) fn parse_flag(word: &str) -> Option<bool> {
 }
 
 /// The little-endian bytes of the numbers of an option's list, each once.
-pub(super) fn typed(option: &str, list: &[String], element: Element) -> Result<Vec<Vec<u8>>> {
+fn typed(option: &str, list: &[String], element: Element) -> Result<Vec<Vec<u8>>> {
     let mut values = Vec::new();
     for text in list {
         let value = number::parse(element, text).ok_or_else(|| {

@@ -11,24 +11,28 @@ mod environment;
 mod fidelity;
 pub(crate) mod guarantees;
 pub(crate) mod guard;
+pub(crate) mod metrics;
 mod node;
 pub(crate) mod offload;
 pub(crate) mod options;
 mod plan;
 
+use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use h5zwasm_format::frame::{Coding, Frame};
+use h5zwasm_format::spec::Stage;
 use h5zwasm_format::wire::CHECKSUM_LEN;
 use h5zwasm_format::{Contents, Error, ErrorKind, Layout, Result, Spec};
 
 use crate::base::{Direction, lock, log};
 use crate::capabilities::Context;
 use crate::capabilities::threads::PoolHandle;
-use crate::sandbox::{Compressor, Trait};
+use crate::sandbox::{Compressor, Score, Trait};
 use backoff::Backoff;
+pub use chain::GIVE_DECODED;
 pub use decode::Opened;
 pub use encoded::Encoded;
 pub(crate) use environment::{EmbeddedDecoders, Environment};
@@ -101,8 +105,27 @@ impl Pipeline {
     ///
     /// Call it before any data is at stake: [`Self::encode`] only warns about such faults.
     pub fn check(&self) -> Result<()> {
-        self.full_plan(&self.root_context())?;
+        let plan = self.full_plan(&self.root_context())?;
+        metrics::check(self.environment.loader(), &self.spec, Some(&plan.layout))?;
         self.check_devices()
+    }
+
+    /// How a decoded chunk fares in one of its first stage's metrics, unless no valid value has
+    /// changed. Both arrays are little-endian, and have this shape, which is smaller at an edge.
+    #[doc(hidden)]
+    pub fn score(
+        &self,
+        metric: &Stage,
+        shape: &[usize],
+        pair: [&[u8]; 2],
+    ) -> Result<Option<Score>> {
+        let chunk = self.layout_for(self.contents.max_len())?;
+        // The parts of complex numbers are one more axis.
+        let parts = chunk.shape().iter().skip(shape.len());
+        let block =
+            Layout::new(chunk.element(), Vec::from_iter(shape.iter().chain(parts).copied()))?;
+        let (loader, listed) = (self.environment.loader(), slice::from_ref(metric));
+        Ok(self.nodes[0].scores(loader, listed, &block, pair, block == chunk)?.pop())
     }
 
     /// Whether decoded values may differ from those that were encoded.
@@ -166,9 +189,7 @@ impl Pipeline {
         }
         let (frame, failure) = encode::chunk(self, context, usable, layout, chunk);
         let mut failure = match plan {
-            None => {
-                Some(Error::new(ErrorKind::Timeout, "it has exceeded its time limit too often"))
-            }
+            None => Some(Backoff::refusal()),
             Some(plan) => {
                 let failure = plan.err().or(failure);
                 self.backoff

@@ -9,13 +9,14 @@ use h5zwasm_format::{Array, Error, Layout, Result, Spec};
 use sha2::{Digest, Sha256};
 
 use super::guarantees::Guarantees;
+use super::metrics::{self, BoundMetric};
 use super::{Environment, Pipeline, TreePosition};
 use crate::base::{Direction, lock};
 use crate::capabilities::children::ChildCall;
 use crate::capabilities::mpi::{Ranks, Server, Session, Setup};
 use crate::capabilities::{Context, StageCall, StageNode};
 use crate::catalog::Loader;
-use crate::sandbox::{Compressor, OptionInfo, Options, Planned, Request, Trait, Value};
+use crate::sandbox::{Compressor, OptionInfo, Options, Planned, Request, Score, Trait, Value};
 
 /// Beyond this many shapes and overrides, a node forgets its children's plans.
 const MAX_PIPELINES: usize = 256;
@@ -113,6 +114,24 @@ impl Node {
     /// The stage as a pipeline of its own.
     pub fn spec(&self) -> Spec {
         Spec { stages: vec![self.stage.clone()] }
+    }
+
+    /// The scores of some metrics for a block, of which this stage knows the fill values.
+    pub fn scores(
+        &self,
+        loader: Loader,
+        listed: &[Stage],
+        block: &Layout,
+        pair: [&[u8]; 2],
+        is_whole: bool,
+    ) -> Result<Vec<Score>> {
+        let bind = |stage| BoundMetric::new(loader, stage);
+        let bound = listed.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        let compressor = loader.get(&self.stage.name)?;
+        let asked = Guarantees::take_from(&mut self.stage.clone(), compressor.info())?;
+        let array = self.array.as_ref().filter(|it| it.layout.element() == block.element());
+        let views = metrics::views(&asked.marks(array)?, block, pair, is_whole)?;
+        bound.iter().filter_map(|it| it.score(&self.environment, &views).transpose()).collect()
     }
 
     fn child_spec(&self, context: &Context, name: &str) -> Result<Spec> {
@@ -215,9 +234,12 @@ fn overridden(spec: &Spec, overrides: &Options) -> Result<Spec> {
     Ok(spec)
 }
 
-/// A hash of all compressors in a tree.
+/// A hash of all compressors and metrics in a tree.
 pub(super) fn digest(loader: Loader, spec: &Spec) -> Result<Vec<u8>> {
-    let hashes: String = loader.compressors(spec)?.iter().map(|it| it.hash()).collect();
+    let mut hashes: String = loader.compressors(spec)?.iter().map(|it| it.hash()).collect();
+    for stage in metrics::listed_in(loader, spec)? {
+        hashes += &loader.metric(&stage.name)?.hash;
+    }
     Ok(Sha256::digest(hashes).to_vec())
 }
 
@@ -277,5 +299,20 @@ impl StageNode for Node {
         frame: &[u8],
     ) -> Result<Vec<u8>> {
         self.with_child(context, child, |child, context| child.open(frame)?.decode_in(context))
+    }
+
+    fn measure(
+        &self,
+        context: &Arc<Context>,
+        option: &str,
+        block: &Layout,
+        pair: [&[u8]; 2],
+    ) -> Result<Vec<Score>> {
+        let loader = self.environment.loader_in(context);
+        if loader.get(&self.stage.name)?.info().metric_options().all(|it| it != option) {
+            let option = excerpt(option, 80);
+            return Err(Error::invalid(format_args!("it has no option `{option}` for metrics")));
+        }
+        self.scores(loader, &self.stage.metrics(option)?, block, pair, true)
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn with_fill(options: &Options, fill: Option<&[u8]>) -> Options {
 }
 
 /// `also` names the options that were taken out of the stage, for the sake of messages.
-fn bind_declared(stage: &Stage, info: &Info, also: &[&str]) -> Result<Options> {
+pub(crate) fn bind_declared(stage: &Stage, info: &Info, also: &[&str]) -> Result<Options> {
     let compressor = &stage.name;
     let declared: Vec<&str> = info
         .options
@@ -121,11 +121,14 @@ fn convert(argument: &Argument, domain: &Domain) -> Option<Value> {
     }
     let word = match (argument, domain) {
         (Argument::Word(word), _) => word,
-        (Argument::Child(child), Domain::Pipeline) => return Some(Value::Text(child.to_string())),
+        (Argument::Child(child), Domain::Pipeline | Domain::Metrics) => {
+            return Some(Value::Text(child.to_string()));
+        }
         (Argument::Child(_), _) => return None,
     };
     match domain {
         Domain::Pipeline => None,
+        Domain::Metrics => Some(Value::Text(word.clone())),
         Domain::Flag => parse_flag(word).map(Value::Flag),
         Domain::Int(min, max) => within(word.parse().ok()?, *min, *max).map(Value::Int),
         Domain::Real(min, max) => {

@@ -7,12 +7,12 @@ use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Contents, Element, Error, Layout, Result, Spec, members, spec};
 
 use super::fidelity::Fidelity;
-use super::guarantees::{Guarantees, typed};
+use super::guarantees::Guarantees;
 use super::guard::Marks;
 use super::{Node, options};
 use crate::capabilities::Context;
 use crate::catalog::Loader;
-use crate::sandbox::{Compressor, Options, Planned, Trait, Value};
+use crate::sandbox::{Compressor, Info, Options, Planned, Trait, Value};
 
 /// Small enough that a block stays in a core's own cache from stage to stage, and that a chunk of
 /// the usual 1 MiB gives several threads work.
@@ -42,21 +42,14 @@ pub(crate) fn bind(
         if index > 0 {
             refuse_only(&asked)?;
         }
-        stage.children().try_for_each(|(_, child)| check_child(loader, child))?;
-        let marks = match contents.filter(|_| index == 0) {
-            Some(Contents::Array(array)) if array.layout.element().is_number() => {
-                let element = array.layout.element();
-                let (fills, thresholds) = (&asked.fills, &asked.thresholds);
-                let lists =
-                    [typed("fill", fills, element)?, typed("threshold", thresholds, element)?];
-                Marks::new(element, lists, array.fill.as_deref())
-            }
-            _ => Marks::default(),
+        check_children(loader, stage, compressor.info())?;
+        let array = match contents {
+            Some(Contents::Array(array)) if index == 0 => Some(array),
+            _ => None,
         };
+        let marks = asked.marks(array)?;
         let mut options = options::with_fill(&guest, marks.fills.first().map(Vec::as_slice));
-        if let Some(Contents::Array(array)) = contents.filter(|_| index == 0)
-            && !array.members.is_empty()
-        {
+        if let Some(array) = array.filter(|array| !array.members.is_empty()) {
             options.push(("host:members".into(), Value::Bytes(members::to_bytes(&array.members))));
         }
         Ok(BoundStage { compressor, options, abs, asked, marks })
@@ -64,10 +57,13 @@ pub(crate) fn bind(
     spec.stages.iter().enumerate().map(bind_stage).collect()
 }
 
-fn check_child(loader: Loader, spec: &Spec) -> Result<()> {
-    spec.stages.iter().try_for_each(|stage| {
-        refuse_only(&options::check_given(stage, loader.get(&stage.name)?.info())?)?;
-        stage.children().try_for_each(|(_, child)| check_child(loader, child))
+fn check_children(loader: Loader, parent: &spec::Stage, info: &Info) -> Result<()> {
+    let children =
+        parent.children().filter(|(name, _)| info.metric_options().all(|it| it != *name));
+    children.flat_map(|(_, child)| &child.stages).try_for_each(|stage| {
+        let compressor = loader.get(&stage.name)?;
+        refuse_only(&options::check_given(stage, compressor.info())?)?;
+        check_children(loader, stage, compressor.info())
     })
 }
 

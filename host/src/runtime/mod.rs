@@ -91,9 +91,11 @@ impl Runtime {
         self.environment.loader().installed()
     }
 
-    /// Checks that the spec's compressors are installed and take its options.
+    /// Checks that the spec's compressors and metrics are installed and take its options.
     pub fn check(&self, spec: &Spec) -> Result<()> {
-        pipeline::bind(self.environment.loader(), &self.complete(spec)?, None).map(drop)
+        let (loader, spec) = (self.environment.loader(), &self.complete(spec)?);
+        pipeline::bind(loader, spec, None)?;
+        pipeline::metrics::check(loader, spec, None)
     }
 
     /// The spec with its compressors' default children written out. Store this form, so that a

@@ -12,12 +12,15 @@ use super::Runtime;
 pub use super::thread_ranks::on_ranks;
 use crate::base::Direction;
 use crate::capabilities::Context;
-pub use crate::catalog::read;
 pub use crate::catalog::trust::{is_listed, list_beside};
+pub use crate::catalog::{MAX_FILE_BYTES, read};
+pub use crate::pipeline::GIVE_DECODED;
 use crate::pipeline::guard::{Guard, Marks};
 use crate::pipeline::{self, Encoded, Node, Pipeline, options};
+pub use crate::sandbox::{
+    Comparison, Domain, Metric, Options, Planned, SandboxedFilter, Trait, Value,
+};
 use crate::sandbox::{Compressor, Guest, Info, Request};
-pub use crate::sandbox::{Domain, Options, Planned, SandboxedFilter, Trait, Value};
 
 /// A compressor under deadlines, with one instance for writing and one for reading.
 ///
@@ -29,6 +32,7 @@ pub struct Probe {
 }
 
 /// What a compressor is handed for a setting.
+#[derive(Clone)]
 pub struct Configured {
     /// With defaults filled in.
     pub options: Options,
@@ -67,6 +71,11 @@ impl Probe {
         self.compressor.interfaces()
     }
 
+    /// Whether it is a codec of numcodecs-wasm.
+    pub fn is_numcodec(&self) -> bool {
+        self.compressor.is_numcodec()
+    }
+
     /// The bytes of memory that its instances hold.
     pub fn memory(&self) -> usize {
         self.compressor.memory()
@@ -79,7 +88,7 @@ impl Probe {
 
     /// Checks a setting.
     pub fn bind(&self, setting: &Setting) -> Result<Configured> {
-        let options = options::bind(&setting.0, self.info())?.guest;
+        let options = setting.options_for(self.info())?;
         Ok(Configured { options, node: Node::new(&self.runtime.environment, "", &setting.0, None) })
     }
 
@@ -164,13 +173,24 @@ impl Setting {
         self
     }
 
+    /// The same, without these options.
+    pub fn without(mut self, options: &[&str]) -> Self {
+        self.0.options.retain(|(name, _)| !options.contains(&&**name));
+        self
+    }
+
+    /// What a guest with this description is handed for it.
+    pub fn options_for(&self, info: &Info) -> Result<Options> {
+        Ok(options::bind(&self.0, info)?.guest)
+    }
+
     /// A pipeline of this stage alone.
     pub fn spec(&self) -> Spec {
         Spec { stages: vec![self.0.clone()] }
     }
 }
 
-/// Loads a component of either kind. Returns its description, and its id if it is a sandboxed
+/// Loads a component of any kind. Returns its description, and its id if it is a sandboxed
 /// filter.
 pub fn describe(runtime: &Runtime, name: &str, wasm: &[u8]) -> Result<(Info, Option<u16>)> {
     let guest = runtime.environment.loader().load_bytes(name, wasm, false)?;
@@ -189,6 +209,12 @@ pub fn sandboxed_filter(runtime: &Runtime, name: &str, wasm: &[u8]) -> Option<Sa
         Ok(Guest::Filter(sandboxed)) => Some(sandboxed.fresh()),
         _ => None,
     }
+}
+
+/// Loads a component under deadlines, if it is a metric.
+pub fn metric(runtime: &Runtime, name: &str, wasm: &[u8]) -> Option<Metric> {
+    let guest = runtime.environment.loader().load_bytes(name, wasm, false);
+    Some(guest.and_then(Guest::metric).ok()?.fresh())
 }
 
 /// Makes `name` stand for a component, whatever is on disk.

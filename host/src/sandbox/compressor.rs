@@ -12,7 +12,8 @@ use super::deadline::Clock;
 use super::imports::Caller;
 use super::instance::StoreState;
 use super::instances::{Call, Instances};
-use super::link::Linked;
+use super::link::{Export, Linked};
+use super::numcodecs::Adapter;
 use super::wit::v1 as wit;
 use super::{Info, Options, Trait, Traits, value};
 use crate::base::Direction;
@@ -54,6 +55,8 @@ pub(crate) struct Compressor {
     hash: String,
     info: Info,
     pub(super) instances: Arc<Instances>,
+    /// What stands in for our interface, if it is a codec of numcodecs-wasm.
+    adapter: Option<Arc<Adapter>>,
     /// For each direction.
     traffic: [Traffic; 2],
     /// Whether it came from a data file. Such a compressor must get neither CUDA nor MPI.
@@ -69,15 +72,21 @@ impl Compressor {
         clock: Option<Arc<Clock>>,
     ) -> Result<Self> {
         let instances = Instances::new(name, linked, is_trusted, clock);
-        let call = Call::new(Direction::Encode, 0);
-        let info =
-            instances.call(call, |guest, store| guest.compressor().call_describe(store).map(Ok))?;
+        let (info, adapter) = if instances.linked.export == Export::Numcodec {
+            Adapter::new(name, &instances).map(|(info, adapter)| (info, Some(adapter.into())))?
+        } else {
+            let info = instances.call(Call::new(Direction::Encode, 0), |guest, store| {
+                guest.compressor().call_describe(store).map(Ok)
+            })?;
+            (wit::lift_info(info)?, None)
+        };
         let traffic = Traffic::pair(&format!("stage.{name}."), "calls");
         Ok(Self {
             name: name.into(),
             hash: hash.into(),
-            info: wit::lift_info(info)?,
+            info,
             instances,
+            adapter,
             traffic,
             is_embedded: false,
         })
@@ -111,6 +120,16 @@ impl Compressor {
         self.instances.is_trusted
     }
 
+    /// Whether it is a codec of numcodecs-wasm, which promises nothing about what it decodes.
+    pub fn is_numcodec(&self) -> bool {
+        self.adapter.is_some()
+    }
+
+    /// Whether what it says about its streams holds without decoding them.
+    pub fn is_believed(&self) -> bool {
+        self.is_trusted() && !self.is_numcodec()
+    }
+
     /// The SHA-256 of its file.
     pub fn hash(&self) -> &str {
         &self.hash
@@ -126,6 +145,9 @@ impl Compressor {
     }
 
     pub fn plan(&self, caller: &dyn Caller, options: &Options, input: &Layout) -> Result<Planned> {
+        if let Some(adapter) = &self.adapter {
+            return adapter.plan(&self.instances, options, input);
+        }
         let (options, layout) = (&wit::lower_options(options), input.into());
         let call = Call::new(Direction::Encode, 0).by(caller);
         let stage = self
@@ -144,9 +166,13 @@ impl Compressor {
     pub fn encode<T>(
         &self,
         caller: &dyn Caller,
-        &Request { options, input, data, cap }: &Request,
+        request @ &Request { options, input, data, cap }: &Request,
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
+        if let Some(adapter) = &self.adapter {
+            let encode = || adapter.encode(&self.instances, request);
+            return self.adapted(Direction::Encode, data.len(), encode, take);
+        }
         let (options, layout) = (&wit::lower_options(options), wit::GuestLayout::from(input));
         let call = Call::new(Direction::Encode, data.len()).by(caller);
         self.transform(call, data.len(), 0..=cap, take, |guest, store| {
@@ -163,12 +189,28 @@ impl Compressor {
         data: &[u8],
         take: impl FnMut(&[u8]) -> T,
     ) -> Result<T> {
+        if let Some(adapter) = &self.adapter {
+            let decode = || adapter.decode(&self.instances, output, format, data);
+            return self.adapted(Direction::Decode, data.len(), decode, take);
+        }
         let (layout, len) = (wit::GuestLayout::from(output), output.byte_len());
         let block_len = len.max(data.len());
         let call = Call::new(Direction::Decode, block_len).by(caller);
         self.transform(call, data.len(), len..=len, take, |guest, store| {
             guest.func_decode().func().typed(&*store)?.call(store, (&layout, format, data))
         })
+    }
+
+    fn adapted<T>(
+        &self,
+        direction: Direction,
+        input_len: usize,
+        work: impl FnOnce() -> Result<Vec<u8>>,
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let (start, output) = (Instant::now(), work()?);
+        self.traffic[direction as usize].add(input_len, output.len(), start.elapsed());
+        Ok(take(&output))
     }
 
     /// `take` sees the bytes where they lie, so it can hand them to the next stage without a copy

@@ -29,6 +29,11 @@ impl Checks {
             // Results must be the same on every CPU.
             .cranelift_nan_canonicalization(true)
             .wasm_relaxed_simd(false)
+            // The collected heap is there for exceptions alone, and they need little of it.
+            .wasm_gc(false)
+            .gc_heap_reservation(1 << 20)
+            .gc_heap_reservation_for_growth(1 << 20)
+            .gc_heap_guard_size(64 << 10)
             // Instances are reused, so a memory image would only hold a file descriptor.
             .memory_init_cow(false)
             // It would only make the code larger, as messages name only functions.

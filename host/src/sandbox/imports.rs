@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use h5zwasm_format::{Error, Layout, Result};
 
-use super::{OptionInfo, Options, Planned};
+use super::{OptionInfo, Options, Planned, Score};
 
 /// The host functions for one call, with their state. They are dropped when it ends.
 pub struct Imports {
     pub threads: Box<dyn Threads>,
     pub children: Box<dyn Children>,
+    pub metrics: Box<dyn Metrics>,
     pub ranks: Box<dyn Ranks>,
     pub devices: Box<dyn Devices>,
 }
@@ -57,6 +58,12 @@ pub trait Children: Send + Sync {
     ) -> Result<(Vec<u8>, Duration)>;
     /// The block in a frame of the child's.
     fn decode(&self, child: &str, output: Layout, frame: &[u8]) -> Result<Vec<u8>>;
+}
+
+/// `h5zwasm:metric/scoring`.
+pub trait Metrics: Send + Sync {
+    /// The scores of the metrics that `option` lists, for a block and its decoded form.
+    fn measure(&self, option: &str, block: Layout, pair: [&[u8]; 2]) -> Result<Vec<Score>>;
 }
 
 /// Where a rank stands among those that make a call together.

@@ -54,12 +54,20 @@ pub enum Domain {
     Text(Vec<String>),
     /// A child, in brackets.
     Pipeline,
+    /// Metrics with their limits, in brackets.
+    Metrics,
 }
 
 impl Info {
     /// Whether a spec can nest pipelines under it.
     pub(crate) fn has_children(&self) -> bool {
         self.options.iter().any(|option| matches!(option.domain, Domain::Pipeline))
+    }
+
+    /// The names of its options that list metrics.
+    pub(crate) fn metric_options(&self) -> impl Iterator<Item = &str> {
+        let lists = self.options.iter().filter(|option| matches!(option.domain, Domain::Metrics));
+        lists.map(|option| &*option.name)
     }
 
     /// The description of a component that takes no options and no types.
@@ -109,6 +117,7 @@ impl fmt::Display for Domain {
         match self {
             Self::Flag => f.write_str("true or false"),
             Self::Pipeline => f.write_str("a pipeline in brackets"),
+            Self::Metrics => f.write_str("metrics in brackets, as in [dssim(min=0.99)]"),
             Self::Int(min, max) => write!(f, "an integer{}", range(*min, *max)),
             Self::Real(min, max) => write!(f, "a finite number{}", range(*min, *max)),
             Self::Text(choices) if choices.is_empty() => f.write_str("text"),

@@ -6,16 +6,16 @@ use std::time::Duration;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, ErrorKind, Result};
 use h5zwasm_platform::process::thread_cpu_time;
-use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime::{ResourceLimiter, Store, ThrownException, Trap, UpdateDeadline, WasmBacktrace};
 
 use super::call::CallContext;
 use super::handles::Handles;
-use super::link::Linked;
+use super::link::{Export, Linked};
 use super::wasi;
-use super::wit::v1 as wit;
+use super::wit::{numcodecs, v1 as wit};
 
 /// The cap on all that a call returns besides its data, such as a description or a message.
-const MAX_RESULT_BYTES: usize = 1 << 20;
+pub const MAX_RESULT_BYTES: usize = 1 << 20;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
 /// How many core instances, tables and memories a component may have, of each.
 const MAX_PARTS: usize = 32;
@@ -133,6 +133,8 @@ pub struct Exports {
 enum World {
     Compressor(wit::Basic),
     Filter(wit::FilterWorld),
+    Metric(wit::MetricWorld),
+    Numcodec(numcodecs::Numcodec),
 }
 
 impl Exports {
@@ -144,6 +146,16 @@ impl Exports {
     pub fn filter(&self) -> &wit::FilterGuest {
         let World::Filter(world) = &self.world else { unreachable!("it was linked as one") };
         world.h5zwasm_compat_registered_filter()
+    }
+
+    pub fn metric(&self) -> &wit::MetricGuest {
+        let World::Metric(world) = &self.world else { unreachable!("it was linked as one") };
+        world.h5zwasm_metric_metric()
+    }
+
+    pub fn numcodec(&self) -> &numcodecs::Guest {
+        let World::Numcodec(world) = &self.world else { unreachable!("it was linked as one") };
+        world.numcodecs_abc_codec()
     }
 }
 
@@ -172,9 +184,11 @@ impl Instance {
         });
         let exports = within(&mut store, budget, |store| {
             let all = linked.component.instantiate(&mut *store)?;
-            let world = match linked.is_filter {
-                true => World::Filter(wit::FilterWorld::new(store, &all)?),
-                false => World::Compressor(wit::Basic::new(store, &all)?),
+            let world = match linked.export {
+                Export::Compressor => World::Compressor(wit::Basic::new(store, &all)?),
+                Export::Filter => World::Filter(wit::FilterWorld::new(store, &all)?),
+                Export::Metric => World::Metric(wit::MetricWorld::new(store, &all)?),
+                Export::Numcodec => World::Numcodec(numcodecs::Numcodec::new(store, &all)?),
             };
             Ok(Exports { all, world })
         })?;
@@ -261,6 +275,9 @@ fn diagnose(error: &wasmtime::Error, state: &StoreState) -> Error {
             let function = frames.iter().find_map(|frame| frame.func_name());
             let place = function.map(|name| format!(" in `{}`", excerpt(name, 100)));
             Error::failed(format_args!("it trapped ({cause}){}", place.unwrap_or_default()))
+        }
+        None if error.is::<ThrownException>() => {
+            Error::failed("it threw an exception, and didn't catch it")
         }
         None => Error::failed(cause),
     }

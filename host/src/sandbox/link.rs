@@ -3,34 +3,54 @@
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, Result};
 use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
+use wasmtime::wasmparser::{Validator, WasmFeatures};
 
 use super::instance::StoreState;
-use super::wit::v1 as wit;
+use super::wit::{numcodecs, v1 as wit};
 use super::{explain, wasi};
 
 const COMPRESSOR: &str = "h5zwasm:plugin/compressor";
 const FILTER: &str = "h5zwasm:compat/registered-filter";
+const METRIC: &str = "h5zwasm:metric/metric";
+const NUMCODEC: &str = "numcodecs:abc/codec";
 const WORKER: &str = "h5zwasm:threads/worker@1.0.0";
 const POOL: &str = "h5zwasm:threads/pool";
 const CHILDREN: &str = "h5zwasm:children/children";
 const GROUP: &str = "h5zwasm:mpi/group";
+const SCORING: &str = "h5zwasm:metric/scoring";
 const DEVICE: &str = "h5zwasm:cuda/device";
 const BATCHES: &str = "h5zwasm:cuda/device-compressor@1.0.0";
 /// The interfaces whose host functions need a call's context.
-const LENT: [&str; 4] = [POOL, CHILDREN, GROUP, DEVICE];
+const LENT: [&str; 5] = [POOL, CHILDREN, SCORING, GROUP, DEVICE];
 /// The major and minor version of the WIT packages that this host implements.
 const VERSION: (u64, u64) = (1, 0);
+
+/// The interface that a component exports.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Export {
+    Compressor,
+    Filter,
+    Metric,
+    /// That of the project numcodecs-wasm.
+    Numcodec,
+}
+
+const EXPORTS: [(Export, &str); 4] = [
+    (Export::Compressor, COMPRESSOR),
+    (Export::Filter, FILTER),
+    (Export::Metric, METRIC),
+    (Export::Numcodec, NUMCODEC),
+];
 
 /// A component that is ready to start.
 #[derive(Clone)]
 pub struct Linked {
     pub component: InstancePre<StoreState>,
-    /// Whether it implements a registered filter, and is no compressor.
-    pub is_filter: bool,
+    pub export: Export,
     /// The version of the interface that it exports.
     pub version: String,
     pub imports: Vec<String>,
-    /// Whether it imports threads, children, ranks or devices.
+    /// Whether it imports threads, children, metrics, ranks or devices.
     pub borrows: bool,
     pub uses_ranks: bool,
     /// Its `worker.run`.
@@ -62,6 +82,21 @@ pub fn check_header(wasm: &[u8]) -> Result<()> {
     Err(Error::unavailable(problem))
 }
 
+/// Says why wasmtime has refused a file that has the header of a component.
+pub fn refusal(wasm: &[u8], error: &wasmtime::Error) -> Error {
+    let is_valid = Validator::new_with_features(WasmFeatures::all()).validate_all(wasm).is_ok();
+    let problem = match is_valid {
+        true => {
+            "it needs a feature of WebAssembly that this h5zwasm lacks; build it without that \
+             feature, or upgrade h5zwasm"
+        }
+        false => {
+            "it is cut short, damaged or otherwise not a valid component; copy or build it again"
+        }
+    };
+    Error::unavailable(format_args!("{problem} ({})", explain(error)))
+}
+
 /// Whether it may import ranks. That decides how it is compiled, so it is told from the bytes.
 pub fn may_use_ranks(wasm: &[u8]) -> bool {
     memchr::memmem::find(wasm, GROUP.as_bytes()).is_some()
@@ -69,18 +104,28 @@ pub fn may_use_ranks(wasm: &[u8]) -> bool {
 
 pub fn link(component: &Component) -> Result<Linked> {
     let (engine, ty) = (component.engine(), component.component_type());
-    let exported = |interface: &'static str| {
+    let exported = |(export, interface): (Export, &'static str)| {
         let mut names = ty.exports(engine).map(|(name, _)| name);
-        Some((interface, names.find_map(|name| name.strip_prefix(interface)?.strip_prefix('@'))?))
+        let version = names.find_map(|name| name.strip_prefix(interface)?.strip_prefix('@'))?;
+        Some((export, interface, version))
     };
-    let (interface, version) =
-        exported(COMPRESSOR).or_else(|| exported(FILTER)).ok_or_else(|| {
-            Error::unavailable(format_args!(
-                "it is a component, but no compressor: it doesn't export {COMPRESSOR}. \
-                 `h5zwasm new` writes a project that does"
-            ))
-        })?;
-    check_version(interface, version)?;
+    let (export, interface, version) = EXPORTS.into_iter().find_map(exported).ok_or_else(|| {
+        Error::unavailable(format_args!(
+            "it is a component, but no compressor: it doesn't export {COMPRESSOR}. \
+             `h5zwasm new` writes a project that does"
+        ))
+    })?;
+    match export {
+        Export::Numcodec if version.starts_with("0.1.") => {}
+        Export::Numcodec => {
+            return Err(Error::unavailable(format_args!(
+                "it is a component for version {} of {interface}, and this h5zwasm knows only \
+                 version 0.1",
+                excerpt(version, 40)
+            )));
+        }
+        _ => check_version(interface, version)?,
+    }
 
     let unfit = |error: wasmtime::Error| {
         let cause = explain(&error);
@@ -98,7 +143,8 @@ pub fn link(component: &Component) -> Result<Linked> {
                 check_version(ours, version)?;
             }
             (interface, version)
-                if interface.starts_with("wasi:") && version.starts_with("0.2.") =>
+                if interface.starts_with("wasi:") && version.starts_with("0.2.")
+                    || interface == wasi::LOGGING =>
             {
                 wasi::close(&mut linker, name, &import.ty).map_err(unfit)?;
             }
@@ -120,15 +166,16 @@ pub fn link(component: &Component) -> Result<Linked> {
     let worker = function(WORKER, "run");
     let batches = function(BATCHES, "encode").zip(function(BATCHES, "decode")).map(Into::into);
     let component = linker.instantiate_pre(component).map_err(unfit)?;
-    let is_filter = interface == FILTER;
-    match is_filter {
-        true => wit::FilterIndices::new(&component).map(drop),
-        false => wit::BasicIndices::new(&component).map(drop),
+    match export {
+        Export::Compressor => wit::BasicIndices::new(&component).map(drop),
+        Export::Filter => wit::FilterIndices::new(&component).map(drop),
+        Export::Metric => wit::MetricIndices::new(&component).map(drop),
+        Export::Numcodec => numcodecs::NumcodecIndices::new(&component).map(drop),
     }
     .map_err(unfit)?;
     Ok(Linked {
         component,
-        is_filter,
+        export,
         version: excerpt(version, 40),
         imports,
         borrows,

@@ -15,6 +15,8 @@ mod info;
 mod instance;
 mod instances;
 mod link;
+mod metric;
+mod numcodecs;
 mod precompiled;
 mod traits;
 mod traps;
@@ -43,6 +45,8 @@ use config::{Checks, TARGET};
 use deadline::Clock;
 pub use filter::SandboxedFilter;
 pub use info::{Domain, Info, OptionInfo};
+use link::Export;
+pub use metric::{Comparison, Metric, Score};
 use precompiled::Precompiled;
 pub use precompiled::precompile;
 pub use traits::{Trait, Traits};
@@ -65,6 +69,7 @@ type ClockedEngine = (Engine, Checks, Option<Arc<Clock>>);
 pub(crate) enum Guest {
     Compressor(Arc<Compressor>),
     Filter(Arc<SandboxedFilter>),
+    Metric(Arc<Metric>),
 }
 
 impl Guest {
@@ -72,6 +77,7 @@ impl Guest {
         match self {
             Self::Compressor(compressor) => compressor.info(),
             Self::Filter(sandboxed) => &sandboxed.info,
+            Self::Metric(metric) => &metric.info,
         }
     }
 
@@ -79,6 +85,7 @@ impl Guest {
         match self {
             Self::Compressor(compressor) => compressor.is_trusted(),
             Self::Filter(sandboxed) => !sandboxed.has_deadlines(),
+            Self::Metric(metric) => metric.is_trusted(),
         }
     }
 
@@ -89,6 +96,17 @@ impl Guest {
                 "`{}` implements a registered filter, and is no stage of a spec",
                 sandboxed.info.name
             ))),
+            Self::Metric(metric) => Err(Error::invalid(format_args!(
+                "`{0}` is a metric, and compresses nothing; use it as in opt(metric=[{0}(min=...)])",
+                metric.info.name
+            ))),
+        }
+    }
+
+    pub fn metric(self) -> Result<Arc<Metric>> {
+        match self {
+            Self::Metric(metric) => Ok(metric),
+            other => Err(Error::invalid(format_args!("`{}` is no metric", other.info().name))),
         }
     }
 
@@ -145,13 +163,13 @@ impl Sandbox {
             };
             let shipped = self.precompiled.as_ref().and_then(|it| it.load(&engine, checks, hash));
             let component = shipped.map_or_else(|| self.cache.load(&engine, hash, compile), Ok)?;
-            Ok(match link::link(&component)? {
-                linked if linked.is_filter => {
-                    Guest::Filter(Arc::new(SandboxedFilter::new(name, linked, clock)?))
+            let linked = link::link(&component)?;
+            Ok(match linked.export {
+                Export::Filter => Guest::Filter(SandboxedFilter::new(name, linked, clock)?.into()),
+                Export::Metric => Guest::Metric(Metric::new(name, hash, linked, clock)?.into()),
+                Export::Compressor | Export::Numcodec => {
+                    Guest::Compressor(Compressor::new(name, hash, trusted, linked, clock)?.into())
                 }
-                linked => Guest::Compressor(Arc::new(Compressor::new(
-                    name, hash, trusted, linked, clock,
-                )?)),
             })
         })
     }
@@ -190,13 +208,10 @@ impl Sandbox {
         // With `install`, a caller from another rayon pool would run that pool's jobs while it
         // waits here with locks held.
         let (giver, taker) = handover();
-        let (engine, wasm) = (engine.clone(), wasm.to_vec());
-        threads.spawn(move || giver.give(engine.precompile_component(&wasm)));
-        taker.take().ok_or_else(|| Error::unavailable("the compiler has crashed"))?.map_err(
-            |error| {
-                Error::unavailable(format_args!("it is cut short, damaged or otherwise not a valid component; copy or build it again ({})", explain(&error)))
-            },
-        )
+        let (engine, copy) = (engine.clone(), wasm.to_vec());
+        threads.spawn(move || giver.give(engine.precompile_component(&copy)));
+        let code = taker.take().ok_or_else(|| Error::unavailable("the compiler has crashed"))?;
+        code.map_err(|error| link::refusal(wasm, &error))
     }
 }
 

@@ -28,10 +28,12 @@ pub enum Trait {
     TakesMembers,
     /// It tries to keep the thresholds in the option `host:thresholds`.
     TakesThresholds,
+    /// With the option `host:give-decoded`, it adds to its stream what `decode` would return.
+    GivesDecoded,
 }
 
 /// In the order of [`Trait`].
-const NAMES: [&str; 11] = [
+const NAMES: [&str; 12] = [
     "whole-chunk",
     "collective",
     "lossy",
@@ -43,6 +45,7 @@ const NAMES: [&str; 11] = [
     "cube-blocks",
     "takes-members",
     "takes-thresholds",
+    "gives-decoded",
 ];
 
 /// A stage's traits, parsed once.
@@ -113,6 +116,7 @@ mod tests {
             ("cube-blocks", Trait::CubeBlocks),
             ("takes-members", Trait::TakesMembers),
             ("takes-thresholds", Trait::TakesThresholds),
+            ("gives-decoded", Trait::GivesDecoded),
         ];
         for (name, declared) in all {
             let traits = Traits::parse(vec![name.into(), "losy".into()]);

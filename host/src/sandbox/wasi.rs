@@ -10,6 +10,8 @@ use wasmtime::{Result, StoreContextMut, bail, ensure};
 
 use super::instance::StoreState;
 
+/// It is no part of WASI 0.2, and comes with any version or none.
+pub const LOGGING: &str = "wasi:logging/logging";
 /// Each takes a little of the host's memory.
 const MAX_HANDLES: usize = 10_000;
 const MAX_RANDOM_BYTES: u64 = 64 << 10;
@@ -86,6 +88,10 @@ fn answer(
     let function = function.strip_prefix("[method]").unwrap_or(function);
     let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
     Ok(Some(match (interface, function, arguments) {
+        (LOGGING, "log", [.., Val::String(message)]) if result.is_none() => {
+            state.print(format!("{message}\n").as_bytes());
+            return Ok(None);
+        }
         ("wasi:cli/exit", ..) => bail!("it called exit"),
         ("wasi:io/streams", "output-stream.check-write", _) => ok(Some(Val::U64(WRITE_PERMIT))),
         ("wasi:io/streams", _, rest) if function.starts_with("output-stream.") => {

@@ -8,11 +8,13 @@ use h5zwasm_format::{Contents, Error, Params, Result, Spec};
 const LOSSLESS: [&str; 9] =
     ["auto", "best", "bitshuffle", "deflate", "delta", "lz4", "pco", "shuffle", "zstd"];
 /// The others, with the options by which `opt` may vary them.
-const LOSSY: [(&str, &[&str]); 5] = [
+const LOSSY: [(&str, &[&str]); 7] = [
     ("bitround", &["bits"]),
     ("multires", &["abs"]),
     ("opt", &[]),
     ("quant", &["abs", "level"]),
+    ("sperr", &["abs"]),
+    ("sz3", &["abs"]),
     ("zfp", &["abs", "rate", "precision"]),
 ];
 

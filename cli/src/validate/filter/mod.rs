@@ -2,7 +2,7 @@
 
 mod cases;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use h5zwasm::probe::{self, SandboxedFilter};
 use h5zwasm::{ErrorKind, Result, Runtime};
@@ -10,7 +10,7 @@ use h5zwasm_hdf5::FILTER_ID;
 
 use super::report::{Check, Report, Verdict};
 use super::suite::spread;
-use super::{Arguments, damage, description};
+use super::{Arguments, damage, description, memory};
 use crate::data::Sample;
 use crate::files;
 use crate::output::{problem, shown};
@@ -61,7 +61,7 @@ pub fn examine(
             let small: Vec<_> = sound.iter().filter(|it| it.0.data.len() <= SMALL_BYTES).collect();
             add(Check::NoState, isolation(sandboxed, &small));
             add(Check::Damage, damaged_input(sandboxed, &small));
-            add(Check::Memory, memory(sandboxed, &small));
+            add(Check::Memory, leaks(sandboxed, &small));
         }
         Err(error) => add(Check::RoundTrip, Err(error)),
     }
@@ -153,24 +153,14 @@ fn damaged_input(sandboxed: &SandboxedFilter, sound: &[&Sound]) -> Result<Verdic
     )))
 }
 
-/// After a first round, in which buffers and tables settle, a leak grows in both of two more.
-fn memory(sandboxed: &SandboxedFilter, sound: &[&Sound]) -> Result<Verdict> {
-    let (sandboxed, mut levels) = (sandboxed.fresh(), [0; 3]);
-    for level in &mut levels {
-        let start = Instant::now();
-        while *level == 0 || start.elapsed() < Duration::from_millis(100) {
-            for (case, _) in spread(sound, FEW / 4) {
-                case.run(&sandboxed)?.map_err(|error| error.within(case))?;
-            }
-            *level = sandboxed.memory().max(1);
+fn leaks(sandboxed: &SandboxedFilter, sound: &[&Sound]) -> Result<Verdict> {
+    let sandboxed = sandboxed.fresh();
+    memory::stays_level(|| {
+        for (case, _) in spread(sound, FEW / 4) {
+            case.run(&sandboxed)?.map_err(|error| error.within(case))?;
         }
-    }
-    match levels {
-        [first, second, third] if first < second && second < third => {
-            Err(problem(format_args!("it leaks: its memory grows from {first} to {third} bytes")))
-        }
-        _ => Ok(Verdict::pass("it stays level over many calls")),
-    }
+        Ok(sandboxed.memory())
+    })
 }
 
 fn against(sandboxed: &SandboxedFilter, old: &SandboxedFilter, cases: &[Case]) -> Result<Verdict> {

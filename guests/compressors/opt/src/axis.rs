@@ -78,8 +78,14 @@ impl Axis {
         self.nearest(if self.scale == Scale::Logarithmic { position.exp() } else { position })
     }
 
-    pub fn ends(&self) -> [f64; 2] {
-        [self.low, self.high]
+    /// Up to `count` values that are evenly spaced, from one end to the other.
+    pub fn spread(&self, count: usize) -> Vec<f64> {
+        let [from, to] = [self.low, self.high].map(|end| self.position(end));
+        let inner = (1..count - 1)
+            .map(|at| self.value_at(from + (to - from) * at as f64 / (count - 1) as f64));
+        let mut values: Vec<_> = [self.low].into_iter().chain(inner).chain([self.high]).collect();
+        values.dedup();
+        values
     }
 
     /// The distance within which two positions aren't worth telling apart. A finer one costs more

@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
 
-/// A setting to try: a child, and a value for its option.
+/// A setting to try: a variant of a child, and a value for its option.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Candidate {
-    /// The letter that names the child.
-    pub letter: u64,
-    /// The value for the option that is varied, or NaN if the child is tried as it is.
+    /// The index of the variant.
+    pub variant: u64,
+    /// The value for the option that is searched, or NaN if the child is tried as it is.
     pub value: f64,
 }
 
@@ -19,7 +19,7 @@ pub struct Candidate {
 #[repr(C)]
 pub struct Outcome {
     pub candidate: Candidate,
-    /// The bytes of the child's frame. It is infinite, as are the next three fields, if the child
+    /// The bytes of the stream. It is infinite, as are the next three fields, if the child
     /// has refused the setting.
     pub size: f64,
     /// How far the decoded chunk misses its limits, as in [`crate::quality::Measure`].
@@ -30,6 +30,8 @@ pub struct Outcome {
     pub seconds: f64,
     /// An MPI rank that has the stream.
     pub rank: u64,
+    /// It is 1 if a metric has failed, and then that rank has the message.
+    pub is_unmeasured: u64,
 }
 
 /// What the search minimizes.
@@ -50,7 +52,7 @@ impl Goal {
     /// Orders outcomes with the better first. No two settings tie, so all ranks agree on the best.
     pub fn order(self, a: &Outcome, b: &Outcome) -> Ordering {
         let key = |it: &Outcome| {
-            [self.cost(it), it.size, it.squares, it.candidate.letter as f64, it.candidate.value]
+            [self.cost(it), it.size, it.squares, it.candidate.variant as f64, it.candidate.value]
         };
         key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal)
     }

@@ -41,7 +41,10 @@ pub fn allowed_gap(count: usize, most: usize, p: f64) -> usize {
 
 /// The exact p-value of a gap: Gnedenko and Korolyuk's sum,
 /// 2 Σ (-1)^(j+1) C(2n, n - j gap) / C(2n, n).
-fn exact(count: usize, gap: usize) -> f64 {
+pub fn exact(count: usize, gap: usize) -> f64 {
+    if gap == 0 {
+        return 1.0;
+    }
     let (mut sum, mut term, mut sign) = (0.0, 1.0, 2.0);
     for step in 1..=count {
         term *= (count - step + 1) as f64 / (count + step) as f64;

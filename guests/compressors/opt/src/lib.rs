@@ -4,9 +4,10 @@
 //! A trial encodes the chunk with one value, decodes it and measures it. The best value lies where
 //! a constraint is just met, so this is root finding. `docs/opt.md` is the manual.
 //!
-//! - [`quality`] and [`ks`] turn PSNR, the greatest error and the Kolmogorov-Smirnov test into one
-//!   measure of how far a trial misses.
+//! - [`quality`] and [`ks`] turn PSNR, the greatest error, the Kolmogorov-Smirnov test and
+//!   the scores of metrics into one measure of how far a trial misses.
 //! - [`goal`] says which outcome is better.
+//! - [`variant`] adds a search for each combination of any further options.
 //! - [`search`] chooses the next values to try, along an [`axis`].
 //! - [`trial`] runs them, on threads and MPI ranks.
 //!
@@ -14,28 +15,30 @@
 //! rounds before, so ranks and threads change how long it takes and never what it finds, unless the
 //! objective is speed.
 //!
-//! The stream is a child's frame, and then the letter of that child, or `z` for the fallback.
+//! The stream is a child's frame, and then a [`record`] of what was found.
 
 mod axis;
 mod goal;
 mod ks;
 mod quality;
+mod record;
 mod search;
 mod trial;
+mod variant;
 
-use axis::Axis;
 use goal::{Candidate, Goal};
 use h5zwasm_sdk::{
-    Block, Child, Choice, Compressor, Element, Error, Info, Layout, Options, Result, Stage,
+    Block, Child, Choice, Compressor, Element, Error, Info, Layout, Metrics, Options, Result, Stage,
 };
 use quality::Reference;
-use search::ChildSearch;
-use trial::{FALLBACK, FAVOUR_PSNR, Trials};
+use search::Search;
+use trial::{Trial, Trials};
+use variant::{Variant, Vary};
 
 /// The largest chunk. A job must hold the chunk, its sorted values, a decoded copy and a stream
 /// within a guest's 4 GiB.
 const MAX_CHUNK_BYTES: usize = 256 << 20;
-/// The most bytes that the host's frame and the letter add to a child's frame. They are taken off
+/// The most bytes that the host's frame adds to the stream. They are taken off
 /// the size that `ratio` allows.
 const OVERHEAD: f64 = 48.0;
 
@@ -56,16 +59,18 @@ struct Settings {
     /// The greatest error of any value
     #[option(min = 0.0)]
     abs: Option<f64>,
+    /// Metrics, each with the `min` or `max` to meet
+    metric: Option<Metrics>,
     /// The ratio to reach, with the least error
     #[option(min = 1.0)]
     ratio: Option<f64>,
     /// What decides between children
     #[option(default = Objective::Ratio)]
     objective: Objective,
-    /// The children's option to search over
+    /// The children's options to search over, such as "abs, level"
     #[option(default = "abs")]
     vary: String,
-    /// Its least value
+    /// The least value of the one that is searched
     min: Option<f64>,
     /// Its greatest value
     max: Option<f64>,
@@ -93,11 +98,12 @@ struct Settings {
 }
 
 impl Settings {
-    /// Each child, with the values to search if it has the option.
-    fn children(&self) -> Result<Vec<(&Child, Option<Axis>)>> {
-        let Self { a, b, c, d, e, f, .. } = self;
-        let all = [a].into_iter().chain([b, c, d, e, f].into_iter().flatten());
-        all.map(|child| Ok((child, Axis::of(child, &self.vary, self.min, self.max)?))).collect()
+    fn variants(&self) -> Result<Vec<Variant>> {
+        let Self { a, b, c, d, e, f, abs, psnr, ratio, .. } = self;
+        let children: Vec<_> =
+            [a].into_iter().chain([b, c, d, e, f].into_iter().flatten()).collect();
+        let favours_psnr = abs.is_none() && psnr.or(*ratio).is_some();
+        Vary::parse(&self.vary, [self.min, self.max])?.variants(&children, favours_psnr)
     }
 }
 
@@ -105,6 +111,7 @@ struct Opt;
 
 impl Compressor for Opt {
     type Options = Settings;
+    const FORMAT: u32 = 2;
 
     fn describe() -> Info {
         let summary = "Searches each chunk for the best setting that meets a standard of quality";
@@ -112,10 +119,10 @@ impl Compressor for Opt {
     }
 
     fn plan(options: &Settings, input: &Layout) -> Result<Stage> {
-        let Settings { psnr, ks, abs, ratio, vary, .. } = options;
-        if [psnr, ks, abs, ratio].iter().all(|it| it.is_none()) {
+        let Settings { psnr, ks, abs, ratio, metric, .. } = options;
+        if [psnr, ks, abs, ratio].iter().all(|it| it.is_none()) && metric.is_none() {
             return Err(Error::bad_option(
-                "it needs `psnr`, `ks`, `abs` or `ratio`, as in opt(psnr=60)",
+                "it needs `psnr`, `ks`, `abs`, `metric` or `ratio`, as in opt(psnr=60)",
             ));
         }
         if [psnr, ks].contains(&&Some(0.0)) {
@@ -124,15 +131,9 @@ impl Compressor for Opt {
         if input.byte_len() > MAX_CHUNK_BYTES {
             return Err(Error::unsupported("it measures whole chunks, of at most 256 MiB"));
         }
-        let children = options.children()?;
-        if children.iter().all(|(_, axis)| axis.is_none()) {
-            return Err(Error::bad_option(format_args!(
-                "no child's first stage has a numeric option `{vary}`; name one with `vary`"
-            )));
-        }
-        for (child, axis) in children {
-            let sample = axis.map(|axis| trial::with(child, vary, axis.sample()));
-            sample.as_ref().unwrap_or(child).plan(input, Stage::default())?;
+        for variant in options.variants()? {
+            let setting = variant.setting(variant.axis().map_or(f64::NAN, |axis| axis.sample()));
+            variant::with_setting(variant.letter, &setting).plan(input, Stage::default())?;
         }
         if options.fallback.plan(input, Stage::default())?.has_trait(Stage::LOSSY) {
             return Err(Error::bad_option("its `fallback` must be lossless"));
@@ -149,30 +150,25 @@ impl Compressor for Opt {
 
     fn encode(options: &Settings, block: Block) -> Result<Vec<u8>> {
         let Settings { psnr, ks, abs, ratio, objective, width, .. } = *options;
-        let reference = Reference::new(&block, options.fill.as_deref(), psnr, ks, abs)?;
+        let mut reference = Reference::new(&block, options.fill.as_deref(), psnr, ks, abs)?;
+        reference.limits.has_metrics = options.metric.is_some().into();
         let goal = match ratio {
             Some(ratio) => Goal::Size((block.bytes().len() as f64 / ratio - OVERHEAD).max(1.0)),
             None => Goal::Smallest,
         };
-        let start = |(child, axis): (&Child, Option<Axis>)| {
-            let axis = axis.map(|axis| axis.for_data(reference.first_guess, reference.magnitude));
-            ChildSearch::new(child.name().as_bytes()[0], axis)
+        let mut variants = options.variants()?;
+        variants.push(Variant::fallback());
+        let start = |(index, variant): (usize, &Variant)| {
+            let Reference { first_guess, magnitude, .. } = reference;
+            Search::new(index, variant.axis().map(|axis| axis.for_data(first_guess, magnitude)))
         };
-        let mut searches: Vec<_> = options.children()?.into_iter().map(start).collect();
-        searches.push(ChildSearch::new(FALLBACK, None));
-
-        let mut favoured = Vec::new();
-        for (child, _) in options.children()? {
-            if abs.is_none() && psnr.or(ratio).is_some() && child.has_flag(FAVOUR_PSNR)? {
-                favoured.push(child.name().as_bytes()[0]);
-            }
-        }
-        let mut trials = Trials::new(block, reference, &options.vary, &favoured, goal);
+        let mut searches: Vec<_> = variants.iter().enumerate().map(start).collect();
+        let mut trials =
+            Trials::new(block, reference, &variants, goal, objective == Objective::Speed);
         loop {
             // In a search for speed, a child's size can't rule it out.
             let to_beat = search::winner(&searches, goal).filter(|_| objective == Objective::Ratio);
-            let next =
-                |child: &ChildSearch| child.next(goal, width, to_beat.as_ref(), ks.is_some());
+            let next = |child: &Search| child.next(goal, width, to_beat.as_ref(), ks.is_some());
             let round: Vec<Candidate> = searches.iter().flat_map(next).collect();
             if round.is_empty() {
                 break;
@@ -188,10 +184,11 @@ impl Compressor for Opt {
         trials.stream_of(&winner.unwrap_or(fallback.first()))
     }
 
-    fn decode(output: &Layout, _: u32, stream: Vec<u8>) -> Result<Block> {
-        let (letter, frame) = stream.split_last().ok_or(Error::corrupt("the stream is empty"))?;
-        trial::child(*letter).decode(output, frame)
+    fn decode(output: &Layout, format: u32, stream: Vec<u8>) -> Result<Block> {
+        let (letter, frame) =
+            record::winner(format, &stream).ok_or(Error::corrupt("the stream is cut short"))?;
+        variant::child(letter).decode(output, frame)
     }
 }
 
-h5zwasm_sdk::export!(Opt, worker = Trials);
+h5zwasm_sdk::export!(Opt, worker = Trial);

@@ -7,7 +7,7 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice, pod_read_unaligned};
 use h5zwasm_predict::with_type;
-use h5zwasm_sdk::{Block, Element, Error, Result};
+use h5zwasm_sdk::{Block, Element, Error, Result, Score};
 use half::f16;
 
 use crate::ks;
@@ -89,6 +89,10 @@ pub struct Limits {
     error: f64,
     /// The greatest [`ks::gap`], from `ks`.
     gap: f64,
+    /// It is 1 if the spec lists metrics, which the host holds.
+    pub has_metrics: u64,
+    /// How many valid values the corner has.
+    count: f64,
     /// The fill values, from [`Missing::to_words`]. Like NaN and infinities, they are no data and
     /// must come back as they are.
     missing: [[u64; 2]; 3],
@@ -115,6 +119,45 @@ pub struct Measure {
     pub excess: f64,
     /// The sum of the squared errors, in the unit of the limits.
     pub squares: f64,
+    /// For the record: the PSNR, the greatest error, the p-value if `ks` is asked for, and then the
+    /// scores of the metrics.
+    pub quality: Vec<f64>,
+}
+
+impl Measure {
+    /// That of a setting which loses nothing, or of one which can't be used.
+    pub fn unmeasured(is_exact: bool) -> Self {
+        let [excess, squares] =
+            if is_exact { [f64::NEG_INFINITY, 0.0] } else { [f64::INFINITY; 2] };
+        Self { excess, squares, quality: Vec::new() }
+    }
+
+    /// Takes in a metric's score.
+    pub fn add(&mut self, &Score { value, min, max, .. }: &Score) {
+        // The search is quickest on a measure that grows as the error bound does. Similarities fall
+        // from 1 in that way, and errors rise from 0.
+        let below = min.map(|min| match (value, min) {
+            (..=1.0, 0.0..1.0) => (value >= min, (1.0 - value) / (1.0 - min)),
+            _ => (value >= min, ((min - value) / min.abs().max(1.0)).exp()),
+        });
+        let above = max.map(|max| match (value, max) {
+            (0.0.., f64::MIN_POSITIVE..) => (value <= max, value / max),
+            _ => (value <= max, ((value - max) / max.abs().max(1.0)).exp()),
+        });
+        for (is_met, factor) in below.into_iter().chain(above) {
+            self.excess = self.excess.max(excess(is_met, factor));
+        }
+        self.quality.push(value);
+    }
+}
+
+/// The logarithm of a factor, on the right side of 0 however that has been rounded.
+fn excess(is_met: bool, factor: f64) -> f64 {
+    match factor.ln() {
+        excess if !is_met => excess.max(f64::MIN_POSITIVE),
+        excess if excess.is_nan() => f64::NEG_INFINITY,
+        excess => excess.min(0.0),
+    }
 }
 
 impl Reference {
@@ -256,6 +299,8 @@ fn reference<T: Value>(
         squares: noise.map_or(f64::INFINITY, |noise| noise * noise * count as f64),
         error: abs.unwrap_or(f64::INFINITY),
         gap: gap.map_or(f64::INFINITY, |gap| gap as f64),
+        has_metrics: 0,
+        count: count as f64,
         missing: missing.to_words(),
         corner,
     };
@@ -278,7 +323,7 @@ fn compare<T: Value>(limits: &Limits, sorted: &[u8], original: &[u8], decoded: &
             squares += (error * scale) * (error * scale);
             worst = if error > worst { error } else { worst };
         } else if bytemuck::bytes_of(&value) != bytemuck::bytes_of(back) {
-            return Measure { excess: f64::INFINITY, squares: f64::INFINITY };
+            return Measure::unmeasured(false);
         }
     }
     let gap = limits.gap.is_finite().then(|| {
@@ -290,15 +335,17 @@ fn compare<T: Value>(limits: &Limits, sorted: &[u8], original: &[u8], decoded: &
         let changed = beyond.filter(|value| **value != T::zeroed()).count();
         ks::gap(&bytemuck::pod_collect_to_vec(sorted), &keys) + changed
     });
-    let excess = |found: f64, limit: f64| match (found / limit).ln() {
-        excess if found > limit => excess.max(f64::MIN_POSITIVE),
-        excess if excess.is_nan() => f64::NEG_INFINITY,
-        excess => excess.min(0.0),
-    };
-    let all = [
-        excess(squares.sqrt(), limits.squares.sqrt()),
-        excess(worst, limits.error),
-        excess(gap.unwrap_or(0) as f64, limits.gap),
+    let held = [
+        (squares.sqrt(), limits.squares.sqrt()),
+        (worst, limits.error),
+        (gap.unwrap_or(0) as f64, limits.gap),
     ];
-    Measure { excess: all.into_iter().fold(f64::NEG_INFINITY, f64::max), squares }
+    let all = held.map(|(found, limit)| excess(found <= limit, found / limit));
+    let psnr = -10.0 * (squares / limits.count.max(1.0)).log10();
+    let p_value = gap.map(|gap| ks::exact(limits.count as usize, gap).clamp(0.0, 1.0));
+    Measure {
+        excess: all.into_iter().fold(f64::NEG_INFINITY, f64::max),
+        squares,
+        quality: [psnr, worst].into_iter().chain(p_value).collect(),
+    }
 }

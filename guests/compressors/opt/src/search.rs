@@ -12,7 +12,7 @@
 use crate::axis::Axis;
 use crate::goal::{Candidate, Goal, Outcome};
 
-/// The most rounds for one child, which bounds the time where a search doesn't settle.
+/// The most rounds for one variant, which bounds the time where a search doesn't settle.
 const MAX_ROUNDS: usize = 12;
 /// The relative difference in cost between a bracket's ends below which it isn't worth narrowing.
 const CLOSE_ENOUGH: f64 = 0.003;
@@ -21,12 +21,12 @@ const CLOSE_ENOUGH: f64 = 0.003;
 const RAGGED_REACH: usize = 16;
 
 /// The best outcome of any child that meets the constraints.
-pub fn winner(lines: &[ChildSearch], goal: Goal) -> Option<Outcome> {
+pub fn winner(lines: &[Search], goal: Goal) -> Option<Outcome> {
     lines.iter().filter_map(|line| line.best(goal)).min_by(|a, b| goal.order(a, b))
 }
 
-/// The best setting of the fastest child. Single timings are noisy, so a child's least time counts.
-pub fn fastest(lines: &[ChildSearch], goal: Goal) -> Option<Outcome> {
+/// The best setting of the fastest variant. Single timings are noisy, so its least time counts.
+pub fn fastest(lines: &[Search], goal: Goal) -> Option<Outcome> {
     let timed = lines.iter().filter_map(|line| {
         let admitted = line.tried.iter().filter(|outcome| goal.admits(outcome));
         Some((line.best(goal)?, admitted.map(|outcome| outcome.seconds).reduce(f64::min)?))
@@ -34,9 +34,9 @@ pub fn fastest(lines: &[ChildSearch], goal: Goal) -> Option<Outcome> {
     timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(best, _)| best)
 }
 
-/// The search for one child.
-pub struct ChildSearch {
-    letter: u64,
+/// The search for one variant of a child.
+pub struct Search {
+    variant: u64,
     axis: Option<Axis>,
     /// The outcomes so far, sorted by the option's value.
     tried: Vec<Outcome>,
@@ -46,9 +46,9 @@ pub struct ChildSearch {
     has_stalled: bool,
 }
 
-impl ChildSearch {
-    pub fn new(letter: u8, axis: Option<Axis>) -> Self {
-        Self { letter: letter.into(), axis, tried: Vec::new(), rounds: 0, has_stalled: false }
+impl Search {
+    pub fn new(variant: usize, axis: Option<Axis>) -> Self {
+        Self { variant: variant as u64, axis, tried: Vec::new(), rounds: 0, has_stalled: false }
     }
 
     pub fn first(&self) -> Outcome {
@@ -59,9 +59,9 @@ impl ChildSearch {
         self.tried.iter().filter(|it| goal.admits(it)).copied().min_by(|a, b| goal.order(a, b))
     }
 
-    /// Takes in this child's outcomes from a round.
+    /// Takes in this variant's outcomes from a round.
     pub fn learn(&mut self, round: &[Outcome]) {
-        let own: Vec<_> = round.iter().filter(|it| it.candidate.letter == self.letter).collect();
+        let own: Vec<_> = round.iter().filter(|it| it.candidate.variant == self.variant).collect();
         let is_known = |new: &&Outcome| {
             self.tried.iter().any(|old| (old.size, old.squares) == (new.size, new.squares))
         };
@@ -80,7 +80,7 @@ impl ChildSearch {
         to_beat: Option<&Outcome>,
         is_ragged: bool,
     ) -> Vec<Candidate> {
-        let candidate = |value| Candidate { letter: self.letter, value };
+        let candidate = |value| Candidate { variant: self.variant, value };
         let Some(axis) = &self.axis else {
             return (self.rounds == 0).then(|| candidate(f64::NAN)).into_iter().collect();
         };
@@ -173,16 +173,11 @@ impl ChildSearch {
 
 /// The values for the first round: from just below a guess upward, or else across the whole range.
 fn opening(axis: &Axis, width: usize) -> Vec<f64> {
-    let spread = |from: f64, to: f64, count: usize| {
-        (0..count).map(move |at| axis.value_at(from + (to - from) * at as f64 / (count - 1) as f64))
-    };
-    let Some(guess) = axis.guess else {
-        let [low, high] = axis.ends();
-        let inner = spread(axis.position(low), axis.position(high), width).skip(1).take(width - 2);
-        return inner.chain([low, high]).collect();
-    };
+    let Some(guess) = axis.guess else { return axis.spread(width) };
     // A quantizer uses all of its bound, and a transform coder about a tenth. So the values reach
     // up to e^3, or 20, times the guess.
-    let at = axis.position(guess);
-    spread(at - 0.05, at + 3.0, width - 1).chain([guess]).collect()
+    let [from, to] = [-0.05, 3.0].map(|step| axis.position(guess) + step);
+    let spread =
+        (0..width - 1).map(|at| axis.value_at(from + (to - from) * at as f64 / (width - 2) as f64));
+    spread.chain([guess]).collect()
 }

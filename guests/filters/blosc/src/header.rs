@@ -2,11 +2,10 @@
 //!
 //! Blosc 1's format fixes all constants here.
 
+use h5zwasm_blosc::Codec;
 use h5zwasm_registered::{cut_short, damaged};
 use h5zwasm_sdk::{Error, Result};
 use h5zwasm_transpose::{bits, bytes};
-
-use crate::codec::Codec;
 
 /// The version of Blosc's format, in the header's first byte.
 pub const FORMAT: u8 = 2;

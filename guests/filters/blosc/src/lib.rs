@@ -8,13 +8,12 @@
 //! The parameters are two versions, the bytes of an element and of a chunk, the level, the shuffle
 //! and the codec.
 
-mod codec;
 mod header;
 
+use h5zwasm_blosc::Codec;
 use h5zwasm_registered::{cut_short, damaged, prefixed, room, unless_longer, word};
 use h5zwasm_sdk::{Chunk, Error, RegisteredFilter, Result};
 
-use codec::Codec;
 use header::{BIT_SHUFFLE, BYTE_SHUFFLE, FORMAT, Header, MIN_PART_LEN, UNSPLIT, VERBATIM};
 
 /// The revision of the native HDF5 filter, which is the first of the stored `cd_values`.

@@ -3,6 +3,8 @@
 //! A sandboxed filter is our WebAssembly implementation of a registered filter, one that has an id
 //! from HDF5's registry. It reads and writes the native filter's format. See `docs/registered.md`.
 
+mod rounding;
+
 use std::fmt::Display;
 
 use h5zwasm_sdk::{Error, Result};

@@ -10,7 +10,7 @@ use super::mpi::Ranks;
 use super::{Context, StageCall};
 use crate::base::Direction;
 use crate::sandbox::imports::Children;
-use crate::sandbox::{OptionInfo, Options, Planned};
+use crate::sandbox::{OptionInfo, Options, Planned, Score};
 
 /// A stage's place in a tree of pipelines. The layer above makes and keeps its children.
 pub trait StageNode: Send + Sync {
@@ -37,6 +37,14 @@ pub trait StageNode: Send + Sync {
         child: ChildCall,
         frame: &[u8],
     ) -> Result<Vec<u8>>;
+    /// The scores of the metrics that `option` lists, for a block and its decoded form.
+    fn measure(
+        &self,
+        context: &Arc<Context>,
+        option: &str,
+        block: &Layout,
+        pair: [&[u8]; 2],
+    ) -> Result<Vec<Score>>;
 }
 
 /// Which child is to run, and on what kind of block.

@@ -87,6 +87,16 @@ impl Guard<'_> {
         }, else Extremes::of(std::iter::empty()))
     }
 
+    /// Whether each place holds data: no NaN, infinity or fill value, be that declared or not.
+    pub fn valid_places(&self, block: &[u8]) -> Vec<bool> {
+        let [low, high] = self.extremes(block).ends();
+        let is_data = |number: f64| number == 0.0 || (low..=high).contains(&number);
+        with_number!(self.element, T => {
+            let rules = self.rules::<T>();
+            values::<T>(block).map(|it| rules.is_valid(it) && is_data(it.to_f64())).collect()
+        }, else Vec::new())
+    }
+
     /// Whether the block has a zero that must stay exact.
     pub fn has_exact_zero(&self, block: &[u8]) -> bool {
         self.marks.is_zero_exact

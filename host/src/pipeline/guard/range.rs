@@ -28,23 +28,36 @@ impl Extremes {
         Self { low, high, is_rounded: false }
     }
 
-    /// The range of all the parts. It leaves out what can only be an undeclared fill value, such
-    /// as -1e34, which would otherwise wipe out the data. That only ever tightens the bound.
+    /// The range of all the parts, between their [ends](Self::ends). That only ever tightens the
+    /// bound.
     pub fn range(parts: impl Iterator<Item = Self>) -> f64 {
         let mut is_rounded = false;
         let parts = parts.inspect(|part| is_rounded |= part.is_rounded);
         let values = parts.flat_map(|part| part.low.into_iter().chain(part.high));
-        let Self { low, high, .. } = Self::of(values.filter(|value| value.is_finite()));
+        let all = Self::of(values.filter(|value| value.is_finite()));
+        let all = Self { is_rounded, ..all };
+        all.span(all.ends())
+    }
+
+    /// The least and the greatest value, but for what can only be an undeclared fill value, such as
+    /// -1e34, which would otherwise wipe out the data.
+    pub fn ends(&self) -> [f64; 2] {
+        let Self { low, high, .. } = *self;
+        let full = [low[0], high[0]];
+        let is_data =
+            |ends: &_| self.span(*ends) > 0.0 && self.span(*ends) * OUTLYING < self.span(full);
+        [[low[1], high[0]], [low[0], high[1]], [low[1], high[1]]]
+            .into_iter()
+            .find(is_data)
+            .unwrap_or(full)
+    }
+
+    fn span(&self, [low, high]: [f64; 2]) -> f64 {
         // Rounding may have moved an end outwards, which would loosen the bound.
         let inward = |end: f64, step: fn(f64) -> f64| {
-            if is_rounded && end.abs() >= EXACT_INTEGERS { step(end) } else { end }
+            if self.is_rounded && end.abs() >= EXACT_INTEGERS { step(end) } else { end }
         };
-        let span = |low: f64, high: f64| {
-            (inward(high, f64::next_down) - inward(low, f64::next_up)).clamp(0.0, f64::MAX)
-        };
-        let full = span(low[0], high[0]);
-        let inner = [span(low[1], high[0]), span(low[0], high[1]), span(low[1], high[1])];
-        inner.into_iter().find(|inner| *inner > 0.0 && inner * OUTLYING < full).unwrap_or(full)
+        (inward(high, f64::next_down) - inward(low, f64::next_up)).clamp(0.0, f64::MAX)
     }
 }
 

@@ -1,3 +1,4 @@
-//! One adapter for each version of the WIT interface. wasmtime's generated types end here.
+//! One adapter for each WIT interface that a guest may have. wasmtime's generated types end here.
 
+pub mod numcodecs;
 pub mod v1;

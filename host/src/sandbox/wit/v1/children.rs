@@ -7,21 +7,21 @@ use super::generated::h5zwasm::children::children::{
     Domain as GuestDomain, Encoded, Host, Planned,
 };
 use super::{Answer, GuestLayout, GuestOptions, GuestValue, lift_options};
-use crate::sandbox::imports::Children;
+use crate::sandbox::imports::Imports;
 use crate::sandbox::instance::StoreState;
 use crate::sandbox::{Domain, OptionInfo};
 
 impl StoreState {
-    /// Runs a child on a block, within the caller's caps.
-    fn with_child<T>(
+    /// Runs a child or a metric on a block, within the caller's caps.
+    pub(super) fn with_other_guest<T>(
         &self,
         layout: GuestLayout,
-        work: impl FnOnce(&dyn Children, Layout) -> Result<T>,
+        work: impl FnOnce(&Imports, Layout) -> Result<T>,
     ) -> Answer<T> {
         let context = self.context()?;
         let result = layout.try_into().and_then(|layout| {
             context.check_child_block(&layout)?;
-            let work = || work(&*context.imports.children, layout);
+            let work = || work(&context.imports, layout);
             self.discounting(context.discount(), || with_room_for_guest(work))
         });
         Ok(result.map_err(Into::into))
@@ -56,8 +56,9 @@ impl Host for StoreState {
         input: GuestLayout,
         data: Vec<u8>,
     ) -> Answer<Encoded> {
-        self.with_child(input, |children, input| {
-            let (data, time) = children.encode(&child, &lift_options(overrides), input, &data)?;
+        self.with_other_guest(input, |imports, input| {
+            let (data, time) =
+                imports.children.encode(&child, &lift_options(overrides), input, &data)?;
             let more = vec![("nanoseconds".into(), GuestValue::Int(time.as_nanos() as i64))];
             Ok(Encoded { data, more })
         })
@@ -69,19 +70,25 @@ impl Host for StoreState {
     }
 
     fn decode(&mut self, child: String, output: GuestLayout, data: Vec<u8>) -> Answer<Vec<u8>> {
-        self.with_child(output, |children, output| children.decode(&child, output, &data))
+        self.with_other_guest(output, |imports, output| {
+            imports.children.decode(&child, output, &data)
+        })
     }
 }
 
 fn lower_domain(option: OptionInfo) -> GuestDomain {
-    let (kind, limits) = match option.domain {
-        Domain::Int(min, max) => ("int", [min, max].map(|it| it.map(GuestValue::Int))),
-        Domain::Real(min, max) => ("real", [min, max].map(|it| it.map(GuestValue::Real))),
-        Domain::Flag => ("flag", [None, None]),
-        Domain::Text(_) => ("text", [None, None]),
-        Domain::Pipeline => ("pipeline", [None, None]),
+    let limits = |limits: [Option<GuestValue>; 2]| {
+        let named = ["min", "max"].into_iter().zip(limits);
+        named.filter_map(|(key, it)| Some((key.into(), it?))).collect()
     };
-    let more =
-        ["min", "max"].into_iter().zip(limits).filter_map(|(key, it)| Some((key.into(), it?)));
-    GuestDomain { kind: kind.into(), more: more.collect() }
+    let choice = |text| ("choice".into(), GuestValue::Text(text));
+    let (kind, more) = match option.domain {
+        Domain::Int(min, max) => ("int", limits([min, max].map(|it| it.map(GuestValue::Int)))),
+        Domain::Real(min, max) => ("real", limits([min, max].map(|it| it.map(GuestValue::Real)))),
+        Domain::Flag => ("flag", Vec::new()),
+        Domain::Text(choices) => ("text", choices.into_iter().map(choice).collect()),
+        Domain::Pipeline => ("pipeline", Vec::new()),
+        Domain::Metrics => ("metrics", Vec::new()),
+    };
+    GuestDomain { kind: kind.into(), more }
 }

@@ -1,10 +1,11 @@
-//! A compressor's answer to `describe`, checked and in our own types.
+//! A guest's answer to `describe`, checked and in our own types.
 
 use h5zwasm_format::spec::is_name;
 use h5zwasm_format::text::excerpt;
 use h5zwasm_format::{Error, Layout, Result};
 
 use super::generated::exports::h5zwasm::plugin::compressor as guest;
+use super::generated::metric::exports::h5zwasm::metric::metric;
 use super::lift_options;
 use crate::sandbox::{Domain, Info, OptionInfo, Value, value};
 
@@ -14,6 +15,22 @@ pub fn lift_info(info: guest::Info) -> Result<Info> {
         elements: info.elements.iter().map(|name| excerpt(name, 40)).collect(),
         max_rank: value::count(&lift_options(info.more), "max-rank")
             .map_or(Layout::MAX_RANK, |rank| rank.min(Layout::MAX_RANK)),
+        ..Info::plain(&info.name, &info.version, &info.summary)
+    })
+}
+
+pub fn lift_metric_info(info: metric::Info) -> Result<Info> {
+    let lift = |metric::OptionInfo { name, kind, help, more }| {
+        let option = lift_option(guest::OptionInfo { name, kind, help, more })?;
+        let problem = match (&*option.name, &option.domain) {
+            ("min" | "max", _) => "has a name that the host takes for the limits",
+            (_, Domain::Pipeline | Domain::Metrics) => "has a kind that is for compressors",
+            _ => return Ok(option),
+        };
+        Err(Error::unavailable(format_args!("its option `{}` {problem}", option.name)))
+    };
+    Ok(Info {
+        options: info.options.into_iter().map(lift).collect::<Result<_>>()?,
         ..Info::plain(&info.name, &info.version, &info.summary)
     })
 }
@@ -42,6 +59,7 @@ fn lift_option(option: guest::OptionInfo) -> Result<OptionInfo> {
         "real" => Domain::Real(real("min"), real("max")),
         "text" => Domain::Text(choices.collect()),
         "pipeline" => Domain::Pipeline,
+        "metrics" => Domain::Metrics,
         kind => {
             let kind = excerpt(kind, 40);
             return Err(Error::unavailable(format_args!(

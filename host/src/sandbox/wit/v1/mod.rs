@@ -3,6 +3,7 @@
 mod children;
 mod cuda;
 mod description;
+mod metrics;
 mod mpi;
 mod threads;
 
@@ -20,17 +21,23 @@ mod generated {
         reason = "wasmtime generates this code"
     )]
     wasmtime::component::bindgen!({
-        path: ["../wit", "../wit/threads", "../wit/children", "../wit/mpi", "../wit/cuda"],
+        path: ["../wit", "../wit/threads", "../wit/children", "../wit/mpi", "../wit/cuda", "../wit/metric"],
         inline: "package h5zwasm:host;
             world basic {
                 include h5zwasm:plugin/basic@1.0.0;
                 import h5zwasm:threads/pool@1.0.0;
                 import h5zwasm:children/children@1.0.0;
+                import h5zwasm:metric/scoring@1.0.0;
                 import h5zwasm:mpi/group@1.0.0;
                 import h5zwasm:cuda/device@1.0.0;
             }",
         world: "h5zwasm:host/basic",
-        imports: { "h5zwasm:threads": trappable, "h5zwasm:children": trappable, "h5zwasm:cuda": trappable },
+        imports: {
+            "h5zwasm:threads": trappable,
+            "h5zwasm:children": trappable,
+            "h5zwasm:metric": trappable,
+            "h5zwasm:cuda": trappable,
+        },
     });
 
     pub mod compat {
@@ -40,9 +47,17 @@ mod generated {
             with: { "h5zwasm:plugin": super::h5zwasm::plugin },
         });
     }
+
+    pub mod metric {
+        wasmtime::component::bindgen!({
+            path: ["../wit", "../wit/metric"],
+            world: "h5zwasm:metric/quality",
+            with: { "h5zwasm:plugin": super::h5zwasm::plugin },
+        });
+    }
 }
 
-pub use description::lift_info;
+pub use description::{lift_info, lift_metric_info};
 pub use generated::compat::exports::h5zwasm::compat::registered_filter::Guest as FilterGuest;
 pub use generated::compat::{StandIn as FilterWorld, StandInIndices as FilterIndices};
 pub use generated::exports::h5zwasm::plugin::compressor::Guest;
@@ -53,6 +68,8 @@ pub use generated::h5zwasm::plugin::types::{
     Value as GuestValue,
 };
 use generated::h5zwasm::threads::pool;
+pub use generated::metric::exports::h5zwasm::metric::metric::Guest as MetricGuest;
+pub use generated::metric::{Quality as MetricWorld, QualityIndices as MetricIndices};
 pub use generated::{Basic, BasicIndices};
 
 /// What a host function returns: a trap, or else an error for the guest or a result.

@@ -1,4 +1,4 @@
-//! The codecs inside a Blosc buffer.
+//! The codecs inside the buffers of Blosc 1 and 2.
 
 use h5zwasm_liblz4 as lz4;
 use h5zwasm_liblzf::BloscLz;
@@ -7,7 +7,9 @@ use h5zwasm_libzstd as zstd;
 use h5zwasm_registered::damaged;
 use h5zwasm_sdk::{Error, Result};
 
+/// What compresses each part of a block.
 #[derive(Clone, Copy, PartialEq)]
+#[expect(missing_docs, reason = "the codecs have their usual names")]
 pub enum Codec {
     BloscLz,
     Lz4,
@@ -24,6 +26,7 @@ impl Codec {
     /// The codecs by their number in a Blosc buffer's header, where LZ4HC counts as LZ4.
     pub const STORED: [Self; 5] = [Self::BloscLz, Self::Lz4, Self::Snappy, Self::Zlib, Self::Zstd];
 
+    /// Its index in [`Self::STORED`].
     pub fn stored_number(self) -> u8 {
         self as u8 - u8::from(self as u8 >= Self::Lz4Hc as u8)
     }
