@@ -24,6 +24,8 @@ OURS = {
     "quant(level=2)": "quant(abs={}, level=2)",
     "quant": "quant(abs={})",
     "quant(level=0)": "quant(abs={}, level=0)",
+    "sz3": "sz3(abs={})",
+    "sperr": "sperr(abs={})",
 }
 CURVES = ("multires", "quant(level=2)", "quant", "SZ3", "SPERR", "zfp")
 
@@ -121,6 +123,21 @@ def compare_multires(repeats: int, plot: Path | None) -> None:
         print(f"  {name:<18}{' '.join(figures)}", flush=True)
     if plot:
         draw(plot)
+
+
+def compare_catalog(repeats: int) -> None:
+    """The stock `sz3` and `sperr` beside the native builds of the same libraries."""
+    for peer in ("SZ3", "SPERR"):
+        print(f"\nOne thread. Ratio, and MB/s to write and read: {peer.lower()} | native {peer}")
+        gains = []
+        for name, data, chunks in fields():
+            for part in list(BOUNDS)[1:]:
+                ours, theirs = at_part(data, chunks, part, (peer.lower(), peer), repeats)
+                print(f"  {name:<17} {part:.0e}{cells(ours, theirs)}", flush=True)
+                gains.append(ours.over(theirs))
+        gain = geometric_mean(gains)
+        speeds = f"write {verdict(gain.write, 0.7)}, read {verdict(gain.read, 0.7)}"
+        print(f"  as multiples: ratio {verdict(gain.ratio, 0.98)}, {speeds}")
 
 
 def print_gains(peer: str, gains: dict[str, list[float]], target: float) -> None:

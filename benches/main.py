@@ -47,6 +47,7 @@ PARTS = {
     "auto": 5,
     "quant": 3,
     "multires": 3,
+    "catalog": 3,
     "pw_rel": 21,
     "ranks": 7,
     "repack": 3,
@@ -63,6 +64,7 @@ NEED_DATA = (
     "auto",
     "quant",
     "multires",
+    "catalog",
     "pw_rel",
     "ranks",
     "repack",
@@ -91,6 +93,7 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         "auto": partial(lossless.compare, threads, repeats),
         "quant": partial(lossy.compare_quant, threads, repeats),
         "multires": partial(lossy.compare_multires, repeats, plot),
+        "catalog": partial(lossy.compare_catalog, repeats),
         "pw_rel": partial(pointwise.compare, threads, repeats),
         "ranks": partial(ranks.launch, repeats),
         "repack": partial(repack.compare, repeats),
@@ -120,7 +123,7 @@ def main() -> None:
             print(f"Skipping '{part}', as the real arrays are not in {DATA}. Set H5ZWASM_DATA.")
             continue
         # Each part has a process of its own, whose heap no other has shaped.
-        usual = [1 if part == "multires" else engine.THREADS]
+        usual = [1 if part in ("multires", "catalog") else engine.THREADS]
         for threads in map(str, arguments.threads if part in FOR_EACH_COUNT else usual):
             options = [*sys.argv[1:], "--worker", "--only", part, "--threads", threads]
             environment = {**os.environ, "H5ZWASM_NTHREADS": threads}

@@ -4,13 +4,14 @@ import os
 import shutil
 import sys
 import sysconfig
+import zipfile
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from cuda_rig import Rig  # noqa: E402
-from harness import CLI, FAULTY, HDF5, IS_WHEEL, PLUGIN, ROOT, run  # noqa: E402
+from harness import CLI, FAULTY, HDF5, IS_WHEEL, NUMCODECS, PLUGIN, ROOT, run  # noqa: E402
 
 # The tests choose their own settings, and leave the user's cache alone.
 for name in list(os.environ):
@@ -41,7 +42,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     def can_run(item):
         marks = {mark.name for mark in item.iter_markers()}
-        if {"c_program", "gallery", "sz3"} & set(item.fixturenames):
+        if {"c_program", "gallery", "numcodecs", "own_metric"} & set(item.fixturenames):
             marks.add("toolchain")
         return all(is_met for name, (_, is_met) in MARKS.items() if name in marks)
 
@@ -97,12 +98,15 @@ def gallery(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def sz3(tmp_path_factory):
-    """The worked example, built as its README says."""
-    folder = tmp_path_factory.mktemp("c") / "sz3"
-    shutil.copytree(ROOT / "examples" / "sz3", folder, ignore=shutil.ignore_patterns("*wasm"))
-    run(CLI, "build", folder, timeout=590)
-    return folder / "sz3.wasm"
+def numcodecs(tmp_path_factory):
+    """A folder with the codec of each wheel of numcodecs-wasm, under a name such as `nc-zfp`."""
+    folder = tmp_path_factory.mktemp("numcodecs")
+    for path in NUMCODECS.glob("*.whl"):
+        package = path.name.partition("-")[0]
+        name = package.replace("numcodecs_wasm", "nc").replace("_", "-")
+        with zipfile.ZipFile(path) as wheel:
+            (folder / f"{name}.wasm").write_bytes(wheel.read(f"{package}/codec.wasm"))
+    return folder
 
 
 @pytest.fixture(scope="session")

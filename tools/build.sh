@@ -72,6 +72,21 @@ build_cpp_guests() (
     echo "$stamp" >"$cpp_project/made-from"
 )
 
+# place_cpp_notices FOLDER: the licences of the code in those guests, for the packages.
+place_cpp_notices() {
+    local from="$cpp_project/build-wasm/cmake/sources" zig
+    zig=$(cd / && zig env | grep -oP 'lib_dir = "\K[^"]+')
+    zig=/${zig#/}
+    place "$from"/sz3/*/SZ3/copyright-and-BSD-license.txt "$1/SZ3"
+    place "$from"/sz3/*/SZ3/include/SZ3/utils/ska_hash/LICENSE.txt "$1/ska_hash, in SZ3"
+    place "$from"/zstd/*/zstd/LICENSE "$1/Zstandard, in SZ3"
+    place "$from"/sperr/*/lib/SPERR/LICENSE "$1/SPERR"
+    place "$zig/libc/wasi/LICENSE-MIT" "$1/wasi-libc"
+    place "$zig/libc/musl/COPYRIGHT" "$1/musl, in wasi-libc"
+    place "$zig/libcxx/LICENSE.TXT" "$1/libc++"
+    place "$zig/libcxxabi/LICENSE.TXT" "$1/libc++abi"
+}
+
 build() {
     local dist="$root/dist" name quiet=(--quiet)
     if [[ ! -d $dist ]]; then
@@ -96,6 +111,7 @@ build() {
     done
 
     build_cpp_guests
+    place_cpp_notices "$dist/notices"
     for name in "${stock[@]}"; do
         componentize "$name" "$dist/plugin"
     done

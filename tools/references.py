@@ -31,6 +31,9 @@ SPECS = {
         "multires(abs=0.3)",
         "multires(abs=3,favour_psnr=true)",
         "zfp(abs=0.5)",
+        "sz3(abs=0.5)",
+        "sperr(abs=0.5)",
+        "opt(metric=[dssim(min=0.9)|pearson(min=0.9)])",
         "best(a=[lz4],b=[quant(abs=4)])",
         "opt(psnr=40,a=[quant])",
     ],
@@ -45,6 +48,8 @@ REGISTERED = {
     32008: (0, 2),
     32013: (3, 0, 0, 0x3FE00000),
     32015: (3,),
+    32026: (0, 0, 0, 0, 5, 1, 5),
+    32028: (0x10040000,),
 }
 
 

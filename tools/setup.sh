@@ -109,6 +109,14 @@ set_up_peers() {
     mark_current "$mark" "$file"
 }
 
+set_up_numcodecs() {
+    local folder="$state/numcodecs" file="$root/tests/envs/numcodecs.txt"
+    is_current "$folder" "$file" && return
+    rm -rf "$folder"
+    "$state/wheels/bin/pip" download --quiet --no-deps --dest "$folder" --requirement "$file" >&2
+    mark_current "$folder" "$file"
+}
+
 # The other versions of HDF5 that the tests drive.
 set_up_clients() {
     local file
@@ -116,4 +124,5 @@ set_up_clients() {
         conda_environment "$(basename "$file" .yml)" "${file#"$root"/}"
     done
     set_up_wheels
+    set_up_numcodecs
 }

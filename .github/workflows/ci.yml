@@ -34,6 +34,7 @@ jobs:
             dist/include
             dist/lib/cmake
             dist/lib/pkgconfig
+            dist/notices
             dist/plugin/*.wasm
             target/port-kit/reference.h5
             target/test-guests

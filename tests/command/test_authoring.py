@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,33 @@ def test_the_tutorial(language, plugin_copy, tmp_path):
         shutil.rmtree(project / "target")
 
 
+# test_metrics.py starts a metric in C, and test_sandboxed_filters.py a filter in Rust.
+@pytest.mark.parametrize(("kind", "language"), [("metric", "rust"), ("filter", "c")])
+def test_other_kinds_of_project(kind, language, plugin_copy):
+    run(CLI, "new", "mine", "--kind", kind, "--lang", language)
+    script = re.findall(r"(?m)^h5zwasm .*", Path("mine/README.md").read_text())
+    variables = {
+        "PATH": f"{CLI.parent}:{os.environ['PATH']}",
+        "HDF5_PLUGIN_PATH": plugin_copy,
+        "CARGO_TARGET_DIR": ROOT / "target" / "guests",
+    }
+    result = run("bash", "-euc", "\n".join(["cd mine", *script]), timeout=500, **variables)
+    assert "warning" not in result.stderr
+    metric = """
+        data = np.sin(np.arange(9000) / 99)
+        error = h5zwasm.decode(h5zwasm.encode("opt(metric=[mine(max=0.01)])", data)) - data
+        assert 0.009 < np.sqrt(np.mean(error**2)) <= 0.01
+    """
+    filter = """
+        assert 33000 in h5zwasm.register_compat()
+        with h5py.File("a.h5", "w") as file:
+            file.create_dataset("data", data=healthy, compression=33000)
+        data = h5py.File("a.h5")["data"]
+        assert (data[...] == healthy).all() and data.id.get_chunk_info(0).filter_mask == 0
+    """
+    assert python(metric if kind == "metric" else filter, **variables).stderr == ""
+
+
 def test_a_c_guest_sees_nothing_and_its_output_goes_to_the_log(tmp_path):
     Path("secret").write_text("x")
     head = "#include <stdio.h>\n#include <stdlib.h>\n#include <time.h>\n#include <wasm_simd128.h>\n"
@@ -150,6 +178,36 @@ def test_an_existing_cmake_project():
     assert build("p", "--target", "compressor").stdout == f"{Path.cwd()}/p/probe.wasm\n"
     assert messages_of("probe", "p") == ""
     build(Path("p").rename("moved"), "--target", "compressor")
+
+
+def test_the_probes_of_cmake_tell_the_truth_in_shared_memory():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        write_probe(f"{folder}/probe.c", "", "")
+        Path(folder, "CMakeLists.txt").write_text("""
+            cmake_minimum_required(VERSION 3.20)
+            project(theirs C)
+            include(CheckFunctionExists)
+            include(CheckTypeSize)
+            check_function_exists(strlen REAL)
+            check_function_exists(no_such_function UNREAL)
+            check_function_exists(fork FORK)
+            check_type_size(long LONG)
+            file(WRITE found "${CMAKE_SIZEOF_VOID_P},${CMAKE_C_BYTE_ORDER},${LONG},")
+            file(APPEND found "${REAL},${UNREAL},${FORK}")
+            add_executable(probe probe.c)
+        """)
+        build(folder)
+        assert Path(folder, "found").read_text() == "4,LITTLE_ENDIAN,4,1,,"
+        assert messages_of("probe", folder) == ""
+
+
+def test_a_feature_that_is_lacking_is_no_damage():
+    # A component whose one module has a shared memory.
+    module = b"\0asm\1\0\0\0\5\4\1\3\1\1"
+    Path("threaded.wasm").write_bytes(b"\0asm\r\0\1\0\1" + bytes([len(module)]) + module)
+    result = run(CLI, "validate", "threaded.wasm", status=1)
+    assert "needs a feature of WebAssembly" in result.stdout
+    assert "damaged" not in result.stdout
 
 
 def test_a_core_module_is_wrapped(monkeypatch):

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from harness import CLI, FAULTY, GOLDEN, PLAIN, PLUGIN, field, run
+from harness import CLI, FAULTY, GOLDEN, PLAIN, PLUGIN, ROOT, field, run
 
-COMPRESSORS = sorted(set(PLUGIN.glob("*.wasm")) - set(PLUGIN.glob("filter-*")))
+COMPRESSORS = sorted(PLUGIN / f"{it.name}.wasm" for it in ROOT.glob("guests/compressors/*"))
 # For each guest of the gallery: the check that must catch it, and what that must say.
 GALLERY = {
     "odd": ("round-trip", r"u8 of shape \[1\]: it claims to be lossless.*only with: odd lengths"),
@@ -35,6 +35,7 @@ GALLERY = {
     "loop": ("damaged-input", r"decode loops on damaged input"),
     "sloppy": ("traits", r"claims to be error-bounded.*misses abs=0\.01"),
     "unguarded": ("traits", r"claims to be self-guarding, but with abs=0\.01 and"),
+    "liar": ("traits", r"gives-decoded"),
     "drift": ("traits", r"claims to be rewrite-stable"),
     "promise": ("traits", r"promises an output of 1 bytes, but encode returns 2"),
     "default": ("description", r"`level` must be an integer from 1 to 9, but its default is .*10"),
@@ -84,6 +85,11 @@ def test_stock_and_plain_compressors_pass(path):
 )
 def test_the_sound_guests_of_the_gallery_pass(name, traits, gallery):
     assert re.search(f"traits +pass +{traits}\n", run(CLI, "validate", gallery(name)).stdout)
+
+
+def test_a_miss_by_rounding_gets_a_remark_and_installs(gallery, plugin_copy):
+    result = run(CLI, "install", gallery("rounding"), "--to", plugin_copy)
+    assert re.search(r"traits +pass +error-bounded\n.*rounding", result.stdout)
 
 
 @pytest.mark.parametrize("path", sorted(GOLDEN.glob("wit-*/*.wasm")), ids=lambda it: it.stem)

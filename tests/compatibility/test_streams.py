@@ -74,6 +74,14 @@ def test_the_golden_streams(path):
         assert WAYS[path.stem].difference(*map(compare_with_the_second_reader, ours)) == set()
 
 
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("catalog/*.h5")), ids=lambda it: it.name)
+def test_the_golden_streams_of_wrapped_libraries(path):
+    with h5py.File(path) as file:
+        assert len(file) > 7
+        for dataset in file.values():
+            assert zlib.crc32(dataset[...].tobytes()) == dataset.attrs["crc32"], dataset.name
+
+
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
     "spec",

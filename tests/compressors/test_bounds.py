@@ -8,17 +8,14 @@ import h5zwasm
 from harness import CLI, GOLDEN, assert_same, python, read, real_array, run, stored_size, write
 from second_reader import read_chunk
 
+WRAPPED = ["sz3", "sperr", "nc-sperr", "nc-zfp"]
+
 
 @pytest.fixture(autouse=True)
-def _lossy_guests(gallery, monkeypatch):
+def _lossy_guests(gallery, numcodecs, monkeypatch):
     for name in ("grid", "blur"):
         gallery(name)
-    monkeypatch.setenv("H5ZWASM_PATH", str(gallery("sloppy").parent))
-
-
-@pytest.fixture
-def _with_sz3(sz3, gallery, monkeypatch):
-    monkeypatch.setenv("H5ZWASM_PATH", f"{gallery('sloppy').parent}:{sz3.parent}")
+    monkeypatch.setenv("H5ZWASM_PATH", f"{gallery('sloppy').parent}:{numcodecs}")
 
 
 def waves(shape, dtype):
@@ -33,8 +30,7 @@ def assert_within(back, data, bound, fill=None):
     assert np.abs(back[~exact].astype("f8") - data[~exact].astype("f8")).max(initial=0) <= bound
 
 
-@pytest.mark.usefixtures("_with_sz3")
-@pytest.mark.parametrize("name", ["sloppy", "sz3", "zfp", "quant", "multires"])
+@pytest.mark.parametrize("name", ["sloppy", *WRAPPED, "zfp", "quant", "multires"])
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", ">f8"])
 @pytest.mark.parametrize("bound", [0.3, 1e-9])
 def test_awkward_values(name, dtype, bound):
@@ -71,14 +67,13 @@ def awkward(random, dtype):
 FLOATS, INTEGERS = ["<f4", ">f4", "<f8", ">f8"], ["u1", "i1", ">i2", "u2", "i4", "u4", "i8", ">u8"]
 
 
-@pytest.mark.usefixtures("_with_sz3")
 @pytest.mark.parametrize(
     ("spec", "dtypes"),
     [
         *((f"quant(level={level},", [*FLOATS, "f2", *INTEGERS]) for level in (0, 1, 2)),
         *((f"multires(stable={it},", [*FLOATS, "f2", *INTEGERS]) for it in (0, 1)),
         ("multires(stable=0,favour_psnr=true,", [*FLOATS, "f2", *INTEGERS]),
-        *((f"{name}(stable={stable},", FLOATS) for name in ("zfp", "sz3") for stable in (0, 1)),
+        *((f"{name}(stable={stable},", FLOATS) for name in ("zfp", *WRAPPED) for stable in (0, 1)),
         ("sloppy(stable=true,", [*FLOATS, "i2", "u1"]),
     ],
     ids=lambda it: it if isinstance(it, str) else "",
@@ -187,14 +182,23 @@ def test_a_lossy_stage_without_a_bound():
     assert_same(h5zwasm.decode(h5zwasm.encode("blur|zstd", data)), np.floor(data))
 
 
-@pytest.mark.usefixtures("_with_sz3")
-def test_sz3_on_real_data(sz3, capfd):
+@pytest.mark.parametrize(("name", "ratio"), [("sz3", 6.8), ("sperr", 7.3)])
+def test_wrapped_libraries_on_real_data(name, ratio, capfd):
     data, chunks = real_array("wind_zonal_f32")
-    write("a.h5", data, chunks, **h5zwasm.filter("sz3(rel=1e-3)"))
-    assert_within(read("a.h5"), data, 1e-3 * (float(data.max()) - float(data.min())))
-    assert stored_size("a.h5") < data.nbytes / 6
+    bound = 1e-3 * float(np.ptp(data))
+    write("a.h5", data, chunks, **h5zwasm.filter(f"{name}(abs={bound})"))
+    assert_within(read("a.h5"), data, bound)
+    assert stored_size("a.h5") < data.nbytes / ratio
     assert capfd.readouterr().err == ""
-    run(CLI, "validate", sz3, timeout=300)
+
+
+@pytest.mark.parametrize("name", ["sz3", "sperr"])
+@pytest.mark.parametrize("power", [31, 32, 52, 62, 63, 64])
+def test_a_step_of_more_bounds_than_an_integer_holds(name, power):
+    data = np.zeros(9000)
+    data[[1, 777, 4096]] = -1, 1, -1
+    back = h5zwasm.decode(h5zwasm.encode(f"{name}(abs={2.0**-power!r})", data))
+    assert_within(back, data, 2.0**-power)
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,15 @@ import h5zwasm
 from harness import CLI, assert_same, python, read, real_array, run, stored_size, write
 
 WIDE = np.longdouble
+WRAPPED = ["sz3", "sperr", "nc-sperr", "nc-zfp"]
 FLOATS, INTEGERS = ["<f4", ">f4", "<f8", ">f8"], ["u1", "i1", ">i2", "u2", "i4", "u4", "i8", ">u8"]
 
 
 @pytest.fixture(autouse=True)
-def _lossy_guests(gallery, monkeypatch):
+def _lossy_guests(gallery, numcodecs, monkeypatch):
     for name in ("grid", "blur", "wavelet", "shifted"):
         gallery(name)
-    monkeypatch.setenv("H5ZWASM_PATH", str(gallery("sloppy").parent))
+    monkeypatch.setenv("H5ZWASM_PATH", f"{gallery('sloppy').parent}:{numcodecs}")
 
 
 def tolerance(values, abs=0, pw_rel=0, digits=None):
@@ -92,8 +93,8 @@ def hard_case(random, dtype):
         *((f"quant(level={level},", [*FLOATS, "f2", *INTEGERS], True) for level in (0, 1, 2)),
         ("multires(", [*FLOATS, "f2", *INTEGERS], False),
         ("multires(stable=true,", [*FLOATS, "i2"], True),
-        ("zfp(", FLOATS, False),
-        ("zfp(stable=true,", FLOATS, True),
+        *((f"{name}(", FLOATS, False) for name in ("zfp", *WRAPPED)),
+        *((f"{name}(stable=true,", FLOATS, True) for name in ("zfp", *WRAPPED)),
         ("sloppy(", [*FLOATS, "i2", "u1"], False),
         ("grid(", FLOATS, True),
     ],
@@ -186,6 +187,8 @@ def test_pw_rel_beats_bit_rounding_on_real_fields(index):
     "name",
     [
         *("quant(abs=0.4,", "quant(rel=0.01,", "zfp(abs=0.4,", "zfp(rate=8,", "zfp(precision=9,"),
+        *(f"{name}(abs=0.4," for name in WRAPPED),
+        *("nc-sperr(mode=bpp,bpp=4,", "nc-bit-round(mode=keepbits,keepbits=3,"),
         *("bitround(bits=3,", "blur(", "opt(psnr=40,", "best(a=[zfp(rate=4)],b=[quant(abs=2)],"),
     ],
 )
@@ -210,6 +213,7 @@ def test_zfp_with_a_rate_keeps_one_fill_value_at_no_cost_to_its_neighbours():
     "spec",
     [
         *("zfp(abs=0.03)", "zfp(abs=0.03,fill=-1)", "zfp(rel=0.01)", "zfp(rate=8)"),
+        *(f"{name}(abs=0.03)" for name in WRAPPED),
         *("shifted(abs=0.03)|zstd", "opt(psnr=40,a=[zfp])", "quant(abs=0.03,threshold=0.01)"),
     ],
 )

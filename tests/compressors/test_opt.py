@@ -1,12 +1,25 @@
 """`opt`, with its constraints measured again by numpy and scipy."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
 import h5zwasm
-from harness import assert_same, code_blocks, counting, python, read, real_array, stored_size, write
+from harness import (
+    CLI,
+    assert_same,
+    code_blocks,
+    counting,
+    python,
+    read,
+    real_array,
+    run,
+    stored_size,
+    write,
+)
 
 FIELDS = ["wind_zonal_f32", "echam5_f32", "femm_bfield_f64", "vorticity_f32", "ocean_temp_f32"]
 FIELDS += ["md_positions_f32", "eiger_u32", "cells3d_nuclei_u16", "mri_brain_u8"]
@@ -159,6 +172,24 @@ def test_other_searches(more):
     assert psnr(waves(), read("a.h5")) < 90
 
 
+def test_several_options_are_varied_and_each_chunk_has_a_record():
+    data, limits = waves((192, 128)), {"psnr": 50}
+    data[96:] = np.random.default_rng(1).integers(2, size=(96, 128))
+    alone = [check_chunks(data, (96, 128), limits, f"a=[quant(level={it})]") for it in (0, 2)]
+    ratio = check_chunks(data, (96, 128), limits, "a=[zfp], b=[quant], vary='abs, level=0|2'")
+    assert ratio > 0.99 * max(alone) > min(alone)
+    report = json.loads(run(CLI, "inspect", "--chunks", "--json", "a.h5").stdout)
+    smooth, exact = report["datasets"][0]["chunks"]
+    assert (smooth["start"], smooth["child"], smooth["winner"]) == ([0, 0], "b", "quant")
+    assert (exact["start"], exact["child"], exact["winner"]) == ([96, 0], "fallback", "auto")
+    back = read("a.h5")[:96]
+    assert smooth["quality"]["psnr"] == pytest.approx(psnr(data[:96], back))
+    assert smooth["quality"]["max_error"] == abs(back.astype("f8") - data[:96]).max()
+    setting = ",".join(f"{name}={value}" for name, value in smooth["setting"].items())
+    assert_same(h5zwasm.decode(h5zwasm.encode(f"quant({setting})", data[:96])), back)
+    assert smooth["stored_bytes"] + exact["stored_bytes"] == stored_size("a.h5")
+
+
 def test_threads_do_not_change_the_bytes():
     packets = set()
     for threads in (1, 2, 5):
@@ -194,10 +225,10 @@ def test_default_children_are_stored():
 @pytest.mark.parametrize(
     ("spec", "chunks", "message"),
     [
-        ("opt", 99, "needs `psnr`, `ks`, `abs` or `ratio`"),
+        ("opt", 99, "needs `psnr`, `ks`, `abs`, `metric` or `ratio`"),
         ("opt(psnr=0)", 99, "any result meets"),
         ("opt(ks=2)", 99, "ks"),
-        ("opt(psnr=60, a=[zstd])", 99, "no child's first stage has a numeric option `abs`"),
+        ("opt(psnr=60, a=[zstd])", 99, "no child's first stage has an option `abs`"),
         ("opt(psnr=60, min=2, max=1)", 99, "no value from `min` to `max`"),
         ("opt(psnr=60, fallback=[quant(abs=1)])", 99, "must be lossless"),
         ("opt(psnr=60, a=[missing])", 99, "missing"),

@@ -38,7 +38,7 @@ def unchecked(spec):
 WRONG_SPECS = {
     "shuffle|zstd(level=3": "syntax error at position 21",
     "shufle|zstd": "`shufle` is not installed. Did you mean `shuffle`?",
-    "gzip": "Did you mean `deflate`?",
+    "zlib": "Did you mean `deflate`?",
     "blosc": "bitshuffle, deflate, ",
     "zstd(lvl=3)": "no option `lvl`. Did you mean `level`?",
     "lz4(level=3)": "no option `level`. Its options: none",

@@ -1,5 +1,6 @@
 """The stock sandboxed versions of registered filters, held against the native ones."""
 
+import hashlib
 import json
 import shutil
 import subprocess
@@ -29,12 +30,14 @@ from harness import (
     write,
 )
 
-BUILT_IN = [1, 2, 3]
-SHIMMED = [307, 32000, 32001, 32004, 32008, 32013, 32015]
+BUILT_IN = [1, 2, 3, 4]
+SHIMMED = [307, 32000, 32001, 32004, 32008, 32013, 32015, 32022, 32023, 32026, 32028]
+ROUNDING = [32022, 32023]
 WITH_SHIMS = f"{PLUGIN}:{SHIMS}"
 # For each filter, requests that reach all of its decoders.
 REQUESTS = {
     1: [(4,)],
+    4: [(141, 8, 32, 60), (169, 16, 32, 3000)],
     307: [(2,)],
     32000: [()],
     32001: [(0, 0, 0, 0, 5, codec % 3, codec) for codec in range(6)],
@@ -42,6 +45,9 @@ REQUESTS = {
     32008: [(), (0, 2), (64, 3, 1)],
     32013: [(2, 0, 20), (5,)],
     32015: [(3,)],
+    32026: [(0, 0, 0, 0, 5, *it) for it in ((1, 0), (2, 1), (3, 4), (35, 5))],
+    # A rate of 4 bits, and a tolerance of 2 with NaN for what is missing
+    32028: [(0x10040000,), (0x30010000, 1)],
 }
 
 READ_FOREIGN = """
@@ -76,12 +82,22 @@ def test_foreign_files_give_their_hashes(way):
     entries, lines = json.loads(expected.read_text()), result.stdout.splitlines()
     right = 0
     for entry, line in zip(entries, lines, strict=True):
-        lacking = set(entry["filter_ids"]) - {*BUILT_IN, *SHIMMED, 4}
+        lacking = set(entry["filter_ids"]) - {*BUILT_IN, *SHIMMED}
         if lacking and way == "engine" and not entry["chunks_skipping_a_filter"]:
             with h5py.File(expected.parent / entry["file"]) as file:
                 plist = file[entry["dataset"]].id.get_create_plist()
                 name = plist.get_filter_by_id(*lacking)[2].decode()
             assert f"needs filter {min(lacking)} ({name[:20]}" in line
+        elif set(entry["filter_ids"]) & set(ROUNDING):
+            with h5py.File(expected.parent / entry["file"]) as file:
+                dset = file[entry["dataset"]]
+                data = np.zeros(dset.shape, dset.dtype)
+                for box in dset.iter_chunks():
+                    stored = dset.id.read_direct_chunk(tuple(it.start for it in box))[1]
+                    data[box] = np.frombuffer(stored, dset.dtype).reshape(dset.chunks)
+            y, x = np.indices(data.shape)
+            assert np.allclose(data, y * x - x, rtol=5e-3)
+            assert line == hashlib.sha256(data).hexdigest()
         elif not lacking and "error" in entry:
             assert "version 7 of zfp's format" in line
         elif not lacking:
@@ -90,7 +106,7 @@ def test_foreign_files_give_their_hashes(way):
     assert right > 160
 
 
-@pytest.mark.parametrize("filter_id", [1, *SHIMMED])
+@pytest.mark.parametrize("filter_id", sorted({1, 4, *SHIMMED} - set(ROUNDING)))
 def test_each_side_reads_what_the_other_wrote(filter_id):
     def step(name, **variables):
         script = ROOT / "tests" / "support" / "registered_cases.py"
@@ -169,21 +185,28 @@ DAMAGE = """
     import random
     h5zwasm.register_compat(replace=True)
     pick, data, outcomes = random.Random(1), np.arange(3000, dtype="f4") // 11, set()
+    if {id} > 32025:
+        data = data.reshape(10, 15, 20)
+    start = (0,) * data.ndim
     for request in {requests}:
         options = {{"compression": {id}, "compression_opts": request}}
         if {id} == 1:
             options = {{"compression": "gzip"}}
+        if {id} == 4:
+            coding = "nn" if request[0] & 32 else "ec"
+            options = {{"compression": "szip", "compression_opts": (coding, request[1])}}
         with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
             dset = file.create_dataset("data", data=data, chunks=data.shape, **options)
-            whole = dset.id.read_direct_chunk((0,))[1]
+            whole = dset.id.read_direct_chunk(start)[1]
             damaged = [whole[:kept] for kept in (1, 4, 11, 15, len(whole) // 2, len(whole) - 1)]
             damaged += [whole * 2, bytes(len(whole)), b"\\xff" * len(whole), pick.randbytes(500)]
             for at in [*range(32), *(pick.randrange(len(whole)) for _ in range(60))]:
                 for byte in (0, 0x7F, 0xFF, pick.randrange(256)):
                     damaged.append(whole[:at] + bytes([byte]) + whole[at + 1 :])
             for chunk in damaged:
-                dset.id.write_direct_chunk((0,), chunk)
-                for reading in (h5zwasm.read, lambda dset: dset[...]):
+                dset.id.write_direct_chunk(start, chunk)
+                # HDF5's own szip is not ours to try.
+                for reading in (h5zwasm.read, lambda dset: dset[...])[: 2 - ({id} == 4)]:
                     try:
                         outcomes.add(reading(dset).shape)
                     except (OSError, h5zwasm.Error) as error:
@@ -211,7 +234,7 @@ def test_a_chunk_that_is_too_short_is_not_read_beyond():
     plain_python(code, HDF5_PLUGIN_PATH=WITH_SHIMS)
 
 
-@pytest.mark.parametrize("filter_id", [1, 307, 32000, 32004, 32008, 32015])
+@pytest.mark.parametrize("filter_id", [1, 307, 32000, 32004, 32008, 32015, 32026])
 def test_no_chunk_has_the_length_of_one_that_skipped_the_filter(filter_id):
     # Ever more zeros make the stream shrink past the chunk's own length, a byte at a time.
     code = f"""
@@ -231,6 +254,24 @@ def test_no_chunk_has_the_length_of_one_that_skipped_the_filter(filter_id):
     assert 1024 not in lengths
     code = 'import hdf5plugin; assert (h5py.File("a.h5")["data"][...] == np.load("data.npy")).all()'
     wheels(code, HDF5_PLUGIN_PATH=None)
+
+
+def test_blosc2_reads_the_byte_delta_of_its_own_library():
+    code = """
+        import blosc2
+        data = (np.arange(60 * 70) ** 2 // 7).astype("i4").reshape(60, 70)
+        how = {"filters": [blosc2.Filter.SHUFFLE, blosc2.Filter.BYTEDELTA], "filters_meta": [0, 4]}
+        frame = blosc2.asarray(data, chunks=data.shape, blocks=(25, 32), cparams=how).to_cframe()
+        h5zwasm.register_compat(replace=True)
+        with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
+            options = {"compression": 32026, "compression_opts": (0, 0, 0, 0, 5, 35, 5)}
+            dset = file.create_dataset("data", data=data, chunks=data.shape, **options)
+            ours = blosc2.ndarray_from_cframe(dset.id.read_direct_chunk((0, 0))[1])
+            assert (ours[...] == data).all()
+            dset.id.write_direct_chunk((0, 0), frame)
+            assert (dset[...] == data).all()
+    """
+    wheels(code)
 
 
 def test_the_engine_rewrites_chunks_that_keep_their_length_without_any_plugin():
@@ -260,6 +301,9 @@ def test_the_engine_rewrites_chunks_that_keep_their_length_without_any_plugin():
         ("i2", {"compression": 32013}, "4 or 8 bytes"),
         (">f4", {"compression": 32013}, "big-endian"),
         ("f4", {"compression": 32013, "chunks": (1,)}, "1 to 4 axes"),
+        ("f4", {"compression": 32022, "compression_opts": (3,)}, "it only reads"),
+        ("f4", {"compression": 32026, "compression_opts": (0, 0, 0, 0, 1, 9)}, "filter must be"),
+        ("f4", {"compression": 32028, "compression_opts": (0x10040000,)}, "2 or 3 axes"),
         ("f4", {"compression": 32013, "shuffle": True}, "would spoil what earlier filters make"),
     ],
     ids=str,
@@ -300,7 +344,7 @@ assert h5zwasm.register_compat() == []
 def test_native_filters_stay_unless_they_are_to_be_replaced():
     code = f"""
 import hdf5plugin
-assert h5zwasm.register_compat() == []
+assert h5zwasm.register_compat() == {ROUNDING}
 assert not uses_sandboxed(32015)
 assert h5zwasm.register_compat(replace=True) == {SHIMMED}
 assert uses_sandboxed(32015) and uses_sandboxed(32000)
@@ -310,7 +354,7 @@ assert uses_sandboxed(32015) and uses_sandboxed(32000)
 
 def test_the_order_of_the_plugin_path_decides():
     native = native_folder()
-    code = USES + "assert h5zwasm.register_compat() == []; print(uses_sandboxed(32004))"
+    code = USES + "assert 32004 not in h5zwasm.register_compat(); print(uses_sandboxed(32004))"
     for folders, expected in [
         ((PLUGIN, native), False),
         ((native, SHIMS), False),

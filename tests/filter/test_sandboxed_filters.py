@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import CLI, FAULTY, PLUGIN, code_blocks, plain_python, python, run
+from harness import CLI, FAULTY, PLUGIN, plain_python, python, run
 
 FILTER = FAULTY.with_name("filter-40000.wasm")
 WRITE_FAULTS = {
@@ -205,8 +205,8 @@ def test_the_route_from_source_to_a_plain_program(plugin_copy, tmp_path):
         target = FAULTY.parent.parent / "guests"
         return command("build", "mine", CARGO_TARGET_DIR=target).stdout.split()[-1]
 
-    (source,) = code_blocks("docs/registered.md", "rust")
-    command("new", "mine", "--lang", "rust")
+    command("new", "mine", "--kind", "filter", "--lang", "rust")
+    source = Path("mine/src/lib.rs").read_text()
     built = build(source)
     assert built.endswith("mine/filter-33000.wasm")
     assert "run `h5zwasm shim 33000`" in command("install", built).stdout
@@ -222,7 +222,7 @@ def test_the_route_from_source_to_a_plain_program(plugin_copy, tmp_path):
     python('assert not h5zwasm.read(h5py.File("a.h5")["data"]).any()', HDF5_PLUGIN_PATH=plugin_copy)
     with h5py.File("a.h5") as file:
         assert file["data"].id.get_storage_size() < 100
-        assert file["data"].id.get_create_plist().get_filter(0)[3] == b"run lengths"
+        assert file["data"].id.get_create_plist().get_filter(0)[3] == b"mine"
 
     # A build with another format can't take over the first one's data.
     other = source.replace("[run.len() as u8, run[0]]", "[run[0], run.len() as u8]")

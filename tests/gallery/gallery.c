@@ -12,7 +12,9 @@
 
 #define IS(name) (strcmp(NAME, name) == 0)
 #define GUARDING (IS("unguarded") || IS("shifted"))
-#define BOUNDED (IS("grid") || IS("sloppy") || IS("drift") || IS("wavelet") || GUARDING)
+#define BOUNDED                                                                                    \
+    (IS("liar") || IS("rounding") || IS("grid") || IS("sloppy") || IS("drift") || IS("wavelet") || \
+     GUARDING)
 
 static void *volatile leaked;
 static unsigned calls;
@@ -34,6 +36,7 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
     if (IS("picky") && input->element == H5ZW_F64) return h5zw_fail(H5ZW_UNSUPPORTED, "no doubles");
     if (BOUNDED) h5zw_trait("error-bounded");
     if (IS("blur")) h5zw_trait("lossy");
+    if (IS("liar")) h5zw_trait(H5ZW_TRAIT_GIVES_DECODED);
     if (IS("grid") || IS("drift")) h5zw_trait("rewrite-stable");
     if (GUARDING) h5zw_trait("self-guarding");
     if (IS("needy")) h5zw_trait("needs:magic");
@@ -49,6 +52,7 @@ static double lose(double value) {
     if (!isfinite(value) && !GUARDING) abort();
     if (isnan(value)) return 0;
     if (IS("shifted")) return (floor(value / abs) + 0.5) * abs;
+    if (IS("rounding") && fabs(value) < 1e30) return round(value / (2 * abs)) * (2 * abs);
     if (IS("sloppy")) return value + (value > 50 ? 3 * abs : 0);
     if (IS("drift"))
         return (float)(value + abs / 2) - value <= abs ? (float)(value + abs / 2) : value;
@@ -89,7 +93,9 @@ h5zw_status h5zw_encode(const h5zw_layout *input, void *data) {
     if (IS("inverse"))
         for (size_t at = 0; at < input->size; at++) bytes[at] = ~bytes[at];
 
-    uint8_t *stream = h5zw_stream(1 + input->size);
+    size_t decoded_size = IS("liar") && h5zw_has("host:give-decoded") ? input->size : 0;
+    uint8_t *stream = h5zw_stream(1 + input->size + decoded_size);
+    memset(stream + 1 + input->size, 0, decoded_size);
     stream[0] = mark;
     memcpy(stream + 1, bytes, input->size);
     return H5ZW_OK;

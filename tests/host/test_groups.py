@@ -121,6 +121,28 @@ def test_two_groups_of_two_write_one_parallel_file(cut):
     check_serially(0.01)
 
 
+@pytest.mark.parametrize("spec", ["opt(metric=[dssim(min=0.99)])", "tournament(to=5)"])
+def test_metrics_and_the_c_example_write_the_same_on_any_ranks(spec, guests):
+    if "tournament" in spec:
+        shutil.copytree(ROOT / "examples" / "tournament", "example")
+        run(CLI, "build", "example", "--", "-Werror", timeout=300)
+        run(CLI, "install", "example/tournament.wasm", "--to", guests, timeout=300)
+    code = f"""
+        with h5zwasm.mpi.group(world, nthreads=2) as group:
+            if group.is_leader:
+                with h5py.File("a.h5", "w") as file:
+                    create(file, "{spec}")[...] = data
+        assert count("mpi.calls") == 5 or world.size == 1
+    """
+    results = []
+    for size in (1, 3):
+        assert not on_ranks(size, code).stderr
+        results.append(stored_chunks("a.h5"))
+    assert results[0] == results[1]
+    assert sum(map(len, results[0])) < 320 * 96 * 4
+    check_serially(0.1 * ("opt" in spec))
+
+
 @pytest.mark.parametrize("write", ["out[...] = data", "h5zwasm.write(out, data)"])
 def test_all_chunks_of_a_serial_leader_reach_its_group(write):
     code = f"""

@@ -87,7 +87,9 @@ def every_spec(tmp_path_factory):
 
 
 def test_golden_files_and_every_stock_spec(js, every_spec):
-    golden = [it for it in GOLDEN.rglob("*.h5") if not it.parent.name.startswith("wit-")]
+    golden = [
+        it for it in GOLDEN.rglob("*.h5") if not it.parent.name.startswith(("wit-", "numcodecs"))
+    ]
     names = [shutil.copy(it, f"{at}.h5") for at, it in enumerate([every_spec, *golden])]
     expected = through_the_filter(names)
     assert len(expected) > 100

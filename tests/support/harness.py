@@ -25,6 +25,7 @@ CLI = folders.command()
 GOLDEN = ROOT / "tests" / "golden"
 PLAIN = ROOT / "target" / "test-guests" / "plain.wasm"
 FAULTY = ROOT / "target" / "test-guests" / "faulty.wasm"
+NUMCODECS = ROOT / ".dev" / "numcodecs"
 DATA = Path(os.environ.get("H5ZWASM_DATA") or ROOT.parent / "shared" / "data")
 WHEELS_PYTHON = sys.executable if IS_WHEEL else ROOT / ".dev" / "wheels" / "bin" / "python"
 HDF5 = {

@@ -24,6 +24,7 @@ BOUNDED = [
 FOR_FLOATS = [
     *("quant(digits=2)", "bitround(bits=5)|auto", "zfp(abs=0.5)", "zfp(abs=0.5,stable=true)"),
     *("zfp(precision=12)", "opt(psnr=50,a=[quant],b=[zfp])"),
+    *("sz3(abs=0.5)", "sperr(abs=0.5)", "opt(metric=[dssim(min=0.99)|bias(max=0.1)])"),
 ]
 SPECS = {
     "i2": [*LOSSLESS, *BOUNDED, "delta|zstd"],
@@ -31,7 +32,7 @@ SPECS = {
     ">f8": [*LOSSLESS, *BOUNDED, *FOR_FLOATS],
     "f2": ["auto", "multires(abs=2)", "quant(abs=2)", "quant(pw_rel=0.02)"],
 }
-REGISTERED = {307: (1,), 32000: (), 32001: (), 32004: (), 32008: (0, 2), 32015: (3,)}
+REGISTERED = {307: (1,), 32000: (), 32001: (), 32004: (), 32008: (0, 2), 32015: (3,), 32026: ()}
 
 
 def source(dtype):

@@ -43,6 +43,19 @@ def requests(filter_id):
         modes = [{"rate": 3.5}, {"rate": 32}, {"precision": 14}, {"accuracy": 0.01}, {}]
         expert = {"minbits": 20, "maxbits": 600, "maxprec": 30, "minexp": -9}
         return [native.Zfp(**mode) for mode in (*modes, {"reversible": True}, expert)]
+    if filter_id == 4:
+        settings = itertools.product(("nn", "ec"), (2, 8, 32))
+        return [{"compression": "szip", "compression_opts": setting} for setting in settings]
+    if filter_id == 32026:
+        settings = itertools.product(("blosclz", "lz4", "lz4hc", "zlib", "zstd"), (1, 9), range(4))
+        bare = [{"compression": 32026}, native.Blosc2("lz4", 0)]
+        return bare + [native.Blosc2(*setting) for setting in settings]
+    if filter_id == 32028:
+        modes = [{"rate": 2.5}, {"peak_signal_to_noise_ratio": 50}, {"absolute": 0.01}]
+        settings = itertools.product(modes, (False, True), range(3))
+        return [
+            native.Sperr(**mode, swap=swap, missing_value_mode=it) for mode, swap, it in settings
+        ]
     return {
         307: [{"compression": 307}, native.BZip2(1), native.BZip2(9)],
         32000: [{"compression": "lzf"}] * 3,
@@ -79,26 +92,36 @@ def plain_write(dset, data):
 
 def native_write(file, filter_id):
     pick = random.Random(filter_id)
-    is_zfp, all_requests = filter_id == 32013, requests(filter_id)
-    types = ["f4", "f8", "i4", "i8", "u4"] if is_zfp else TYPES
+    is_lossy, all_requests = filter_id in (32013, 32028), requests(filter_id)
+    types = {4: TYPES[:8], 32013: ["f4", "f8", "i4", "i8", "u4"], 32028: ["f4", "f8"]}
+    types = types.get(filter_id, TYPES)
+    shapes = {4: SHAPES[1:], 32028: [*SHAPES[2:4], ((20, 30, 25), (9, 16, 25))]}.get(
+        filter_id, SHAPES
+    )
     rounds = max(6, 100 // len(all_requests))
     for index, request in enumerate(all_requests * rounds):
         is_large = index < len(all_requests)
-        dtype = pick.choice(["f4", "i4"] if is_large else types)
-        shape, chunks = LARGE if is_large else pick.choice(SHAPES)
+        dtype = pick.choice([it for it in types if it in ("f4", "i4") or not is_large])
+        shape, chunks = LARGE if is_large else pick.choice(shapes)
         source = values(pick, shape, dtype)
-        if not is_zfp and pick.random() < 0.15:
+        if filter_id == 32028 and (missing := request["compression_opts"][1:]) not in ((), (0,)):
+            source[source > pick.choice([60, 89, 999])] = np.nan if missing == (1,) else -1e36
+        # HDF5's szip skips a chunk that doesn't shrink.
+        if not is_lossy and filter_id != 4 and pick.random() < 0.15:
             source = np.frombuffer(pick.randbytes(source.nbytes), source.dtype).reshape(
                 source.shape
             )
-        others = {"shuffle": not is_zfp and pick.random() < 0.3, "fletcher32": pick.random() < 0.2}
+        others = {
+            "shuffle": not is_lossy and pick.random() < 0.3,
+            "fletcher32": pick.random() < 0.2,
+        }
         group = file.create_group(str(index))
         options = {"shape": shape, "dtype": dtype, "chunks": chunks, **request, **others}
         group.attrs["options"], group["source"] = repr(options), source
         create(group, "native", plain_write)
         # Only a dataset that has been closed is decoded.
         group["back"] = group["native"][...]
-        assert is_zfp or same(group["back"], source)
+        assert is_lossy or same(group["back"], source)
 
 
 def same(dset, data):
@@ -120,7 +143,7 @@ def our_turn(file, filter_id):
     assert "hdf5plugin" not in sys.modules
     assert counts["direct.chunks_written"] >= len(file) <= counts["direct.chunks_read"]
     calls = counts[f"stage.filter-{filter_id}.encode.calls"]
-    assert calls >= counts["direct.chunks_written"] * (1 if filter_id == 1 else 2)
+    assert calls >= counts["direct.chunks_written"] * (1 if filter_id < 256 else 2)
 
 
 def description(dset):
@@ -145,7 +168,8 @@ def native_read(file, filter_id):
         assert same(dset, group["back"][...]), (name, options)
         assert description(dset) == description(group["native"]), (description(dset), options)
         places = range(dset.id.get_num_chunks())
-        assert not any(dset.id.get_chunk_info(at).filter_mask for at in places), options
+        skipped = any(dset.id.get_chunk_info(at).filter_mask for at in places)
+        assert not skipped or (filter_id, name) == (4, "shim"), options
         sizes.append((dset.id.get_storage_size(), group["native"].id.get_storage_size()))
     print(np.divide(*np.sum(sizes, axis=0)))
 

@@ -39,6 +39,7 @@ requirements:
     - cuda-nvrtc 12.0.*
     - cmake
     - make
+    - zig 0.15.*
     - mpich
   host:
     - python

@@ -60,8 +60,9 @@ def build(platform: Platform) -> Built:
 
 
 def filter_ids() -> list[int]:
-    manifests = (path.read_text() for path in ROOT.glob("guests/filters/*/Cargo.toml"))
-    return sorted(int(it) for text in manifests for it in re.findall(r'"filter_(\d+)"', text))
+    manifests = [*ROOT.glob("guests/filters/*/Cargo.toml"), ROOT / "guests" / "CMakeLists.txt"]
+    found = (re.findall(r"\bfilter[_-](\d+)", path.read_text()) for path in manifests)
+    return sorted({int(number) for numbers in found for number in numbers})
 
 
 def copy(source: Path, destination: Path) -> None:
@@ -81,7 +82,7 @@ def stage(platform: Platform, folder: Path, dist: Path, mpi: Path | None) -> Non
     for name in "include", "lib/cmake", "lib/pkgconfig":
         copy(dist / name, folder / name)
 
-    names = sorted(path.name for path in (ROOT / "guests" / "compressors").iterdir())
+    names = [it.name for kind in ("compressors", "metrics") for it in ROOT.glob(f"guests/{kind}/*")]
     names += (f"filter-{number}" for number in filter_ids())
     with open(plugin / "trusted.sha256", "w", newline="\n") as trusted:
         for name in names:
@@ -101,7 +102,7 @@ def stage(platform: Platform, folder: Path, dist: Path, mpi: Path | None) -> Non
     subprocess.run([precompile, platform.triple, plugin, *names], check=True)
     if platform.system == "windows":
         write_import_library(plugin / "h5zwasm.dll", folder / "lib" / "h5zwasm.lib")
-    (folder / "THIRD-PARTY-NOTICES").write_text(notices.text(platform), encoding="utf-8")
+    (folder / "THIRD-PARTY-NOTICES").write_text(notices.text(platform, dist), encoding="utf-8")
     for path in folder, *folder.rglob("*"):
         path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
 

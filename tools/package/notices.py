@@ -71,7 +71,7 @@ def standard_library() -> str:
     return re.sub(r"\n\s*\n", "\n\n", text).strip()
 
 
-def text(platform: Platform | None) -> str:
+def text(platform: Platform | None, dist: Path = ROOT / "dist") -> str:
     """For a platform's packages, or with none for the JavaScript package."""
     workspaces = workspaces_of(platform) if platform else JAVASCRIPT
     found = {f"{crate['name']} {crate['version']}": crate for crate in crates(workspaces)}
@@ -82,6 +82,8 @@ def text(platform: Platform | None) -> str:
         lines += [*(f"    {it}" for it in [*crate["authors"], crate["repository"]] if it), ""]
         for notice in dict.fromkeys(texts_of(crate)):
             users[notice].append(label)
+    for path in sorted((dist / "notices").iterdir()):
+        users[path.read_text(encoding="utf-8").strip()].append(path.name)
     users[standard_library()].append("Rust's standard library")
     if platform and platform.system == "windows":
         users[MINGW].append("the start-up code of MinGW-w64 and GCC")

@@ -1,14 +1,16 @@
 // `sz3`: the error-bounded compressor SZ3, with its default algorithm.
 //
-// The stream is what SZ3's own SZ_compress writes, and then a checksum. That function would also
-// bring in SZ3's other algorithms, so this calls the level beneath it. There is nothing here about
-// NaN, fill values or `rel`: the host sees to those.
+// The stream is laid out as by SZ3's own SZ_compress, with the codes of huffman.hpp, and then has a
+// checksum. That function would also bring in SZ3's other algorithms, so this calls the level
+// beneath it. There is nothing here about NaN, fill values or `rel`: the host sees to those.
 #include <cmath>
 #include <cstring>
 #include <vector>
 
+#include "huffman.hpp"
+#include "quantizer.hpp"
+
 #include <SZ3/compressor/SZGenericCompressor.hpp>
-#include <SZ3/encoder/HuffmanEncoder.hpp>
 // SZ3's headers count on those above.
 #include <SZ3/api/impl/SZAlgoInterp.hpp>
 #include <h5zwasm_compressor.h>
@@ -36,7 +38,9 @@ using SZ3::uchar;
 
 // SZ3's stream changes between its releases, and it reads only its own. So a build on another
 // release must have another format, and refuse this one.
-constexpr uint32_t FORMAT = 30302;
+constexpr uint32_t FORMAT = 130302;
+// The same with SZ3's own Huffman trees
+constexpr uint32_t FORMAT_WITH_TREES = 30302;
 
 // Below this ratio, SZ3 tries Zstandard by itself too.
 constexpr size_t POOR_RATIO = 3;
@@ -85,6 +89,7 @@ h5zw_status decompress(const uchar *stream, size_t count, T *values) {
 
 template <class T>
 h5zw_status compress(const h5zw_layout &input, const T *values) {
+    huffman::reads_trees = false;
     Config config;
     config.setDims(input.shape, input.shape + input.rank);
     config.errorBoundMode = SZ3::EB_ABS;
@@ -130,6 +135,10 @@ h5zw_status compress(const h5zw_layout &input, const T *values) {
 
 }  // namespace
 
+// This spares each float operation a check. A prediction that is NaN misses the bound, whatever its
+// bits, and the value is then stored apart.
+extern "C" __attribute__((export_name("h5zwasm:private/any-nan"))) void any_nan() {}
+
 void h5zw_describe() {
     h5zw_compressor("sz3", SZ3_VER, "SZ3: lossy, within an error bound", FORMAT);
     h5zw_elements(H5ZW_F32 | H5ZW_F64);
@@ -155,7 +164,9 @@ h5zw_status h5zw_encode(const h5zw_layout *input, void *data) {
 
 h5zw_status h5zw_decode(const h5zw_layout *output, uint32_t format, const uint8_t *stream,
                         size_t stream_size, void *data) {
-    if (format != FORMAT) return h5zw_fail(H5ZW_UNSUPPORTED, "another release of SZ3 wrote this");
+    if (format != FORMAT && format != FORMAT_WITH_TREES)
+        return h5zw_fail(H5ZW_UNSUPPORTED, "another release of SZ3 wrote this");
+    huffman::reads_trees = format == FORMAT_WITH_TREES;
     Checksum checksum;
     if (stream_size < sizeof(Header) + sizeof checksum)
         return h5zw_fail(H5ZW_CORRUPT, "the stream is too short");

@@ -1,11 +1,11 @@
 // Registered filter 32028, H5Z-SPERR.
 //
 // A request is one word with the mode and the quality, and maybe one that says which values are
-// missing. What is stored is a word that describes the chunks, that first word, and the extents
-// above
-// 1. A chunk starts with the kind of missing values that it has. If it has some, their one large
-// value and their mask follow. Then comes SPERR's stream, behind a header if the field has three
-// axes.
+// missing. What is stored is a word that describes the chunks, that first word, and each extent
+// that is greater than 1.
+//
+// A chunk starts with the kind of missing values that it has. If it has some, their one large value
+// and their mask follow. Then comes SPERR's stream, behind a header if the field has three axes.
 #include <algorithm>
 #include <bit>
 #include <cmath>

@@ -9,6 +9,9 @@
 #include <SPECK2D_FLT.h>
 #include <SPECK3D_FLT.h>
 
+// This spares each float operation a check. SPERR gets only values from which it computes no NaN.
+extern "C" __attribute__((export_name("h5zwasm:private/any-nan"))) void any_nan() {}
+
 namespace field {
 namespace {
 

@@ -109,7 +109,7 @@ mod tests {
     const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
 
     fn engine(cpu: Option<&str>) -> Engine {
-        let mut config = Checks::here(false).config(TARGET);
+        let mut config = Checks::of(b"", false).config(TARGET);
         if let Some(target) = cpu {
             // Naming the target turns off the search for this CPU's features.
             config.target(target).unwrap();

@@ -1,23 +1,28 @@
 //! wasmtime's settings.
 
-use h5zwasm_platform::{GUEST_STACK, process};
+use h5zwasm_platform::GUEST_STACK;
 use wasmtime::Config;
 
 /// The platform that this code is built for.
 pub const TARGET: &str = env!("TARGET");
 
+/// A guest exports this name to say that no result of its depends on the bits of a NaN it computes.
+const ANY_NAN: &[u8] = b"h5zwasm:private/any-nan";
+
 /// The checks that are compiled into a guest. Each kind needs an engine of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Checks {
     pub deadlines: bool,
+    /// These follow each float operation, since CPUs differ in the bits of the NaNs that they make.
+    pub nans: bool,
     /// Without these an instance reserves over 4 GiB, so that a stray access faults by itself.
     pub bounds: bool,
 }
 
 impl Checks {
-    /// Those for this process, whose address space may be limited.
-    pub fn here(deadlines: bool) -> Self {
-        Self { deadlines, bounds: !process::can_reserve(4 << 40) }
+    /// Those for a component, in a process whose address space is not limited.
+    pub fn of(wasm: &[u8], deadlines: bool) -> Self {
+        Self { deadlines, nans: memchr::memmem::find(wasm, ANY_NAN).is_none(), bounds: false }
     }
 
     /// The settings for a platform. They leave the CPU's features to be detected.
@@ -27,7 +32,7 @@ impl Checks {
             .epoch_interruption(self.deadlines)
             .max_wasm_stack(GUEST_STACK)
             // Results must be the same on every CPU.
-            .cranelift_nan_canonicalization(true)
+            .cranelift_nan_canonicalization(self.nans)
             .wasm_relaxed_simd(false)
             // The collected heap is there for exceptions alone, and they need little of it.
             .wasm_gc(false)

@@ -24,6 +24,7 @@ pub mod value;
 mod wasi;
 mod wit;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -61,7 +62,7 @@ const COMPILE_THREAD_BYTES: usize = 2 * THREAD_STACK + (128 << 20);
 /// What each may take besides, for each byte of the component. `auto` takes about a third.
 const COMPILE_BYTES_PER_BYTE: usize = 64;
 
-/// An engine and its checks, with a clock if it is the one for untrusted code.
+/// An engine and its checks, with a clock if those include deadlines.
 type ClockedEngine = (Engine, Checks, Option<Arc<Clock>>);
 
 /// A loaded component.
@@ -127,8 +128,8 @@ pub(crate) struct Sandbox {
     cache: Cache,
     pub timeout: Option<Duration>,
     perf_map: bool,
-    /// Deadline checks are compiled in, so trusted and untrusted code need an engine each.
-    engines: Mutex<[Option<ClockedEngine>; 2]>,
+    /// By the checks that a component needs, whatever this process adds to them.
+    engines: Mutex<HashMap<Checks, ClockedEngine>>,
 }
 
 impl Sandbox {
@@ -156,7 +157,8 @@ impl Sandbox {
         link::check_header(wasm)?;
         with_guest_environment(|| {
             // A rank that loops would hang all the others.
-            let (engine, checks, clock) = self.engine(trusted && !link::may_use_ranks(wasm))?;
+            let deadlines = !trusted || link::may_use_ranks(wasm);
+            let (engine, checks, clock) = self.engine(Checks::of(wasm, deadlines))?;
             let compile = || {
                 log::wait(format_args!("compiling `{name}` for this machine"));
                 self.compile(&engine, wasm, threads)
@@ -174,12 +176,12 @@ impl Sandbox {
         })
     }
 
-    fn engine(&self, trusted: bool) -> Result<ClockedEngine> {
-        let slot = &mut lock(&self.engines)[usize::from(trusted)];
-        if let Some(known) = slot {
+    fn engine(&self, needed: Checks) -> Result<ClockedEngine> {
+        let mut engines = lock(&self.engines);
+        if let Some(known) = engines.get(&needed) {
             return Ok(known.clone());
         }
-        let checks = Checks::here(!trusted);
+        let checks = Checks { bounds: !process::can_reserve(4 << 40), ..needed };
         let mut config = checks.config(TARGET);
         if self.perf_map {
             config.profiler(ProfilingStrategy::PerfMap);
@@ -187,9 +189,10 @@ impl Sandbox {
         let engine = adopt_trap_handlers(|| Engine::new(&config)).map_err(|error| {
             Error::unavailable(format_args!("can't start the sandbox: {error:#}"))
         })?;
-        let clock =
-            if trusted { None } else { Some(Arc::new(Clock::start(&engine, self.timeout)?)) };
-        Ok(slot.insert((engine, checks, clock)).clone())
+        let clock = checks.deadlines.then(|| Clock::start(&engine, self.timeout).map(Arc::new));
+        let clocked = (engine, checks, clock.transpose()?);
+        engines.insert(needed, clocked.clone());
+        Ok(clocked)
     }
 
     fn compile(&self, engine: &Engine, wasm: &[u8], threads: usize) -> Result<Vec<u8>> {

@@ -89,7 +89,7 @@ pub fn precompile(target: Option<&str>, plugin_folder: &Path, names: &[String]) 
         };
         for &bounds in variants {
             for &deadlines in deadlines {
-                let engine = compiler(triple, Checks { deadlines, bounds })?;
+                let engine = compiler(triple, Checks { bounds, ..Checks::of(&wasm, deadlines) })?;
                 let entry = Entry::new(&engine, &hash_of(&wasm));
                 if entry.read(&folder, |_| true).is_none() {
                     let code = engine.precompile_component(&wasm);

@@ -4,7 +4,7 @@ use h5zwasm_format::{Error, Result};
 use h5zwasm_platform::with_guest_environment;
 use wasmtime::{Instance, Module, Store, Trap};
 
-use super::{Sandbox, explain};
+use super::{Checks, Sandbox, explain};
 
 /// A module up to its code: one page of memory, and one function `f` without arguments.
 const HEAD: &[u8] =
@@ -28,7 +28,7 @@ impl Sandbox {
     /// Runs a guest for each kind of trap on this thread. It compiles them on rayon's global pool.
     pub fn provoke_traps(&self) -> Result<()> {
         with_guest_environment(|| {
-            let (engine, _, clock) = self.engine(false)?;
+            let (engine, _, clock) = self.engine(Checks::of(b"", true))?;
             let clock = clock.expect("the engine for untrusted code has one");
             CASES.into_iter().try_for_each(|(expected, code)| {
                 let len = code.len() as u8;

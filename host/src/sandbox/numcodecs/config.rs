@@ -124,6 +124,14 @@ impl Configurator {
     }
 }
 
+/// What a codec has told of its configuration, without the id, which it would refuse to take back.
+pub fn without_id(config: &str) -> Result<String> {
+    let mut config: Map<String, Json> = serde_json::from_str(config)
+        .map_err(|error| Error::failed(format_args!("its configuration is no JSON: {error}")))?;
+    config.remove("id");
+    Ok(Json::from(config).to_string())
+}
+
 fn option(name: &str, help: &str, domain: Domain) -> OptionInfo {
     let help = excerpt(&help.split_whitespace().collect::<Vec<_>>().join(" "), 200);
     OptionInfo { name: name.into(), help, domain, default: None, required: false }

@@ -89,7 +89,7 @@ impl Adapter {
             let encoded = guest.codec().call_encode(store, codec, &array)?;
             Ok(config.and_then(|config| Ok((config, encoded?))))
         })?;
-        let (layout, data) = wit::lift(&encoded)?;
+        let (config, (layout, data)) = (config::without_id(&config)?, wit::lift(&encoded)?);
         let stream = Stream { codec: &self.id, config: &config, layout, data: &data }.to_bytes();
         if stream.len() > request.cap {
             let (len, cap) = (stream.len(), request.cap);

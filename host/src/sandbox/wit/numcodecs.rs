@@ -23,7 +23,10 @@ pub use generated::{Numcodec, NumcodecIndices};
 impl CodecError {
     /// As one of our guests' errors, with its causes.
     pub fn of_kind(self, kind: &str) -> GuestError {
-        let sentences: Vec<_> = [self.message].into_iter().chain(self.chain).collect();
+        // A wrong configuration comes drawn, with a mark before the cause and its place behind it.
+        let cause = self.message.rsplit_once("^ ").map_or(&*self.message, |it| it.1);
+        let cause = cause.rsplit_once(" at line ").map_or(cause, |it| it.0);
+        let sentences: Vec<_> = [cause.into()].into_iter().chain(self.chain).collect();
         GuestError { kind: kind.into(), message: sentences.join(": ") }
     }
 }
