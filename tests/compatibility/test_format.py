@@ -97,7 +97,7 @@ def test_a_one_block_frame_adds_at_most_32_bytes():
 
 def test_no_wit_package_changes_without_a_new_version():
     """A package's hash is that of its words, without the comments."""
-    frozen = "".join(path.read_text() for path in GOLDEN.glob("wit-*/packages.sha256"))
+    frozen = "".join(path.read_text() for path in GOLDEN.glob("*/packages.sha256"))
     for path in (ROOT / "wit").rglob("*.wit"):
         words = re.sub(r"//.*", "", path.read_text()).split()
         digest = hashlib.sha256(" ".join(words).encode()).hexdigest()

@@ -13,6 +13,7 @@ from scipy.stats import pearsonr
 import h5zwasm
 from harness import (
     CLI,
+    GOLDEN,
     PLUGIN,
     ROOT,
     WHEELS_PYTHON,
@@ -133,8 +134,8 @@ def test_a_file_needs_no_metric_but_to_be_written_or_checked(own_metric):
     assert 0.4 < abs(read("a.h5") - data).max() <= 0.5
     assert "worst at most 0.5" in run(CLI, "inspect", "a.h5").stdout
     assert 0.4 < chunks_of("a.h5")[1]["quality"]["worst"] <= 0.5
-    assert "`worst`" in run(CLI, "verify", "a.h5", "--against", "in.h5").stdout
-    assert "`worst`" not in run(CLI, "verify", "a.h5", "--against", "in.h5", **mine).stdout
+    assert "isn't installed: worst" in run(CLI, "verify", "a.h5", "--against", "in.h5").stdout
+    assert "worst" not in run(CLI, "verify", "a.h5", "--against", "in.h5", **mine).stdout
     run(CLI, "repack", "a.h5", "copy.h5", "--spec", "keep")
     assert stored_chunks("copy.h5") == stored_chunks("a.h5")
     assert h5zwasm.embed("copy.h5") == ["auto", "opt", "quant"]
@@ -174,6 +175,11 @@ def test_refusals(spec, message):
 @pytest.mark.parametrize("name", [it.name for it in (ROOT / "guests" / "metrics").iterdir()])
 def test_stock_metrics_pass_validation(name):
     assert re.search("results +pass", run(CLI, "validate", PLUGIN / f"{name}.wasm").stdout)
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("metric-*/*.wasm")), ids=lambda it: it.stem)
+def test_prebuilt_metrics_still_run(path):
+    assert re.search("results +pass", run(CLI, "validate", path).stdout)
 
 
 @pytest.mark.parametrize(("fault", "check"), [("trap", "results"), ("counter", "isolation")])

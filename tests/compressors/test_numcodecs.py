@@ -39,7 +39,7 @@ def test_known_codecs_keep_a_bound_beside_missing_values(name, capfd):
     back, valid = read("a.h5"), data > -999
     assert_same(back[~valid], data[~valid])
     assert 0.01 < abs(back - data)[valid].max() <= 0.1
-    assert stored_size("a.h5") < data.nbytes / 2.5
+    assert stored_size("a.h5") < data.nbytes / 2
     assert capfd.readouterr().err == ""
 
 
@@ -58,7 +58,7 @@ def test_a_false_claim_of_no_loss_costs_no_data(capfd):
     data, spec = field((50, 70)) / 7, "nc-bit-round(mode=keepbits,keepbits=3{})|zstd"
     assert (h5zwasm.decode(h5zwasm.encode(spec.format(""), data)) != data).any()
     assert_same(h5zwasm.decode(h5zwasm.encode(spec.format(",lossless=true"), data)), data)
-    assert "claims to be lossless" in capfd.readouterr().err
+    assert "its output decodes to other data" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

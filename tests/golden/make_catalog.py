@@ -21,7 +21,7 @@ def cases_of(name):
         yield f"{name}(abs=1)", data
     yield f"{name}(abs=1e-9)", WAVE // 9
     # In one dimension, SZ3 takes the Lorenzo predictor for such a curve.
-    yield f"{name}(abs=0.1)", np.random.default_rng(1).laplace(size=9000).cumsum().cumsum() / 9
+    yield f"{name}(abs=0.1)", np.random.default_rng(2).laplace(size=30_000).cumsum().cumsum() / 9
 
 
 def cases():

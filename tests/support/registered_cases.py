@@ -94,7 +94,8 @@ def native_write(file, filter_id):
     pick = random.Random(filter_id)
     is_lossy, all_requests = filter_id in (32013, 32028), requests(filter_id)
     types = {4: TYPES[:8], 32013: ["f4", "f8", "i4", "i8", "u4"], 32028: ["f4", "f8"]}
-    types = types.get(filter_id, TYPES)
+    # The native Blosc2 can't read its own arrays of large elements.
+    types = {32026: [it for it in TYPES if it != "S300"], **types}.get(filter_id, TYPES)
     shapes = {4: SHAPES[1:], 32028: [*SHAPES[2:4], ((20, 30, 25), (9, 16, 25))]}.get(
         filter_id, SHAPES
     )
@@ -139,6 +140,10 @@ def our_turn(file, filter_id):
         assert same(group["back"], h5zwasm.read(group["native"])), group.attrs["options"]
         create(group, "shim", plain_write)
         create(group, "engine", h5zwasm.write)
+        if filter_id == 32028:
+            # The mean that stands in for missing values may differ in its last bit.
+            assert np.allclose(group["shim"], group["back"], 0, 1e-9, equal_nan=True)
+            group["back"][...] = group["shim"][...]
     counts = h5zwasm.counters()
     assert "hdf5plugin" not in sys.modules
     assert counts["direct.chunks_written"] >= len(file) <= counts["direct.chunks_read"]

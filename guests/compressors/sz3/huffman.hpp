@@ -89,8 +89,9 @@ struct Code {
 
 }  // namespace huffman
 
-// It saves `base`, the number of symbols and their lengths. Bin 0, which marks a value that is
-// stored apart, is symbol 0, and any other is the symbol `bin - base`.
+// It saves `base`, the number of symbols and their lengths, with a count for each run of zeros. Bin
+// 0, which marks a value that is stored apart, is symbol 0, and any other is the symbol `bin -
+// base`.
 template <>
 class SZ3::HuffmanEncoder<int> : public SZ3::concepts::EncoderInterface<int> {
    public:
@@ -104,12 +105,18 @@ class SZ3::HuffmanEncoder<int> : public SZ3::concepts::EncoderInterface<int> {
         lengths = huffman::lengths_for(counts);
     }
 
-    size_t size_est() override { return lengths.size() + 32; }
+    size_t size_est() override { return 2 * lengths.size() + 32; }
 
     void save(uchar *&to) override {
         write(base, to);
         write(uint32_t(lengths.size()), to);
-        write(lengths.data(), lengths.size(), to);
+        for (auto at = lengths.begin(); at < lengths.end();) {
+            write(*at, to);
+            if (*at++) continue;
+            const auto end = std::find_if(at, lengths.end(), [](uint8_t it) { return it > 0; });
+            write(uint16_t(end - at), to);
+            at = end;
+        }
     }
 
     void load(const uchar *&from, size_t &left) override {
@@ -117,8 +124,13 @@ class SZ3::HuffmanEncoder<int> : public SZ3::concepts::EncoderInterface<int> {
         uint32_t count;
         read(base, from, left);
         read(count, from, left);
-        lengths.resize(count);
-        read(lengths.data(), count, from, left);
+        lengths.assign(count, 0);
+        for (size_t at = 0; at < count; at++) {
+            uint16_t more = 0;
+            read(lengths[at], from, left);
+            if (lengths[at] == 0) read(more, from, left);
+            at += more;
+        }
     }
 
     // First come the places, in bits, at which the later lanes start. The 8 bytes at the end let

@@ -113,9 +113,11 @@ impl Case {
         if let Some(size) = sandboxed.chunk_size(&words)?.filter(|size| *size != len as u64) {
             return Err(problem(format_args!("chunk-size says {size} for a chunk of {len} bytes")));
         }
-        let stream = sandboxed
-            .encode(&words, &self.data, <[u8]>::to_vec)
-            .map_err(|it| it.within("encode"))?;
+        let stream = match sandboxed.encode(&words, &self.data, <[u8]>::to_vec) {
+            // A lossy format may have no way to store such values as NaN.
+            Err(refusal) if sandboxed.is_lossy && !is_mishap(&refusal) => return Ok(Err(refusal)),
+            result => result.map_err(|it| it.within("encode"))?,
+        };
         let decode = |size| {
             sandboxed
                 .decode(&words, &stream, size, <[u8]>::to_vec)

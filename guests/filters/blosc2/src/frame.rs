@@ -45,8 +45,13 @@ fn take(bytes: &mut &[u8]) -> Result<usize> {
     number.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)).try_into().map_err(damaged)
 }
 
-/// The frame around one buffer.
-pub fn write(settings: Settings, boxes: Option<&Boxes>, buffer: &[u8]) -> Vec<u8> {
+/// The frame around one buffer. It has another length than the chunk's, as HDF5 needs.
+pub fn write(
+    settings: Settings,
+    boxes: Option<&Boxes>,
+    buffer: &[u8],
+    chunk_len: usize,
+) -> Vec<u8> {
     let mut layers = b"\x93\xcd\0\x07\xde\0\0\xdc\0\0".to_vec();
     if let Some(boxes) = boxes {
         let array = array_metalayer(boxes);
@@ -55,12 +60,17 @@ pub fn write(settings: Settings, boxes: Option<&Boxes>, buffer: &[u8]) -> Vec<u8
         layers.extend(array);
     }
     let plain = Settings { level: 0, size: 8, ..settings };
-    let index = buffer::compress(plain, 8, &[0; 8]).expect("no codec runs");
+    let mut index = buffer::compress(plain, 8, &[0; 8]).expect("no codec runs");
     let [len, block_len, stored_len] = buffer::lengths(buffer).expect("it is whole");
     let header_len = METALAYERS + layers.len();
-    let frame_len = header_len + stored_len + index.len() + TRAILER.len() + 17;
+    let mut frame_len = header_len + stored_len + index.len() + TRAILER.len() + 17;
+    if frame_len == chunk_len {
+        // Nothing looks between the index and the trailer.
+        index.push(0);
+        frame_len += 1;
+    }
 
-    let mut frame = Vec::with_capacity(frame_len + 1);
+    let mut frame = Vec::with_capacity(frame_len);
     frame.extend(MAGIC);
     put(&mut frame, INT32, header_len);
     put(&mut frame, UINT64, frame_len);

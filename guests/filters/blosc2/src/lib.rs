@@ -11,7 +11,7 @@ mod frame;
 mod transform;
 
 use h5zwasm_blosc::Codec;
-use h5zwasm_registered::{padded, word};
+use h5zwasm_registered::word;
 use h5zwasm_sdk::{Chunk, Error, RegisteredFilter, Result};
 
 use boxes::Boxes;
@@ -78,7 +78,7 @@ impl RegisteredFilter for Blosc2 {
             Some(boxes) => buffer::compress(settings, boxes.block_len(), &boxes.gather(&data))?,
             None => buffer::compress(settings, block_len, &data)?,
         };
-        Ok(padded(frame::write(settings, boxes.as_ref(), &buffer), data.len(), &[0]))
+        Ok(frame::write(settings, boxes.as_ref(), &buffer, data.len()))
     }
 
     fn decode(_: &[u32], stream: Vec<u8>, _: Option<usize>) -> Result<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use h5zwasm_format::spec::is_name;
 use h5zwasm_format::text::excerpt;
-use h5zwasm_format::{Error, Result};
+use h5zwasm_format::{Error, Layout, Result};
 use serde_json::{Map, Value as Json};
 
 use crate::sandbox::{Domain, OptionInfo, Options, Value, value};
@@ -77,6 +77,11 @@ impl Configurator {
     /// The version of the codec's format, if the schema tells.
     pub fn version(&self) -> &str {
         self.schema["properties"]["_version"]["default"].as_str().unwrap_or("unversioned")
+    }
+
+    /// SZ3 and zfp take four axes, and the other known codecs gain nothing from more.
+    pub fn max_rank(&self) -> usize {
+        if self.bound.is_some() { 4 } else { Layout::MAX_RANK }
     }
 
     pub fn options(&self) -> Vec<OptionInfo> {

@@ -18,7 +18,7 @@ use wasmtime::component::ResourceAny;
 use super::instance::{MAX_RESULT_BYTES, StoreState};
 use super::instances::{Call, Instances};
 use super::wit::numcodecs::{self as wit, CodecError};
-use super::{Info, Options, Planned, Request, Trait};
+use super::{Info, Options, Planned, Request, Trait, Value};
 use crate::base::Direction;
 use config::{Configurator, Loss};
 
@@ -44,6 +44,7 @@ impl Adapter {
         let info = Info {
             options: configurator.options(),
             elements: wit::ELEMENTS.iter().map(|element| element.name().into()).collect(),
+            max_rank: configurator.max_rank(),
             ..Info::plain(name, configurator.version(), &summary)
         };
         Ok((info, Self { id, configurator }))
@@ -56,6 +57,11 @@ impl Adapter {
         options: &Options,
         input: &Layout,
     ) -> Result<Planned> {
+        // The bound is meant for the data, and may be far too tight for the sample.
+        let eased = options.iter().map(|(name, value)| {
+            (name.clone(), if name == "abs" { Value::Real(0.5) } else { value.clone() })
+        });
+        let options = &eased.collect();
         let attempt = |input: &Layout| {
             let (data, cap) = (&ramp(input), max_stream_len(input.byte_len()));
             self.encode(instances, &Request { options, input, data, cap })
