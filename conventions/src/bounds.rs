@@ -32,9 +32,24 @@ impl Conversion<'_> {
         self.tolerance(stage, change)?;
         self.others(stage, change).map_err(Obstacle::UsedUp)?;
         self.thresholds(stage);
-        stage.options.iter_mut().try_for_each(|(_, argument)| match argument {
-            Argument::Child(child) => self.spec(child),
-            Argument::Word(_) => Ok(()),
+        self.metrics(stage)?;
+        let is_opt = stage.name == "opt";
+        stage.options.iter_mut().try_for_each(|(name, argument)| match argument {
+            Argument::Child(child) if !(is_opt && name == "metric") => self.spec(child),
+            _ => Ok(()),
+        })
+    }
+
+    /// A metric sees the stored values, and only these two are known to have no unit and no origin.
+    fn metrics(&self, stage: &Stage) -> Result<(), Obstacle> {
+        let (factor, offset) = (self.variable.factor(), self.variable.offset());
+        let is_changed = |metric: &&Stage| match &*metric.name {
+            "dssim" | "pearson" => factor < 0.0,
+            _ => factor != 1.0 || offset != 0.0,
+        };
+        let listed = stage.metrics("metric").ok().filter(|_| stage.name == "opt");
+        listed.iter().flatten().find(is_changed).map_or(Ok(()), |Stage { name, .. }| {
+            Err(Obstacle::Unfit(format!("a limit on `{name}` can't be kept on packed values")))
         })
     }
 

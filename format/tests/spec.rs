@@ -34,7 +34,7 @@ fn errors_give_the_position_and_the_cause() {
         ("zstd(level=)", 12, "expected a value"),
         ("zstd(level=\u{2212}3)", 12, "U+2212"),
         ("zstd(level=1, LEVEL=2)", 15, "`level` is given twice"),
-        ("a(b=[c)", 7, "expected `|` or `]`"),
+        ("a(b=[c)", 7, "expected `]`, or `|`"),
         ("a(b='c)", 8, "closing quote"),
         ("../zstd", 1, "found `.`"),
         ("a/b", 2, "found `/`"),

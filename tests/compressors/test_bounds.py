@@ -194,6 +194,15 @@ def test_wrapped_libraries_on_real_data(name, ratio, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("name", WRAPPED)
+def test_tiny_and_constant_blocks(name, capfd):
+    shapes = [*np.ndindex(4, 4, 4), *((it,) for it in range(20))] * (name != "nc-sperr")
+    for data in np.full((30, 30), 3.0), *(waves(np.add(it, 1), "f8") * 999 for it in shapes):
+        back = h5zwasm.decode(h5zwasm.encode(f"{name}(rel=0.01)", data))
+        assert_within(back, data, 0.01 * np.ptp(data))
+    assert capfd.readouterr().err == ""
+
+
 @pytest.mark.parametrize("name", ["sz3", "sperr"])
 @pytest.mark.parametrize("power", [31, 32, 52, 62, 63, 64])
 def test_a_step_of_more_bounds_than_an_integer_holds(name, power):

@@ -150,6 +150,22 @@ def test_a_file_needs_no_metric_but_to_be_written_or_checked(own_metric):
     assert (read("a.h5")[:32] == (np.arange(96) / 7).astype("f4")).all()
 
 
+def test_integers_that_no_double_holds_stay_exact(capfd):
+    data = 17 * 10**17 + np.arange(5000) ** 2 % 100
+    assert_same(h5zwasm.decode(h5zwasm.encode("opt(metric=[pearson(min=0.9999)])", data)), data)
+    assert "no integers beyond 2^53" in capfd.readouterr().err
+
+
+def test_packed_values_take_only_metrics_without_a_unit():
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("data", data=waves()).attrs["scale_factor"] = 1000.0
+    result = run(CLI, "repack", "in.h5", "a.h5", "--spec", "opt(metric=[bias(max=1)])")
+    assert "`bias` can't be kept on packed values" in result.stdout + result.stderr
+    assert_same(read("a.h5"), waves())
+    run(CLI, "repack", "in.h5", "b.h5", "--spec", "opt(metric=[pearson(min=0.99)])")
+    assert (read("b.h5") != waves()).any()
+
+
 def test_a_metric_may_refuse_a_dataset(own_metric, monkeypatch):
     monkeypatch.setenv("H5ZWASM_PATH", str(own_metric.parent))
     with pytest.raises(ValueError, match="not 2 axes"):
@@ -164,6 +180,9 @@ def test_a_metric_may_refuse_a_dataset(own_metric, monkeypatch):
         ("opt(metric=[bias(max=1,side=2)])", "no option `side`"),
         ("opt(metric=[dsim(min=1)])", "the metric `dsim` is not installed. Did you mean `dssim`"),
         ("opt(metric=[zstd(min=1)])", "`zstd` is no metric"),
+        ("opt(metric=[ssim(min=0.9), bias(max=1)])", "`\\|` before a further stage or metric"),
+        ("opt(metric=[ssim(min=0.9)], abs=1, stable=true)", "`metric` can't be kept with `stable`"),
+        ("opt(psnr=60, abs=1, stable=true)", "`psnr` can't be kept with `stable`"),
         ("dssim", "is a metric, and compresses nothing"),
     ],
 )

@@ -230,6 +230,7 @@ def test_default_children_are_stored():
         ("opt(ks=2)", 99, "ks"),
         ("opt(psnr=60, a=[zstd])", 99, "no child's first stage has an option `abs`"),
         ("opt(psnr=60, min=2, max=1)", 99, "no value from `min` to `max`"),
+        ("opt(psnr=60, vary='abs=1|2', min=1)", 99, "need a number in `vary` with no list"),
         ("opt(psnr=60, fallback=[quant(abs=1)])", 99, "must be lossless"),
         ("opt(psnr=60, a=[missing])", 99, "missing"),
         ("shuffle|opt(psnr=60)", 99, "first"),

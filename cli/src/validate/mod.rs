@@ -123,6 +123,8 @@ pub fn examine(runtime: &Runtime, arguments: &Arguments, wasm: &[u8]) -> Result<
     }
 
     let given = given_setting(spec.as_ref(), &stem, probe.info())?;
+    // The host looks a parent up by its name, for its default children, its ranks and its metrics.
+    probe.pin(runtime, given.name(), false)?;
     let mut others =
         spec.iter().flat_map(Setting::all_of).filter(|stage| stage.name() != given.name());
     others.try_for_each(|stage| runtime.check(&stage.spec()))?;

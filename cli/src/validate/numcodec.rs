@@ -38,7 +38,9 @@ pub fn check(
         cases.retain(|case| Trial::plan(probe, case).and_then(|it| it.encode(probe)).is_ok());
     }
     let verdict = match cases.is_empty() {
-        true => Verdict::pass("not tried, as it needs options; give them with --spec"),
+        true => Verdict::pass(
+            "nothing was tried, as it took no test block. Give it options with --spec, or data with --data",
+        ),
         false => round_trip::check(suite, &cases).0,
     };
     report.add(Check::RoundTrip, verdict);

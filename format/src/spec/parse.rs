@@ -99,7 +99,7 @@ impl<'a> Parser<'a> {
             return if self.eat(']') {
                 Ok(Argument::Child(child))
             } else {
-                Err(self.expected("`|` or `]`"))
+                Err(self.expected("`]`, or `|` before a further stage or metric"))
             };
         }
         if let Some(quote) = ['"', '\''].into_iter().find(|&quote| self.eat(quote)) {

@@ -14,6 +14,9 @@ namespace {
 // It names SPERR 0.8.5, whose decoder must give the same bits for as long as there is such data.
 constexpr uint32_t FORMAT = 805;
 
+// SPERR can't take so few values, so they are the stream.
+bool is_tiny(const h5zw_layout &layout) { return layout.count <= 2; }
+
 field::Shape shape_of(const h5zw_layout &layout) {
     field::Shape shape = {0, {1, 1, 1}};
     for (size_t axis = layout.rank; axis--;)
@@ -68,6 +71,13 @@ h5zw_status h5zw_plan(const h5zw_layout *input) {
 }
 
 h5zw_status h5zw_encode(const h5zw_layout *input, void *data) {
+    if (is_tiny(*input)) {
+        const size_t copies = 1 + h5zw_has("host:give-decoded");
+        uint8_t *const out = h5zw_stream(copies * input->size);
+        for (size_t at = 0; at < copies; at++)
+            std::memcpy(out + at * input->size, data, input->size);
+        return H5ZW_OK;
+    }
     if (input->element == H5ZW_F32) return compress(*input, static_cast<float *>(data));
     return compress(*input, static_cast<double *>(data));
 }
@@ -75,6 +85,11 @@ h5zw_status h5zw_encode(const h5zw_layout *input, void *data) {
 h5zw_status h5zw_decode(const h5zw_layout *output, uint32_t format, const uint8_t *stream,
                         size_t stream_size, void *data) {
     if (format != FORMAT) return h5zw_fail(H5ZW_UNSUPPORTED, "another build of SPERR wrote this");
+    if (is_tiny(*output)) {
+        if (stream_size != output->size) return h5zw_fail(H5ZW_CORRUPT, "the stream is damaged");
+        std::memcpy(data, stream, stream_size);
+        return H5ZW_OK;
+    }
     const auto values =
         field::decode(shape_of(*output), {stream, stream_size}, field::Mode::TOLERANCE);
     if (values.size() != output->count) return h5zw_fail(H5ZW_CORRUPT, "the stream is damaged");

@@ -82,12 +82,14 @@ pub fn precompile(target: Option<&str>, plugin_folder: &Path, names: &[String]) 
     let mut wanted = HashSet::new();
     for name in names {
         let wasm = fs::read(plugin_folder.join(format!("{name}.wasm"))).map_err(Error::failed)?;
-        // A sandboxed filter has deadlines while it reads.
-        let deadlines: &[bool] = match SandboxedFilter::id_of(name) {
-            Some(_) => &[false, true],
-            None => &[link::may_use_ranks(&wasm)],
-        };
         for &bounds in variants {
+            // A sandboxed filter has deadlines while it reads. All four kinds of its code would make
+            // the wheel too large, so only HDF5's own filters have the rarest.
+            let deadlines: &[bool] = match SandboxedFilter::id_of(name) {
+                Some(256..) if bounds => &[true],
+                Some(_) => &[false, true],
+                None => &[link::may_use_ranks(&wasm)],
+            };
             for &deadlines in deadlines {
                 let engine = compiler(triple, Checks { bounds, ..Checks::of(&wasm, deadlines) })?;
                 let entry = Entry::new(&engine, &hash_of(&wasm));

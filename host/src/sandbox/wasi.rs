@@ -88,8 +88,10 @@ fn answer(
     let function = function.strip_prefix("[method]").unwrap_or(function);
     let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
     Ok(Some(match (interface, function, arguments) {
-        (LOGGING, "log", [.., Val::String(message)]) if result.is_none() => {
-            state.print(format!("{message}\n").as_bytes());
+        (LOGGING, "log", [Val::Enum(level), _, Val::String(message)]) if result.is_none() => {
+            if !matches!(&**level, "trace" | "debug" | "info") {
+                state.print(format!("{}\n", message.trim_end()).as_bytes());
+            }
             return Ok(None);
         }
         ("wasi:cli/exit", ..) => bail!("it called exit"),

@@ -77,6 +77,9 @@ impl Vary {
             |name: &&str| children.iter().any(|it| matches!(it.numeric_option(name), Ok(Some(_))));
         let searched = open.into_iter().find(is_number);
 
+        if searched.is_none() && self.limits != [None; 2] {
+            return Err(Error::bad_option("`min` and `max` need a number in `vary` with no list"));
+        }
         for (name, _) in &self.options {
             if children.iter().all(|child| matches!(child.choices(name), Ok(None))) {
                 return Err(Error::bad_option(format_args!(

@@ -8,6 +8,7 @@ use h5zwasm_format::spec::Stage;
 use h5zwasm_format::{Error, ErrorKind, Layout, Result, Spec};
 
 use super::backoff::Backoff;
+use super::guarantees::Guarantees;
 use super::{Environment, options};
 use crate::catalog::Loader;
 use crate::sandbox::{Comparison, Domain, Metric, OptionInfo, Options, Score, Value, value};
@@ -88,9 +89,25 @@ pub(super) fn listed_in(loader: Loader, spec: &Spec) -> Result<Vec<Stage>> {
     Ok(listed)
 }
 
+/// Refuses a measure of quality where the host would round the values before the stage sees them.
+fn check_sight(loader: Loader, stage: &Stage) -> Result<()> {
+    let compressor = loader.get(&stage.name)?;
+    let own = ["psnr", "ks"].into_iter().filter(|_| stage.name == "opt");
+    let is_given = |option: &&str| stage.options.iter().any(|it| it.0 == *option);
+    match compressor.info().metric_options().chain(own).find(is_given) {
+        Some(option) if Guarantees::take_from(&mut stage.clone(), compressor.info())?.stable => {
+            Err(Error::invalid(format_args!(
+                "`{option}` can't be kept with `stable`, which rounds the values before they are measured"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Checks that a spec's metrics are installed, and take their options and such chunks. A plan
 /// leaves this out, so that programs which only look at a dataset need no metric.
 pub(crate) fn check(loader: Loader, spec: &Spec, chunk: Option<&Layout>) -> Result<()> {
+    check_sight(loader, &spec.stages[0])?;
     for stage in listed_in(loader, spec)? {
         let BoundMetric { name, metric, options, .. } = BoundMetric::new(loader, &stage)?;
         let Some(chunk) = chunk else { continue };

@@ -2,7 +2,7 @@
 
 use h5zwasm_format::number::Number;
 use h5zwasm_format::tolerance::Tolerance;
-use h5zwasm_format::{Error, Layout, Result, with_number};
+use h5zwasm_format::{Element, Error, Layout, Result, with_number};
 
 use crate::pipeline::guard::{Guard, Marks};
 use crate::sandbox::Comparison;
@@ -23,12 +23,17 @@ pub fn views(
         return Err(Error::invalid("metrics take two blocks of numbers that fit their layout"));
     }
     let valid = Guard { element, tolerance: Tolerance::default(), marks }.valid_places(pair[0]);
-    let [original, decoded] = pair.map(|block| {
+    let [original, decoded]: [Vec<f64>; 2] = pair.map(|block| {
         with_number!(element, T => {
             let values = block.chunks_exact(T::SIZE).map(|it| T::read(it).to_f64());
             values.zip(&valid).map(|(value, is_valid)| if *is_valid { value } else { 0.0 }).collect()
         }, else Vec::new())
     });
+    let is_rounded = |value: &f64| value.abs() >= 2_f64.powi(53);
+    let is_wide = matches!(element, Element::I64 | Element::U64);
+    if is_wide && pair[0] != pair[1] && original.iter().chain(&decoded).any(is_rounded) {
+        return Err(Error::invalid("metrics work in doubles, which hold no integers beyond 2^53"));
+    }
     let whole = Comparison { layout: layout.clone(), original, decoded, valid };
     let mut views = match corner_of(&whole) {
         corner if corner == layout.shape() => vec![whole],
