@@ -1,5 +1,6 @@
 //! The `h5zwasm` command.
 
+mod batch;
 mod bench;
 mod build;
 mod cd_values;

@@ -1,13 +1,22 @@
 //! A progress bar on standard error, if that is a terminal.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::output::printable;
+
+static IS_HIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// It disappears when it is dropped.
 pub struct Progress(ProgressBar);
 
 impl Progress {
+    /// For a process whose parent shows the progress.
+    pub fn hide_all() {
+        IS_HIDDEN.store(true, Relaxed);
+    }
+
     pub fn of_bytes(total: u64) -> Self {
         Self::new(total, "{bar:24} {percent:>3}% {decimal_bytes_per_sec:>12} {eta:>4} {wide_msg}")
     }
@@ -17,6 +26,9 @@ impl Progress {
     }
 
     fn new(total: u64, template: &str) -> Self {
+        if IS_HIDDEN.load(Relaxed) {
+            return Self(ProgressBar::hidden());
+        }
         let style = ProgressStyle::with_template(template).expect("the templates are valid");
         Self(ProgressBar::new(total).with_style(style))
     }

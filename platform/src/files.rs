@@ -7,9 +7,9 @@ use std::process::{Child, Stdio};
 
 use crate::os::files as os;
 pub use crate::os::files::{
-    Descriptors, act_as_remover_if_asked, create_as_private_as, create_private_folder,
-    for_concurrent_reads, free_space, is_as_protected_as, is_in_use, is_private, is_private_folder,
-    make_executable, preallocate, read_at, sync, write_at,
+    Descriptors, act_as_remover_if_asked, create_as_private_as, create_folder_as_private_as,
+    create_private_folder, for_concurrent_reads, free_space, is_as_protected_as, is_in_use,
+    is_private, is_private_folder, make_executable, preallocate, read_at, sync, write_at,
 };
 
 /// Opens a regular file for reading. Anything else is an error, even a pipe that has no writer.

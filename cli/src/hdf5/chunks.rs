@@ -8,6 +8,11 @@ use hdf5_metno_sys::h5d;
 use super::{Dataset, concise};
 use crate::tiling::{Hyperslab, Tiling};
 
+/// Below this, the index and each chunk's own costs take much of the time and of the ratio.
+const SMALL_CHUNK_BYTES: u64 = 128 << 10;
+/// HDF5 before 2.0 caches no larger chunk by default, and this has enough blocks for a few threads.
+pub const GOOD_CHUNK_BYTES: u64 = 1 << 20;
+
 /// The written parts of a dataset.
 pub enum Written {
     All,
@@ -33,6 +38,14 @@ impl Dataset {
     /// Its chunks. One that has none counts as a single chunk.
     pub fn tiling(&self) -> Tiling {
         Tiling::new(&self.shape, self.chunk.as_ref().unwrap_or(&self.shape))
+    }
+
+    /// A good chunk that is made of its own, if it has several and they are too small.
+    pub fn merged_chunk(&self) -> Option<Vec<u64>> {
+        let (old, tiling, size) = (self.chunk.as_ref()?, self.tiling(), self.datatype.size as u64);
+        let is_small = tiling.first().len().saturating_mul(size) < SMALL_CHUNK_BYTES;
+        let good = GOOD_CHUNK_BYTES / size;
+        (is_small && tiling.len() >= 4).then(|| tiling.coarser(old, good, good).first().count)
     }
 
     /// About how many bytes the values have that lie in its own file.

@@ -39,7 +39,7 @@ use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5, h5d, h5e, h5f, h5t};
 
 use crate::output::problem;
-pub use chunks::{Written, at};
+pub use chunks::{GOOD_CHUNK_BYTES, Written, at};
 pub use dataset::Dataset;
 pub use datatype::Datatype;
 pub use file::File;

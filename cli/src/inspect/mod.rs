@@ -1,11 +1,12 @@
 //! `h5zwasm inspect`.
 
 mod chunks;
+mod folder;
 mod json;
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use h5zwasm::{Result, Runtime};
@@ -27,7 +28,7 @@ Examples:
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file
+    /// An HDF5 or netCDF-4 file, or a folder of them
     file: PathBuf,
     /// Also list each stored chunk, with the winner, setting and quality that `opt` has recorded
     #[arg(long)]
@@ -35,6 +36,9 @@ pub struct Arguments {
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Take the paths of a folder's files from standard input
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
 struct Summary {
@@ -71,24 +75,36 @@ struct Report {
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
-    let (file, name) = (File::open(&arguments.file)?, shown(&arguments.file));
-    let report = Report::of(runtime, &file, arguments.chunks)
-        .map_err(|it| it.within(format_args!("can't read {name}")))?;
+    if arguments.file.is_dir() {
+        return folder::run(runtime, arguments);
+    }
+    let report = Report::read(runtime, &arguments.file, arguments.chunks)?;
     if arguments.json {
         print_json(&json::JsonReport::of(&report))
     } else {
         print(report.to_text())
     }?;
-    match report.datasets.len() - report.summaries().count() {
-        0 => Ok(()),
-        count => Err(problem(format_args!(
-            "{name} has {} that can't be read",
-            output::count(count as u64, "object")
-        ))),
-    }
+    report.check(&arguments.file)
 }
 
 impl Report {
+    fn read(runtime: &Runtime, path: &Path, lists_chunks: bool) -> Result<Self> {
+        Self::of(runtime, &File::open(path)?, lists_chunks)
+            .map_err(|it| it.within(format_args!("can't read {}", shown(path))))
+    }
+
+    /// Fails if an object of the file can't be read.
+    fn check(&self, path: &Path) -> Result<()> {
+        match self.datasets.len() - self.summaries().count() {
+            0 => Ok(()),
+            count => Err(problem(format_args!(
+                "{} has {} that can't be read",
+                shown(path),
+                output::count(count as u64, "object")
+            ))),
+        }
+    }
+
     fn of(runtime: &Runtime, file: &File, lists_chunks: bool) -> Result<Self> {
         let tree = Tree::salvaged(file)?;
         let progress = Progress::of_steps(tree.data().count());

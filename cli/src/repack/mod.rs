@@ -1,23 +1,25 @@
 //! `h5zwasm repack`.
 
 mod carrying;
+mod folder;
 mod places;
 mod plan;
 mod replica;
 mod report;
+mod request;
+mod rule_file;
 mod rules;
 mod staging;
 mod survey;
 mod transfer;
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use clap::{Args, ValueEnum};
-use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm::{Result, Runtime};
 use h5zwasm_platform::files::Stamp;
 
 use crate::files::failed;
@@ -25,17 +27,18 @@ use crate::filtering::Filtering;
 use crate::hdf5::{Address, Dataset, File, Node, Storage};
 use crate::output::{print, print_json, problem, shown};
 use crate::progress::Progress;
-use plan::{Plan, Planner};
+use plan::Plan;
 use replica::{Replica, within};
 use report::{Entry, Report};
-use rules::{Choice, Chunking, Rule};
+use request::Request;
 use staging::Staged;
 use survey::Survey;
 use transfer::Transfer;
 
 pub const EXAMPLES: &str = "\
 A GLOB with a slash is for whole paths, and one without for last names. * stays within a name, and
-** spans groups. The first rule that matches a dataset counts.
+** spans groups. In place of a GLOB, standard_name:GLOB and units:GLOB go by those attributes. The
+first rule that matches a dataset counts.
 
 A lossy spec touches only floating-point data that is no coordinate, unless a rule names the dataset
 without wildcards. The rest gets `auto`.
@@ -44,15 +47,16 @@ Examples:
   h5zwasm repack in.h5 out.h5 --spec 'shuffle|zstd'
   h5zwasm repack in.nc out.nc --rule 'temp=quant(abs=0.01)' --rule 'wind_*=quant(abs=0.1)'
   h5zwasm repack in.nxs out.nxs --spec keep --rule '/entry/data/**=auto' --chunks 'frames=1,512,512'
+  h5zwasm repack runs archive --rules rules.toml --chunks auto
   h5zwasm repack in.h5 archive.h5 --spec mine --embed
   h5zwasm repack out.h5 for-colleague.h5 --to gzip";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file. It is never changed.
+    /// An HDF5 or netCDF-4 file, or a folder of them. It is never changed.
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// The new file. It appears only when it is complete.
+    /// The new file or folder. A file appears only when it is complete.
     #[arg(value_name = "OUT")]
     output: PathBuf,
     /// The pipeline for datasets that no rule matches, or `keep` to leave them [default: auto]
@@ -64,18 +68,24 @@ pub struct Arguments {
     /// A spec for some datasets, or else `keep`, `gzip` or `none`. It may be repeated.
     #[arg(long = "rule", value_name = "GLOB=SPEC")]
     rules: Vec<String>,
-    /// New chunks: a shape such as 10,200,200, or a size such as 4MiB. It may be repeated.
+    /// A TOML file with further rules
+    #[arg(long = "rules", value_name = "FILE")]
+    rule_file: Option<PathBuf>,
+    /// New chunks: a shape such as 10,200,200, a size such as 4MiB, or `auto` to merge small ones. It may be repeated.
     #[arg(long, value_name = "[GLOB=]CHUNKS")]
     chunks: Vec<String>,
     /// Store the compressors that OUT needs inside it
     #[arg(long)]
     embed: bool,
-    /// Replace OUT if it exists
+    /// Replace OUT if it exists, or the files that it has already
     #[arg(long)]
     force: bool,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Take the paths of a folder's files from standard input
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -86,88 +96,41 @@ enum Form {
     None,
 }
 
-struct Request {
-    default: Choice,
-    rules: Vec<Rule<Choice>>,
-    chunkings: Vec<Rule<Chunking>>,
-}
-
-impl Request {
-    fn new(runtime: &Runtime, arguments: &Arguments) -> Result<Self> {
-        let this = Self {
-            default: match (&arguments.spec, arguments.to) {
-                (Some(text), _) => text.parse()?,
-                (None, Some(Form::Gzip)) => Choice::Gzip,
-                (None, Some(Form::None)) => Choice::None,
-                (None, None) => Choice::Spec(Spec::default()),
-            },
-            rules: arguments
-                .rules
-                .iter()
-                .map(|text| Rule::with_glob(text))
-                .collect::<Result<_>>()?,
-            chunkings: arguments
-                .chunks
-                .iter()
-                .map(|it| Rule::with_optional_glob(it))
-                .collect::<Result<_>>()?,
-        };
-        for choice in this.rules.iter().map(|rule| &rule.value).chain([&this.default]) {
-            if let Choice::Spec(spec) = choice {
-                rules::check_spec(runtime, spec)?;
-            }
-        }
-        Ok(this)
-    }
-
-    /// One may spell out a path that leads through further links to a group.
-    fn globs(&self) -> Vec<&str> {
-        let chunkings = self.chunkings.iter().filter_map(Rule::path);
-        self.rules.iter().filter_map(Rule::path).chain(chunkings).collect()
-    }
-
-    /// A plan for each dataset.
-    fn plans(
-        &self,
-        runtime: &Runtime,
-        file: &File,
-        survey: &Survey,
-    ) -> Result<HashMap<Address, Plan>> {
-        let (Self { default, rules, chunkings }, tree) = (self, &survey.tree);
-        let planner =
-            Planner { runtime, file, tree, default, rules, chunkings, listed: OnceCell::new() };
-        let nodes = tree.datasets();
-        let progress = Progress::of_steps(nodes.len());
-        let plan = |node: &Node| {
-            let plan = progress
-                .part(node.path(), 1, || planner.plan(node, &file.dataset_at(node.address)?));
-            Ok((node.address, plan.map_err(within(node))?))
-        };
-        let plans = nodes.into_iter().map(plan).collect::<Result<_>>()?;
-        rules::check_used(rules, "--rule")?;
-        rules::check_used(chunkings, "--chunks").map(|()| plans)
-    }
-}
-
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
-    let Arguments { input, output, embed, force, .. } = arguments;
+    let Arguments { input, output, json, .. } = arguments;
     let request = Request::new(runtime, arguments)?;
+    if input.is_dir() {
+        return folder::run(runtime, &request, arguments);
+    }
+    let report = repack(runtime, &request, arguments, [input, output])?;
+    if *json { print_json(&report) } else { print(report.to_text()) }
+}
+
+fn repack(
+    runtime: &Runtime,
+    request: &Request,
+    &Arguments { embed, force, worker: is_one_of_many, .. }: &Arguments,
+    [input, output]: [&Path; 2],
+) -> Result<Report> {
     let (stamp, from) = (Stamp::of(input), File::open(input)?);
-    places::check_output(input, output, *force)?;
+    places::check_output(input, output, force)?;
     let metadata = fs::metadata(input).map_err(failed("read", input))?;
     let staged = Staged::beside(output, &metadata).map_err(failed("write", output))?;
 
     let repack = || {
         let mut survey = Survey::of(runtime, &from)?;
         survey.tree.add_aliases(&request.globs());
-        places::check_other_files(input, output, &survey.other_files)?;
+        places::check_other_files(input, output, &survey.other_files, is_one_of_many)?;
         let plans = request.plans(runtime, &from, &survey)?;
+        if !is_one_of_many {
+            request.check_used()?;
+        }
         let replica = Replica::new(&from, staged.path(), &survey, &plans)?;
         let (carried, data): (Vec<_>, _) =
             survey.tree.datasets().into_iter().partition(|node| node.is_compressor());
         // What can't be embedded is refused before the long part.
         copy(runtime, &from, &replica, &carried, &plans)?;
-        let embedded = carrying::settle(runtime, [&from, &replica.to], &plans, *embed)?;
+        let embedded = carrying::settle(runtime, [&from, &replica.to], &plans, embed)?;
         let entries = copy(runtime, &from, &replica, &data, &plans)?;
         replica.to.close()?;
         copy_user_block(input, from.user_block_len()?, staged.file()).map_err(problem)?;
@@ -179,11 +142,9 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let (entries, embedded) = (staged.while_syncing(repack).map_err(failed("write", output))?)
         .map_err(|error| error.within(format_args!("can't repack {}", shown(input))))?;
     let len = staged.file().metadata().map_err(failed("write", output))?.len();
-    staged.publish(*force).map_err(failed("write", output))?;
+    staged.publish(force).map_err(failed("write", output))?;
 
-    let report =
-        Report { datasets: entries, embedded, input_bytes: metadata.len(), output_bytes: len };
-    if arguments.json { print_json(&report) } else { print(report.to_text()) }
+    Ok(Report::new(entries, embedded, [metadata.len(), len]))
 }
 
 fn copy(
@@ -214,6 +175,7 @@ fn copy(
             input_bytes: old.stored_len()?,
             output_bytes: new.stored_len()?,
             notes: plan.notes.clone(),
+            small_chunks: plan.small_chunks,
         })
     };
     let entry = |node: &Node| {

@@ -32,7 +32,13 @@ pub fn check_output(input: &Path, output: &Path, replace: bool) -> Result<()> {
 }
 
 /// `names` are those of the files that hold parts of the input. HDF5 looks for them beside it.
-pub fn check_other_files(input: &Path, output: &Path, names: &BTreeSet<CString>) -> Result<()> {
+/// With `is_one_of_many`, the files around it are being copied too.
+pub fn check_other_files(
+    input: &Path,
+    output: &Path,
+    names: &BTreeSet<CString>,
+    is_one_of_many: bool,
+) -> Result<()> {
     let (old, new) = (folder_of(input), folder_of(output));
     let names: Vec<_> = names.iter().map(|name| paths::from_bytes(name.as_bytes())).collect();
     let beside = |folder: &Path, name: &Path| {
@@ -45,7 +51,14 @@ pub fn check_other_files(input: &Path, output: &Path, names: &BTreeSet<CString>)
             "{input} refers to {output}, which therefore can't be replaced"
         )));
     }
-    if let Some(name) =
+    if is_one_of_many {
+        if let Some(name) = names.iter().find(|name| name.is_absolute() && name.is_file()) {
+            let (output, name) = (shown(output), shown(name));
+            let message =
+                format_args!("{output} refers to {name} by its full path, so not to a copy");
+            log::warn_once(&name, message);
+        }
+    } else if let Some(name) =
         names.iter().find(|name| beside(old, name).is_file() && !beside(new, name).is_file())
     {
         let (output, name) = (shown(output), shown(name));

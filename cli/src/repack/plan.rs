@@ -31,8 +31,12 @@ pub struct Plan {
     /// Where this departs from what was asked for, or what the user should know.
     pub notes: Vec<String>,
     pub is_lossy: bool,
+    /// Whether `--chunks` has no say.
+    is_kept: bool,
     /// Of the values that are to be moved.
     pub bytes: u64,
+    /// How many stored chunks it keeps that `--chunks auto` would merge.
+    pub small_chunks: u64,
 }
 
 pub struct Planner<'a> {
@@ -48,13 +52,18 @@ pub struct Planner<'a> {
 
 impl Plan {
     fn keep(note: Option<&str>) -> Self {
-        Self { notes: note.into_iter().map(Into::into).collect(), ..Self::default() }
+        Self { notes: note.into_iter().map(Into::into).collect(), is_kept: true, ..Self::default() }
     }
 }
 
 impl Planner<'_> {
     pub fn plan(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
-        Ok(Plan { bytes: dataset.written_len()?, ..self.choose(node, dataset)? })
+        let (bytes, plan) = (dataset.written_len()?, self.choose(node, dataset)?);
+        let keeps_chunks =
+            plan.change.as_ref().is_none_or(|it| Some(&it.0) == dataset.chunk.as_ref());
+        let could_merge = !plan.is_kept && keeps_chunks && dataset.merged_chunk().is_some();
+        let small_chunks = if could_merge { bytes / dataset.chunk_len() } else { 0 };
+        Ok(Plan { bytes, small_chunks, ..plan })
     }
 
     fn choose(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
@@ -62,7 +71,7 @@ impl Planner<'_> {
         if node.is_compressor() {
             return Ok(Plan::keep(None));
         }
-        let rule = rules::find(self.rules, &node.paths, |_| true);
+        let rule = rules::find(self.rules, (&dataset.object, &node.paths), |_| true)?;
         let choice = rule.map_or(self.default, |rule| &rule.value);
         let is_named = rule.is_some_and(|rule| rule.names(&node.paths));
         let (old, has_values) = (Filtering::of(self.runtime, dataset), dataset.stored_len()? > 0);
@@ -86,7 +95,10 @@ impl Planner<'_> {
         let rank = dataset.shape.len();
         let suits =
             |chunking: &Chunking| !matches!(chunking, Chunking::Shape(it) if it.len() != rank);
-        let asked = rules::find(self.chunkings, &node.paths, suits).map(|rule| &rule.value);
+        let asked = rules::find(self.chunkings, (&dataset.object, &node.paths), suits)?;
+        let is_moot =
+            |it: &Chunking| matches!(it, Chunking::Auto) && dataset.merged_chunk().is_none();
+        let asked = asked.map(|rule| &rule.value).filter(|it| !is_moot(it));
         let chunk = chunk_shape(dataset, asked)?;
         if asked.is_none() && dataset.filters.is_empty() {
             let is_small = match dataset.chunk {
@@ -94,7 +106,7 @@ impl Planner<'_> {
                 None => !has_values || dataset.byte_len() < MIN_DATASET_BYTES,
             };
             if *choice == Choice::None || is_small && !is_named {
-                return Ok(Plan::keep(None));
+                return Ok(Plan::default());
             }
         }
 
@@ -133,7 +145,7 @@ impl Planner<'_> {
         if is_lossy && old.loss.is_lossy() {
             notes.push(format!("the error adds to that of {}", old.text()));
         }
-        Ok(Plan { change: Some((chunk, filters)), notes, is_lossy, bytes: 0 })
+        Ok(Plan { change: Some((chunk, filters)), notes, is_lossy, ..Plan::default() })
     }
 
     fn fit(
@@ -181,6 +193,7 @@ fn chunk_shape(dataset: &Dataset, asked: Option<&Chunking>) -> Result<Vec<u64>> 
     let mut chunk = match (asked, &dataset.chunk) {
         (None, Some(own)) => return Ok(own.clone()),
         (None, None) => of_size(CHUNK_BYTES),
+        (Some(Chunking::Auto), _) => dataset.merged_chunk().unwrap_or_else(|| of_size(CHUNK_BYTES)),
         (Some(Chunking::Size(bytes)), _) => of_size(*bytes),
         (Some(Chunking::Shape(shape)), _) => shape.clone(),
     };

@@ -4,6 +4,10 @@ use serde::Serialize;
 
 use crate::output::{self, table_with_notes};
 
+pub const SMALL_CHUNKS: &str = "Small chunks take much of that. `--chunks auto` would merge them.";
+/// About what a chunk costs beyond its data: its entry in the index, its header and its checksums.
+const CHUNK_OVERHEAD: u64 = 80;
+
 #[derive(Serialize)]
 pub struct Entry {
     pub path: String,
@@ -17,9 +21,12 @@ pub struct Entry {
     /// The stored bytes after.
     pub output_bytes: u64,
     pub notes: Vec<String>,
+    /// How many stored chunks it still has that `--chunks auto` would merge.
+    #[serde(skip)]
+    pub small_chunks: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     pub datasets: Vec<Entry>,
     /// The compressors that `--embed` has seen to.
@@ -28,9 +35,32 @@ pub struct Report {
     pub input_bytes: u64,
     /// The length of the whole output file.
     pub output_bytes: u64,
+    /// Whether `--chunks auto` would save a twentieth or more.
+    pub has_small_chunks: bool,
 }
 
 impl Report {
+    pub fn new(
+        datasets: Vec<Entry>,
+        embedded: Vec<String>,
+        [input_bytes, output_bytes]: [u64; 2],
+    ) -> Self {
+        let waste = CHUNK_OVERHEAD * datasets.iter().map(|it| it.small_chunks).sum::<u64>();
+        let has_small_chunks = waste >= output_bytes.div_ceil(20);
+        Self { datasets, embedded, input_bytes, output_bytes, has_small_chunks }
+    }
+
+    pub fn summary(&self) -> String {
+        let count = |test: fn(&&Entry) -> bool| self.datasets.iter().filter(test).count() as u64;
+        let [before, after] = [self.input_bytes, self.output_bytes].map(output::size);
+        format!(
+            "{before} became {after}. Of {}, {} changed, {} with loss.",
+            output::count(self.datasets.len() as u64, "dataset"),
+            count(|it| it.changed),
+            count(|it| it.lossy)
+        )
+    }
+
     pub fn to_text(&self) -> Vec<String> {
         let row = |it: &Entry| {
             vec![
@@ -50,14 +80,8 @@ impl Report {
         } else {
             Vec::new()
         };
-        let count = |test: fn(&&Entry) -> bool| self.datasets.iter().filter(test).count() as u64;
-        let [before, after] = [self.input_bytes, self.output_bytes].map(output::size);
-        lines.push(format!(
-            "{before} became {after}. Of {}, {} changed, {} with loss.",
-            output::count(self.datasets.len() as u64, "dataset"),
-            count(|it| it.changed),
-            count(|it| it.lossy)
-        ));
+        lines.push(self.summary());
+        lines.extend(self.has_small_chunks.then(|| SMALL_CHUNKS.into()));
         if !self.embedded.is_empty() {
             lines.push(format!("It carries {}.", self.embedded.join(", ")));
         }

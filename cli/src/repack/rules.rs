@@ -1,12 +1,14 @@
 //! The options that choose filters and chunks, and the datasets that each applies to.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::str::FromStr;
 
 use glob::{MatchOptions, Pattern};
 use h5zwasm::{Array, Element, Error, Layout, Result, Runtime, Spec};
 use h5zwasm_conventions::last_name;
 
+use crate::hdf5::Object;
 use crate::output::problem;
 
 /// What is to become of a dataset's filters.
@@ -16,6 +18,13 @@ pub enum Choice {
     None,
     Gzip,
     Spec(Spec),
+}
+
+impl Choice {
+    /// Fails if it is wrong whatever the data.
+    pub fn check(&self, runtime: &Runtime) -> Result<()> {
+        if let Self::Spec(spec) = self { check_spec(runtime, spec) } else { Ok(()) }
+    }
 }
 
 impl FromStr for Choice {
@@ -36,6 +45,8 @@ pub enum Chunking {
     Shape(Vec<u64>),
     /// Any shape of about so many bytes.
     Size(u64),
+    /// Small chunks are merged, and others stay.
+    Auto,
 }
 
 impl FromStr for Chunking {
@@ -43,6 +54,9 @@ impl FromStr for Chunking {
 
     fn from_str(text: &str) -> Result<Self> {
         let lower = text.trim().to_ascii_lowercase();
+        if lower == "auto" {
+            return Ok(Self::Auto);
+        }
         let units = [("kib", 1 << 10), ("mib", 1 << 20), ("kb", 1000), ("mb", 1_000_000)];
         let parsed = match units
             .iter()
@@ -61,82 +75,144 @@ impl FromStr for Chunking {
         };
         parsed.ok_or_else(|| {
             problem(format_args!(
-                "`{text}` is neither a shape such as 10,200,200 nor a size such as 4MiB"
+                "`{text}` is neither a shape such as 10,200,200, nor a size such as 4MiB, nor `auto`"
             ))
         })
     }
 }
 
-/// `GLOB=VALUE`, or a value for all datasets.
-pub struct Rule<T> {
-    text: String,
+/// The attributes that a rule can go by.
+const ATTRIBUTES: [&CStr; 2] = [c"standard_name", c"units"];
+
+/// Which datasets a rule is for. They must match all its parts, so with none it is for all.
+#[derive(Clone, Default, PartialEq)]
+pub struct Selector {
     glob: Option<Glob>,
+    /// For each of [`ATTRIBUTES`].
+    attributes: [Option<String>; 2],
+}
+
+impl Selector {
+    /// From the patterns for the name and for the attributes.
+    pub fn new([glob, attributes @ ..]: [Option<&str>; 3]) -> Self {
+        Self { glob: glob.map(Glob::new), attributes: attributes.map(|it| Some(it?.trim().into())) }
+    }
+
+    /// From `GLOB` or `ATTRIBUTE:GLOB`.
+    fn parse(text: &str) -> Self {
+        let after = |name: &CStr| text.strip_prefix(name.to_str().ok()?)?.strip_prefix(':');
+        match ATTRIBUTES.map(after) {
+            [None, None] => Self::new([Some(text), None, None]),
+            [standard_name, units] => Self::new([None, standard_name, units]),
+        }
+    }
+
+    fn has_attributes_of(&self, object: &Object) -> Result<bool> {
+        for (name, wanted) in ATTRIBUTES.into_iter().zip(&self.attributes) {
+            let Some(wanted) = wanted else { continue };
+            if !object.has_attribute(name)? {
+                return Ok(false);
+            }
+            // Units such as `m s**-1` are no patterns.
+            let text = object.attribute(name)?.texts()?.join(" ");
+            if text != *wanted && !Pattern::new(wanted).is_ok_and(|it| it.matches(&text)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A value for the datasets of a selector.
+pub struct Rule<T> {
+    /// Where it comes from, for messages.
+    origin: String,
+    selector: Selector,
     pub value: T,
+    /// Whether it comes from a file, which serves many inputs.
+    is_kept: bool,
     is_used: Cell<bool>,
 }
 
 impl<T: FromStr<Err = Error>> Rule<T> {
     /// Names and values can both hold a `=`, so this splits at the first that leaves a valid value.
-    pub fn with_glob(text: &str) -> Result<Self> {
-        let split =
-            |(at, _)| Ok(Self::new(text, Some(Glob::new(&text[..at])), text[at + 1..].parse()?));
+    pub fn with_selector(option: &str, text: &str) -> Result<Self> {
+        let split = |(at, _)| {
+            Ok(Self::typed(option, text, Selector::parse(&text[..at]), text[at + 1..].parse()?))
+        };
         let mut splits = text.match_indices('=').filter(|(at, _)| *at > 0).map(split);
         let first = splits.next().unwrap_or_else(|| Err(problem("it should start with GLOB=")));
         (first.or_else(|error| splits.find(Result::is_ok).unwrap_or(Err(error))))
             .map_err(|error| error.within(format_args!("the rule `{text}`")))
     }
 
-    pub fn with_optional_glob(text: &str) -> Result<Self> {
+    pub fn with_optional_selector(option: &str, text: &str) -> Result<Self> {
         if text.contains('=') {
-            Self::with_glob(text)
+            Self::with_selector(option, text)
         } else {
-            Ok(Self::new(text, None, text.parse()?))
+            Ok(Self::typed(option, text, Selector::default(), text.parse()?))
         }
     }
 }
 
 impl<T> Rule<T> {
-    fn new(text: &str, glob: Option<Glob>, value: T) -> Self {
-        Self { text: text.into(), glob, value, is_used: Cell::new(false) }
+    /// One from a file.
+    pub fn kept(origin: String, selector: Selector, value: T) -> Self {
+        Self { origin, selector, value, is_kept: true, is_used: Cell::new(false) }
+    }
+
+    fn typed(option: &str, text: &str, selector: Selector, value: T) -> Self {
+        Self { is_kept: false, ..Self::kept(format!("{option} '{text}'"), selector, value) }
     }
 
     /// Its glob, if that is for whole paths.
     pub fn path(&self) -> Option<&str> {
-        self.glob.as_ref().map(|glob| &*glob.text).filter(|text| text.contains('/'))
+        self.selector.glob.as_ref().map(|glob| &*glob.text).filter(|text| text.contains('/'))
     }
 
     /// Whether it spells out one of these paths, or its last name, with no help from wildcards.
     pub fn names(&self, paths: &[String]) -> bool {
-        self.glob.as_ref().is_some_and(|glob| paths.iter().any(|path| glob.names(path)))
+        self.selector.glob.as_ref().is_some_and(|glob| paths.iter().any(|path| glob.names(path)))
     }
 }
 
-/// The first rule for a dataset with these paths, among those that name it or that `suit` it.
+/// The first rule for an object with these paths, among those that name it or that `suit` it.
 pub fn find<'a, T>(
     rules: &'a [Rule<T>],
-    paths: &[String],
+    (object, paths): (&Object, &[String]),
     suits: impl Fn(&T) -> bool,
-) -> Option<&'a Rule<T>> {
+) -> Result<Option<&'a Rule<T>>> {
     let matches = |glob: &Glob| paths.iter().any(|path| glob.matches(path));
-    let applies = |rule: &&Rule<T>| {
-        rule.names(paths) || suits(&rule.value) && rule.glob.as_ref().is_none_or(matches)
-    };
-    rules.iter().find(applies).inspect(|rule| rule.is_used.set(true))
+    for rule in rules {
+        let Rule { selector, value, .. } = rule;
+        let has_path =
+            rule.names(paths) || suits(value) && selector.glob.as_ref().is_none_or(matches);
+        if has_path && selector.has_attributes_of(object)? {
+            rule.is_used.set(true);
+            return Ok(Some(rule));
+        }
+    }
+    Ok(None)
 }
 
-/// A rule that does nothing is likely a slip, and one that was to protect a dataset would cost
-/// data.
-pub fn check_used<T>(rules: &[Rule<T>], option: &str) -> Result<()> {
-    let Some(index) = rules.iter().position(|rule| !rule.is_used.get()) else { return Ok(()) };
+/// A typed rule that does nothing is likely a slip, and one that was to protect a dataset would cost
+/// data. `such` tells which datasets could have had it.
+pub fn check_used<T>(rules: &[Rule<T>], such: &str) -> Result<()> {
+    let is_slip = |rule: &Rule<T>| !rule.is_used.get() && !rule.is_kept;
+    let Some(index) = rules.iter().position(is_slip) else { return Ok(()) };
     let earlier = if index > 0 { ", or only to those that an earlier one has taken" } else { "" };
-    let kept = if option == "--chunks" { " of its rank that gets new filters" } else { "" };
     Err(problem(format_args!(
-        "{option} '{}' applies to no dataset{kept}{earlier}; `h5zwasm inspect` lists them",
-        rules[index].text
+        "{} applies to no dataset{such}{earlier}; `h5zwasm inspect` lists them",
+        rules[index].origin
     )))
 }
 
+pub fn unused<T>(rules: &[Rule<T>]) -> impl Iterator<Item = String> {
+    rules.iter().filter(|rule| !rule.is_used.get()).map(|rule| rule.origin.clone())
+}
+
 /// With a slash it is for whole paths, and otherwise for their last names.
+#[derive(Clone, PartialEq)]
 struct Glob {
     text: String,
     /// A name with a stray bracket is no pattern, but can still be spelt out.
@@ -165,7 +241,7 @@ impl Glob {
 }
 
 /// Fails if the spec is wrong whatever the data.
-pub fn check_spec(runtime: &Runtime, spec: &Spec) -> Result<()> {
+fn check_spec(runtime: &Runtime, spec: &Spec) -> Result<()> {
     use Element::*;
     let spec = &runtime.complete(spec)?;
     runtime.check(spec)?;

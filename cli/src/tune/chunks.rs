@@ -2,16 +2,12 @@
 
 use serde::Serialize;
 
-use crate::hdf5::Dataset;
+use crate::hdf5::{Dataset, GOOD_CHUNK_BYTES};
 use crate::output::{self, printable, quoted};
 use crate::tiling::Tiling;
 
-/// Below this, the index and each chunk's own costs take much of the time and of the ratio.
-const SMALL_BYTES: u64 = 128 << 10;
 /// HDF5 2 caches no larger chunk by default, so each small read or write of one starts afresh.
 const LARGE_BYTES: u64 = 8 << 20;
-/// Earlier versions cache no larger one, and this has enough blocks for a few threads.
-const GOOD_BYTES: u64 = 1 << 20;
 
 /// Better chunks for a dataset.
 #[derive(Serialize)]
@@ -27,14 +23,14 @@ pub struct Advice {
 /// was quick to read stays so. `repack` finds good ones by itself for a dataset that has none.
 pub fn advise(dataset: &Dataset) -> Option<Advice> {
     let (old, size) = (dataset.chunk.as_ref()?, dataset.datatype.size as u64);
-    let tiling = Tiling::new(&dataset.shape, old);
-    let (used, good) = (tiling.first(), GOOD_BYTES / size);
-    let (shape, fault) = match used.len().saturating_mul(size) {
-        ..SMALL_BYTES if tiling.len() >= 4 => {
-            (tiling.coarser(old, good, good).first().count, "too small to compress well and fast")
+    let used = dataset.tiling().first();
+    let (shape, fault) = match dataset.merged_chunk() {
+        Some(shape) => (shape, "too small to compress well and fast"),
+        None if used.len().saturating_mul(size) <= LARGE_BYTES => return None,
+        None => {
+            let cell = Tiling::with_cells_of(&used.count, GOOD_CHUNK_BYTES / size).cell;
+            (cell, "too large for HDF5's cache")
         }
-        ..=LARGE_BYTES => return None,
-        _ => (Tiling::with_cells_of(&used.count, good).cell, "too large for HDF5's cache"),
     };
     let bytes = output::size(dataset.chunk_len());
     let reason = format!("Its chunks of {} ({bytes}) are {fault}", output::shape(old));

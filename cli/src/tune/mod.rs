@@ -2,22 +2,22 @@
 
 mod candidates;
 mod chunks;
+mod largest;
 mod plot;
 mod search;
 
-use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use h5zwasm::{Result, Runtime, Spec, log};
+use h5zwasm::{Result, Runtime, Spec};
 use h5zwasm_conventions::Decision;
 use serde::Serialize;
 
 use crate::conventions::{self, Selection};
-use crate::hdf5::{Dataset, File, Tree};
+use crate::hdf5::Dataset;
 use crate::measure::measure_for;
-use crate::output::{self, print, print_json, printable, problem, quoted, shown, table};
+use crate::output::{self, print, print_json, printable, problem, quoted, table};
 use crate::{data, files};
 use search::{Goal, Trial};
 
@@ -30,13 +30,12 @@ Examples:
   h5zwasm tune run.nc temperature --abs 0.01
   h5zwasm tune run.h5 /entry/data/data --psnr 60 --plot trade-offs.svg";
 
-const MAX_DATASETS: usize = 5;
 /// Of each dataset.
 const SAMPLE_BYTES: usize = 8 << 20;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file
+    /// An HDF5 or netCDF-4 file, or a folder of them
     file: PathBuf,
     /// The dataset to tune for [default: the five largest]
     dataset: Option<String>,
@@ -95,20 +94,10 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let Arguments { file: path, abs, rel, psnr, .. } = arguments;
     let goal =
         (abs.map(Goal::Abs).or(rel.map(Goal::Rel)).or(psnr.map(Goal::Psnr))).unwrap_or(Goal::Exact);
-    let file = File::open(path)?;
-    let tunings = match &arguments.dataset {
-        Some(name) => {
-            let name = format!("/{}", name.trim_start_matches('/'));
-            let tuning = file
-                .object(&*name)
-                .and_then(Dataset::new)
-                .and_then(|it| tune(runtime, &it, &name, goal, Selection::Named));
-            tuning.map(|it| vec![it]).map_err(|error| error.within(name))
-        }
-        None => tune_largest(runtime, &file, goal),
-    };
-    let tunings =
-        tunings.map_err(|error| error.within(format_args!("can't tune for {}", shown(path))))?;
+    let name = arguments.dataset.as_ref().map(|name| format!("/{}", name.trim_start_matches('/')));
+    let tunings = largest::each(path, name.as_deref(), |dataset, name, selection| {
+        tune(runtime, dataset, name, goal, selection)
+    })?;
     if arguments.json {
         print_json(&Report { threads: runtime.threads(), datasets: &tunings })?;
     } else {
@@ -126,39 +115,6 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         ])?;
     }
     arguments.plot.iter().try_for_each(|path| files::write(path, plot::draw(&tunings)?).map(drop))
-}
-
-fn tune_largest(runtime: &Runtime, file: &File, goal: Goal) -> Result<Vec<Tuning>> {
-    let mut tree = Tree::of(file)?;
-    tree.add_aliases(&[]);
-    let size = |address| {
-        let dataset = file.dataset_at(address).ok().filter(|it| !it.storage.is_elsewhere())?;
-        data::has_numbers(&dataset).ok()?.then(|| dataset.written_len().ok())?
-    };
-    let mut nodes: Vec<_> = tree.data().filter_map(|it| Some((it, size(it.address)?))).collect();
-    nodes.sort_by_key(|(_, size)| Reverse(*size));
-    // Datasets that are tiny beside the largest don't matter.
-    let least = nodes.first().map_or(0, |(_, size)| size / 100);
-    nodes.retain(|(_, size)| *size >= least);
-    let (listed, mut tunings, mut failure) = (conventions::listed(file, &tree)?, Vec::new(), None);
-    for (node, _) in nodes.into_iter().take(MAX_DATASETS) {
-        let tuning = file.dataset_at(node.address).and_then(|dataset| {
-            tune(runtime, &dataset, node.path(), goal, Selection::Among(&node.paths, &listed))
-        });
-        match tuning {
-            Ok(tuning) => tunings.push(tuning),
-            Err(error) => {
-                if let Some(earlier) = failure.replace(error.within(node.path())) {
-                    log::warn_once(&earlier.to_string(), format_args!("skipping {earlier}"));
-                }
-            }
-        }
-    }
-    if tunings.is_empty() {
-        return Err(failure.unwrap_or_else(|| problem("it has no array of numbers")));
-    }
-    failure.inspect(|error| log::warn_once(&error.to_string(), format_args!("skipping {error}")));
-    Ok(tunings)
 }
 
 fn tune(

@@ -2,6 +2,7 @@
 
 mod damage;
 mod elsewhere;
+mod folder;
 mod metrics;
 mod promise;
 mod report;
@@ -9,7 +10,7 @@ mod structure;
 mod values;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
@@ -21,7 +22,7 @@ use crate::hdf5::{Address, File, Kind, Node, Object, Tree};
 use crate::output::{self, print, print_json, problem, shown};
 use crate::progress::Progress;
 use elsewhere::Lead;
-use report::{Entry, Fault, Finding, Report};
+use report::{Entry, Fault, Finding, Report, Tally};
 use structure::Pairing;
 
 pub const EXAMPLES: &str = "\
@@ -30,26 +31,39 @@ with 1 if something couldn't be checked.
 
 Examples:
   h5zwasm verify run.h5
-  h5zwasm verify small.nc --against original.nc";
+  h5zwasm verify small.nc --against original.nc
+  h5zwasm verify archive --against runs";
 
 const FOUND_FAULTS: u8 = 3;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file
+    /// An HDF5 or netCDF-4 file, or a folder of them
     file: PathBuf,
-    /// Also check that it has all of this file's values, attributes and links
+    /// Also check that it has all of this file's or folder's values, attributes and links
     #[arg(long, value_name = "ORIGINAL")]
     against: Option<PathBuf>,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Take the paths of a folder's files from standard input
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
-    let name = shown(&arguments.file);
-    let file = File::open(&arguments.file)?;
-    let original = arguments.against.as_deref().map(|path| {
+    let Arguments { file, against, json, .. } = arguments;
+    if file.is_dir() {
+        return folder::run(runtime, arguments);
+    }
+    let report = verify(runtime, file, against.as_deref())?;
+    if *json { print_json(&report.to_json()) } else { print(report.to_text(against.is_some())) }?;
+    conclude(file, &report.tally())
+}
+
+fn verify(runtime: &Runtime, path: &Path, against: Option<&Path>) -> Result<Report> {
+    let file = File::open(path)?;
+    let original = against.map(|path| {
         let file = File::open(path)?;
         let tree =
             Tree::of(&file).map_err(|it| it.within(format_args!("can't read {}", shown(path))))?;
@@ -74,15 +88,13 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
             }
         }
     }
-    if arguments.json {
-        print_json(&report.to_json())
-    } else {
-        print(report.to_text(original.is_some()))
-    }?;
+    Ok(report)
+}
 
-    let count =
-        |test: fn(Fault) -> bool| report.findings.iter().filter(|it| test(it.fault)).count() as u64;
-    match (count(|it| it != Fault::Unchecked), count(|it| it == Fault::Unchecked)) {
+/// The exit code for what has been found at `path`.
+fn conclude(path: &Path, tally: &Tally) -> Result<ExitCode> {
+    let name = shown(path);
+    match (tally.faults, tally.unchecked) {
         (0, 0) => Ok(ExitCode::SUCCESS),
         (0, count) => Err(problem(format_args!(
             "{} of {name} couldn't be checked",

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::fmt::Display;
 
 use h5zwasm::{Error, ErrorKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::output::{self, count, printable, table_with_notes};
 
@@ -88,6 +88,28 @@ pub struct Report {
     pub dangling: Vec<String>,
 }
 
+/// The counts of a report, which add up over files.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub datasets: u64,
+    /// Damage and differences.
+    pub faults: u64,
+    pub unchecked: u64,
+    /// The datasets whose errors have no bound, or one that couldn't be checked.
+    pub unjudged: u64,
+}
+
+impl Tally {
+    pub fn plus(self, other: &Self) -> Self {
+        Self {
+            datasets: self.datasets + other.datasets,
+            faults: self.faults + other.faults,
+            unchecked: self.unchecked + other.unchecked,
+            unjudged: self.unjudged + other.unjudged,
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct JsonReport<'a> {
     ok: bool,
@@ -108,6 +130,28 @@ struct JsonDataset<'a> {
 }
 
 impl Report {
+    fn inexact(&self) -> impl Iterator<Item = (&Entry, Accuracy)> {
+        self.entries
+            .iter()
+            .filter_map(|it| Some((it, it.accuracy.filter(|it| it.max_error > 0.0)?)))
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.inexact().next().is_some()
+    }
+
+    pub fn tally(&self) -> Tally {
+        let unchecked = self.findings.iter().filter(|it| it.fault == Fault::Unchecked).count();
+        let unjudged =
+            self.inexact().filter(|it| !it.1.is_bounded || !it.0.missing_metrics.is_empty());
+        Tally {
+            datasets: self.entries.len() as u64,
+            faults: (self.findings.len() - unchecked) as u64,
+            unchecked: unchecked as u64,
+            unjudged: unjudged.count() as u64,
+        }
+    }
+
     fn other_files(&self) -> Vec<String> {
         self.other_files.iter().map(|name| name.to_string_lossy().into()).collect()
     }
@@ -131,19 +175,17 @@ impl Report {
     }
 
     pub fn to_text(&self, is_comparison: bool) -> Vec<String> {
-        let inexact = |entry: &Entry| {
-            let Accuracy { max_error, psnr, is_bounded } =
-                entry.accuracy.filter(|it| it.max_error > 0.0)?;
+        let row = |(entry, Accuracy { max_error, psnr, is_bounded }): (&Entry, _)| {
             let psnr = psnr.map_or("-".into(), |psnr| format!("{psnr:.1}"));
             let note = match &entry.missing_metrics[..] {
                 [] if is_bounded => String::new(),
                 [] => UNBOUNDED.into(),
                 names => format!("not checked, as it isn't installed: {}", names.join(", ")),
             };
-            Some(vec![entry.path.clone(), output::number(max_error), psnr, note])
+            vec![entry.path.clone(), output::number(max_error), psnr, note]
         };
         let mut rows = vec![["dataset", "max error", "PSNR (dB)", ""].map(String::from).into()];
-        rows.extend(self.entries.iter().filter_map(inexact));
+        rows.extend(self.inexact().map(row));
         let mut lines = if rows.len() > 1 { table_with_notes(&rows, 1..3) } else { Vec::new() };
 
         let mut seen = HashMap::new();

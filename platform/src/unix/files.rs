@@ -58,6 +58,11 @@ pub fn create_as_private_as(path: &Path, model: &Metadata) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create_new(true).mode(mode).open(path)
 }
 
+/// Makes a folder unless it is there. Those who can't enter `model` can't enter it either.
+pub fn create_folder_as_private_as(path: &Path, model: &Metadata) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(model.mode() & 0o777 | 0o700).create(path)
+}
+
 /// Lets everyone run a script.
 pub fn make_executable(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o755))

@@ -52,6 +52,11 @@ pub fn create_as_private_as(path: &Path, _model: &Metadata) -> io::Result<File> 
     File::create_new(path)
 }
 
+/// Makes a folder unless it is there. The one above it says who may enter.
+pub fn create_folder_as_private_as(path: &Path, _model: &Metadata) -> io::Result<()> {
+    std::fs::create_dir_all(path)
+}
+
 /// Does nothing, since its extension makes a script executable.
 pub fn make_executable(_: &Path) -> io::Result<()> {
     Ok(())

@@ -1,0 +1,109 @@
+//! Finding the datasets that are worth tuning for, in a file or under a folder.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use h5zwasm::{Error, Result, log};
+
+use crate::batch::{Listing, is_data};
+use crate::conventions::{self, Selection};
+use crate::data;
+use crate::hdf5::{Dataset, File, Tree};
+use crate::output::{problem, shown};
+
+const MAX_DATASETS: usize = 5;
+
+/// The datasets that have one path, in all files.
+#[derive(Default)]
+struct Namesakes {
+    bytes: u64,
+    /// The bytes of the largest, and its file.
+    largest: (u64, PathBuf),
+}
+
+/// Runs `work` on the dataset at the path `name`, or else on the largest ones. In a folder, the
+/// largest dataset with each path stands for the others.
+pub fn each<T>(
+    top: &Path,
+    name: Option<&str>,
+    work: impl Fn(&Dataset, &str, Selection) -> Result<T>,
+) -> Result<Vec<T>> {
+    let within = |error: Error| error.within(format_args!("can't tune for {}", shown(top)));
+    let named = |file: &File, name: &str| {
+        let result = file.object(name).and_then(Dataset::new);
+        let result = result.and_then(|it| work(&it, name, Selection::Named));
+        result.map(|it| vec![it]).map_err(|error| within(error.within(name)))
+    };
+    let mut found = BTreeMap::new();
+    if top.is_dir() {
+        let mut paths: Vec<_> =
+            Listing::of(top, None)?.files.iter().map(|it| top.join(&it.path)).collect();
+        paths.sort();
+        for path in paths.iter().filter(|it| is_data(it).unwrap_or(true)) {
+            let add =
+                |file: File| add(&mut found, &file, path).map_err(|it| it.within(shown(path)));
+            File::open(path).and_then(add).unwrap_or_else(|error| skip(&error));
+        }
+    } else if let Some(name) = name {
+        return named(&File::open(top)?, name);
+    } else {
+        add(&mut found, &File::open(top)?, top).map_err(within)?;
+    }
+    if let Some(name) = name {
+        let lacking = || within(problem(format_args!("no file has an array of numbers at {name}")));
+        return named(&File::open(&found.get(name).ok_or_else(lacking)?.largest.1)?, name);
+    }
+
+    let mut found = Vec::from_iter(found);
+    found.sort_by_key(|(_, it)| Reverse(it.bytes));
+    // Datasets that are tiny beside the largest don't matter.
+    let least = found.first().map_or(0, |(_, it)| it.bytes / 100);
+    let (mut results, mut failure) = (Vec::new(), None);
+    for (name, namesakes) in found.iter().take(MAX_DATASETS).filter(|(_, it)| it.bytes >= least) {
+        match among_others(&namesakes.largest.1, name, &work) {
+            Ok(result) => results.push(result),
+            Err(error) => _ = failure.replace(error.within(name)).inspect(skip),
+        }
+    }
+    if results.is_empty() {
+        return Err(within(failure.unwrap_or_else(|| problem("it has no array of numbers"))));
+    }
+    failure.inspect(skip);
+    Ok(results)
+}
+
+fn skip(error: &Error) {
+    log::warn_once(&error.to_string(), format_args!("skipping {error}"));
+}
+
+fn add(found: &mut BTreeMap<String, Namesakes>, file: &File, path: &Path) -> Result<()> {
+    let size = |address| {
+        let dataset = file.dataset_at(address).ok().filter(|it| !it.storage.is_elsewhere())?;
+        data::has_numbers(&dataset).ok()?.then(|| dataset.written_len().ok())?
+    };
+    for node in Tree::of(file)?.data() {
+        let Some(bytes) = size(node.address) else { continue };
+        let namesakes = found.entry(node.path().into()).or_default();
+        if namesakes.bytes == 0 || bytes > namesakes.largest.0 {
+            namesakes.largest = (bytes, path.into());
+        }
+        namesakes.bytes = namesakes.bytes.saturating_add(bytes);
+    }
+    Ok(())
+}
+
+/// Runs `work` on a dataset that the user has not named, so that it may be spared.
+fn among_others<T>(
+    path: &Path,
+    name: &str,
+    work: impl Fn(&Dataset, &str, Selection) -> Result<T>,
+) -> Result<T> {
+    let file = File::open(path)?;
+    let mut tree = Tree::of(&file)?;
+    tree.add_aliases(&[]);
+    let node = tree.data().find(|node| node.path() == name);
+    let node = node.ok_or_else(|| problem("another program has changed the file meanwhile"))?;
+    let listed = conventions::listed(&file, &tree)?;
+    work(&file.dataset_at(node.address)?, name, Selection::Among(&node.paths, &listed))
+}
