@@ -17,12 +17,19 @@ pub struct Difference {
     /// Values that have left the valid range, or entered it.
     pub crossed: u64,
     pub max_error: f64,
+    /// As a part of the original value, where that isn't zero.
+    pub max_relative_error: f64,
+    /// The least and the greatest value, of the originals and of the decoded ones.
+    pub extremes: [[f64; 2]; 2],
+    /// Among the originals, and among the decoded ones.
+    pub zeros: [u64; 2],
     valid: RangeInclusive<f64>,
     markers: Vec<Vec<u8>>,
+    /// The stored value whose physical one is zero.
+    zero: f64,
+    sum: f64,
     squares: f64,
     count: u64,
-    low: f64,
-    high: f64,
 }
 
 impl Difference {
@@ -36,9 +43,18 @@ impl Difference {
             markers,
             squares: 0.0,
             count: 0,
-            low: f64::INFINITY,
-            high: f64::NEG_INFINITY,
+            zero: 0.0,
+            sum: 0.0,
+            max_relative_error: 0.0,
+            extremes: [[f64::INFINITY, f64::NEG_INFINITY]; 2],
+            zeros: [0; 2],
         }
+    }
+
+    /// For values that become physical ones through this function, which must be linear.
+    pub fn with_unpacking(self, unpack: impl Fn(f64) -> f64) -> Self {
+        let offset = unpack(0.0);
+        Self { zero: -offset / (unpack(1.0) - offset), ..self }
     }
 
     pub fn with_valid_range(self, range: Option<RangeInclusive<f64>>) -> Self {
@@ -61,12 +77,21 @@ impl Difference {
                 self.spoilt += u64::from(old != new && !(value.is_nan() && other.is_nan()));
                 continue;
             }
-            (self.low, self.high) = (self.low.min(value), self.high.max(value));
+            for (side, value) in [value, other].into_iter().enumerate() {
+                let [low, high] = self.extremes[side];
+                self.extremes[side] = [low.min(value), high.max(value)];
+                self.zeros[side] += u64::from(value == self.zero);
+            }
             self.count += 1;
             if old != new {
                 // Large integers can differ and still round to one float.
                 let error = if value == other { 1.0 } else { (value - other).abs() };
                 self.max_error = self.max_error.max(error);
+                if value != self.zero {
+                    self.max_relative_error =
+                        self.max_relative_error.max(error / (value - self.zero).abs());
+                }
+                self.sum += other - value;
                 self.squares += error * error;
                 self.crossed +=
                     u64::from(self.valid.contains(&value) != self.valid.contains(&other));
@@ -76,7 +101,13 @@ impl Difference {
 
     /// The range of the originals.
     pub fn range(&self) -> f64 {
-        (self.high - self.low).max(0.0)
+        let [low, high] = self.extremes[0];
+        (high - low).max(0.0)
+    }
+
+    /// The mean of the decoded values less that of the originals.
+    pub fn bias(&self) -> f64 {
+        self.sum / self.count as f64
     }
 
     /// In decibels. There is none for values that are exact, or all the same.

@@ -1,10 +1,10 @@
 //! What a dataset's filters are, what they promise, and which of them are missing.
 
 use h5zwasm::{Contents, Error, ErrorKind, Pipeline, Registered, Result, Runtime, Spec, probe};
-use h5zwasm_conventions::Promise;
+use h5zwasm_conventions::{Promise, Variable};
 use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params, embedded};
 
-use crate::hdf5::{Dataset, Filter, is_available};
+use crate::hdf5::{Dataset, Filter, Storage, is_available};
 
 /// Whether a value that is read may differ from the one that was written.
 #[derive(Clone, PartialEq)]
@@ -148,6 +148,16 @@ impl Filtering {
                 format!("{missing} (the file carries it, and H5ZWASM_EMBEDDED=allow runs that)")
             }
             false => missing.clone(),
+        }
+    }
+
+    /// What it promises for a variable, in words.
+    pub fn guarantee(&self, storage: Storage, variable: &Variable) -> String {
+        match &self.loss {
+            Loss::None if storage.is_elsewhere() => "-".into(),
+            Loss::None => "exact".into(),
+            Loss::Some(promise) => promise.describe(variable),
+            Loss::Unknown => "unknown".into(),
         }
     }
 

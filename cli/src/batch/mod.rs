@@ -60,8 +60,13 @@ impl<T: Send + for<'a> Deserialize<'a>> Batch<T> {
         self.0.iter().flat_map(|it| &it.1).map(|it| &it.tally)
     }
 
+    /// The files that have no outcome, each with the cause.
+    pub fn failed(&self) -> impl Iterator<Item = (&Path, &String)> {
+        self.0.iter().filter_map(|(item, result)| Some((&*item.path, result.as_ref().err()?)))
+    }
+
     pub fn failures(&self) -> u64 {
-        (self.0.len() - self.tallies().count()) as u64
+        self.failed().count() as u64
     }
 
     /// Prints each file's lines, then the failures and the `summary`. In JSON, `totals` gets `files`.
@@ -79,9 +84,9 @@ impl<T: Send + for<'a> Deserialize<'a>> Batch<T> {
             return output::print_json(&totals);
         }
         let lines = self.0.iter().flat_map(|it| &it.1).flat_map(|it| it.lines.iter().cloned());
-        let failures = self.0.iter().filter_map(|(item, result)| {
-            Some(format!("failed: {}: {}", shown(&item.path), printable(result.as_ref().err()?)))
-        });
+        let failures = self
+            .failed()
+            .map(|(path, cause)| format!("failed: {}: {}", shown(path), printable(cause)));
         output::print(lines.chain(failures).chain(summary))
     }
 

@@ -8,6 +8,7 @@ use std::io::Read;
 use std::path::Path;
 
 use h5zwasm::{Layout, Result};
+use h5zwasm_format::number;
 pub use hdf5::{has_numbers, sample, sample_in};
 
 use crate::files;
@@ -26,6 +27,14 @@ pub struct Sample {
     pub chunks: Vec<(Layout, Vec<u8>)>,
     /// The values that stand for no data. Compressors are told the first.
     pub fills: Vec<Vec<u8>>,
+}
+
+impl Sample {
+    /// The number of one element, unless that stands for no data.
+    pub fn value(&self, bytes: &[u8]) -> Option<f64> {
+        let value = number::value(self.chunks[0].0.element(), bytes);
+        (value.is_finite() && self.fills.iter().all(|fill| fill != bytes)).then_some(value)
+    }
 }
 
 /// The arrays of a file, of which there is at least one.

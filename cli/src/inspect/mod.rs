@@ -15,7 +15,7 @@ use h5zwasm_hdf5::FILTER_ID;
 use h5zwasm_hdf5::embedded::Identity;
 
 use crate::conventions;
-use crate::filtering::{Filtering, Loss};
+use crate::filtering::Filtering;
 use crate::hdf5::{File, Node, Storage, Tree};
 use crate::output::{self, print, print_json, problem, shown, table_with_notes};
 use crate::progress::Progress;
@@ -208,19 +208,13 @@ impl Summary {
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let notes = counts.map(|(count, what)| format!("{count} of {all} chunks {what}"));
         let notes = notes.chain(self.filtering.missing.iter().map(|it| format!("needs {it}")));
-        let bound = match &self.filtering.loss {
-            Loss::None if self.storage.is_elsewhere() => "-".into(),
-            Loss::None => "exact".into(),
-            Loss::Some(promise) => promise.describe(&self.variable),
-            Loss::Unknown => "unknown".into(),
-        };
         [
             path.into(),
             self.datatype.into(),
             output::shape(&self.shape),
             self.chunk.as_deref().map_or(self.storage.name().into(), output::shape),
             self.filtering.text(),
-            bound,
+            self.filtering.guarantee(self.storage, &self.variable),
             output::size(self.stored_bytes),
             output::ratio(self.bytes, self.stored_bytes),
             notes.collect::<Vec<_>>().join("; "),

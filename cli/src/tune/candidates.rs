@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use h5zwasm::probe::{Domain, Value};
 use h5zwasm::{Info, Installed, Runtime, Spec};
+use h5zwasm_conventions::rounded_down;
+
+use super::character::Character;
 
 /// These only prepare data for a compressor that takes it as bytes.
 const SHUFFLES: [&str; 2] = ["shuffle", "bitshuffle"];
@@ -27,6 +30,27 @@ pub fn specs(runtime: &Runtime, bounded: bool) -> Vec<Spec> {
         }
     }
     texts.iter().filter_map(|text| text.parse().ok()).collect()
+}
+
+/// The lossless specs, each behind a rounding to so many bits.
+pub fn rounding(runtime: &Runtime, bits: usize) -> Vec<Spec> {
+    // The shuffles and `auto` are those that gain from trailing zeros.
+    let gains = |it: &Spec| it.stages.len() > 1 || matches!(&*it.stages[0].name, "auto" | "pco");
+    let lossless = specs(runtime, false).into_iter().filter(gains);
+    lossless.filter_map(|it| format!("bitround(bits={bits})|{it}").parse().ok()).collect()
+}
+
+/// Specs over a range of bounds. The first has a moderate one, of the kind that suits the field.
+pub fn ladder(character: &Character) -> Vec<Spec> {
+    let spec = |name: &str, option: &str, bound: f64| {
+        let spec = name.parse::<Spec>().ok()?.with_option(option, &rounded_down(bound, 1));
+        let kept = character.threshold().map(|list| spec.with_option("threshold", &list));
+        Some(kept.unwrap_or(spec))
+    };
+    let parts = [1e-2, 1e-1, 1e-3].into_iter().filter(|_| character.needs_pw_rel());
+    let range = if character.range > 0.0 { character.range } else { 1.0 };
+    let absolute = [1e-3, 1e-1, 1e-2, 1e-4, 1e-5].map(|part| spec("multires", "abs", part * range));
+    parts.map(|part| spec("quant", "pw_rel", part)).chain(absolute).flatten().collect()
 }
 
 /// Besides the default: all of a few levels, or else a fast one and a strong one.

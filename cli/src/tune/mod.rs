@@ -1,7 +1,9 @@
 //! `h5zwasm tune`.
 
 mod candidates;
+mod character;
 mod chunks;
+mod information;
 mod largest;
 mod plot;
 mod search;
@@ -19,6 +21,8 @@ use crate::hdf5::Dataset;
 use crate::measure::measure_for;
 use crate::output::{self, print, print_json, printable, problem, quoted, table};
 use crate::{data, files};
+use character::Character;
+use information::Information;
 use search::{Goal, Trial};
 
 pub const EXAMPLES: &str = "\
@@ -28,8 +32,11 @@ integers, coordinates, flags and indexes only if you name the dataset.
 Examples:
   h5zwasm tune run.h5
   h5zwasm tune run.nc temperature --abs 0.01
+  h5zwasm tune run.nc --lossy
+  h5zwasm tune run.nc temperature --information 0.99
   h5zwasm tune run.h5 /entry/data/data --psnr 60 --plot trade-offs.svg";
 
+const NO_INFORMATION: &str = "lossless, as it has no floats whose bits tell about their neighbours";
 /// Of each dataset.
 const SAMPLE_BYTES: usize = 8 << 20;
 
@@ -48,6 +55,12 @@ pub struct Arguments {
     /// Find the loosest bound that keeps this peak signal-to-noise ratio
     #[arg(long, value_name = "DB", group = "bound", value_parser = positive, allow_negative_numbers = true)]
     psnr: Option<f64>,
+    /// Round to the bits that hold this part of the real information, such as 0.99
+    #[arg(long, value_name = "PART", group = "bound", value_parser = part, allow_negative_numbers = true)]
+    information: Option<f64>,
+    /// Show size against error over a range of bounds, and say which kind of bound suits the data
+    #[arg(long, group = "bound")]
+    lossy: bool,
     /// Draw ratio against speed
     #[arg(long, value_name = "FILE.svg", value_parser = svg_file)]
     plot: Option<PathBuf>,
@@ -61,6 +74,13 @@ fn positive(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|it: &f64| *it > 0.0 && it.is_finite())
         .ok_or("it must be a positive number")
+}
+
+fn part(text: &str) -> Result<f64, &'static str> {
+    positive(text)
+        .ok()
+        .filter(|it| *it <= 1.0)
+        .ok_or("it must be above 0 and at most 1, as is 0.99")
 }
 
 fn svg_file(text: &str) -> Result<PathBuf, &'static str> {
@@ -80,6 +100,10 @@ struct Tuning {
     /// Why it stays exact, though a bound is given.
     note: Option<String>,
     trials: Vec<Trial>,
+    /// The spec for the command that is printed.
+    proposed: String,
+    information: Option<Information>,
+    character: Option<Character>,
     /// Better chunks than those that it has.
     chunks: Option<chunks::Advice>,
 }
@@ -91,9 +115,10 @@ struct Report<'a> {
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
-    let Arguments { file: path, abs, rel, psnr, .. } = arguments;
-    let goal =
-        (abs.map(Goal::Abs).or(rel.map(Goal::Rel)).or(psnr.map(Goal::Psnr))).unwrap_or(Goal::Exact);
+    let Arguments { file: path, abs, rel, psnr, information, lossy, .. } = arguments;
+    let goal = (abs.map(Goal::Abs).or(rel.map(Goal::Rel)).or(psnr.map(Goal::Psnr)))
+        .or(information.map(Goal::Information))
+        .unwrap_or(if *lossy { Goal::Survey } else { Goal::Exact });
     let name = arguments.dataset.as_ref().map(|name| format!("/{}", name.trim_start_matches('/')));
     let tunings = largest::each(path, name.as_deref(), |dataset, name, selection| {
         tune(runtime, dataset, name, goal, selection)
@@ -102,15 +127,15 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         print_json(&Report { threads: runtime.threads(), datasets: &tunings })?;
     } else {
         print(tunings.iter().flat_map(Tuning::to_text))?;
-        let rule = |it: &Tuning| {
-            format!(" --rule {}", quoted(format!("{}={}", it.path, it.trials[0].spec)))
-        };
+        let rule =
+            |it: &Tuning| format!(" --rule {}", quoted(format!("{}={}", it.path, it.proposed)));
         let rules: String = tunings.iter().map(rule).collect();
+        let purpose = match goal {
+            Goal::Survey => "Only you know what error will do. For a moderate one",
+            _ => "For the smallest file",
+        };
         print([
-            format!(
-                "Speeds are in memory, with threads: {}. For the smallest file:",
-                runtime.threads()
-            ),
+            format!("Speeds are in memory, with threads: {}. {purpose}:", runtime.threads()),
             printable(&format!("  h5zwasm repack {} OUT{rules}", quoted(path))),
         ])?;
     }
@@ -139,18 +164,37 @@ fn tune(
         (Some(Decision::Spared(reason)), _) => Some(format!("lossless, as {reason}")),
         _ => None,
     };
+    let information = match goal {
+        Goal::Information(part) if note.is_none() => Information::of(&sample, part),
+        _ => None,
+    };
+    let lacks_information = matches!(goal, Goal::Information(_)) && information.is_none();
+    let note = note.or(lacks_information.then(|| NO_INFORMATION.into()));
     let goal = if note.is_some() { Goal::Exact } else { goal };
+    let variable = conventions::variable(dataset)?;
+    let character = (goal == Goal::Survey).then(|| Character::of(&sample, &variable));
+    let specs = match (&information, &character) {
+        (Some(information), _) => candidates::rounding(runtime, information.keepbits),
+        (_, Some(character)) => candidates::ladder(character),
+        _ => candidates::specs(runtime, goal != Goal::Exact),
+    };
+    let moderate = specs.first().filter(|_| goal == Goal::Survey).map(Spec::to_string);
     let stored = |spec: &Spec| match fit(spec, Selection::Named)? {
         Decision::Lossy(fitted) => Ok(fitted.spec),
         Decision::Unfit(reason) => Err(problem(reason)),
         _ => Ok(spec.clone()),
     };
-    let scale = conventions::variable(dataset)?.scale();
-    let trials = search::trials(runtime, &sample, scale, &stored, goal)?;
+    let trials = search::trials(runtime, &sample, variable.scale(), &stored, (goal, specs))?;
+    // If that can't be kept, a survey falls back on its tightest bound.
+    let proposed = match moderate {
+        Some(spec) if trials.iter().any(|it| it.spec == spec) => spec,
+        Some(_) => trials[trials.len() - 1].spec.clone(),
+        None => trials[0].spec.clone(),
+    };
     let chunks = chunks::advise(dataset).map(|mut advice| {
         let ratio = || {
             let sample = data::sample_in(dataset, Some(&advice.shape), path, SAMPLE_BYTES)?;
-            let spec = stored(&trials[0].spec.parse()?)?;
+            let spec = stored(&proposed.parse()?)?;
             measure_for(runtime, &spec, &sample, Duration::ZERO).map(|it| it.ratio())
         };
         advice.ratio = ratio().ok();
@@ -162,6 +206,9 @@ fn tune(
         sample_bytes: sample.chunks.iter().map(|(_, data)| data.len()).sum(),
         is_lossy: goal != Goal::Exact,
         trials,
+        proposed,
+        information,
+        character,
         chunks,
     })
 }
@@ -192,7 +239,14 @@ impl Tuning {
             if self.is_lossy { "lossy" } else { "lossless" },
             output::size(self.sample_bytes as u64)
         );
-        let notes = note.into_iter().chain(self.chunks.as_ref().map(|it| it.to_text(&self.path)));
+        let information = self.information.as_ref().map(|Information { total, keepbits, .. }| {
+            format!("A value has {total:.1} bits of real information. Keeping that part takes {keepbits} bits of the mantissa.")
+        });
+        let notes = note
+            .into_iter()
+            .chain(information)
+            .chain(self.character.iter().flat_map(Character::advice));
+        let notes = notes.chain(self.chunks.as_ref().map(|it| it.to_text(&self.path)));
         [vec![title], table(&rows, 1), notes.collect(), vec![String::new()]].concat()
     }
 }

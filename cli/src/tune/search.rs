@@ -6,7 +6,6 @@ use h5zwasm::{ErrorKind, Result, Runtime, Spec, log};
 use h5zwasm_conventions::rounded_down;
 use serde::Serialize;
 
-use super::candidates;
 use crate::data::Sample;
 use crate::difference::Difference;
 use crate::measure::{Measurement, measure_for};
@@ -27,6 +26,10 @@ pub enum Goal {
     Abs(f64),
     Rel(f64),
     Psnr(f64),
+    /// This part of the real information.
+    Information(f64),
+    /// Any loss, to show what each would give.
+    Survey,
 }
 
 #[derive(Serialize)]
@@ -59,18 +62,15 @@ struct Search<'a> {
 /// From a spec that the user would give to `repack` to the one that it would store.
 type Fit<'a> = &'a dyn Fn(&Spec) -> Result<Spec>;
 
-/// There is at least one, and the highest ratio comes first.
+/// There is at least one, and the highest ratio comes first. `specs` lack the bound if `goal` has one.
 pub fn trials(
     runtime: &Runtime,
     sample: &Sample,
     scale: f64,
     stored: Fit,
-    goal: Goal,
+    (goal, mut specs): (Goal, Vec<Spec>),
 ) -> Result<Vec<Trial>> {
-    let (search, mut specs) = (
-        Search { runtime, sample, scale, stored },
-        candidates::specs(runtime, goal != Goal::Exact),
-    );
+    let search = Search { runtime, sample, scale, stored };
     if matches!(goal, Goal::Psnr(_)) {
         let able = specs.iter().filter(|it| runtime.declares(&it.stages[0].name, "favour_psnr"));
         specs.extend(able.map(|it| it.with_option("favour_psnr", "true")).collect::<Vec<_>>());
@@ -93,7 +93,9 @@ pub fn trials(
     for trial in &mut trials {
         let is_faster =
             |other: &[f64; 2]| (0..2).any(|way| trial.speeds()[way] > other[way] * NOISE);
-        trial.is_best = best.is_empty() || trial.ratio > 1.01 && best.iter().all(is_faster);
+        trial.is_best = best.is_empty()
+            || goal == Goal::Survey
+            || trial.ratio > 1.01 && best.iter().all(is_faster);
         best.extend(trial.is_best.then_some(trial.speeds()));
     }
     if trials.is_empty() {
@@ -108,6 +110,7 @@ impl Search<'_> {
     fn reach(&self, spec: &Spec, goal: Goal) -> Result<Option<Trial>> {
         Ok(match goal {
             Goal::Exact => Some(self.trial(spec, PATIENCE)?).filter(|it| it.max_error.is_none()),
+            Goal::Information(_) | Goal::Survey => Some(self.trial(spec, PATIENCE)?),
             Goal::Abs(abs) => Some(self.with_abs(spec, abs, PATIENCE)?),
             Goal::Rel(rel) => {
                 let spec = spec.with_option("rel", &rounded_down(rel, 6));

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use std::{fs, io};
 
 use h5zwasm::{Result, Runtime};
+use maud::PreEscaped;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::report::{Fault, Finding, Report, Tally};
-use super::{Arguments, conclude, verify};
+use super::{Arguments, conclude, page, verify};
 use crate::batch::{self, Batch, Listing, Outcome, Rank};
 use crate::files::failed;
 use crate::output::{count, problem, shown};
@@ -18,6 +19,9 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { file: top, against, json, .. } = arguments;
     if arguments.worker {
         return batch::serve(|path| one(runtime, arguments, path)).map(|()| ExitCode::SUCCESS);
+    }
+    if arguments.report.is_some() && !Rank::from_env().is_alone() {
+        return Err(problem("--report needs all files in one process, so run it without ranks"));
     }
     let mut listing = Listing::of(top, against.as_deref())?;
     if let Some(original) = against {
@@ -29,8 +33,8 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
         }
         listing.merge(Listing::of(original, Some(top))?);
     }
-    let batch = Batch::<Tally>::run(runtime, listing);
-    let mut total = batch.tallies().fold(Tally::default(), Tally::plus);
+    let batch = Batch::<(Tally, String)>::run(runtime, listing);
+    let mut total = batch.tallies().map(|it| &it.0).fold(Tally::default(), Tally::plus);
     total.unchecked += batch.failures();
     let verdict = match (total.faults + total.unchecked, against, total.unjudged) {
         (1.., ..) => "",
@@ -42,10 +46,16 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     let datasets = count(total.datasets, "dataset");
     let summary = format!("{}{files}, with {datasets}.{verdict}", Rank::from_env().label());
     batch.print(*json, vec![summary], json!({ "ok": total.faults + total.unchecked == 0 }))?;
+    if let Some(path) = &arguments.report {
+        let failures = batch.failed().map(|(path, cause)| page::failure(path, cause));
+        let sections = batch.tallies().map(|it| PreEscaped(it.1.clone()));
+        page::write(path, arguments, &total, failures.chain(sections))?;
+    }
     conclude(top, &total)
 }
 
-fn one(runtime: &Runtime, arguments: &Arguments, path: &Path) -> Result<Outcome<Tally>> {
+/// The tally comes with the file's part of the page.
+fn one(runtime: &Runtime, arguments: &Arguments, path: &Path) -> Result<Outcome<(Tally, String)>> {
     let file = arguments.file.join(path);
     // What the copy has beyond the original is no fault.
     let original = arguments.against.as_ref().map(|it| it.join(path)).filter(|it| it.exists());
@@ -56,7 +66,7 @@ fn one(runtime: &Runtime, arguments: &Arguments, path: &Path) -> Result<Outcome<
     let report = match &original {
         Some(_) if !file.exists() => differing("the file is missing"),
         _ if batch::is_data(original.as_ref().unwrap_or(&file))? => {
-            verify(runtime, &file, original.as_deref())?
+            verify(runtime, &file, original.as_deref(), arguments.report.is_some())?
         }
         Some(original) if digest(original)? != digest(&file)? => {
             differing("the file has other bytes")
@@ -65,7 +75,15 @@ fn one(runtime: &Runtime, arguments: &Arguments, path: &Path) -> Result<Outcome<
     };
     let is_worth_telling = !report.findings.is_empty() || report.has_errors();
     let lines = is_worth_telling.then(|| batch::titled(path, report.to_text(original.is_some())));
-    Outcome::new(arguments.json, lines.unwrap_or_default(), &report.to_json(), report.tally())
+    let has_section =
+        arguments.report.is_some() && (is_worth_telling || !report.entries.is_empty());
+    let section = if has_section { page::section(path, &report).into() } else { String::new() };
+    Outcome::new(
+        arguments.json,
+        lines.unwrap_or_default(),
+        &report.to_json(),
+        (report.tally(), section),
+    )
 }
 
 fn digest(path: &Path) -> Result<Vec<u8>> {

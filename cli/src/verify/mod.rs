@@ -4,8 +4,10 @@ mod damage;
 mod elsewhere;
 mod folder;
 mod metrics;
+mod page;
 mod promise;
 mod report;
+mod statistics;
 mod structure;
 mod values;
 
@@ -17,6 +19,7 @@ use clap::Args;
 use h5zwasm::{Error, Result, Runtime, log, probe};
 use h5zwasm_platform::files::FileId;
 
+use crate::conventions;
 use crate::filtering::Filtering;
 use crate::hdf5::{Address, File, Kind, Node, Object, Tree};
 use crate::output::{self, print, print_json, problem, shown};
@@ -32,7 +35,7 @@ with 1 if something couldn't be checked.
 Examples:
   h5zwasm verify run.h5
   h5zwasm verify small.nc --against original.nc
-  h5zwasm verify archive --against runs";
+  h5zwasm verify archive --against runs --report report.html";
 
 const FOUND_FAULTS: u8 = 3;
 
@@ -43,6 +46,9 @@ pub struct Arguments {
     /// Also check that it has all of this file's or folder's values, attributes and links
     #[arg(long, value_name = "ORIGINAL")]
     against: Option<PathBuf>,
+    /// Also write a page with each guarantee, whether it has held, and pictures of the errors
+    #[arg(long, value_name = "FILE.html", requires = "against", value_parser = html_file)]
+    report: Option<PathBuf>,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -51,17 +57,31 @@ pub struct Arguments {
     worker: bool,
 }
 
+fn html_file(text: &str) -> Result<PathBuf, &'static str> {
+    let is_html = text.to_ascii_lowercase().ends_with(".html");
+    is_html.then(|| text.into()).ok_or("the name must end in .html")
+}
+
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { file, against, json, .. } = arguments;
     if file.is_dir() {
         return folder::run(runtime, arguments);
     }
-    let report = verify(runtime, file, against.as_deref())?;
+    let report = verify(runtime, file, against.as_deref(), arguments.report.is_some())?;
     if *json { print_json(&report.to_json()) } else { print(report.to_text(against.is_some())) }?;
+    if let Some(path) = &arguments.report {
+        let section = page::section(file.file_name().unwrap_or_default().as_ref(), &report);
+        page::write(path, arguments, &report.tally(), [section])?;
+    }
     conclude(file, &report.tally())
 }
 
-fn verify(runtime: &Runtime, path: &Path, against: Option<&Path>) -> Result<Report> {
+fn verify(
+    runtime: &Runtime,
+    path: &Path,
+    against: Option<&Path>,
+    is_illustrated: bool,
+) -> Result<Report> {
     let file = File::open(path)?;
     let original = against.map(|path| {
         let file = File::open(path)?;
@@ -69,7 +89,8 @@ fn verify(runtime: &Runtime, path: &Path, against: Option<&Path>) -> Result<Repo
             Tree::of(&file).map_err(|it| it.within(format_args!("can't read {}", shown(path))))?;
         Ok::<_, Error>((file, tree))
     });
-    let (original, mut report) = (original.transpose()?, Report::default());
+    let (original, mut report) =
+        (original.transpose()?, Report { is_illustrated, ..Report::default() });
     match Tree::salvaged(&file) {
         Err(error) => report.findings.push(Finding::new("/", Fault::Damaged, error)),
         Ok(tree) => {
@@ -230,6 +251,20 @@ fn check(
             Ok(findings) => report.findings.extend(findings),
             Err(error) => report.findings.push(Finding::of_error(node.path(), error)),
         }
+        let has_errors = entry.accuracy.is_some_and(|it| it.max_error > 0.0);
+        if let Some(pairing) = pairing.filter(|_| report.is_illustrated && has_errors) {
+            let draw = |twin: &Node| {
+                page::figures(
+                    &pairing.original.dataset_at(twin.address)?,
+                    &file.dataset_at(node.address)?,
+                )
+            };
+            let skip = |error| {
+                log::warn_once(node.path(), format_args!("no figures for {}: {error}", node.path()))
+            };
+            entry.figures =
+                pairing.originals(node).next().and_then(|it| draw(it).map_err(skip).ok());
+        }
         report.entries.push(entry);
     }
 }
@@ -244,6 +279,8 @@ fn check_dataset(
 ) -> Result<Vec<Finding>> {
     let (dataset, path) = (file.dataset_at(node.address)?, node.path());
     let filtering = Filtering::of(runtime, &dataset);
+    entry.guarantee =
+        filtering.guarantee(dataset.storage, &conventions::variable(&dataset).unwrap_or_default());
     if dataset.stored_len()? > 0 {
         filtering.check()?;
     }

@@ -5,8 +5,10 @@ use std::ffi::CString;
 use std::fmt::Display;
 
 use h5zwasm::{Error, ErrorKind};
+use maud::Markup;
 use serde::{Deserialize, Serialize};
 
+use super::statistics::Statistics;
 use crate::output::{self, count, printable, table_with_notes};
 
 /// A table shows so many faults of one object. JSON has all.
@@ -30,7 +32,7 @@ impl Fault {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["damaged", "differs", "unchecked"][self as usize]
     }
 }
@@ -62,24 +64,56 @@ pub struct Accuracy {
     pub psnr: Option<f64>,
     /// Whether the error was held against a bound.
     pub is_bounded: bool,
+    /// There are none where equal bytes have spared a look at the values.
+    pub statistics: Option<Statistics>,
 }
 
+impl Accuracy {
+    pub const HEADINGS: [&str; 7] =
+        ["max error", "PSNR (dB)", "bias", "max relative", "least", "greatest", "zeros"];
+
+    pub fn cells(&self) -> [String; 7] {
+        let psnr = self.psnr.map_or("-".into(), |psnr| format!("{psnr:.1}"));
+        let [bias, relative, least, greatest, zeros] =
+            self.statistics.map_or_else(|| ["-"; 5].map(String::from), |it| it.cells());
+        [output::number(self.max_error), psnr, bias, relative, least, greatest, zeros]
+    }
+}
+
+#[derive(Default)]
 pub struct Entry {
-    path: String,
+    pub path: String,
     pub chunks: u64,
+    /// What its filters promise, in words.
+    pub guarantee: String,
+    /// Pictures of its errors, if a page is asked for.
+    pub figures: Option<Markup>,
     pub accuracy: Option<Accuracy>,
     /// The metrics of its spec that weren't checked, as they aren't installed.
     pub missing_metrics: Vec<String>,
 }
 
 impl Entry {
+    /// Why its errors have not been held to a bound. It is empty if they have.
+    pub fn caveat(&self) -> String {
+        match &self.missing_metrics[..] {
+            [] if self.accuracy.is_none_or(|it| it.is_bounded || it.max_error == 0.0) => {
+                String::new()
+            }
+            [] => UNBOUNDED.into(),
+            names => format!("not checked, as it isn't installed: {}", names.join(", ")),
+        }
+    }
+
     pub fn new(path: &str) -> Self {
-        Self { path: path.into(), chunks: 0, accuracy: None, missing_metrics: Vec::new() }
+        Self { path: path.into(), ..Self::default() }
     }
 }
 
 #[derive(Default)]
 pub struct Report {
+    /// Whether its entries get figures.
+    pub is_illustrated: bool,
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
     /// The files that its links and datasets lead into. Only a comparison follows those.
@@ -127,6 +161,8 @@ struct JsonDataset<'a> {
     bounded: Option<bool>,
     psnr: Option<f64>,
     missing_metrics: &'a [String],
+    #[serde(flatten)]
+    statistics: Option<Statistics>,
 }
 
 impl Report {
@@ -164,6 +200,7 @@ impl Report {
             bounded: entry.accuracy.map(|it| it.is_bounded),
             psnr: entry.accuracy.and_then(|it| it.psnr),
             missing_metrics: &entry.missing_metrics,
+            statistics: entry.accuracy.and_then(|it| it.statistics),
         });
         JsonReport {
             ok: self.findings.is_empty(),
@@ -175,18 +212,14 @@ impl Report {
     }
 
     pub fn to_text(&self, is_comparison: bool) -> Vec<String> {
-        let row = |(entry, Accuracy { max_error, psnr, is_bounded }): (&Entry, _)| {
-            let psnr = psnr.map_or("-".into(), |psnr| format!("{psnr:.1}"));
-            let note = match &entry.missing_metrics[..] {
-                [] if is_bounded => String::new(),
-                [] => UNBOUNDED.into(),
-                names => format!("not checked, as it isn't installed: {}", names.join(", ")),
-            };
-            vec![entry.path.clone(), output::number(max_error), psnr, note]
+        let row = |(entry, accuracy): (&Entry, Accuracy)| {
+            [vec![entry.path.clone()], accuracy.cells().into(), vec![entry.caveat()]].concat()
         };
-        let mut rows = vec![["dataset", "max error", "PSNR (dB)", ""].map(String::from).into()];
+        let head = ["dataset"].into_iter().chain(Accuracy::HEADINGS).chain([""]);
+        let mut rows = vec![head.map(String::from).collect()];
         rows.extend(self.inexact().map(row));
-        let mut lines = if rows.len() > 1 { table_with_notes(&rows, 1..3) } else { Vec::new() };
+        let numbers = 1..1 + Accuracy::HEADINGS.len();
+        let mut lines = if rows.len() > 1 { table_with_notes(&rows, numbers) } else { Vec::new() };
 
         let mut seen = HashMap::new();
         for Finding { path, chunk, fault, cause } in &self.findings {
@@ -212,7 +245,7 @@ impl Report {
             (true, true, _) if self.entries.iter().any(|it| !it.missing_metrics.is_empty()) => {
                 " Some metrics were not checked. Nothing else is amiss."
             }
-            (true, true, _) if rows.iter().any(|row| row[3] == UNBOUNDED) => {
+            (true, true, _) if self.inexact().any(|it| !it.1.is_bounded) => {
                 " Judge the errors that have no bound yourself. All else is in order."
             }
             (true, true, _) => " Those above keep their bounds, and any others are exact.",

@@ -9,6 +9,7 @@ use h5zwasm_format::number;
 use super::metrics::MetricAudit;
 use super::promise::Audit;
 use super::report::Accuracy;
+use super::statistics::Statistics;
 use super::structure::{Pairing, Side};
 use crate::conventions;
 use crate::difference::Difference;
@@ -97,7 +98,12 @@ pub fn compare(
     })?;
     Ok(Comparison {
         faults: (!is_same).then(|| "it has other values".into()).into_iter().collect(),
-        accuracy: is_same.then_some(Accuracy { max_error: 0.0, psnr: None, is_bounded: true }),
+        accuracy: is_same.then_some(Accuracy {
+            max_error: 0.0,
+            psnr: None,
+            is_bounded: true,
+            statistics: None,
+        }),
         unanswered: Vec::new(),
         is_complete: true,
     })
@@ -128,7 +134,9 @@ fn numbers(
     let promise = if let Loss::Some(promise) = loss { promise } else { &Promise::default() };
     let (mut markers, scale) = (variable.markers(), variable.scale());
     markers.extend(promise.fills.iter().filter_map(|text| number::parse(element, text)));
-    let mut difference = Difference::new(markers.clone()).with_valid_range(variable.valid_range());
+    let mut difference = Difference::new(markers.clone())
+        .with_valid_range(variable.valid_range())
+        .with_unpacking(|it| variable.physical(it));
     let (mut audit, chunks) = (Audit::new(promise, element, &markers, scale), new.tiling());
     let mut metrics = pipeline.map(|pipeline| MetricAudit::new(pipeline, &promise.metrics));
     let (mut buffers, mut has_range) = ([Vec::new(), Vec::new()], true);
@@ -185,6 +193,7 @@ fn numbers(
         accuracy: Some(Accuracy {
             max_error: max_error * scale,
             psnr: difference.psnr().filter(|_| has_range),
+            statistics: has_range.then(|| Statistics::of(&difference, &variable)),
             is_bounded: !loss.is_lossy() || is_bounded,
         }),
         is_complete: true,
