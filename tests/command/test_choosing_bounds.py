@@ -47,7 +47,7 @@ def test_the_real_information_of_a_field(index, part):
     # These have been through GRIB, which has left patterns in their last bits.
     data = real_array("echam5_f32")[0][index, :4]
     data[0, :9, 30:90] = np.nan
-    write("in.h5", data, data.shape)
+    write("in.h5", data, (4, 96, 1))
     expected = information_by_bit(data)
     keepbits = np.argmax(expected.cumsum() >= part * expected.sum()) - 8
     found = tuned("data", "--information", part)
@@ -58,9 +58,9 @@ def test_the_real_information_of_a_field(index, part):
     assert 0.4 < np.nanmax(abs(back / data - 1)) * 2 ** (keepbits + 1) <= 1
 
 
-@pytest.mark.parametrize("dtype", ["f8", "i4"])
-def test_what_has_no_information_stays_lossless(dtype):
-    data = np.full((90, 100), 7, dtype)
+@pytest.mark.parametrize("kind", ["f8", "i4", "positions"])
+def test_what_has_no_information_stays_lossless(kind):
+    data = real_array("md_positions_f32")[0][:5] if kind == "positions" else np.ones((90, 99), kind)
     write("in.h5", data, None)
     text, back = follow("data", "--information", 0.99)
     assert "It stays lossless" in text

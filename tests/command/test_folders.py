@@ -67,10 +67,12 @@ def test_the_tree_is_kept_and_each_command_takes_it():
 
 def test_the_command_that_tune_prints_works():
     write("in/large.h5", wave(9, (200, 200)), None)
-    lines = run(CLI, "tune", "in", "--abs", "0.01").stdout.splitlines()
+    write("in/counts.h5", field((60, 200), "i4"), None)
+    lines = run(CLI, "tune", "in", "--abs", "2").stdout.splitlines()
     assert lines[0].endswith("on 160.0 kB")
     run(CLI, *shlex.split(lines[-1])[1:])
-    assert 0 < abs(read("OUT/a.h5") - wave(0)).max() <= 0.01
+    assert 0 < abs(read("OUT/a.h5") - wave(0)).max() <= 2
+    assert_same(read("OUT/counts.h5"), field((60, 200), "i4"))
     assert "no file has" in run(CLI, "tune", "in", "nothing", status=1).stderr
 
 
@@ -98,8 +100,8 @@ def test_bad_files_are_listed_and_a_second_run_does_only_the_rest():
     assert "all else is exact" in run(CLI, "verify", "out", "--against", "in").stdout
 
     write("in/a.h5", wave(8), None)
-    os.utime("in/a.h5", (time.time() + 9,) * 2)
-    assert "a.h5: it is newer than its copy" in run(CLI, "repack", "in", "out", status=1).stdout
+    os.utime("in/a.h5", (time.time() - 999,) * 2)
+    assert "a.h5 was not made from it" in run(CLI, "repack", "in", "out", status=1).stdout
     run(CLI, "repack", "in", "out", "--force")
     assert_same(read("out/a.h5"), wave(8))
 
@@ -130,25 +132,43 @@ def test_links_between_files_lead_to_the_copies():
     assert 0 < abs(read("out/master.nxs") - wave(1)).max() <= 0.01
 
 
-def test_the_input_is_never_written_to():
-    before = tree("in")
-    for out, cause in ("in", "holds the input"), (".", "holds the input"), ("in/a.h5", "no folder"):
-        assert cause in run(CLI, "repack", "in", out, "--force", status=1).stderr
-    for _ in range(2):
-        run(CLI, "repack", "in", "in/small")
-        assert tree("in/small") == before
-    run(CLI, "verify", "in/small", "--against", "in")
+@pytest.mark.parametrize("out", ["in", ".", "in/deep", "in/new/er", "elsewhere", "in/a.h5"])
+def test_the_input_is_never_written_to(out):
+    Path("elsewhere/deep").mkdir(parents=True)
+    Path("in/link").symlink_to("../elsewhere/deep")
+    before = tree(".")
+    cause = "is no folder" if out == "in/a.h5" else "overlaps the input"
+    assert cause in run(CLI, "repack", "in", out, "--force", status=1).stderr
+    assert tree(".") == before
+
+
+def test_files_with_no_original_are_not_called_exact():
+    run(CLI, "repack", "in", "out", "--spec", "quant(abs=0.01)")
+    shutil.rmtree("in/deep")
+    result = run(CLI, "verify", "out", "--against", "in", "--report", "page.html", status=1)
+    assert result.stdout.count("the file has no original") == 2
+    assert "Some of it could not be checked" in Path("page.html").read_text()
+    assert "its own original" in run(CLI, "verify", "out", "--against", "out/", status=1).stderr
+
+
+def test_data_is_known_by_its_signature_and_links_out_of_the_tree_get_a_warning():
+    write("outside.h5", wave(1), None)
+    with h5py.File("in/a.mat", "w", userblock_size=16384) as file:
+        file["data"] = h5py.ExternalLink("../outside.h5", "data")
+    result = run(CLI, "repack", "in", "far/out")
+    assert "a.mat: " in result.stdout
+    assert "../outside.h5 is not beside it" in result.stderr
 
 
 def test_a_rule_need_not_fit_each_file():
     with h5py.File("in/other.h5", "w") as file:
         file["wind"] = wave(3)
-    result = run(CLI, "repack", "in", "out", "--rule", "wind=gzip", "--rule", "wnid=gzip")
-    assert result.stderr.splitlines() == [
-        "h5zwasm: warning: --rule 'wnid=gzip' has applied to no dataset in any file"
-    ]
+    assert run(CLI, "repack", "in", "out", "--rule", "wind=gzip").stderr == ""
     with h5py.File("out/other.h5") as file:
         assert file["wind"].compression == "gzip"
+    slip = (CLI, "repack", "in", "out", "--force", "--rule", "wnid=gzip")
+    assert "'wnid=gzip' applies to no dataset" in run(*slip, status=1).stderr
+    assert "'wnid=gzip' has applied to no dataset" in run(*slip, PMI_RANK=0, PMI_SIZE=2).stderr
 
 
 def test_ranks_share_the_files_out():
@@ -166,7 +186,8 @@ def test_ranks_share_the_files_out():
     # A batch script has a rank but no step, and must do all files.
     slurm = {"SLURM_PROCID": 0, "SLURM_NTASKS": 2}
     assert len(report("inspect", "in", **slurm)["files"]) == 12
-    assert len(report("inspect", "in", **slurm, SLURM_STEP_NUM_TASKS=2)["files"]) == 6
+    share = report("inspect", "in", **slurm, SLURM_STEP_NUM_TASKS=2)
+    assert (share["rank"], share["ranks"], len(share["files"])) == (0, 2, 6)
 
 
 def child_of(parent):

@@ -63,6 +63,12 @@ def test_the_file_of_the_manual(saved):
     run(CLI, "verify", "out.h5", "--against", "in.h5")
 
 
+def test_a_rule_of_a_file_that_does_nothing_gets_a_warning():
+    Path("rules.toml").write_text('\n[[rule]]\nname = "Wind"\nspec = "auto"')
+    result = run(CLI, "repack", "in.h5", "out.h5", "--rules", "rules.toml")
+    assert "the rule at rules.toml, line 2, has applied to no dataset" in result.stderr
+
+
 def test_the_command_line_goes_first():
     Path("rules.toml").write_text(RULES)
     found = specs("--rules", "rules.toml", "--rule", "sst=lz4", "--spec", "zstd")

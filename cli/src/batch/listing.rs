@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use h5zwasm::Result;
-use h5zwasm_platform::files::FileId;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::files::failed;
 
 const EXTENSIONS: [&str; 9] = ["cdf", "h5", "hdf5", "he5", "nc", "nc3", "nc4", "nwb", "nxs"];
 const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
-/// Where the signature is looked for. A user block comes before it.
-const SIGNATURE_PLACES: [usize; 5] = [0, 512, 1024, 2048, 4096];
 
 pub struct Item {
     /// From the top folder.
@@ -32,13 +30,13 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// It follows links. The folder `without` is left out, and so is what a repack is still writing.
-    pub fn of(top: &Path, without: Option<&Path>) -> Result<Self> {
+    /// It follows links, and leaves out what a repack is still writing.
+    pub fn of(top: &Path) -> Result<Self> {
         top.read_dir().map_err(failed("read", top))?;
-        let (mut this, without) = (Self::default(), without.and_then(FileId::of));
-        let is_wanted = |entry: &DirEntry| match entry.file_type().is_dir() {
-            true => without.is_none() || entry.depth() == 0 || FileId::of(entry.path()) != without,
-            false => !entry.file_name().as_encoded_bytes().starts_with(b".h5zwasm-"),
+        let mut this = Self::default();
+        let is_wanted = |entry: &DirEntry| {
+            let name = entry.file_name().as_encoded_bytes();
+            !(name.starts_with(b".h5zwasm-") && name.ends_with(b".partial"))
         };
         let relative = |path: &Path| path.strip_prefix(top).unwrap_or(path).to_owned();
         for entry in WalkDir::new(top).follow_links(true).into_iter().filter_entry(is_wanted) {
@@ -67,14 +65,30 @@ impl Listing {
 
 /// Whether a file is meant to be HDF5 or netCDF. Its name counts too, so that a damaged one is noticed.
 pub fn is_data(path: &Path) -> Result<bool> {
-    let mut head = Vec::new();
-    let file = fs::File::open(path).and_then(|file| file.take(8192).read_to_end(&mut head));
-    file.map_err(failed("read", path))?;
-    let has_signature = |at| head.get(at..).is_some_and(|it: &[u8]| it.starts_with(HDF5_SIGNATURE));
-    let extension = path.extension().unwrap_or_default();
-    // macOS leaves such a companion beside each file on a foreign disk.
-    let is_companion = head.starts_with(b"\0\x05\x16\x07");
-    Ok(SIGNATURE_PLACES.into_iter().any(has_signature)
-        || matches!(head[..], [b'C', b'D', b'F', 1 | 2 | 5, ..])
-        || EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)) && !is_companion)
+    let is_data = || {
+        let mut file = fs::File::open(path)?;
+        let len = file.metadata()?.len();
+        let mut bytes_at = |place| {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(place))?;
+            (&file).take(8).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let extension = path.extension().unwrap_or_default();
+        match bytes_at(0)?[..] {
+            // macOS leaves such a companion beside each file on a foreign disk.
+            [0, 5, 0x16, 7, ..] => return Ok(false),
+            [b'C', b'D', b'F', 1 | 2 | 5, ..] => return Ok(true),
+            _ if EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)) => return Ok(true),
+            _ => {}
+        }
+        // A user block may come first.
+        let later = iter::successors(Some(512_u64), |place| place.checked_mul(2));
+        for place in iter::once(0).chain(later).take_while(|place| *place < len) {
+            if bytes_at(place)? == HDF5_SIGNATURE {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    is_data().map_err(failed("read", path))
 }

@@ -80,6 +80,8 @@ impl<T: Send + for<'a> Deserialize<'a>> Batch<T> {
                 entry["file"] = item.path.to_string_lossy().into();
                 entry
             };
+            let Rank { index, count } = Rank::from_env();
+            (totals["rank"], totals["ranks"]) = (index.into(), count.into());
             totals["files"] = self.0.iter().map(entry).collect();
             return output::print_json(&totals);
         }

@@ -20,8 +20,8 @@ const BYTES_PER_FILE: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Rank {
-    index: usize,
-    count: usize,
+    pub index: usize,
+    pub count: usize,
 }
 
 impl Rank {

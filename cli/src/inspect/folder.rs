@@ -14,7 +14,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     if arguments.worker {
         return batch::serve(|path| one(runtime, arguments, path));
     }
-    let mut listing = Listing::of(top, None)?;
+    let mut listing = Listing::of(top)?;
     listing.files.retain(|it| batch::is_data(&top.join(&it.path)).unwrap_or(true));
     let batch = Batch::<[u64; 2]>::run(runtime, listing);
     let [bytes, stored] =

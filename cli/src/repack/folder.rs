@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
-use h5zwasm::{Result, Runtime, log};
+use h5zwasm::{Result, Runtime};
 use h5zwasm_platform::files::create_folder_as_private_as;
 use h5zwasm_platform::paths;
 use serde::{Deserialize, Serialize};
@@ -49,8 +50,8 @@ pub fn run(runtime: &Runtime, request: &Request, arguments: &Arguments) -> Resul
     if arguments.worker {
         return batch::serve(|path| one(runtime, request, arguments, path));
     }
-    check_output(input, output)?;
-    let listing = Listing::of(input, Some(output))?;
+    let listing = Listing::of(input)?;
+    check_output(input, &listing, output)?;
     for folder in &listing.folders {
         let (old, new) = (input.join(folder), output.join(folder));
         let model = fs::metadata(&old).map_err(failed("read", &old))?;
@@ -78,27 +79,42 @@ pub fn run(runtime: &Runtime, request: &Request, arguments: &Arguments) -> Resul
     }
     summary.extend(batch.tallies().any(|it| it.has_small_chunks).then(|| SMALL_CHUNKS.into()));
     batch.print(*json, summary, json!({ "input_bytes": before, "output_bytes": after }))?;
-    batch.check("repacked", input)?;
-
-    // Only a run that has seen all files can tell.
-    if Rank::from_env().is_alone() && files(Action::Skipped) == 0 {
-        let is_unused = |rule: &String| batch.tallies().all(|it| it.unused.contains(rule));
-        for rule in request.unused().into_iter().filter(is_unused) {
-            log::warn_once(&rule, format_args!("{rule} has applied to no dataset in any file"));
-        }
+    request.note_use(|rule| batch.tallies().any(|it| !it.unused.contains(rule)));
+    // Only a run that has seen all files can tell that a rule is a slip.
+    if Rank::from_env().is_alone() && files(Action::Skipped) + batch.failures() == 0 {
+        let remedy = |error| problem(format_args!("{error}. Mend it, and run again with --force"));
+        request.check_used().map_err(remedy)?;
     }
-    Ok(())
+    if files(Action::Repacked) > 0 {
+        request.warn_of_unused();
+    }
+    batch.check("repacked", input)
 }
 
-fn check_output(input: &Path, output: &Path) -> Result<()> {
-    let cause = match (paths::real(input), paths::real(output)) {
-        _ if output.exists() && !output.is_dir() => "is no folder, and the input is one",
-        (Ok(input), Ok(output)) if input.starts_with(&output) => {
-            "holds the input, which is never changed"
+/// No part of the input may lie in the output, or the other way round, even through links.
+fn check_output(input: &Path, listing: &Listing, output: &Path) -> Result<()> {
+    let absolute = std::path::absolute(output).map_err(failed("write", output))?;
+    let existing = absolute.ancestors().find_map(|it| paths::real(it).ok()).unwrap_or_default();
+    let parts = listing.folders.iter().chain(listing.files.iter().map(|it| &it.path));
+    let mut parts = parts.filter_map(|it| paths::real(&input.join(it)).ok());
+    let is_there = output.exists();
+    let cause = match is_there && !output.is_dir() {
+        true => "is no folder, and the input is one",
+        _ if parts.any(|it| existing.starts_with(&it) || is_there && it.starts_with(&existing)) => {
+            "overlaps the input, which is never changed; name a folder beside that"
         }
         _ => return Ok(()),
     };
     Err(problem(format_args!("{} {cause}", shown(output))))
+}
+
+/// A copy gets its name only once it is complete, and then has its input's time.
+fn is_copy_of(new: &fs::Metadata, old: &fs::Metadata) -> bool {
+    let (Ok(new), Ok(old)) = (new.modified(), old.modified()) else { return false };
+    // Some file systems keep only whole seconds, or even ones.
+    let is_coarse = new.duration_since(UNIX_EPOCH).is_ok_and(|it| it.subsec_nanos() == 0);
+    let slack = if is_coarse { Duration::from_secs(2) } else { Duration::from_millis(10) };
+    new.max(old).duration_since(new.min(old)).is_ok_and(|gap| gap < slack)
 }
 
 fn one(
@@ -113,11 +129,13 @@ fn one(
     places::check_output(input, output, true)?;
     let whole = |output_bytes| Report { input_bytes: old.len(), output_bytes, ..Report::default() };
     let (action, report) = match fs::metadata(output).ok().filter(|_| !arguments.force) {
-        // A copy gets its name only once it is complete.
-        Some(new) if new.modified().ok() >= old.modified().ok() => {
-            (Action::Skipped, whole(new.len()))
+        Some(new) if is_copy_of(&new, &old) => (Action::Skipped, whole(new.len())),
+        Some(_) => {
+            let output = shown(output);
+            return Err(problem(format_args!(
+                "{output} was not made from it as it is now; remove that, or use --force"
+            )));
         }
-        Some(_) => return Err(problem("it is newer than its copy; --force replaces that")),
         None if batch::is_data(input)? => {
             (Action::Repacked, repack(runtime, request, arguments, [input, output])?)
         }
@@ -145,5 +163,6 @@ fn one(
 fn copy(input: &Path, output: &Path, model: &fs::Metadata, replace: bool) -> io::Result<u64> {
     let staged = Staged::beside(output, model)?;
     let len = io::copy(&mut fs::File::open(input)?, &mut staged.file())?;
+    staged.file().set_modified(model.modified()?)?;
     staged.publish(replace).map(|()| len)
 }

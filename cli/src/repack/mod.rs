@@ -109,9 +109,10 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 fn repack(
     runtime: &Runtime,
     request: &Request,
-    &Arguments { embed, force, worker: is_one_of_many, .. }: &Arguments,
+    arguments: &Arguments,
     [input, output]: [&Path; 2],
 ) -> Result<Report> {
+    let &Arguments { embed, force, worker: is_one_of_many, .. } = arguments;
     let (stamp, from) = (Stamp::of(input), File::open(input)?);
     places::check_output(input, output, force)?;
     let metadata = fs::metadata(input).map_err(failed("read", input))?;
@@ -120,10 +121,12 @@ fn repack(
     let repack = || {
         let mut survey = Survey::of(runtime, &from)?;
         survey.tree.add_aliases(&request.globs());
-        places::check_other_files(input, output, &survey.other_files, is_one_of_many)?;
+        let top = is_one_of_many.then_some(&*arguments.input);
+        places::check_other_files(input, output, &survey.other_files, top)?;
         let plans = request.plans(runtime, &from, &survey)?;
         if !is_one_of_many {
             request.check_used()?;
+            request.warn_of_unused();
         }
         let replica = Replica::new(&from, staged.path(), &survey, &plans)?;
         let (carried, data): (Vec<_>, _) =
@@ -142,6 +145,10 @@ fn repack(
     let (entries, embedded) = (staged.while_syncing(repack).map_err(failed("write", output))?)
         .map_err(|error| error.within(format_args!("can't repack {}", shown(input))))?;
     let len = staged.file().metadata().map_err(failed("write", output))?.len();
+    if is_one_of_many {
+        let date = metadata.modified().and_then(|time| staged.file().set_modified(time));
+        date.map_err(failed("write", output))?;
+    }
     staged.publish(force).map_err(failed("write", output))?;
 
     Ok(Report::new(entries, embedded, [metadata.len(), len]))

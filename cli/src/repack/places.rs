@@ -32,12 +32,12 @@ pub fn check_output(input: &Path, output: &Path, replace: bool) -> Result<()> {
 }
 
 /// `names` are those of the files that hold parts of the input. HDF5 looks for them beside it.
-/// With `is_one_of_many`, the files around it are being copied too.
+/// All files under the folder `top` are being copied too.
 pub fn check_other_files(
     input: &Path,
     output: &Path,
     names: &BTreeSet<CString>,
-    is_one_of_many: bool,
+    top: Option<&Path>,
 ) -> Result<()> {
     let (old, new) = (folder_of(input), folder_of(output));
     let names: Vec<_> = names.iter().map(|name| paths::from_bytes(name.as_bytes())).collect();
@@ -51,16 +51,18 @@ pub fn check_other_files(
             "{input} refers to {output}, which therefore can't be replaced"
         )));
     }
-    if is_one_of_many {
-        if let Some(name) = names.iter().find(|name| name.is_absolute() && name.is_file()) {
-            let (output, name) = (shown(output), shown(name));
-            let message =
-                format_args!("{output} refers to {name} by its full path, so not to a copy");
-            log::warn_once(&name, message);
-        }
-    } else if let Some(name) =
-        names.iter().find(|name| beside(old, name).is_file() && !beside(new, name).is_file())
-    {
+    if let Some(name) = names.iter().find(|it| top.is_some() && it.is_absolute() && it.is_file()) {
+        let (output, name) = (shown(output), shown(name));
+        let message = format_args!("{output} refers to {name} by its full path, so not to a copy");
+        log::warn_once(&name, message);
+    }
+    let is_copied = |name: &Path| {
+        let depth = top.and_then(|top| old.strip_prefix(top).ok()).map(|it| it.iter().count());
+        depth.is_some_and(|depth| name.iter().filter(|it| *it == "..").count() <= depth)
+    };
+    if let Some(name) = names.iter().find(|name| {
+        !is_copied(name) && beside(old, name).is_file() && !beside(new, name).is_file()
+    }) {
         let (output, name) = (shown(output), shown(name));
         log::warn_once(
             &name,

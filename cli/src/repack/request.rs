@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use h5zwasm::{Result, Runtime, Spec};
+use h5zwasm::{Result, Runtime, Spec, log};
 
 use super::plan::{Plan, Planner};
 use super::replica::within;
@@ -72,6 +72,18 @@ impl Request {
     pub fn check_used(&self) -> Result<()> {
         rules::check_used(&self.rules, "")?;
         rules::check_used(&self.chunkings, " of its rank that gets new filters")
+    }
+
+    /// Counts the rules as used whose names pass the test.
+    pub fn note_use(&self, is_used: impl Fn(&String) -> bool) {
+        self.rules.iter().for_each(|rule| rule.note_use(&is_used));
+        self.chunkings.iter().for_each(|rule| rule.note_use(&is_used));
+    }
+
+    pub fn warn_of_unused(&self) {
+        for rule in self.unused() {
+            log::warn_once(&rule, format_args!("{rule} has applied to no dataset in this run"));
+        }
     }
 
     /// The names of all rules that have had no use so far.

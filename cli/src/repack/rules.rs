@@ -165,6 +165,11 @@ impl<T> Rule<T> {
         Self { is_kept: false, ..Self::kept(format!("{option} '{text}'"), selector, value) }
     }
 
+    /// Counts it as used if its origin passes the test.
+    pub fn note_use(&self, is_used: impl Fn(&String) -> bool) {
+        self.is_used.set(is_used(&self.origin));
+    }
+
     /// Its glob, if that is for whole paths.
     pub fn path(&self) -> Option<&str> {
         self.selector.glob.as_ref().map(|glob| &*glob.text).filter(|text| text.contains('/'))

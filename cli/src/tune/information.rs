@@ -12,6 +12,8 @@ use crate::data::Sample;
 const CONFIDENCE: f64 = 2.575_829;
 /// A bit that is set half of the time is noise if it has less information than this.
 const NOISE: f64 = 0.01;
+/// With fewer bits than this, neighbours tell too little to judge by.
+const LEAST: f64 = 0.1;
 
 #[derive(Serialize)]
 pub struct Information {
@@ -78,7 +80,7 @@ impl Information {
         let within = |keepbits| per_bit[..width - mantissa + keepbits].iter().sum::<f64>();
         let total = within(mantissa);
         let keepbits = (0..=mantissa).find(|bits| within(*bits) >= part * total)?;
-        (total > 0.0).then_some(Self { per_bit, total, keepbits })
+        (total >= LEAST).then_some(Self { per_bit, total, keepbits })
     }
 }
 

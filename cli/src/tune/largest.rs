@@ -38,7 +38,7 @@ pub fn each<T>(
     let mut found = BTreeMap::new();
     if top.is_dir() {
         let mut paths: Vec<_> =
-            Listing::of(top, None)?.files.iter().map(|it| top.join(&it.path)).collect();
+            Listing::of(top)?.files.iter().map(|it| top.join(&it.path)).collect();
         paths.sort();
         for path in paths.iter().filter(|it| is_data(it).unwrap_or(true)) {
             let add =

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use glob::Pattern;
 use h5zwasm::{Result, Runtime, Spec};
 use h5zwasm_conventions::Decision;
 use serde::Serialize;
@@ -36,7 +37,8 @@ Examples:
   h5zwasm tune run.nc temperature --information 0.99
   h5zwasm tune run.h5 /entry/data/data --psnr 60 --plot trade-offs.svg";
 
-const NO_INFORMATION: &str = "lossless, as it has no floats whose bits tell about their neighbours";
+const NO_INFORMATION: &str =
+    "lossless, as it has no floats whose bits tell much about their neighbours";
 /// Of each dataset.
 const SAMPLE_BYTES: usize = 8 << 20;
 
@@ -127,8 +129,11 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         print_json(&Report { threads: runtime.threads(), datasets: &tunings })?;
     } else {
         print(tunings.iter().flat_map(Tuning::to_text))?;
-        let rule =
-            |it: &Tuning| format!(" --rule {}", quoted(format!("{}={}", it.path, it.proposed)));
+        let is_many = path.is_dir() && name.is_none();
+        let rule = |it: &Tuning| {
+            let glob = if is_many { without_naming(&it.path) } else { it.path.clone() };
+            format!(" --rule {}", quoted(format!("{glob}={}", it.proposed)))
+        };
         let rules: String = tunings.iter().map(rule).collect();
         let purpose = match goal {
             Goal::Survey => "Only you know what error will do. For a moderate one",
@@ -140,6 +145,19 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         ])?;
     }
     arguments.plot.iter().try_for_each(|path| files::write(path, plot::draw(&tunings)?).map(drop))
+}
+
+/// A glob for just this path that has a wildcard, so that `repack` spares what other files have
+/// there if that is no field.
+fn without_naming(path: &str) -> String {
+    match path.char_indices().rfind(|(_, letter)| letter.is_alphanumeric()) {
+        Some((at, letter)) => {
+            let [before, after] =
+                [&path[..at], &path[at + letter.len_utf8()..]].map(Pattern::escape);
+            format!("{before}[{letter}]{after}")
+        }
+        None => format!("{}*", Pattern::escape(path)),
+    }
 }
 
 fn tune(
@@ -165,7 +183,10 @@ fn tune(
         _ => None,
     };
     let information = match goal {
-        Goal::Information(part) if note.is_none() => Information::of(&sample, part),
+        Goal::Information(part) if note.is_none() => {
+            // Its own chunks may cut the last axis short.
+            Information::of(&data::sample_in(dataset, None, path, SAMPLE_BYTES)?, part)
+        }
         _ => None,
     };
     let lacks_information = matches!(goal, Goal::Information(_)) && information.is_none();

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::{fs, io};
 
 use h5zwasm::{Result, Runtime};
+use h5zwasm_platform::files::FileId;
 use maud::PreEscaped;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -23,7 +24,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     if arguments.report.is_some() && !Rank::from_env().is_alone() {
         return Err(problem("--report needs all files in one process, so run it without ranks"));
     }
-    let mut listing = Listing::of(top, against.as_deref())?;
+    let mut listing = Listing::of(top)?;
     if let Some(original) = against {
         if original.is_file() {
             return Err(problem(format_args!(
@@ -31,7 +32,10 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
                 shown(top)
             )));
         }
-        listing.merge(Listing::of(original, Some(top))?);
+        if FileId::of(original) == FileId::of(top) {
+            return Err(problem(format_args!("{} can't be its own original", shown(top))));
+        }
+        listing.merge(Listing::of(original)?);
     }
     let batch = Batch::<(Tally, String)>::run(runtime, listing);
     let mut total = batch.tallies().map(|it| &it.0).fold(Tally::default(), Tally::plus);
@@ -57,7 +61,6 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
 /// The tally comes with the file's part of the page.
 fn one(runtime: &Runtime, arguments: &Arguments, path: &Path) -> Result<Outcome<(Tally, String)>> {
     let file = arguments.file.join(path);
-    // What the copy has beyond the original is no fault.
     let original = arguments.against.as_ref().map(|it| it.join(path)).filter(|it| it.exists());
     let differing = |cause| Report {
         findings: vec![Finding::new("/", Fault::Differs, cause)],
@@ -66,7 +69,16 @@ fn one(runtime: &Runtime, arguments: &Arguments, path: &Path) -> Result<Outcome<
     let report = match &original {
         Some(_) if !file.exists() => differing("the file is missing"),
         _ if batch::is_data(original.as_ref().unwrap_or(&file))? => {
-            verify(runtime, &file, original.as_deref(), arguments.report.is_some())?
+            let mut report =
+                verify(runtime, &file, original.as_deref(), arguments.report.is_some())?;
+            if arguments.against.is_some() && original.is_none() {
+                report.findings.push(Finding::new(
+                    "/",
+                    Fault::Unchecked,
+                    "the file has no original",
+                ));
+            }
+            report
         }
         Some(original) if digest(original)? != digest(&file)? => {
             differing("the file has other bytes")
