@@ -33,7 +33,7 @@ SPECS = {
         "zfp(abs=0.5)",
         "sz3(abs=0.5)",
         "sperr(abs=0.5)",
-        "opt(metric=[dssim(min=0.9)|pearson(min=0.9)])",
+        "opt(metric=[dssim(min=0.9)|ssim(min=0.9)|pearson(min=0.9)|bias(max=1)])",
         "best(a=[lz4],b=[quant(abs=4)])",
         "opt(psnr=40,a=[quant])",
     ],

@@ -35,7 +35,7 @@ GALLERY = {
     "loop": ("damaged-input", r"decode loops on damaged input"),
     "sloppy": ("traits", r"claims to be error-bounded.*misses abs=0\.01"),
     "unguarded": ("traits", r"claims to be self-guarding, but with abs=0\.01 and"),
-    "liar": ("traits", r"gives-decoded"),
+    "liar": ("traits", r"claims to give the decoded block, but element 0"),
     "drift": ("traits", r"claims to be rewrite-stable"),
     "promise": ("traits", r"promises an output of 1 bytes, but encode returns 2"),
     "default": ("description", r"`level` must be an integer from 1 to 9, but its default is .*10"),

@@ -152,8 +152,10 @@ def test_a_file_needs_no_metric_but_to_be_written_or_checked(own_metric):
 
 def test_integers_that_no_double_holds_stay_exact(capfd):
     data = 17 * 10**17 + np.arange(5000) ** 2 % 100
-    assert_same(h5zwasm.decode(h5zwasm.encode("opt(metric=[pearson(min=0.9999)])", data)), data)
-    assert "no integers beyond 2^53" in capfd.readouterr().err
+    packet = h5zwasm.encode("opt(metric=[pearson(min=0.9999)])", data)
+    assert_same(h5zwasm.decode(packet), data)
+    assert len(packet) < data.nbytes / 8
+    assert capfd.readouterr().err == ""
 
 
 def test_packed_values_take_only_metrics_without_a_unit():

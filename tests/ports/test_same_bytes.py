@@ -49,8 +49,9 @@ def test_the_self_test_passes():
 def test_the_self_test_has_every_stock_compressor():
     with h5py.File(ROOT / "cli" / "src" / "doctor" / "references.h5") as file:
         names = " ".join(file)
-    # HDF5 has the filters 1 to 3 itself.
-    stock = {path.stem for path in PLUGIN.glob("*.wasm")} - {f"filter-{it}" for it in (1, 2, 3)}
+    # HDF5 has the filters 1 to 4 itself, and the last two leave their chunks as they are.
+    others = {f"filter-{it}" for it in (1, 2, 3, 4, 32022, 32023)}
+    stock = {path.stem for path in PLUGIN.glob("*.wasm")} - others
     assert len(stock) > 15
     assert [name for name in stock if name not in names] == []
 

@@ -98,7 +98,7 @@ impl Worker {
     }
 
     fn ask<T: DeserializeOwned>(&mut self, path: &Path) -> Option<Answer<T>> {
-        let line = serde_json::to_string(&paths::to_bytes(path)[..]).ok()? + "\n";
+        let line = serde_json::to_string(paths::to_bytes(path)).ok()? + "\n";
         self.child.stdin.as_mut()?.write_all(line.as_bytes()).ok()?;
         let mut lines = (&mut self.answers).split(b'\n').map_while(io::Result::ok);
         let line = lines.find(|line| line.starts_with(MARK.as_bytes()))?;

@@ -157,6 +157,9 @@ impl Compressor for Opt {
             None => Goal::Smallest,
         };
         let mut variants = options.variants()?;
+        if options.metric.is_some() && quality::is_beyond_doubles(&block, options.fill.as_deref()) {
+            variants.clear();
+        }
         variants.push(Variant::fallback());
         let start = |(index, variant): (usize, &Variant)| {
             let Reference { first_guess, magnitude, .. } = reference;

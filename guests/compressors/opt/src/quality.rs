@@ -174,6 +174,17 @@ impl Reference {
     }
 }
 
+/// Whether it has integers so large that a metric, which works in doubles, could miss their errors.
+pub fn is_beyond_doubles(block: &Block, fill: Option<&[u8]>) -> bool {
+    let magnitude: fn([u8; 8]) -> u64 = match block.layout().element {
+        Element::I64 => |bytes| i64::from_le_bytes(bytes).unsigned_abs(),
+        Element::U64 => u64::from_le_bytes,
+        _ => return false,
+    };
+    let mut values = block.bytes().as_chunks().0.iter();
+    values.any(|bytes| magnitude(*bytes) >= 1 << 52 && fill != Some(bytes))
+}
+
 pub fn measure(
     limits: &Limits,
     sorted: &[u8],

@@ -24,11 +24,10 @@ struct Bound {
 }
 
 const ANY: [f64; 2] = [0.0, f64::MAX];
-const POSITIVE: [f64; 2] = [f64::MIN_POSITIVE, f64::MAX];
 const SINGLE: [f64; 2] = [f32::MIN_POSITIVE as f64, f32::MAX as f64];
 const BOUNDS: [Bound; 5] = [
     Bound { id: "ebcc.rs", mode: ["residual", "absolute"], key: "error", range: SINGLE },
-    Bound { id: "sperr.rs", mode: ["mode", "pwe"], key: "pwe", range: POSITIVE },
+    Bound { id: "sperr.rs", mode: ["mode", "pwe"], key: "pwe", range: ANY },
     Bound { id: "sz3.rs", mode: ["eb_mode", "abs"], key: "eb_abs", range: ANY },
     Bound { id: "zfp.rs", mode: ["mode", "fixed-accuracy"], key: "tolerance", range: ANY },
     Bound { id: "zfp-classic.rs", mode: ["mode", "fixed-accuracy"], key: "tolerance", range: ANY },
