@@ -38,7 +38,6 @@ FILTERS: dict[str, Options] = {
     "32015, Zstandard": hdf5plugin.Zstd(),
     "32026, Blosc2 zstd": hdf5plugin.Blosc2("zstd"),
     "32026, Blosc2 lz4": hdf5plugin.Blosc2("lz4"),
-    "32028, SPERR": hdf5plugin.Sperr(rate=4, swap=True),
 }
 
 # A way, and what gives HDF5 the filter for it.
