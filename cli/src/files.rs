@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use h5zwasm::{Error, Result, probe};
 use h5zwasm_platform::files::{is_in_use, sync};
@@ -12,6 +12,14 @@ use crate::output::{problem, shown};
 /// Turns a failure to `verb` a file into an error.
 pub fn failed<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
     move |error| problem(format_args!("can't {verb} {}: {error}", shown(path)))
+}
+
+/// A parser for the name of a file to write, so that a slip can't replace a data file.
+pub fn ending_in(suffix: &'static str) -> impl Fn(&str) -> Result<PathBuf, String> + Clone {
+    move |text| match text.to_ascii_lowercase().ends_with(suffix) {
+        true => Ok(text.into()),
+        false => Err(format!("the name must end in {suffix}")),
+    }
 }
 
 pub fn read_wasm(path: &Path) -> Result<Vec<u8>> {

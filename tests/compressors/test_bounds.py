@@ -5,10 +5,19 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from harness import CLI, GOLDEN, assert_same, python, read, real_array, run, stored_size, write
+from harness import (
+    CLI,
+    GOLDEN,
+    WRAPPED,
+    assert_same,
+    python,
+    read,
+    real_array,
+    run,
+    stored_size,
+    write,
+)
 from second_reader import read_chunk
-
-WRAPPED = ["sz3", "sperr", "nc-sperr", "nc-zfp"]
 
 
 @pytest.fixture(autouse=True)

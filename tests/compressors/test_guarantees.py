@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import h5zwasm
-from harness import CLI, assert_same, python, read, real_array, run, stored_size, write
+from harness import CLI, WRAPPED, assert_same, python, read, real_array, run, stored_size, write
 
 WIDE = np.longdouble
-WRAPPED = ["sz3", "sperr", "nc-sperr", "nc-zfp"]
 FLOATS, INTEGERS = ["<f4", ">f4", "<f8", ">f8"], ["u1", "i1", ">i2", "u2", "i4", "u4", "i8", ">u8"]
 
 

@@ -19,6 +19,7 @@ from harness import (
     WHEELS_PYTHON,
     assert_same,
     code_blocks,
+    noisy_waves,
     python,
     read,
     real_array,
@@ -50,9 +51,7 @@ def own_metric(tmp_path_factory):
 
 
 def waves(shape=(64, 96)):
-    y, x = np.indices(shape)
-    noise = np.random.default_rng(1).normal(0, 0.3, shape)
-    return (60 + 50 * np.sin(x / 11) * np.cos(y / 17) + noise).astype("f4")
+    return noisy_waves(shape)
 
 
 def chunks_of(path):

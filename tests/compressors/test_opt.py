@@ -13,6 +13,7 @@ from harness import (
     assert_same,
     code_blocks,
     counting,
+    noisy_waves,
     python,
     read,
     real_array,
@@ -26,9 +27,7 @@ FIELDS += ["md_positions_f32", "eiger_u32", "cells3d_nuclei_u16", "mri_brain_u8"
 
 
 def waves(shape=(96, 128), dtype="f4"):
-    y, x = np.indices(shape)
-    noise = np.random.default_rng(1).normal(0, 0.3, shape)
-    return (60 + 50 * np.sin(x / 11) * np.cos(y / 17) + noise).astype(dtype)
+    return noisy_waves(shape, dtype)
 
 
 def psnr(data, back):

@@ -35,6 +35,8 @@ HDF5 = {
     "2.2": ROOT / ".dev" / "hdf5-2.2",
 }
 SPECS = ["shuffle|zstd(level=3)", "bitshuffle|lz4", "deflate"]
+# Error-bounded libraries of others. The last two need the fixture `numcodecs`.
+WRAPPED = ["sz3", "sperr", "nc-sperr", "nc-zfp"]
 # The faulty guest fails on blocks that start with this byte.
 POISON = 0xBD
 
@@ -133,6 +135,12 @@ def field(shape, dtype="f4"):
     """Smooth values that every pipeline can compress, the same on every machine."""
     index = np.arange(np.prod(shape, dtype=int))
     return (index // 13 % 97 + index // 1009 % 23).astype(dtype).reshape(shape)
+
+
+def noisy_waves(shape, dtype="f4"):
+    y, x = np.indices(shape)
+    noise = np.random.default_rng(1).normal(0, 0.3, shape)
+    return (60 + 50 * np.sin(x / 11) * np.cos(y / 17) + noise).astype(dtype)
 
 
 def random_field(random, dtype, count):

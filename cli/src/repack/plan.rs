@@ -10,12 +10,10 @@ use h5zwasm_hdf5::{FILTER_ID, Params};
 use super::rules::{self, Choice, Chunking, Rule};
 use crate::conventions::{self, Selection};
 use crate::filtering::Filtering;
-use crate::hdf5::{Dataset, File, Filter, Node, Storage, Tree};
+use crate::hdf5::{Dataset, File, Filter, GOOD_CHUNK_BYTES, Node, Storage, Tree};
 use crate::output::{self, problem, quoted};
 use crate::tiling::{Hyperslab, Tiling};
 
-/// For datasets that have no chunks yet.
-const CHUNK_BYTES: u64 = 1 << 20;
 /// Only HDF5 2 could read larger ones.
 const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
 /// Below this, an index of chunks costs more than compression saves.
@@ -192,8 +190,10 @@ fn chunk_shape(dataset: &Dataset, asked: Option<&Chunking>) -> Result<Vec<u64>> 
     let of_size = |bytes: u64| Tiling::with_cells_of(&dataset.shape, bytes / size).cell;
     let mut chunk = match (asked, &dataset.chunk) {
         (None, Some(own)) => return Ok(own.clone()),
-        (None, None) => of_size(CHUNK_BYTES),
-        (Some(Chunking::Auto), _) => dataset.merged_chunk().unwrap_or_else(|| of_size(CHUNK_BYTES)),
+        (None, None) => of_size(GOOD_CHUNK_BYTES),
+        (Some(Chunking::Auto), _) => {
+            dataset.merged_chunk().expect("`choose` asks only if there is one")
+        }
         (Some(Chunking::Size(bytes)), _) => of_size(*bytes),
         (Some(Chunking::Shape(shape)), _) => shape.clone(),
     };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use h5zwasm::{Error, Result, log};
+use h5zwasm_conventions::Listed;
 
 use crate::batch::{Listing, is_data};
 use crate::conventions::{self, Selection};
@@ -59,9 +60,9 @@ pub fn each<T>(
     found.sort_by_key(|(_, it)| Reverse(it.bytes));
     // Datasets that are tiny beside the largest don't matter.
     let least = found.first().map_or(0, |(_, it)| it.bytes / 100);
-    let (mut results, mut failure) = (Vec::new(), None);
+    let (mut results, mut failure, mut opened) = (Vec::new(), None, None);
     for (name, namesakes) in found.iter().take(MAX_DATASETS).filter(|(_, it)| it.bytes >= least) {
-        match among_others(&namesakes.largest.1, name, &work) {
+        match among_others(&mut opened, &namesakes.largest.1, name, &work) {
             Ok(result) => results.push(result),
             Err(error) => _ = failure.replace(error.within(name)).inspect(skip),
         }
@@ -93,17 +94,34 @@ fn add(found: &mut BTreeMap<String, Namesakes>, file: &File, path: &Path) -> Res
     Ok(())
 }
 
-/// Runs `work` on a dataset that the user has not named, so that it may be spared.
+/// A file with what tells the roles of its datasets, which takes a walk over all its objects.
+struct Opened {
+    path: PathBuf,
+    file: File,
+    tree: Tree,
+    listed: Listed,
+}
+
+impl Opened {
+    fn new(path: &Path) -> Result<Self> {
+        let file = File::open(path)?;
+        let mut tree = Tree::of(&file)?;
+        tree.add_aliases(&[]);
+        Ok(Self { path: path.into(), listed: conventions::listed(&file, &tree)?, file, tree })
+    }
+}
+
+/// Runs `work` on a dataset that the user has not named, so that it may be spared. `last` keeps its
+/// file for the next one.
 fn among_others<T>(
+    last: &mut Option<Opened>,
     path: &Path,
     name: &str,
     work: impl Fn(&Dataset, &str, Selection) -> Result<T>,
 ) -> Result<T> {
-    let file = File::open(path)?;
-    let mut tree = Tree::of(&file)?;
-    tree.add_aliases(&[]);
+    let opened = last.take().filter(|it| it.path == path).map_or_else(|| Opened::new(path), Ok)?;
+    let Opened { file, tree, listed, .. } = last.insert(opened);
     let node = tree.data().find(|node| node.path() == name);
     let node = node.ok_or_else(|| problem("another program has changed the file meanwhile"))?;
-    let listed = conventions::listed(&file, &tree)?;
-    work(&file.dataset_at(node.address)?, name, Selection::Among(&node.paths, &listed))
+    work(&file.dataset_at(node.address)?, name, Selection::Among(&node.paths, listed))
 }

@@ -64,7 +64,7 @@ pub struct Arguments {
     #[arg(long, group = "bound")]
     lossy: bool,
     /// Draw ratio against speed
-    #[arg(long, value_name = "FILE.svg", value_parser = svg_file)]
+    #[arg(long, value_name = "FILE.svg", value_parser = files::ending_in(".svg"))]
     plot: Option<PathBuf>,
     /// Print JSON instead of a table, with all that was tried
     #[arg(long)]
@@ -83,13 +83,6 @@ fn part(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|it| *it <= 1.0)
         .ok_or("it must be above 0 and at most 1, as is 0.99")
-}
-
-fn svg_file(text: &str) -> Result<PathBuf, &'static str> {
-    text.to_ascii_lowercase()
-        .ends_with(".svg")
-        .then(|| text.into())
-        .ok_or("the name must end in .svg")
 }
 
 /// The trials on one dataset, with the highest ratio first.

@@ -19,7 +19,7 @@ use clap::Args;
 use h5zwasm::{Error, Result, Runtime, log, probe};
 use h5zwasm_platform::files::FileId;
 
-use crate::conventions;
+use crate::files;
 use crate::filtering::Filtering;
 use crate::hdf5::{Address, File, Kind, Node, Object, Tree};
 use crate::output::{self, print, print_json, problem, shown};
@@ -47,7 +47,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ORIGINAL")]
     against: Option<PathBuf>,
     /// Also write a page with each guarantee, whether it has held, and pictures of the errors
-    #[arg(long, value_name = "FILE.html", requires = "against", value_parser = html_file)]
+    #[arg(long, value_name = "FILE.html", requires = "against", value_parser = files::ending_in(".html"))]
     report: Option<PathBuf>,
     /// Print JSON instead of a table
     #[arg(long)]
@@ -55,11 +55,6 @@ pub struct Arguments {
     /// Take the paths of a folder's files from standard input
     #[arg(long, hide = true)]
     worker: bool,
-}
-
-fn html_file(text: &str) -> Result<PathBuf, &'static str> {
-    let is_html = text.to_ascii_lowercase().ends_with(".html");
-    is_html.then(|| text.into()).ok_or("the name must end in .html")
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
@@ -251,19 +246,9 @@ fn check(
             Ok(findings) => report.findings.extend(findings),
             Err(error) => report.findings.push(Finding::of_error(node.path(), error)),
         }
-        let has_errors = entry.accuracy.is_some_and(|it| it.max_error > 0.0);
-        if let Some(pairing) = pairing.filter(|_| report.is_illustrated && has_errors) {
-            let draw = |twin: &Node| {
-                page::figures(
-                    &pairing.original.dataset_at(twin.address)?,
-                    &file.dataset_at(node.address)?,
-                )
-            };
-            let skip = |error| {
-                log::warn_once(node.path(), format_args!("no figures for {}: {error}", node.path()))
-            };
-            entry.figures =
-                pairing.originals(node).next().and_then(|it| draw(it).map_err(skip).ok());
+        if report.is_illustrated {
+            let original = pairing.and_then(|it| Some((it.original, it.originals(node).next()?)));
+            page::illustrate(runtime, &mut entry, (file, node), original);
         }
         report.entries.push(entry);
     }
@@ -279,8 +264,6 @@ fn check_dataset(
 ) -> Result<Vec<Finding>> {
     let (dataset, path) = (file.dataset_at(node.address)?, node.path());
     let filtering = Filtering::of(runtime, &dataset);
-    entry.guarantee =
-        filtering.guarantee(dataset.storage, &conventions::variable(&dataset).unwrap_or_default());
     if dataset.stored_len()? > 0 {
         filtering.check()?;
     }

@@ -84,7 +84,7 @@ impl Accuracy {
 pub struct Entry {
     pub path: String,
     pub chunks: u64,
-    /// What its filters promise, in words.
+    /// What its filters promise, in words, if a page is asked for.
     pub guarantee: String,
     /// Pictures of its errors, if a page is asked for.
     pub figures: Option<Markup>,
@@ -94,12 +94,15 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Its accuracy, unless it is exact or has not been compared.
+    pub fn errors(&self) -> Option<Accuracy> {
+        self.accuracy.filter(|it| it.max_error > 0.0)
+    }
+
     /// Why its errors have not been held to a bound. It is empty if they have.
     pub fn caveat(&self) -> String {
         match &self.missing_metrics[..] {
-            [] if self.accuracy.is_none_or(|it| it.is_bounded || it.max_error == 0.0) => {
-                String::new()
-            }
+            [] if self.errors().is_none_or(|it| it.is_bounded) => String::new(),
             [] => UNBOUNDED.into(),
             names => format!("not checked, as it isn't installed: {}", names.join(", ")),
         }
@@ -167,9 +170,7 @@ struct JsonDataset<'a> {
 
 impl Report {
     fn inexact(&self) -> impl Iterator<Item = (&Entry, Accuracy)> {
-        self.entries
-            .iter()
-            .filter_map(|it| Some((it, it.accuracy.filter(|it| it.max_error > 0.0)?)))
+        self.entries.iter().filter_map(|it| Some((it, it.errors()?)))
     }
 
     pub fn has_errors(&self) -> bool {
@@ -178,8 +179,7 @@ impl Report {
 
     pub fn tally(&self) -> Tally {
         let unchecked = self.findings.iter().filter(|it| it.fault == Fault::Unchecked).count();
-        let unjudged =
-            self.inexact().filter(|it| !it.1.is_bounded || !it.0.missing_metrics.is_empty());
+        let unjudged = self.inexact().filter(|it| !it.0.caveat().is_empty());
         Tally {
             datasets: self.entries.len() as u64,
             faults: (self.findings.len() - unchecked) as u64,

@@ -6,14 +6,15 @@ mod plane;
 
 use std::path::Path;
 
-use h5zwasm::Result;
+use h5zwasm::{Result, Runtime, log};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Arguments;
 use super::report::{Accuracy, Entry, Fault, Report, Tally};
-use crate::files;
-use crate::hdf5::Dataset;
+use crate::filtering::Filtering;
+use crate::hdf5::{Dataset, File, Node};
 use crate::output::{count, printable, shown};
+use crate::{conventions, files};
 use plane::Plane;
 
 const STYLE: &str = include_str!("style.css");
@@ -92,7 +93,7 @@ pub fn section(path: &Path, report: &Report) -> Markup {
                     tr { th { "dataset" } th { "guarantee" } th { "held" } @for it in Accuracy::HEADINGS { th.number { (it) } } }
                     @for entry in &report.entries {
                         @let (class, held) = standing(entry);
-                        @let errors = entry.accuracy.filter(|it| it.max_error > 0.0);
+                        @let errors = entry.errors();
                         tr {
                             td { (printable(&entry.path)) }
                             td { (printable(&entry.guarantee)) }
@@ -109,8 +110,27 @@ pub fn section(path: &Path, report: &Report) -> Markup {
     }
 }
 
+/// Gives an entry what only the page shows. A dataset that can't be opened has a finding already.
+pub fn illustrate(
+    runtime: &Runtime,
+    entry: &mut Entry,
+    (file, node): (&File, &Node),
+    original: Option<(&File, &Node)>,
+) {
+    let Ok(new) = file.dataset_at(node.address) else { return };
+    let variable = conventions::variable(&new).unwrap_or_default();
+    entry.guarantee = Filtering::of(runtime, &new).guarantee(new.storage, &variable);
+    let (Some((file, twin)), Some(_)) = (original, entry.errors()) else { return };
+    match file.dataset_at(twin.address).and_then(|old| figures(&old, &new)) {
+        Ok(figures) => entry.figures = Some(figures),
+        Err(error) => {
+            log::warn_once(node.path(), format_args!("no figures for {}: {error}", node.path()))
+        }
+    }
+}
+
 /// The original, the error's map and histogram, and the spectra, for one plane of a dataset.
-pub fn figures(old: &Dataset, new: &Dataset) -> Result<Markup> {
+fn figures(old: &Dataset, new: &Dataset) -> Result<Markup> {
     let plane = Plane::of(old, new)?;
     let all = [
         ("Original", maps::original(&plane)?),
