@@ -7,12 +7,13 @@ use h5zwasm_conventions::{
 use h5zwasm_format::number;
 use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params};
 
-use crate::hdf5::{Dataset, File, Object, Tree, Written, zeros};
+use crate::hdf5::{Dataset, File, Object, Tree, Written, c_string, zeros};
 use crate::tiling::Hyperslab;
 
 /// Of a dataset that is partly unwritten, the sample has the start of so many chunks.
 const SAMPLED_CHUNKS: usize = 16;
 const SAMPLED_LEN: u64 = 1 << 14;
+const SLAB_BYTES: u64 = 16 << 20;
 
 /// An object's attributes, with the values of those that are `wanted`.
 fn attributes(object: &Object, wanted: fn(&str) -> bool) -> Result<Attributes> {
@@ -77,14 +78,37 @@ pub fn fit(
     if let Selection::Among(paths, listed) = selection {
         (variable.paths, variable.is_listed) = (paths.into(), listed.contains(paths));
     }
-    let mut array = Array::new(dataset.datatype.layout(chunk)?);
-    array.fill = variable.fill.clone();
     let is_named = matches!(selection, Selection::Named);
-    let parts =
-        variable.element.filter(|_| variable.is_complex).and_then(|it| array.of_parts(it, false));
-    let array = parts.unwrap_or(array);
-    let compressors = CompressorsFor { runtime, array };
+    let compressors = CompressorsFor { runtime, array: array(dataset, chunk)? };
     decide(spec, &variable, is_named, &compressors, || sample(dataset))
+}
+
+/// A chunk of this shape, as compressors are told of it.
+pub fn array(dataset: &Dataset, chunk: &[u64]) -> Result<Array> {
+    let mut array = Array::new(dataset.datatype.layout(chunk)?);
+    array.fill = dataset.fill()?;
+    Ok(dataset.datatype.complex_part().and_then(|it| array.of_parts(it, false)).unwrap_or(array))
+}
+
+/// The right values for those of a dataset's attributes that give its extremes.
+pub fn ranges(dataset: &Dataset) -> Result<Vec<(&'static str, Vec<f64>)>> {
+    let variable = variable(dataset)?;
+    let Some(element) = dataset.datatype.number().filter(|_| variable.has_ranges()) else {
+        return Ok(Vec::new());
+    };
+    let (datatype, stored, mut extremes) =
+        (dataset.datatype.little_endian()?, dataset.stored()?, None);
+    let cell = dataset.chunk.clone().unwrap_or(vec![1; dataset.shape.len()]);
+    for slab in stored.within(&dataset.slabs(&stored, &cell, [SLAB_BYTES; 2])) {
+        let mut bytes = zeros(slab.len() as usize * datatype.size)?;
+        dataset.read(&datatype, &slab, &mut bytes)?;
+        let values = bytes.chunks_exact(datatype.size).map(|it| number::value(element, it));
+        extremes = variable.extremes(values.chain(extremes.into_iter().flatten()));
+    }
+    let mut ranges = extremes.map_or(Vec::new(), |it| variable.ranges(it));
+    let is_numeric = |name| dataset.object.attribute(&c_string(name).ok()?).ok()?.datatype.number();
+    ranges.retain(|(name, _)| is_numeric(*name).is_some());
+    Ok(ranges)
 }
 
 /// Some boxes of a dataset of numbers, and their values. Places that were never written say

@@ -4,6 +4,7 @@ use h5zwasm::{Contents, Error, ErrorKind, Pipeline, Registered, Result, Runtime,
 use h5zwasm_conventions::{Promise, Variable};
 use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params, embedded};
 
+use crate::conventions;
 use crate::hdf5::{Dataset, Filter, Storage, is_available};
 
 /// Whether a value that is read may differ from the one that was written.
@@ -37,13 +38,22 @@ pub struct Filtering {
     pub missing: Vec<String>,
     /// The missing files that the dataset's own file carries.
     pub carried: Vec<String>,
+    /// Whether only its attributes tell of the loss.
+    pub is_stated: bool,
 }
 
 impl Filtering {
     pub fn of(runtime: &Runtime, dataset: &Dataset) -> Self {
         let [names, missing, carried] = Default::default();
-        let mut this =
-            Self { names, spec: None, pipeline: None, loss: Loss::None, missing, carried };
+        let mut this = Self {
+            names,
+            spec: None,
+            pipeline: None,
+            loss: Loss::None,
+            missing,
+            carried,
+            is_stated: false,
+        };
         for filter in &dataset.filters {
             let loss = match filter.id {
                 FILTER_ID => this.add_ours(runtime, filter),
@@ -61,6 +71,32 @@ impl Filtering {
             this.carried = files.filter(|file| this.missing.contains(file)).collect();
         }
         this
+    }
+
+    /// Adds the promises of the specs that a dataset's attributes state.
+    pub fn with_stated(mut self, runtime: &Runtime, dataset: &Dataset, specs: Vec<Spec>) -> Self {
+        let Ok(array) = conventions::array(dataset, &dataset.tiling().cell) else { return self };
+        for spec in specs.into_iter().filter(|_| dataset.datatype.number_or_part().is_some()) {
+            let stated = Promise::of(&spec, &CompressorsFor { runtime, array: array.clone() });
+            match &mut self.loss {
+                Loss::Some(Promise { limits, .. }) => {
+                    let new = stated.limits.into_iter().filter(|it| !limits.contains(it));
+                    limits.extend(new.collect::<Vec<_>>());
+                }
+                _ => {
+                    self.pipeline = Some(runtime.pipeline(spec, array.clone().into()));
+                    (self.loss, self.is_stated) = (Loss::Some(stated), true);
+                }
+            }
+        }
+        self
+    }
+
+    /// The same for a reader, who is told the last loss: that of the filters, if they have one.
+    pub fn or_stated(self, runtime: &Runtime, dataset: &Dataset, variable: &Variable) -> Self {
+        let mut specs = variable.stated_specs();
+        specs.truncate(usize::from(self.loss == Loss::None));
+        self.with_stated(runtime, dataset, specs)
     }
 
     fn add_ours(&mut self, runtime: &Runtime, filter: &Filter) -> Loss {

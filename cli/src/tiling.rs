@@ -43,6 +43,12 @@ impl Hyperslab {
         out
     }
 
+    /// The reverse of [`Self::extract`].
+    pub fn insert(&self, data: &mut [u8], size: usize, part: &Self, values: &[u8]) {
+        let mut all = Output::packed(data, &self.shape(), size);
+        all.part(&self.indices_of(part)).copy_from(&Input::packed(values, &part.shape(), size));
+    }
+
     /// The same elements, as the direct chunk engine takes them.
     pub fn region(&self) -> Region {
         Region(

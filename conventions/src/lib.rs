@@ -9,6 +9,7 @@ mod change;
 mod encoding;
 mod fit;
 mod promise;
+mod provenance;
 mod roles;
 mod sample;
 mod spelling;
@@ -20,10 +21,13 @@ use h5zwasm_format::{Result, Spec};
 pub use change::{Change, Encoding};
 pub use fit::{Decision, Fitted, decide};
 pub use promise::{Limit, Promise};
+pub use provenance::{
+    Container, Pass, Provenance, history_line, is_extended_history, states_precision,
+};
 pub use roles::{Listed, Reason, is_listing, last_name};
 pub use sample::{Piece, pieces_of};
 pub use spelling::{rounded, rounded_down};
-pub use variable::{Attributes, Variable, has_meaning};
+pub use variable::{Attributes, Variable, default_fill, has_meaning};
 pub use wording::describe_metric;
 
 /// The installed compressors, as they answer for one dataset's chunks.

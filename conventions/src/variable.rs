@@ -8,6 +8,7 @@ use h5zwasm_format::spec::items;
 use h5zwasm_format::{Element, Spec, with_number};
 
 use crate::Encoding;
+use crate::provenance::{RANGES, states_precision};
 
 /// The strings of each attribute, or its numbers as text. A float has a point or an exponent.
 pub type Attributes = BTreeMap<String, Vec<String>>;
@@ -58,7 +59,8 @@ pub fn has_meaning(attribute: &str) -> bool {
             | "least_significant_digit"
             | "significant_digits"
             | "quantize_mode"
-    )
+    ) || states_precision(attribute)
+        || RANGES.iter().any(|(name, _)| *name == attribute)
 }
 
 impl Variable {
@@ -131,8 +133,8 @@ impl Variable {
     pub fn markers(&self) -> Vec<Vec<u8>> {
         let Some(element) = self.element else { return Vec::new() };
         let default = default_fill(element).filter(|_| self.is_netcdf && !self.has("_FillValue"));
-        let lists =
-            self.spec.iter().flat_map(|it| ["fill", "host-fill"].map(|name| it.option(name)));
+        let specs: Vec<_> = self.spec.iter().cloned().chain(self.stated_specs()).collect();
+        let lists = specs.iter().flat_map(|it| ["fill", "host-fill"].map(|name| it.option(name)));
         let texts = (self.words("_FillValue").chain(self.words("missing_value")))
             .chain(lists.flatten().flat_map(items))
             .chain(default);
@@ -170,6 +172,16 @@ impl Variable {
         low.or(high).map(|_| low.unwrap_or(f64::NEG_INFINITY)..=high.unwrap_or(f64::INFINITY))
     }
 
+    /// CF asks for the valid range in stored units, but many packed files give it as physical floats.
+    fn is_physical(&self, end: &str) -> bool {
+        let has_integers = self.element.is_some_and(|it| !it.is_float());
+        self.is_packed() && has_integers && end.parse::<i128>().is_err()
+    }
+
+    pub(crate) fn has_physical_valid_range(&self) -> bool {
+        self.valid_ends().into_iter().flatten().any(|end| self.is_physical(end))
+    }
+
     /// The stored values that no other may reach or cross: zero, and the ends of the valid range.
     pub(crate) fn thresholds(&self) -> Vec<Vec<u8>> {
         let Some(element) = self.element else { return Vec::new() };
@@ -178,8 +190,7 @@ impl Variable {
         for text in self.valid_ends().into_iter().chain(alone).flatten() {
             let Ok(end) = text.parse::<f64>() else { continue };
             found.extend(number::parse(element, text).or_else(|| self.nearest(end)));
-            // CF asks for stored units, but many packed files give the range as physical floats.
-            if self.is_packed() && !element.is_float() && text.parse::<i128>().is_err() {
+            if self.is_physical(text) {
                 found.extend(self.nearest(self.stored(end)));
             }
         }
@@ -200,7 +211,7 @@ impl Variable {
 }
 
 /// The value that netCDF's readers take for missing data where a variable has no `_FillValue`.
-fn default_fill(element: Element) -> Option<&'static str> {
+pub fn default_fill(element: Element) -> Option<&'static str> {
     Some(match element {
         Element::I8 => "-127",
         Element::U8 => "255",

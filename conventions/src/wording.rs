@@ -25,6 +25,35 @@ impl Limit {
             Self::Ks(ks) => format!("KS p-value {}", number(ks)),
         }
     }
+
+    fn state(self, scale: f64) -> String {
+        let number = |value| rounded(value, 12);
+        match self {
+            Self::Exact => "no error".into(),
+            Self::Within(Tolerance { abs, relative }) => {
+                let relative = relative.map(|relative| match relative {
+                    Relative::Part(part) => format!("{} of each value", number(part)),
+                    Relative::Digits(digits) => {
+                        format!("half a unit in the last of {digits} significant digits")
+                    }
+                });
+                match ((abs > 0.0).then(|| number(abs * scale)), relative) {
+                    (Some(abs), Some(relative)) => {
+                        format!("error at most {abs} or {relative}, whichever is greater")
+                    }
+                    (abs, relative) => {
+                        format!("error at most {}", abs.or(relative).unwrap_or_default())
+                    }
+                }
+            }
+            Self::Rel(rel) => format!("error at most {} of the range of each chunk", number(rel)),
+            Self::Bits(bits) => format!("rounded to {bits} bits of the mantissa"),
+            Self::Psnr(psnr) => format!("PSNR at least {} dB in each chunk", number(psnr)),
+            Self::Ks(ks) => {
+                format!("Kolmogorov-Smirnov p-value at least {} in each chunk", number(ks))
+            }
+        }
+    }
 }
 
 /// The words for the limits on a metric.
@@ -62,12 +91,35 @@ impl Promise {
             true => self.describe_limits(variable.scale()),
             false => "unstated".into(),
         };
+        match self.describe_thresholds(variable) {
+            None => limits,
+            Some(list) => format!("{limits}, keeps {list}"),
+        }
+    }
+
+    pub(crate) fn describe_thresholds(&self, variable: &Variable) -> Option<String> {
         // More digits would show the rounding of a `scale_factor` in f32.
         let digits = if variable.is_packed() { 7 } else { 17 };
         let thresholds = self.physical_thresholds(variable).into_iter();
-        match thresholds.map(|it| rounded(it, digits)).collect::<Vec<_>>().join(" and ") {
-            list if list.is_empty() => limits,
-            list => format!("{limits}, keeps {list}"),
+        let list = thresholds.map(|it| rounded(it, digits)).collect::<Vec<_>>().join(" and ");
+        (!list.is_empty()).then_some(list)
+    }
+
+    /// It in full, for a reader who doesn't know h5zwasm.
+    pub(crate) fn state(&self, scale: f64, thresholds: Option<String>) -> String {
+        let mut parts: Vec<_> = self.limits.iter().map(|it| it.state(scale)).collect();
+        parts
+            .extend(self.metrics.iter().map(|it| format!("{} in each chunk", describe_metric(it))));
+        if self.are_alternatives_bounded() {
+            let mut each: Vec<_> =
+                self.alternatives.iter().map(|it| it.state(scale, None)).collect();
+            each.dedup();
+            parts.push(each.join(", or else "));
         }
+        if parts.is_empty() {
+            parts.push("lossy, with no bound on the error".into());
+        }
+        parts.extend(thresholds.map(|list| format!("no value reaches, leaves or crosses {list}")));
+        parts.join("; ")
     }
 }

@@ -24,6 +24,7 @@ pub mod direct;
 pub mod embedded;
 #[doc(hidden)]
 pub mod hdf5;
+mod loss;
 mod mpi;
 mod packet;
 mod plugin;
@@ -37,6 +38,8 @@ mod unknown_dataset;
 #[doc(hidden)]
 pub use compressors::CompressorsFor;
 pub use h5zwasm_format::{FILTER_ID, Params};
+#[doc(hidden)]
+pub use loss::apply_loss;
 #[doc(hidden)]
 pub use mpi::{SYMBOL as MPI_SYMBOL, library_path as mpi_library};
 

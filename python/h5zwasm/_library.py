@@ -83,7 +83,8 @@ _chunk = (POINTER(c_uint), c_size_t, c_void_p, c_size_t)
 lib.h5zwasm_private_encode.argtypes = [*_chunk, c_char_p, POINTER(c_void_p), _size_p]
 lib.h5zwasm_decode_chunk.argtypes = [*_chunk, c_void_p, c_size_t]
 lib.h5zwasm_private_undo.argtypes = [c_char_p, c_void_p, c_size_t, c_void_p, c_size_t]
-lib.h5zwasm_private_decide.argtypes = [c_char_p, c_void_p, c_size_t, c_void_p]
+for _name in ("decide", "apply_loss", "ranges"):
+    getattr(lib, f"h5zwasm_private_{_name}").argtypes = [c_char_p, c_void_p, c_size_t, c_void_p]
 lib.h5zwasm_embed_in.argtypes = [c_void_p, c_int64, c_int, c_void_p]
 lib.h5zwasm_peek.argtypes = [c_void_p, c_size_t, _size_p, POINTER(c_void_p), _size_p]
 lib.h5zwasm_decode.argtypes = [c_void_p, c_size_t, c_void_p, c_size_t]

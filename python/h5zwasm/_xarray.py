@@ -30,19 +30,32 @@ def to_netcdf(
     engine: str | None = None,
     encoding: Mapping[Hashable, Mapping[str, Any]] | None = None,
     unlimited_dims: Iterable[Hashable] | None = None,
+    to: str | None = None,
+    provenance: bool | None = None,
 ) -> None:
     """Write a netCDF-4 file whose data variables are compressed with `spec`, or else the default.
 
     A lossy spec touches only measured fields, and its bounds are in physical units.
     A mapping gives specs to variables by name, and the default to the other data variables.
-    The other arguments are xarray's, but `encoding` adds to what the variables have.
+    With ``to="gzip"`` the loss is applied, and HDF5's own shuffle and gzip store the result.
+    `provenance` states the loss in attributes. It is on by default under gzip, and where they
+    state a precision already. The other arguments are xarray's, but `encoding` adds to what the
+    variables have.
     """
     from ._xarray_stores import choose_engine, unlimited, write
 
+    if to not in (None, "gzip"):
+        raise Error(f"`to` must be 'gzip' or None, not {to!r}")
     ds, engine = own_copy(ds), choose_engine(engine)
     growing = unlimited(ds, unlimited_dims)
-    specs = plan(ds, spec, encoding or {}, growing, engine)
-    write(ds, os.fspath(path), specs, mode, group, engine, growing)
+    choices = plan(ds, spec, encoding or {}, growing, engine, is_portable=to is not None)
+    lossy = {name: it for name, it in choices.items() if it.provenance}
+    if provenance is None:
+        stale = (
+            key in ds[name].attrs for name in lossy for key in lossy[name].provenance["removed"]
+        )
+        provenance = to is not None or any(stale)
+    write(ds, os.fspath(path), choices, lossy if provenance else {}, mode, group, engine, growing)
 
 
 def to_zarr(
@@ -73,7 +86,7 @@ def to_zarr(
             for key in own.keys() & _CODECS:
                 cause = f"{key!r} can't be in its encoding, as the spec takes its place"
                 raise Error(f"can't compress {name!r}: {cause}")
-            chosen = codecs(specs[name], zarr_format=zarr_format)
+            chosen = codecs(specs[name].spec, zarr_format=zarr_format)
             own.update((key, chosen[key]) for key in _CODECS if key in chosen)
             # Those that are given may be longer than the values so far, for appends.
             own.setdefault("chunks", variable.encoding["chunksizes"])

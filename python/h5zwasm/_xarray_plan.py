@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 import warnings
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Union
 
 import numpy as np
@@ -36,14 +37,25 @@ _CHUNK_BYTES = 4 << 20
 _MAX_DASK_CHUNK_BYTES = 16 << 20
 
 
+class Choice(NamedTuple):
+    """How one variable is compressed."""
+
+    spec: str
+    variable: Variable
+    # How its attributes can state the loss. It is empty if there is none.
+    provenance: Mapping[str, Any]
+
+
 def plan(
     ds: xarray.Dataset,
     spec: Specs,
     encoding: Encodings,
     growing: Container[Hashable],
     engine: str,
-) -> dict[Hashable, str]:
-    """Sets the encodings in `ds`, and returns the spec of each variable that gets one."""
+    *,
+    is_portable: bool = False,
+) -> dict[Hashable, Choice]:
+    """Sets the encodings in `ds`, and returns the choice for each variable that gets a spec."""
     named, usual = (spec, canonical(None)) if isinstance(spec, Mapping) else ({}, canonical(spec))
     for name in (*named, *encoding):
         if name not in ds.variables:
@@ -54,7 +66,8 @@ def plan(
     for name, variable in ds.variables.items():
         given, is_named = encoding.get(name, {}), name in named
         try:
-            one = _Plan(str(name), variable, given, growing, engine, str(name) in coordinates)
+            is_listed = str(name) in coordinates
+            one = _Plan(str(name), variable, given, growing, engine, is_listed, is_portable)
             chosen = one.apply(named[name] if is_named else usual, is_named)
         except Error as error:
             raise Error(f"can't compress {name!r}: {error}") from None
@@ -92,9 +105,10 @@ class _Plan(NamedTuple):
     growing: Container[Hashable]
     engine: str
     is_listed: bool
+    is_portable: bool
 
-    def apply(self, spec: str | None, is_named: bool) -> str | None:
-        """Sets the variable's encoding, and returns its spec unless it is to have none of ours."""
+    def apply(self, spec: str | None, is_named: bool) -> Choice | None:
+        """Sets the variable's encoding, and returns nothing if it is to have no spec."""
         variable = self.variable
         fits = variable.ndim > 0 and variable.dtype.kind in "biufcmM"
         if is_named and not fits:
@@ -120,15 +134,17 @@ class _Plan(NamedTuple):
         described = self._described([1] * self.variable.ndim)
         return decide(None, described, self._read).kind == "coordinate"
 
-    def _fit(self, spec: str | None, is_named: bool, chunk: tuple[int, ...]) -> str:
+    def _fit(self, spec: str | None, is_named: bool, chunk: tuple[int, ...]) -> Choice:
         from ._encoding import change
 
-        described = self._described(chunk)._replace(change=change(self.variable))
+        described = self._described(chunk)._replace(
+            change=change(self.variable), is_portable=self.is_portable
+        )
         decision = decide(spec, described, None if is_named else self._read)
         if decision.warning:
             warnings.warn(f"{self.name!r}: {decision.warning}", stacklevel=5)
         if decision.kind == "spec":
-            return decision.spec
+            return Choice(decision.spec, described, decision.provenance or {})
         if is_named:
             raise Error(decision.reason)
         message = f"storing {self.name!r} without loss, as {decision.reason}"
@@ -136,7 +152,7 @@ class _Plan(NamedTuple):
             warnings.warn(message, stacklevel=5)
         else:
             logging.getLogger("h5zwasm").info(message)
-        return canonical(None)
+        return Choice(canonical(None), described, {})
 
     def _described(self, chunk: Sequence[int]) -> Variable:
         variable = self.variable
@@ -159,6 +175,12 @@ class _Plan(NamedTuple):
         parts = [self.variable[box].data.ravel() for box in boxes]
         # Dask computes each of its blocks once, however many boxes lie in it.
         return np.asarray(np.concatenate(parts)) if parts else np.zeros(0)
+
+
+def chunks_of(shape: Sequence[int], chunk: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+    """The boxes into which chunks cut an array."""
+    axes = ([slice(at, at + one) for at in range(0, n, one)] for n, one in zip(shape, chunk))
+    return itertools.product(*axes)
 
 
 def _without_storage(encoding: Mapping[str, Any]) -> dict[str, Any]:

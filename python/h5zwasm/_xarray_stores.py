@@ -11,42 +11,73 @@ import shutil
 import uuid
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import xarray
+from numpy.typing import ArrayLike
 from xarray.backends import H5NetCDFStore, NetCDF4DataStore
 from xarray.backends.common import ArrayWriter
 
+from ._conventions import apply_loss
 from ._datasets import filter
 from ._library import Error
 from ._netcdf import define_filter
 from ._system import replace
+from ._xarray_plan import Choice, chunks_of
+from ._xarray_provenance import restate, update_ranges
+
+_GZIP = {"zlib": True, "complevel": 4, "shuffle": True}
+Prepared = tuple[Any, object]
+
+
+@dataclass
+class _LossyTarget:
+    """Applies a loss to the values on their way into the file. They come in whole chunks."""
+
+    target: Any
+    choice: Choice
+
+    def __setitem__(self, key: object, values: ArrayLike) -> None:
+        spec, variable, _ = self.choice
+        changed = np.array(values)
+        for box in chunks_of(changed.shape, variable.chunk):
+            changed[box] = apply_loss(spec, variable, changed[box])
+        self.target[key] = changed
+
+
+def _with_loss(prepared: Prepared, choice: Choice | None) -> Prepared:
+    if choice and choice.variable.is_portable and choice.provenance:
+        return _LossyTarget(prepared[0], choice), prepared[1]
+    return prepared
 
 
 class _Netcdf4Store(NetCDF4DataStore):  # type: ignore[misc]
-    specs: Mapping[Hashable, str]
+    choices: Mapping[Hashable, Choice]
 
-    def prepare_variable(self, name: str, *args: object, **options: object) -> object:
-        is_new = name not in self.ds.variables
+    def prepare_variable(self, name: str, *args: object, **options: object) -> Prepared:
+        is_new, choice = name not in self.ds.variables, self.choices.get(name)
         prepared = super().prepare_variable(name, *args, **options)
-        if is_new and name in self.specs:
-            define_filter(self.ds.variables[name], self.specs[name])
-        return prepared
+        if is_new and choice and not choice.variable.is_portable:
+            define_filter(self.ds.variables[name], choice.spec)
+        return _with_loss(prepared, choice)
 
 
 class _H5netcdfStore(H5NetCDFStore):  # type: ignore[misc]
-    specs: Mapping[Hashable, str]
+    choices: Mapping[Hashable, Choice]
 
     def prepare_variable(
         self, name: str, variable: xarray.Variable, *args: object, **options: object
-    ) -> object:
-        if name in self.specs:
+    ) -> Prepared:
+        if choice := self.choices.get(name):
             # For this engine, xarray drops a chunk that is longer than an unlimited dimension.
             extents = zip(variable.encoding["chunksizes"], variable.shape)
             chunk = tuple(min(part, extent or part) for part, extent in extents)
-            variable.encoding.update(filter(self.specs[name]), chunksizes=chunk)
-        return super().prepare_variable(name, variable, *args, **options)
+            ours = {} if choice.variable.is_portable else filter(choice.spec)
+            variable.encoding.update(ours, chunksizes=chunk)
+        return _with_loss(super().prepare_variable(name, variable, *args, **options), choice)
 
 
 _STORES: dict[str, Any] = {"netcdf4": _Netcdf4Store, "h5netcdf": _H5netcdfStore}
@@ -62,15 +93,19 @@ def choose_engine(given: str | None) -> str:
 def write(
     ds: xarray.Dataset,
     path: str,
-    specs: Mapping[Hashable, str],
+    choices: Mapping[Hashable, Choice],
+    stated: Mapping[Hashable, Choice],
     mode: str,
     group: str | None,
     engine: str,
     unlimited_dims: list[Hashable],
 ) -> None:
+    """The variables in `stated` get attributes that state their loss."""
     if mode not in ("w", "a"):
         raise Error(f"the mode must be 'w' or 'a', not {mode!r}")
     path = os.path.realpath(os.path.expanduser(path))
+    for name in (name for name, it in choices.items() if it.variable.is_portable):
+        ds.variables[name].encoding.update(_GZIP)
     is_complex = any(variable.dtype.kind == "c" for variable in ds.variables.values())
     options = {"auto_complex": True} if is_complex and engine == "netcdf4" else {}
     with _replacing(path) if mode == "w" else nullcontext(path) as target, _dask(ds) as has_workers:
@@ -78,12 +113,20 @@ def write(
         store = _STORES[engine].open(
             target, mode=mode, group=group, autoclose=has_workers, **options
         )
-        store.specs, writer = specs, ArrayWriter()
+        store.choices, writer = choices, ArrayWriter()
         try:
+            # A variable that is in the file already keeps its filters, whatever the spec.
+            for name in choices.keys() & store.ds.variables.keys():
+                if choices[name].variable.is_portable:
+                    raise Error(f"can't store {name!r} under gzip, as the file has it already")
+            stated = {name: it for name, it in stated.items() if name not in store.ds.variables}
+            if stated:
+                restate(ds, stated, store.get_attrs().get("history", ""))
             ds.dump_to_store(store, writer=writer, unlimited_dims=unlimited_dims)
             if has_workers:
                 store.close()
             writer.sync()
+            update_ranges(store, stated)
         finally:
             store.close()
 

@@ -10,6 +10,7 @@ use h5zwasm::Result;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::files::failed;
+use crate::netcdf3;
 
 const EXTENSIONS: [&str; 9] = ["cdf", "h5", "hdf5", "he5", "nc", "nc3", "nc4", "nwb", "nxs"];
 const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
@@ -74,10 +75,10 @@ pub fn is_data(path: &Path) -> Result<bool> {
             (&file).take(8).read_to_end(&mut bytes).map(|_| bytes)
         };
         let extension = path.extension().unwrap_or_default();
-        match bytes_at(0)?[..] {
+        match &bytes_at(0)?[..] {
             // macOS leaves such a companion beside each file on a foreign disk.
             [0, 5, 0x16, 7, ..] => return Ok(false),
-            [b'C', b'D', b'F', 1 | 2 | 5, ..] => return Ok(true),
+            head if netcdf3::format_of(head).is_some() => return Ok(true),
             _ if EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)) => return Ok(true),
             _ => {}
         }

@@ -12,7 +12,7 @@ use crate::output::{problem, shown};
 use crate::tiling::Tiling;
 
 pub(super) fn samples(path: &Path, only: Option<&str>) -> Result<Vec<Sample>> {
-    let file = File::open(path)?;
+    let file = File::open_any(path)?;
     let samples = match only {
         Some(name) => one(&file, name).map_err(|error| error.within(name)),
         None => all(&file),

@@ -14,7 +14,7 @@ pub use hdf5::{has_numbers, sample, sample_in};
 use crate::files;
 use crate::output::{problem, shown};
 
-pub const HELP: &str = "A .npy file, or an HDF5 or netCDF-4 file. FILE:/path names one dataset.";
+pub const HELP: &str = "A .npy file, or an HDF5 or netCDF file. FILE:/path names one dataset.";
 
 /// Of a larger file, evenly spaced chunks are read.
 const MAX_BYTES: usize = 256 << 20;

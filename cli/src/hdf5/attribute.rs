@@ -6,11 +6,11 @@ use h5zwasm::Result;
 use h5zwasm_format::number::{self, Number};
 use h5zwasm_format::with_number;
 use hdf5_metno_sys::h5i::hid_t;
-use hdf5_metno_sys::{h5a, h5p};
+use hdf5_metno_sys::{h5a, h5p, h5t};
 
 use super::link::order;
 use super::space::Space;
-use super::{DEFAULT, Datatype, Id, Object, Part, Values, check};
+use super::{DEFAULT, Datatype, Id, Object, Part, Values, c_string, check};
 
 pub struct Attribute {
     id: Id,
@@ -72,6 +72,27 @@ impl Object {
         }
         Ok(())
     }
+
+    /// Adds an attribute with the text of `model`, and then one more line.
+    pub fn add_extended(&self, name: &CStr, model: &Attribute, line: &str) -> Result<()> {
+        let mut strings = model.strings()?;
+        let Some(last) = strings.last_mut() else { return self.add_text(name, line) };
+        last.extend(last.last().is_some_and(|byte| *byte != b'\n').then_some(b'\n'));
+        last.extend(line.as_bytes());
+        if model.datatype.is_self_contained() {
+            let datatype = model.datatype.sized(strings.iter().map(Vec::len).max().unwrap_or(0))?;
+            strings.iter_mut().for_each(|string| string.resize(datatype.size, 0));
+            let values = Values::of_bytes(&datatype, strings.concat())?;
+            return self.add_attribute(name, model, &datatype, &values);
+        }
+        let strings = strings.into_iter().map(c_string).collect::<Result<Vec<_>>>()?;
+        let starts: Vec<_> = strings.iter().map(|string| string.as_ptr()).collect();
+        assert_eq!(starts.len() as u64, model.space.len());
+        // SAFETY: there is a C string for each element.
+        unsafe {
+            self.add_raw(name, &model.datatype.copy()?.id, &model.space, starts.as_ptr().cast())
+        }
+    }
 }
 
 impl Attribute {
@@ -99,19 +120,41 @@ impl Attribute {
             };
             return Ok(values.bytes.chunks(element.size()).map(text).collect());
         }
+        let text = |string: &Vec<u8>| {
+            let start = string.split(|byte| *byte == 0).next().unwrap_or_default();
+            String::from_utf8_lossy(start).trim().into()
+        };
+        Ok(self.strings()?.iter().map(text).collect())
+    }
+
+    /// Its strings as bytes, without the zeros that pad them. Any other type gives none.
+    pub fn strings(&self) -> Result<Vec<Vec<u8>>> {
         if !self.datatype.is_text() {
             return Ok(Vec::new());
         }
-        let (mut words, is_fixed) = (Vec::new(), self.datatype.is_self_contained());
+        let (mut strings, is_fixed) = (Vec::new(), self.datatype.is_self_contained());
         self.values()?.walk(|part| {
-            if let Part::Bytes(bytes) = part {
-                let each = if is_fixed { self.datatype.size } else { bytes.len() };
-                let strings =
-                    bytes.chunks(each.max(1)).filter_map(|it| it.split(|c| *c == 0).next());
-                words.extend(strings.map(|it| String::from_utf8_lossy(it).trim().to_owned()));
+            match part {
+                Part::Bytes(all) if is_fixed => {
+                    let end =
+                        |it: &[u8]| it.iter().rposition(|byte| *byte != 0).map_or(0, |at| at + 1);
+                    strings.extend(
+                        all.chunks(self.datatype.size.max(1)).map(|it| it[..end(it)].into()),
+                    );
+                }
+                Part::Bytes(one) => strings.push(one.into()),
+                _ => {}
             }
             Ok(())
         })?;
-        Ok(words)
+        Ok(strings)
+    }
+
+    /// Replaces its numbers. They are converted to its type.
+    pub fn set_numbers(&self, numbers: &[f64]) -> Result<()> {
+        assert_eq!(numbers.len() as u64, self.space.len());
+        // SAFETY: there are as many numbers as it has elements.
+        check(unsafe { h5a::H5Awrite(self.id.0, *h5t::H5T_NATIVE_DOUBLE, numbers.as_ptr().cast()) })
+            .map(drop)
     }
 }

@@ -63,6 +63,9 @@ impl Dataset {
         if self.len == 0 {
             return Ok(Written::Some(tiling, origins));
         }
+        if self.place.is_some() {
+            return Ok(Written::All);
+        }
         if self.chunk.is_none() {
             let mut status = h5d::H5D_SPACE_STATUS_ERROR;
             call!(h5d::H5Dget_space_status, &self.object.0, &mut status)?;

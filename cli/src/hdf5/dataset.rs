@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::iter;
+use std::rc::Rc;
 
 use h5zwasm::{ErrorKind, Registered, Result};
 use h5zwasm_hdf5::direct::{self, Coder};
@@ -12,8 +13,9 @@ use super::filters::register_sandboxed;
 use super::space::Space;
 use super::{
     Address, CreationList, DEFAULT, Datatype, File, Filter, Id, Kind, Object, Storage, Values,
-    Written, check, concise, io,
+    Written, check, concise, io, view, zeros,
 };
+use crate::netcdf3::Place;
 use crate::output::problem;
 use crate::tiling::{Hyperslab, Tiling};
 
@@ -25,6 +27,8 @@ pub struct Dataset {
     /// These two borrow the object's id, so they go first.
     engine: OnceCell<direct::Dataset>,
     raw: OnceCell<hdf5::Dataset>,
+    /// Where the values lie, if it is part of the view of a netCDF-3 file.
+    pub(super) place: Option<Rc<Place>>,
     pub object: Object,
     pub datatype: Datatype,
     pub shape: Vec<u64>,
@@ -50,7 +54,8 @@ impl Dataset {
             return Err(problem("it is not a dataset"));
         }
         let (list, space) = (CreationList(object.creation_list()?), space_of(&object)?);
-        let ([shape, greatest_shape], storage) = (space.extents()?, list.storage()?);
+        let ([shape, greatest_shape], place) = (space.extents()?, view::place_of(&object)?);
+        let storage = if place.is_some() { Storage::Contiguous } else { list.storage()? };
         let chunk = (storage == Storage::Chunked).then(|| list.chunk()).transpose()?;
         if chunk.as_ref().is_some_and(|chunk| chunk.len() != shape.len() || chunk.contains(&0)) {
             return Err(problem("it is damaged: its chunks don't fit its shape"));
@@ -61,6 +66,7 @@ impl Dataset {
             datatype: Datatype::new(Id::own(call!(h5d::H5Dget_type, &object.0)?))?,
             filters: list.filters()?,
             len: space.len(),
+            place,
             object,
             shape,
             greatest_shape,
@@ -87,7 +93,7 @@ impl Dataset {
             return create(space_of(&self.object)?);
         }
         // HDF5 allows a chunk that is longer than a fixed axis only if the dataset starts empty.
-        let object = create(Space::empty_up_to(&self.greatest_shape)?)?;
+        let object = create(Space::up_to(&vec![0; chunk.len()], &self.greatest_shape)?)?;
         // SAFETY: the shape has the rank of the new dataset.
         check(unsafe { h5d::H5Dset_extent(object.0.0, self.shape.as_ptr()) }).map(|_| object)
     }
@@ -150,13 +156,17 @@ impl Dataset {
 
     /// Its filters for any thread, unless only HDF5 can apply them.
     pub fn coder(&self) -> Result<Option<Coder>> {
-        self.engine()?.coder()
+        if self.place.is_some() { Ok(None) } else { self.engine()?.coder() }
     }
 
     /// Reads a hyperslab as elements of a self-contained type, on all threads.
     pub fn read(&self, datatype: &Datatype, hyperslab: &Hyperslab, out: &mut [u8]) -> Result<()> {
         assert!(datatype.is_self_contained());
-        self.engine()?.read(datatype.id.0, &hyperslab.region(), out)
+        let Some(place) = &self.place else {
+            return self.engine()?.read(datatype.id.0, &hyperslab.region(), out);
+        };
+        assert!(datatype.equals(&self.datatype));
+        place.read(hyperslab, out).map_err(problem)
     }
 
     /// Writes a hyperslab likewise. A compressor that fails has warned, and costs only space.
@@ -170,6 +180,11 @@ impl Dataset {
 
     /// Reads a hyperslab of any type.
     pub fn values(&self, hyperslab: &Hyperslab) -> Result<Values> {
+        if self.place.is_some() {
+            let mut bytes = zeros(hyperslab.len() as usize * self.datatype.size)?;
+            self.read(&self.datatype, hyperslab, &mut bytes)?;
+            return Values::of_bytes(&self.datatype, bytes);
+        }
         let [memory, file] = self.spaces(hyperslab)?;
         // SAFETY: there is room for the hyperslab.
         Values::read(&self.datatype, hyperslab.len(), |datatype, start| unsafe {

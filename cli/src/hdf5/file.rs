@@ -5,6 +5,7 @@ use std::io::Read;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
 use h5zwasm::{Error, Result, log};
@@ -15,9 +16,12 @@ use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_metno_sys::{h5o, h5p};
 
 use super::list::copy_group_settings;
+use super::making::ordered_list;
+use super::view::{self, Places};
 use super::{Address, DEFAULT, Id, Object, c_string, driver, start, text};
 use crate::files::failed;
 use crate::in_place::{self, Draft};
+use crate::netcdf3;
 use crate::output::{problem, shown};
 
 /// For each open dataset whose chunks go through HDF5's own pipeline.
@@ -30,10 +34,42 @@ unsafe extern "C" {
     fn H5Pset_relax_file_integrity_checks(list: hid_t, flags: u64) -> i32;
 }
 
-pub struct File(pub(super) Id);
+/// The view of a netCDF-3 file comes with the places of its values.
+pub struct File(pub(super) Id, pub(super) Option<Rc<Places>>);
 
 impl File {
-    /// Opens a file for reading. An error names the file, and the cause in the user's terms.
+    pub(super) fn own(id: hid_t) -> Self {
+        Self(Id::own(id), None)
+    }
+
+    /// Like [`Self::open`], but a netCDF-3 file is opened too, as a [`view`].
+    pub fn open_any(path: &Path) -> Result<Self> {
+        let head = head_of(path).map_err(failed("read", path))?;
+        let Some(format) = netcdf3::format_of(&head) else { return Self::open(path) };
+        start()?;
+        let contents = netcdf3::read(fs::File::open(path).map_err(failed("read", path))?, format);
+        let view = contents.and_then(|contents| view::of(path, contents));
+        view.map_err(|error| error.within(format_args!("can't read {}", shown(path))))
+    }
+
+    pub fn is_view(&self) -> bool {
+        self.1.is_some()
+    }
+
+    /// An empty file with netCDF-4's settings, for the view of the file at `path`.
+    pub(super) fn in_memory(path: &Path) -> Result<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let (creation, access) = (ordered_list(*h5p::H5P_CLS_FILE_CREATE)?, access_list()?);
+        let order = h5p::H5P_CRT_ORDER_TRACKED | h5p::H5P_CRT_ORDER_INDEXED;
+        call!(h5p::H5Pset_link_creation_order, &creation, order)?;
+        call!(h5p::H5Pset_fapl_core, &access, 64_usize << 10, 0_u8)?;
+        call!(h5p::H5Pset_libver_bounds, &access, Version::H5F_LIBVER_V18, h5f::H5F_LIBVER_LATEST)?;
+        // HDF5 would first read a file of that name, and none can lie under a regular one.
+        let name = c_string(paths::to_bytes(&path.join(COUNT.fetch_add(1, Relaxed).to_string())))?;
+        call!(h5f::H5Fcreate, &*name, h5f::H5F_ACC_TRUNC, &creation, &access).map(Self::own)
+    }
+
+    /// Opens an HDF5 file for reading. An error names the file, and the cause in the user's terms.
     pub fn open(path: &Path) -> Result<Self> {
         let head = head_of(path).map_err(failed("read", path))?;
         if in_place::is_pending(path) {
@@ -46,7 +82,7 @@ impl File {
         start()?;
         let (name, access) = (c_string(paths::to_bytes(path))?, access_list()?);
         let id = call!(h5f::H5Fopen, &*name, h5f::H5F_ACC_RDONLY, &access);
-        id.map(|id| Self(Id::own(id))).map_err(refusal("read", path, &head))
+        id.map(Self::own).map_err(refusal("read", path, &head))
     }
 
     /// Lets `work` change a file in place. Nothing is written unless it succeeds.
@@ -57,7 +93,7 @@ impl File {
         let access = access_list()?;
         let open = || call!(h5f::H5Fopen, driver::NAME, h5f::H5F_ACC_RDWR, &access);
         let id = driver::with_draft(&access, &draft, open);
-        let file = Self(Id::own(id.map_err(refusal("change", path, &head))?));
+        let file = Self::own(id.map_err(refusal("change", path, &head))?);
         let result = work(&file).and_then(|result| file.close().map(|()| result));
         let result = result.map_err(|error| error.within(shown(path)))?;
         draft.borrow().commit().map(|()| result).map_err(failed("change", path))
@@ -82,7 +118,7 @@ impl File {
         // So that closing fails, instead of being put off, while an object is still open.
         call!(h5p::H5Pset_fclose_degree, &access, h5f::H5F_CLOSE_SEMI)?;
         let name = c_string(paths::to_bytes(path))?;
-        Ok(Self(Id::own(call!(h5f::H5Fcreate, &*name, h5f::H5F_ACC_TRUNC, &creation, &access)?)))
+        call!(h5f::H5Fcreate, &*name, h5f::H5F_ACC_TRUNC, &creation, &access).map(Self::own)
     }
 
     /// The oldest version of the format that has its kind of superblock.
@@ -194,8 +230,9 @@ fn diagnose(path: &Path, head: &[u8], error: &Error) -> Error {
             "it is marked as open for writing. If its writer has ended, \
              `h5clear -s --increment` removes the mark"
         }
-        [b'C', b'D', b'F', 1 | 2 | 5, ..] => {
-            "it is netCDF-3, which can't hold compressed data; convert it with `nccopy -k nc4`"
+        _ if netcdf3::format_of(head).is_some() => {
+            "it is netCDF-3, which can't hold compressed data; convert it with `h5zwasm repack` \
+             or `nccopy -k nc4`"
         }
         [0x0e, 3, 0x13, 1, ..] => "it is HDF4, not HDF5; convert it with `h4toh5`",
         _ if text.contains("signature not found") => "it is not an HDF5 or netCDF-4 file",

@@ -44,6 +44,15 @@ pub enum Target {
     Custom(c_int),
 }
 
+impl Link {
+    /// The same external link, into another file.
+    pub fn with_file(&self, file: &CStr) -> Self {
+        let path = self.target.path_in_file().unwrap_or_default();
+        let value = [&[0], file.to_bytes_with_nul(), path.to_bytes_with_nul()].concat();
+        Self { target: Target::External(value), ..self.clone() }
+    }
+}
+
 impl Target {
     /// The name of the other file that it leads to.
     pub fn file(&self) -> Option<&CStr> {
@@ -93,6 +102,10 @@ impl Object {
             Ok(Link { name, target, is_utf8: info.encoding == H5T_CSET_UTF8 as c_int })
         };
         found.into_iter().map(link).collect()
+    }
+
+    pub fn has_link(&self, name: &CStr) -> Result<bool> {
+        Ok(call!(h5l::H5Lexists, &self.0, name, DEFAULT)? > 0)
     }
 
     fn target(&self, name: &CStr, info: &Info) -> Result<Target> {

@@ -136,7 +136,7 @@ impl CreationList {
         Ok(copy)
     }
 
-    fn set_chunk(&self, chunk: &[u64]) -> Result<()> {
+    pub(super) fn set_chunk(&self, chunk: &[u64]) -> Result<()> {
         // SAFETY: the rank is the length of the array.
         check(unsafe { h5p::H5Pset_chunk(self.0.0, chunk.len() as i32, chunk.as_ptr()) }).map(drop)
     }

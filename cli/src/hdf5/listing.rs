@@ -51,6 +51,9 @@ impl Dataset {
         if self.storage.is_elsewhere() {
             return Ok(0);
         }
+        if self.place.is_some() {
+            return Ok(self.byte_len());
+        }
         match self.sparse_listing()? {
             Some(entries) => Ok(entries.iter().map(|entry| entry.2).fold(0, u64::saturating_add)),
             None => call!(h5d::H5Dget_storage_size, &self.object.0),

@@ -20,6 +20,7 @@ mod filters;
 mod link;
 mod list;
 mod listing;
+mod making;
 mod object;
 mod reference;
 mod sources;
@@ -27,6 +28,7 @@ mod space;
 mod szip;
 mod tree;
 mod values;
+mod view;
 
 use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
@@ -36,7 +38,7 @@ use h5zwasm::{Error, Result};
 pub use h5zwasm_hdf5::hdf5::Filter;
 use h5zwasm_hdf5::hdf5::Io;
 use hdf5_metno_sys::h5i::{H5Idec_ref, hid_t};
-use hdf5_metno_sys::{h5, h5d, h5e, h5f, h5t};
+use hdf5_metno_sys::{h5, h5d, h5e, h5f, h5o, h5s, h5t};
 
 use crate::output::problem;
 pub use chunks::{GOOD_CHUNK_BYTES, Written, at};
@@ -50,6 +52,7 @@ pub use object::{Address, Kind, Object};
 pub use reference::{Reference, Referent};
 pub use tree::{Node, Tree};
 pub use values::{Part, Values};
+pub use view::is_bookkeeping;
 
 /// `H5P_DEFAULT`, `H5S_ALL` and `H5E_DEFAULT`.
 const DEFAULT: hid_t = 0;
@@ -88,7 +91,7 @@ macro_rules! plain_arguments {
 plain_arguments!(i32, u32, i64, u64, usize, u8, f64);
 plain_arguments!(h5d::H5D_alloc_time_t, h5d::H5D_layout_t, h5t::H5T_order_t, h5t::H5T_cset_t);
 plain_arguments!(h5f::H5F_libver_t, h5f::H5F_close_degree_t, h5f::H5F_scope_t);
-plain_arguments!(hdf5_metno_sys::h5o::H5O_token_t);
+plain_arguments!(h5o::H5O_token_t, h5s::H5S_class_t, h5t::H5T_class_t);
 
 impl Argument<hid_t> for &Id {
     fn pass(self) -> hid_t {
@@ -151,7 +154,7 @@ fn concise(error: Error) -> Error {
     }
 }
 
-fn c_string(bytes: impl Into<Vec<u8>>) -> Result<CString> {
+pub fn c_string(bytes: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(bytes).map_err(problem)
 }
 

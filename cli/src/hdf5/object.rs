@@ -58,6 +58,11 @@ impl Object {
         call!(h5t::H5Tcommit_anon, &file.0, &datatype.0, &list, DEFAULT).map(|_| datatype)
     }
 
+    /// Another handle to it.
+    pub fn share(&self) -> Result<Self> {
+        call!(h5i::H5Iinc_ref, &self.0).map(|_| Self::own(self.0.0))
+    }
+
     /// The type that this object is.
     pub fn into_datatype(self) -> Result<Datatype> {
         Datatype::new(self.0)
@@ -68,7 +73,7 @@ impl Object {
     }
 
     pub fn file(&self) -> Result<File> {
-        Ok(File(Id::own(call!(h5i::H5Iget_file_id, &self.0)?)))
+        call!(h5i::H5Iget_file_id, &self.0).map(File::own)
     }
 
     /// A number that all objects of one file share.

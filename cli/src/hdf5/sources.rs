@@ -3,10 +3,11 @@
 use std::ffi::{CStr, CString};
 
 use h5zwasm::Result;
+use hdf5_metno_sys::h5d::H5D_layout_t;
 use hdf5_metno_sys::h5p;
 
 use super::space::Space;
-use super::{CreationList, Storage, check, text};
+use super::{CreationList, Id, Storage, check, text};
 
 #[derive(PartialEq)]
 pub struct Source {
@@ -17,7 +18,41 @@ pub struct Source {
     part: Vec<u8>,
 }
 
+impl Source {
+    /// Whether both take the same part of the same dataset, in whichever files.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.dataset, &self.part) == (&other.dataset, &other.part)
+    }
+}
+
 impl CreationList {
+    /// A copy of a virtual dataset's list, in which the files that `rename` knows have new names.
+    pub fn with_source_files<'a>(self, rename: impl Fn(&CStr) -> Option<&'a CStr>) -> Result<Self> {
+        let is_renamed = |name: &CString| rename(name).is_some_and(|new| *new != **name);
+        if self.storage()? != Storage::Virtual || !self.other_files()?.iter().any(is_renamed) {
+            return Ok(self);
+        }
+        let copy = Self(Id::own(call!(h5p::H5Pcopy, &self.0)?));
+        // This drops all mappings.
+        call!(h5p::H5Pset_layout, &copy.0, H5D_layout_t::H5D_VIRTUAL)?;
+        for index in 0..self.virtual_count()? {
+            let Source { file, dataset, .. } = self.virtual_source(index)?;
+            let [from, to] = self.virtual_spaces(index)?;
+            // A file doesn't keep the extent of a source, but HDF5 counts its elements here.
+            let from =
+                if from.selects_all() { Space::of_shape(&[to.selected_len()?])? } else { from };
+            let file = rename(&file).unwrap_or(&file);
+            call!(h5p::H5Pset_virtual, &copy.0, &to.0, file, &*dataset, &from.0)?;
+        }
+        Ok(copy)
+    }
+
+    /// The selections of a mapping, in its source and in the virtual dataset.
+    fn virtual_spaces(&self, index: usize) -> Result<[Space; 2]> {
+        let from = Space::own(call!(h5p::H5Pget_virtual_srcspace, &self.0, index)?);
+        Ok([from, Space::own(call!(h5p::H5Pget_virtual_vspace, &self.0, index)?)])
+    }
+
     pub fn sources(&self) -> Result<Vec<Source>> {
         if self.storage()? != Storage::Virtual {
             let count = call!(h5p::H5Pget_external_count, &self.0)?;
@@ -65,8 +100,7 @@ impl CreationList {
         let path = text(|start, room| unsafe {
             h5p::H5Pget_virtual_dsetname(self.0.0, index, start, room)
         })?;
-        let from = Space::own(call!(h5p::H5Pget_virtual_srcspace, &self.0, index)?);
-        let to = Space::own(call!(h5p::H5Pget_virtual_vspace, &self.0, index)?);
+        let [from, to] = self.virtual_spaces(index)?;
         // With an unlimited mapping, the extents are only those that the sources once had.
         let part = [from.encode_selection()?, to.encode_selection()?].concat();
         Ok(Source { file: self.virtual_file(index)?, dataset: path, part })

@@ -21,12 +21,14 @@ impl Space {
             .map(Self::own)
     }
 
-    /// A space with no elements, which may grow to this shape.
-    pub(super) fn empty_up_to(greatest: &[u64]) -> Result<Self> {
-        let (rank, shape) = (greatest.len() as i32, vec![0; greatest.len()]);
+    /// One that may grow to the shape `greatest`.
+    pub(super) fn up_to(shape: &[u64], greatest: &[u64]) -> Result<Self> {
+        assert_eq!(shape.len(), greatest.len());
         // SAFETY: the rank is the length of both arrays.
-        check(unsafe { h5s::H5Screate_simple(rank, shape.as_ptr(), greatest.as_ptr()) })
-            .map(Self::own)
+        check(unsafe {
+            h5s::H5Screate_simple(shape.len() as i32, shape.as_ptr(), greatest.as_ptr())
+        })
+        .map(Self::own)
     }
 
     /// Its shape, and the greatest that it may grow to.
@@ -57,6 +59,23 @@ impl Space {
             })?;
         }
         Ok(self)
+    }
+
+    pub(super) fn selects_all(&self) -> bool {
+        // SAFETY: the call takes no pointer.
+        matches!(unsafe { h5s::H5Sget_select_type(self.0.0) }, h5s::H5S_SEL_ALL)
+    }
+
+    /// The number of selected elements. Of blocks that repeat without end, one counts.
+    pub(super) fn selected_len(&self) -> Result<u64> {
+        if let Ok(len) = call!(h5s::H5Sget_select_npoints, &self.0) {
+            return Ok(len as u64);
+        }
+        let mut all = [[1; Layout::MAX_RANK]; 4];
+        let [start, stride, count, block] = all.each_mut().map(|it| it.as_mut_ptr());
+        // SAFETY: all arrays have room for any rank.
+        check(unsafe { h5s::H5Sget_regular_hyperslab(self.0.0, start, stride, count, block) })?;
+        Ok(all[2..].as_flattened().iter().filter(|it| **it != u64::MAX).product())
     }
 
     /// Bytes that stand for its extent and selection.

@@ -34,7 +34,13 @@ impl Node {
     }
 
     pub fn path_of(&self, link: &Link) -> String {
-        format!("{}/{}", self.path().trim_end_matches('/'), link.name.to_string_lossy())
+        self.paths_of(link).next().expect("it has a path")
+    }
+
+    /// One for each of its own.
+    pub fn paths_of(&self, link: &Link) -> impl Iterator<Item = String> {
+        let name = link.name.to_string_lossy();
+        self.paths.iter().map(move |path| format!("{}/{name}", path.trim_end_matches('/')))
     }
 }
 

@@ -44,6 +44,12 @@ impl Values {
         Ok(Self { datatype, bytes, len })
     }
 
+    /// Elements of a self-contained type.
+    pub(super) fn of_bytes(datatype: &Datatype, bytes: Vec<u8>) -> Result<Self> {
+        assert!(datatype.is_self_contained());
+        Ok(Self { datatype: datatype.copy()?, len: (bytes.len() / datatype.size) as u64, bytes })
+    }
+
     /// The elements themselves, without what they point to.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes

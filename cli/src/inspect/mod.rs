@@ -4,7 +4,7 @@ mod chunks;
 mod folder;
 mod json;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
 
@@ -14,11 +14,11 @@ use h5zwasm_conventions::Variable;
 use h5zwasm_hdf5::FILTER_ID;
 use h5zwasm_hdf5::embedded::Identity;
 
-use crate::conventions;
 use crate::filtering::Filtering;
 use crate::hdf5::{File, Node, Storage, Tree};
 use crate::output::{self, print, print_json, problem, shown, table_with_notes};
 use crate::progress::Progress;
+use crate::{conventions, linked};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -28,7 +28,7 @@ Examples:
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file, or a folder of them
+    /// An HDF5 or netCDF file, or a folder of them
     file: PathBuf,
     /// Also list each stored chunk, with the winner, setting and quality that `opt` has recorded
     #[arg(long)]
@@ -72,13 +72,18 @@ struct Report {
     datasets: Vec<(String, Result<Summary>)>,
     carried: Vec<Identity>,
     other_files: Vec<String>,
+    /// Those whose datasets are among its own.
+    counted_files: BTreeSet<String>,
 }
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     if arguments.file.is_dir() {
         return folder::run(runtime, arguments);
     }
-    let report = Report::read(runtime, &arguments.file, arguments.chunks)?;
+    let mut report = Report::read(runtime, &arguments.file, arguments.chunks)?;
+    for member in linked::data_files(&File::open_any(&arguments.file)?, &arguments.file) {
+        report.add(&member.name, Report::read(runtime, &member.path, arguments.chunks));
+    }
     if arguments.json {
         print_json(&json::JsonReport::of(&report))
     } else {
@@ -89,8 +94,15 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 
 impl Report {
     fn read(runtime: &Runtime, path: &Path, lists_chunks: bool) -> Result<Self> {
-        Self::of(runtime, &File::open(path)?, lists_chunks)
+        Self::of(runtime, &File::open_any(path)?, lists_chunks)
             .map_err(|it| it.within(format_args!("can't read {}", shown(path))))
+    }
+
+    /// Counts in the datasets of a data file.
+    fn add(&mut self, name: &str, other: Result<Self>) {
+        let datasets = other.map_or_else(|error| vec![("/".into(), Err(error))], |it| it.datasets);
+        self.datasets.extend(datasets.into_iter().map(|(path, it)| (format!("{name}:{path}"), it)));
+        self.counted_files.insert(name.into());
     }
 
     /// Fails if an object of the file can't be read.
@@ -119,7 +131,7 @@ impl Report {
         let mut names = tree.linked_files();
         names.extend(datasets.iter().flat_map(|it| &it.1).flat_map(|it| it.other_files.clone()));
         let other_files = names.iter().map(|name| name.to_string_lossy().into()).collect();
-        Ok(Self { datasets, carried: file.carried(), other_files })
+        Ok(Self { datasets, carried: file.carried(), other_files, counted_files: BTreeSet::new() })
     }
 
     fn summaries(&self) -> impl Iterator<Item = &Summary> {
@@ -159,8 +171,14 @@ impl Report {
         let ([all, kept], ratio) =
             ([bytes, stored].map(output::size), output::ratio(bytes, stored));
         lines.push(format!("\nIn all: {all} stored in {kept}, ratio {ratio}"));
-        if !self.other_files.is_empty() {
-            lines.push(format!("Other files, not counted: {}", output::some_of(&self.other_files)));
+        let others: Vec<_> = self
+            .other_files
+            .iter()
+            .filter(|it| !self.counted_files.contains(*it))
+            .cloned()
+            .collect();
+        if !others.is_empty() {
+            lines.push(format!("Other files, not counted: {}", output::some_of(&others)));
         }
         let carried = self.carried.iter().map(|it| format!("Carries: {} {}", it.name, it.hash));
         let missing = self.missing().into_values().map(|it| format!("Missing here: {it}"));
@@ -185,11 +203,12 @@ fn summarize(runtime: &Runtime, file: &File, node: &Node, lists_chunks: bool) ->
     }
     let filtering = Filtering::of(runtime, &dataset);
     let each_chunk = lists_chunks.then(|| chunks::of(&dataset, filtering.pipeline.as_ref()));
+    let variable = conventions::variable(&dataset)?;
     Ok(Summary {
         datatype: dataset.datatype.name(),
         each_chunk: each_chunk.transpose()?,
-        filtering,
-        variable: conventions::variable(&dataset)?,
+        filtering: filtering.or_stated(runtime, &dataset, &variable),
+        variable,
         shape: dataset.shape.clone(),
         chunk: dataset.chunk.clone(),
         storage: dataset.storage,
@@ -208,6 +227,8 @@ impl Summary {
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let notes = counts.map(|(count, what)| format!("{count} of {all} chunks {what}"));
         let notes = notes.chain(self.filtering.missing.iter().map(|it| format!("needs {it}")));
+        let notes =
+            notes.chain(self.filtering.is_stated.then(|| "its attributes state the bound".into()));
         [
             path.into(),
             self.datatype.into(),

@@ -11,10 +11,12 @@ use h5zwasm_platform::paths;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::job::{Company, Job};
+use super::relinking::Names;
 use super::report::{Report, SMALL_CHUNKS};
 use super::request::Request;
 use super::staging::Staged;
-use super::{Arguments, places, repack};
+use super::{Arguments, places};
 use crate::batch::{self, Batch, Listing, Outcome, Rank};
 use crate::files::failed;
 use crate::output::{self, count, problem, shown};
@@ -137,7 +139,12 @@ fn one(
             )));
         }
         None if batch::is_data(input)? => {
-            (Action::Repacked, repack(runtime, request, arguments, [input, output])?)
+            let (names, company) =
+                (&Names::under(&arguments.input, input)?, Company::Folder(&arguments.input));
+            (
+                Action::Repacked,
+                Job { runtime, request, arguments, input, output, names, company }.run()?,
+            )
         }
         None => {
             let copied = copy(input, output, &old, arguments.force);

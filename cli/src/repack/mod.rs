@@ -2,8 +2,13 @@
 
 mod carrying;
 mod folder;
+mod job;
+mod loss;
+mod master;
 mod places;
 mod plan;
+mod provenance;
+mod relinking;
 mod replica;
 mod report;
 mod request;
@@ -13,27 +18,18 @@ mod staging;
 mod survey;
 mod transfer;
 
-use std::collections::HashMap;
-use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::PathBuf;
 
+use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use h5zwasm::{Result, Runtime};
-use h5zwasm_platform::files::Stamp;
 
-use crate::files::failed;
-use crate::filtering::Filtering;
-use crate::hdf5::{Address, Dataset, File, Node, Storage};
-use crate::output::{print, print_json, problem, shown};
-use crate::progress::Progress;
-use plan::Plan;
-use replica::{Replica, within};
-use report::{Entry, Report};
+use crate::hdf5::File;
+use crate::linked;
+use crate::output::{print, print_json};
+use job::{Company, Job};
+use relinking::Names;
 use request::Request;
-use staging::Staged;
-use survey::Survey;
-use transfer::Transfer;
 
 pub const EXAMPLES: &str = "\
 A GLOB with a slash is for whole paths, and one without for last names. * stays within a name, and
@@ -49,11 +45,12 @@ Examples:
   h5zwasm repack in.nxs out.nxs --spec keep --rule '/entry/data/**=auto' --chunks 'frames=1,512,512'
   h5zwasm repack runs archive --rules rules.toml --chunks auto
   h5zwasm repack in.h5 archive.h5 --spec mine --embed
-  h5zwasm repack out.h5 for-colleague.h5 --to gzip";
+  h5zwasm repack out.h5 for-colleague.h5 --to gzip
+  h5zwasm repack in.nc for-anyone.nc --spec 'quant(digits=3)' --to gzip";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file, or a folder of them. It is never changed.
+    /// An HDF5 or netCDF file, or a folder of them. It is never changed.
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// The new file or folder. A file appears only when it is complete.
@@ -62,8 +59,8 @@ pub struct Arguments {
     /// The pipeline for datasets that no rule matches, or `keep` to leave them [default: auto]
     #[arg(long)]
     spec: Option<String>,
-    /// Instead of a spec: a form that any HDF5 can read
-    #[arg(long, value_name = "FORM", conflicts_with = "spec", ignore_case = true)]
+    /// A form that any HDF5 can read. With gzip, a lossy spec or rule still applies its loss.
+    #[arg(long, value_name = "FORM", ignore_case = true)]
     to: Option<Form>,
     /// A spec for some datasets, or else `keep`, `gzip` or `none`. It may be repeated.
     #[arg(long = "rule", value_name = "GLOB=SPEC")]
@@ -77,6 +74,15 @@ pub struct Arguments {
     /// Store the compressors that OUT needs inside it
     #[arg(long)]
     embed: bool,
+    /// Also repack the files that IN's links and virtual datasets lead to [default: for NeXus files]
+    #[arg(long)]
+    follow: bool,
+    /// Repack IN alone, even if it is a NeXus master file
+    #[arg(long, conflicts_with = "follow")]
+    no_follow: bool,
+    /// Don't state the loss in attributes and `history`, and leave all attributes as they are
+    #[arg(long)]
+    no_provenance: bool,
     /// Replace OUT if it exists, or the files that it has already
     #[arg(long)]
     force: bool,
@@ -98,100 +104,21 @@ enum Form {
 
 pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     let Arguments { input, output, json, .. } = arguments;
+    if let (Some(_), Some(Form::None)) = (&arguments.spec, arguments.to) {
+        let message = "--spec cannot be used with --to none, as nothing would get smaller\n";
+        clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
+    }
     let request = Request::new(runtime, arguments)?;
     if input.is_dir() {
         return folder::run(runtime, &request, arguments);
     }
-    let report = repack(runtime, &request, arguments, [input, output])?;
+    let is_master =
+        || File::open_any(input).map(|file| !linked::data_files(&file, input).is_empty());
+    let report = if arguments.follow || !arguments.no_follow && is_master()? {
+        master::run(runtime, &request, arguments)?
+    } else {
+        let (request, names, company) = (&request, &Names::default(), Company::None);
+        Job { runtime, request, arguments, input, output, names, company }.run()?
+    };
     if *json { print_json(&report) } else { print(report.to_text()) }
-}
-
-fn repack(
-    runtime: &Runtime,
-    request: &Request,
-    arguments: &Arguments,
-    [input, output]: [&Path; 2],
-) -> Result<Report> {
-    let &Arguments { embed, force, worker: is_one_of_many, .. } = arguments;
-    let (stamp, from) = (Stamp::of(input), File::open(input)?);
-    places::check_output(input, output, force)?;
-    let metadata = fs::metadata(input).map_err(failed("read", input))?;
-    let staged = Staged::beside(output, &metadata).map_err(failed("write", output))?;
-
-    let repack = || {
-        let mut survey = Survey::of(runtime, &from)?;
-        survey.tree.add_aliases(&request.globs());
-        let top = is_one_of_many.then_some(&*arguments.input);
-        places::check_other_files(input, output, &survey.other_files, top)?;
-        let plans = request.plans(runtime, &from, &survey)?;
-        if !is_one_of_many {
-            request.check_used()?;
-            request.warn_of_unused();
-        }
-        let replica = Replica::new(&from, staged.path(), &survey, &plans)?;
-        let (carried, data): (Vec<_>, _) =
-            survey.tree.datasets().into_iter().partition(|node| node.is_compressor());
-        // What can't be embedded is refused before the long part.
-        copy(runtime, &from, &replica, &carried, &plans)?;
-        let embedded = carrying::settle(runtime, [&from, &replica.to], &plans, embed)?;
-        let entries = copy(runtime, &from, &replica, &data, &plans)?;
-        replica.to.close()?;
-        copy_user_block(input, from.user_block_len()?, staged.file()).map_err(problem)?;
-        if Stamp::of(input) != stamp {
-            return Err(problem("another program has changed it meanwhile"));
-        }
-        Ok((entries, embedded))
-    };
-    let (entries, embedded) = (staged.while_syncing(repack).map_err(failed("write", output))?)
-        .map_err(|error| error.within(format_args!("can't repack {}", shown(input))))?;
-    let len = staged.file().metadata().map_err(failed("write", output))?.len();
-    if is_one_of_many {
-        let date = metadata.modified().and_then(|time| staged.file().set_modified(time));
-        date.map_err(failed("write", output))?;
-    }
-    staged.publish(force).map_err(failed("write", output))?;
-
-    Ok(Report::new(entries, embedded, [metadata.len(), len]))
-}
-
-fn copy(
-    runtime: &Runtime,
-    from: &File,
-    replica: &Replica,
-    nodes: &[&Node],
-    plans: &HashMap<Address, Plan>,
-) -> Result<Vec<Entry>> {
-    let sizes = nodes.iter().map(|node| plans[&node.address].bytes);
-    let progress = Progress::of_bytes(sizes.fold(0, u64::saturating_add));
-    let copy = |node: &Node, plan: &Plan| {
-        let old = from.dataset_at(node.address)?;
-        // Asked for a virtual twin's extent, HDF5 would open its sources for writing.
-        let is_virtual = old.storage == Storage::Virtual;
-        let twin = (!is_virtual).then(|| Dataset::new(replica.twin(node.address)?)).transpose()?;
-        let new = twin.as_ref().unwrap_or(&old);
-        let transfer = Transfer { from: &old, to: new, progress: &progress };
-        transfer.run(plan.change.is_none(), |values| replica.redirect(values, node))?;
-        let Filtering { names, spec, .. } = Filtering::of(runtime, new);
-        Ok(Entry {
-            path: node.path().into(),
-            filters: names,
-            spec: spec.map(|spec| spec.to_string()),
-            chunk_shape: new.chunk.clone(),
-            changed: plan.change.is_some(),
-            lossy: plan.is_lossy,
-            input_bytes: old.stored_len()?,
-            output_bytes: new.stored_len()?,
-            notes: plan.notes.clone(),
-            small_chunks: plan.small_chunks,
-        })
-    };
-    let entry = |node: &Node| {
-        let plan = &plans[&node.address];
-        progress.part(node.path(), plan.bytes, || copy(node, plan)).map_err(within(node))
-    };
-    nodes.iter().copied().map(entry).collect()
-}
-
-fn copy_user_block(input: &Path, len: u64, mut output: &fs::File) -> io::Result<()> {
-    io::copy(&mut fs::File::open(input)?.take(len), &mut output).map(drop)
 }

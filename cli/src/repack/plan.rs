@@ -1,15 +1,14 @@
 //! Deciding on each dataset's filters and chunks, before anything is written.
 
 use std::cell::OnceCell;
-use std::fmt::Display;
 
-use h5zwasm::{Result, Runtime, Spec};
-use h5zwasm_conventions::{Decision, Listed};
-use h5zwasm_hdf5::{FILTER_ID, Params};
+use h5zwasm::{Pipeline, Result, Runtime, Spec};
+use h5zwasm_conventions::{Decision, Fitted, Listed, Pass, Provenance};
+use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params};
 
 use super::rules::{self, Choice, Chunking, Rule};
 use crate::conventions::{self, Selection};
-use crate::filtering::Filtering;
+use crate::filtering::{Filtering, Loss};
 use crate::hdf5::{Dataset, File, Filter, GOOD_CHUNK_BYTES, Node, Storage, Tree};
 use crate::output::{self, problem, quoted};
 use crate::tiling::{Hyperslab, Tiling};
@@ -29,6 +28,9 @@ pub struct Plan {
     /// Where this departs from what was asked for, or what the user should know.
     pub notes: Vec<String>,
     pub is_lossy: bool,
+    /// The spec to apply to the values before its filters get them.
+    pub loss: Option<Spec>,
+    pub provenance: Option<Provenance>,
     /// Whether `--chunks` has no say.
     is_kept: bool,
     /// Of the values that are to be moved.
@@ -44,8 +46,13 @@ pub struct Planner<'a> {
     pub default: &'a Choice,
     pub rules: &'a [Rule<Choice>],
     pub chunkings: &'a [Rule<Chunking>],
+    /// Whether specs give only their loss, and gzip stores the result.
+    pub is_portable: bool,
+    pub has_provenance: bool,
     /// The coordinates that the file lists. Only a lossy spec needs them.
     pub listed: OnceCell<Result<Listed>>,
+    /// Those that its master lists.
+    pub listed_elsewhere: Option<&'a Listed>,
 }
 
 impl Plan {
@@ -86,7 +93,11 @@ impl Planner<'_> {
         if *choice == Choice::Keep {
             return Ok(Plan::keep(None));
         }
-        if let Some(reason) = why_unchangeable(dataset, choice) {
+        let form = match choice {
+            Choice::Spec(_) if self.is_portable => &Choice::Gzip,
+            _ => choice,
+        };
+        if let Some(reason) = why_unchangeable(dataset, form) {
             return Ok(Plan::keep(is_named.then_some(reason)));
         }
 
@@ -108,42 +119,77 @@ impl Planner<'_> {
             }
         }
 
-        let (mut notes, mut is_lossy) = (Vec::new(), false);
-        let filters = match choice {
+        let (mut plan, mut stored) = (Plan::default(), Spec::default());
+        if let (Choice::Spec(spec), true) = (choice, is_plain) {
+            match self.fit(node, dataset, spec, &chunk, is_named)? {
+                Decision::Lossless => stored = spec.clone(),
+                Decision::Lossy(fitted) => {
+                    stored = fitted.spec.clone();
+                    plan = self.lossy(dataset, old, &chunk, spec, &fitted)?;
+                }
+                Decision::Unfit(reason) if is_named => return Err(problem(reason)),
+                Decision::Unfit(reason) => plan.notes.push(format!("lossless, as {reason}")),
+                Decision::Spared(reason) => plan.notes.push(format!("lossless, as {reason}")),
+            }
+        }
+        let filters = match form {
+            _ if plan.is_kept => return Ok(plan),
             Choice::Keep | Choice::None => Vec::new(),
             Choice::Gzip => {
                 let shuffle = (is_plain && dataset.datatype.size > 1)
                     .then(|| Filter::new(Filter::SHUFFLE, []));
                 shuffle.into_iter().chain([Filter::new(Filter::DEFLATE, [GZIP_LEVEL])]).collect()
             }
-            Choice::Spec(spec) => {
-                let mut exact = |reason: &dyn Display| {
-                    notes.push(format!("lossless, as {reason}"));
-                    Spec::default()
-                };
-                let spec = match self.fit(node, dataset, spec, &chunk, is_named)? {
-                    Decision::Lossless => spec.clone(),
-                    Decision::Lossy(fitted) => {
-                        let old =
-                            old.spec.as_ref().filter(|_| dataset.chunk.as_ref() == Some(&chunk));
-                        let is_met = |old| fitted.is_met_by(old, |it| self.runtime.complete(it));
-                        if old.map_or(Ok(false), is_met)? && !has_unfiltered_chunks(dataset)? {
-                            return Ok(Plan::keep(Some("copied, as it has this spec already")));
-                        }
-                        is_lossy = true;
-                        fitted.spec
-                    }
-                    Decision::Unfit(reason) if is_named => return Err(problem(reason)),
-                    Decision::Unfit(reason) => exact(&reason),
-                    Decision::Spared(reason) => exact(&reason),
-                };
-                vec![Filter::new(FILTER_ID, Params::new(spec).to_words()?)]
-            }
+            Choice::Spec(_) => vec![Filter::new(FILTER_ID, Params::new(stored).to_words()?)],
         };
-        if is_lossy && old.loss.is_lossy() {
-            notes.push(format!("the error adds to that of {}", old.text()));
+        Ok(Plan { change: Some((chunk, filters)), ..plan })
+    }
+
+    /// The plan for a dataset that gets a lossy spec, but for its chunks and filters.
+    fn lossy(
+        &self,
+        dataset: &Dataset,
+        old: Filtering,
+        chunk: &[u64],
+        spec: &Spec,
+        fitted: &Fitted,
+    ) -> Result<Plan> {
+        let Self { runtime, is_portable, .. } = *self;
+        let variable = conventions::variable(dataset)?;
+        let old = old.or_stated(runtime, dataset, &variable);
+        let last = if old.is_stated && is_portable {
+            old.pipeline.as_ref().map(Pipeline::spec)
+        } else {
+            old.spec.as_ref()
+        };
+        let last = last.filter(|_| dataset.chunk.as_deref() == Some(chunk));
+        let is_met = last
+            .map_or(Ok(false), |it| fitted.is_met_by(it, |it| runtime.complete(it)))?
+            && !has_unfiltered_chunks(dataset)?;
+        if is_met && !is_portable {
+            return Ok(Plan::keep(Some("copied, as it has this spec already")));
         }
-        Ok(Plan { change: Some((chunk, filters)), notes, is_lossy, ..Plan::default() })
+        let earlier = if let Loss::Some(it) = &old.loss { Some(it) } else { None };
+        let note = match earlier {
+            _ if is_met => Some("no further loss, as it has this spec already".into()),
+            Some(_) if old.is_stated => {
+                Some("the error adds to the one that its attributes state".into())
+            }
+            Some(_) => Some(format!("the error adds to that of {}", old.text())),
+            None => None,
+        };
+        let earlier = earlier.filter(|_| !is_met && !old.is_stated);
+        let pass = Pass { spec, fitted, is_portable: is_portable && !is_met, earlier };
+        let compressors = CompressorsFor { runtime, array: conventions::array(dataset, chunk)? };
+        let is_untold = !is_met || variable.notes_of_precision().is_empty();
+        Ok(Plan {
+            notes: note.into_iter().collect(),
+            is_lossy: !is_met,
+            loss: pass.is_portable.then(|| fitted.spec.clone()),
+            provenance: (self.has_provenance && is_untold)
+                .then(|| Provenance::of(&variable, &pass, &compressors)),
+            ..Plan::default()
+        })
     }
 
     fn fit(
@@ -158,7 +204,13 @@ impl Planner<'_> {
         match fit(Selection::Named)? {
             decision if is_named || decision == Decision::Lossless => Ok(decision),
             _ => {
-                let listed = self.listed.get_or_init(|| conventions::listed(self.file, self.tree));
+                let listed = self.listed.get_or_init(|| {
+                    let mut listed = conventions::listed(self.file, self.tree)?;
+                    listed
+                        .0
+                        .extend(self.listed_elsewhere.iter().flat_map(|it| it.0.iter().cloned()));
+                    Ok(listed)
+                });
                 fit(Selection::Among(&node.paths, listed.as_ref().map_err(Clone::clone)?))
             }
         }

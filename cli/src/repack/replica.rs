@@ -5,8 +5,11 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use h5zwasm::{Result, log};
+use h5zwasm_conventions::states_precision;
 
 use super::plan::Plan;
+use super::provenance::{self, HISTORY};
+use super::relinking::Names;
 use super::survey::Survey;
 use crate::hdf5::{
     Address, CreationList, Datatype, File, Kind, Muted, Node, Object, Part, Referent, Values,
@@ -23,6 +26,7 @@ pub struct Replica<'a> {
     pub to: File,
     survey: &'a Survey,
     plans: &'a HashMap<Address, Plan>,
+    names: &'a Names,
     addresses: HashMap<Address, Address>,
     /// The addresses of the outline before this one.
     guesses: HashMap<Address, Address>,
@@ -37,6 +41,7 @@ impl<'a> Replica<'a> {
         path: &Path,
         survey: &'a Survey,
         plans: &'a HashMap<Address, Plan>,
+        names: &'a Names,
     ) -> Result<Self> {
         // A fill value is fixed when its dataset is made, so one in a cycle needs an address ahead
         // of time. HDF5 puts objects in the same places if it is given the same calls again.
@@ -45,7 +50,7 @@ impl<'a> Replica<'a> {
             let to = File::create_like(path, from)?;
             let addresses = HashMap::from([(survey.tree.nodes[0].address, to.root()?.address()?)]);
             let guessed = RefCell::default();
-            let mut this = Self { from, to, survey, plans, addresses, guesses, guessed };
+            let mut this = Self { from, to, survey, plans, names, addresses, guesses, guessed };
             this.outline()?;
             if this.guessed.take().iter().all(|it| this.guesses.get(it) == this.addresses.get(it)) {
                 let annotate = |node| this.annotate(node).map_err(within(node));
@@ -73,7 +78,11 @@ impl<'a> Replica<'a> {
         for node in nodes.iter().filter(|node| !node.links.is_empty()) {
             let group = self.twin(node.address)?;
             for link in &node.links {
-                let added = group.add_link(link, |it| self.open_or_create(it, &mut muted));
+                let file = link.target.file().and_then(|name| self.names.of_link(name));
+                let relinked = file.map(|file| link.with_file(file));
+                let added = group.add_link(relinked.as_ref().unwrap_or(link), |it| {
+                    self.open_or_create(it, &mut muted)
+                });
                 added.map_err(|error| error.within(node.path_of(link)))?;
             }
         }
@@ -103,7 +112,11 @@ impl<'a> Replica<'a> {
                         create(old.list.without_external_files()?)?
                     }
                     None => {
-                        muted.during(&old.filters, || create(old.list.for_same_chunks()?))??
+                        let list = old
+                            .list
+                            .for_same_chunks()?
+                            .with_source_files(|it| self.names.of_source(it))?;
+                        muted.during(&old.filters, || create(list))??
                     }
                 }
             }
@@ -125,12 +138,31 @@ impl<'a> Replica<'a> {
         old.committed()?.map_or_else(|| old.copy(), |address| self.twin(address)?.into_datatype())
     }
 
-    /// Copies an object's attributes and its comment.
+    /// The line that the root's `history` gets, if a dataset is to state a loss.
+    fn history_line(&self) -> Option<String> {
+        let nodes = self.survey.tree.datasets().into_iter();
+        let lossy = nodes.filter(|node| self.plans[&node.address].provenance.is_some());
+        let paths: Vec<_> = lossy.map(|node| node.path().trim_start_matches('/').into()).collect();
+        (!paths.is_empty()).then(|| provenance::history_line(&paths))
+    }
+
+    /// Copies an object's attributes and its comment, but for what its provenance replaces.
     fn annotate(&self, node: &Node) -> Result<()> {
         let (old, new) = (self.from.object_at(node.address)?, self.twin(node.address)?);
+        let is_root = node.address == self.survey.tree.nodes[0].address;
+        let line = is_root.then(|| self.history_line()).flatten();
+        let is_restated = self.plans.get(&node.address).is_some_and(|it| it.provenance.is_some());
         for name in old.attribute_names()? {
             let copy = || {
                 let attribute = old.attribute(&name)?;
+                if is_restated && states_precision(&name.to_string_lossy()) {
+                    return Ok(());
+                }
+                if let Some(line) =
+                    line.as_ref().filter(|_| *name == *HISTORY && attribute.datatype.is_text())
+                {
+                    return new.add_extended(&name, &attribute, line);
+                }
                 let mut values = attribute.values()?;
                 if attribute.datatype.has_references() {
                     self.redirect(&mut values, node)?;
@@ -138,6 +170,11 @@ impl<'a> Replica<'a> {
                 new.add_attribute(&name, &attribute, &self.datatype(&attribute.datatype)?, &values)
             };
             copy().map_err(|error| error.within(format_args!("the attribute {name:?}")))?;
+        }
+        if let Some(line) = line
+            && !new.has_attribute(HISTORY)?
+        {
+            new.add_text(HISTORY, line)?;
         }
         let comment = old.comment()?;
         if comment.is_empty() { Ok(()) } else { new.set_comment(&comment) }

@@ -1,5 +1,7 @@
 //! What a repack has done.
 
+use std::path::Path;
+
 use serde::Serialize;
 
 use crate::output::{self, table_with_notes};
@@ -13,6 +15,9 @@ pub struct Entry {
     pub path: String,
     pub filters: Vec<String>,
     pub spec: Option<String>,
+    /// The spec whose loss has been applied before the filters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<String>,
     pub chunk_shape: Option<Vec<u64>>,
     pub changed: bool,
     pub lossy: bool,
@@ -37,6 +42,9 @@ pub struct Report {
     pub output_bytes: u64,
     /// Whether `--chunks auto` would save a twentieth or more.
     pub has_small_chunks: bool,
+    /// The copies of a master's data files. The datasets and the lengths include theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data_files: Vec<String>,
 }
 
 impl Report {
@@ -47,7 +55,30 @@ impl Report {
     ) -> Self {
         let waste = CHUNK_OVERHEAD * datasets.iter().map(|it| it.small_chunks).sum::<u64>();
         let has_small_chunks = waste >= output_bytes.div_ceil(20);
-        Self { datasets, embedded, input_bytes, output_bytes, has_small_chunks }
+        Self {
+            datasets,
+            embedded,
+            input_bytes,
+            output_bytes,
+            has_small_chunks,
+            data_files: Vec::new(),
+        }
+    }
+
+    /// Each comes with its name in the master, and with the path of its copy.
+    pub fn with_data_files(mut self, reports: Vec<(&str, &Path, Self)>) -> Self {
+        for (name, copy, report) in reports {
+            let entry = |it: Entry| Entry { path: format!("{name}:{}", it.path), ..it };
+            self.datasets.extend(report.datasets.into_iter().map(entry));
+            self.embedded.extend(report.embedded);
+            self.input_bytes += report.input_bytes;
+            self.output_bytes += report.output_bytes;
+            self.has_small_chunks |= report.has_small_chunks;
+            self.data_files.push(copy.to_string_lossy().into());
+        }
+        self.embedded.sort();
+        self.embedded.dedup();
+        self
     }
 
     pub fn summary(&self) -> String {
@@ -66,7 +97,10 @@ impl Report {
             vec![
                 it.path.clone(),
                 it.chunk_shape.as_deref().map_or("-".into(), output::shape),
-                if it.filters.is_empty() { "-".into() } else { it.filters.join(" + ") },
+                match it.applied.iter().chain(&it.filters).cloned().collect::<Vec<_>>() {
+                    none if none.is_empty() => "-".into(),
+                    steps => steps.join(" + "),
+                },
                 output::size(it.input_bytes),
                 output::size(it.output_bytes),
                 it.notes.join("; "),
@@ -82,6 +116,12 @@ impl Report {
         };
         lines.push(self.summary());
         lines.extend(self.has_small_chunks.then(|| SMALL_CHUNKS.into()));
+        if !self.data_files.is_empty() {
+            lines.push(format!(
+                "That includes its data files: {}.",
+                output::some_of(&self.data_files)
+            ));
+        }
         if !self.embedded.is_empty() {
             lines.push(format!("It carries {}.", self.embedded.join(", ")));
         }

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use h5zwasm::{Result, Runtime, Spec, log};
+use h5zwasm_conventions::Listed;
 
 use super::plan::{Plan, Planner};
 use super::replica::within;
@@ -18,6 +19,8 @@ pub struct Request {
     default: Choice,
     rules: Vec<Rule<Choice>>,
     chunkings: Vec<Rule<Chunking>>,
+    is_portable: bool,
+    has_provenance: bool,
 }
 
 impl Request {
@@ -25,9 +28,10 @@ impl Request {
     pub fn new(runtime: &Runtime, arguments: &Arguments) -> Result<Self> {
         let kept = arguments.rule_file.as_ref().map(|path| RuleFile::read(runtime, path));
         let kept = kept.transpose()?.unwrap_or_default();
+        let is_lossy = |choice: &Choice| choice.is_lossy(runtime);
         let default = match (&arguments.spec, arguments.to) {
             (Some(text), _) => text.parse()?,
-            (None, Some(Form::Gzip)) => Choice::Gzip,
+            (None, Some(Form::Gzip)) => kept.default.filter(is_lossy).unwrap_or(Choice::Gzip),
             (None, Some(Form::None)) => Choice::None,
             (None, None) => kept.default.unwrap_or(Choice::Spec(Spec::default())),
         };
@@ -39,7 +43,17 @@ impl Request {
             chunkings.chain(kept.chunkings.into_iter().map(Ok)).collect::<Result<_>>()?;
         rules.iter().map(|it| &it.value).chain([&default]).try_for_each(|it| it.check(runtime))?;
         rules.extend(kept.rules);
-        Ok(Self { default, rules, chunkings })
+        // With no loss anywhere, a rule's spec is an exception to `--to`.
+        let has_loss = rules.iter().map(|it| &it.value).chain([&default]).any(is_lossy);
+        let is_portable =
+            matches!(arguments.to, Some(Form::Gzip)) && (has_loss || arguments.spec.is_some());
+        Ok(Self {
+            default,
+            rules,
+            chunkings,
+            is_portable,
+            has_provenance: !arguments.no_provenance,
+        })
     }
 
     /// One may spell out a path that leads through further links to a group.
@@ -54,10 +68,22 @@ impl Request {
         runtime: &Runtime,
         file: &File,
         survey: &Survey,
+        listed_elsewhere: Option<&Listed>,
     ) -> Result<HashMap<Address, Plan>> {
-        let (Self { default, rules, chunkings }, tree) = (self, &survey.tree);
-        let planner =
-            Planner { runtime, file, tree, default, rules, chunkings, listed: OnceCell::new() };
+        let Self { ref default, ref rules, ref chunkings, is_portable, has_provenance } = *self;
+        let (tree, listed) = (&survey.tree, OnceCell::new());
+        let planner = Planner {
+            runtime,
+            file,
+            tree,
+            default,
+            rules,
+            chunkings,
+            is_portable,
+            has_provenance,
+            listed,
+            listed_elsewhere,
+        };
         let nodes = tree.datasets();
         let progress = Progress::of_steps(nodes.len());
         let plan = |node: &Node| {

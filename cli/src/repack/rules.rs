@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use glob::{MatchOptions, Pattern};
 use h5zwasm::{Array, Element, Error, Layout, Result, Runtime, Spec};
-use h5zwasm_conventions::last_name;
+use h5zwasm_conventions::{Compressors, last_name};
+use h5zwasm_hdf5::CompressorsFor;
 
 use crate::hdf5::Object;
 use crate::output::problem;
@@ -24,6 +25,14 @@ impl Choice {
     /// Fails if it is wrong whatever the data.
     pub fn check(&self, runtime: &Runtime) -> Result<()> {
         if let Self::Spec(spec) = self { check_spec(runtime, spec) } else { Ok(()) }
+    }
+
+    /// Whether it is a spec that changes floats.
+    pub fn is_lossy(&self, runtime: &Runtime) -> bool {
+        let Self::Spec(spec) = self else { return false };
+        let is_lossy =
+            |layout| CompressorsFor { runtime, array: Array::new(layout) }.is_lossy(spec);
+        Layout::new(Element::F32, [64, 64]).and_then(is_lossy).unwrap_or(false)
     }
 }
 

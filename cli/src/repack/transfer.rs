@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use h5zwasm::{Buffer, Direction, Result};
+use h5zwasm::{Buffer, Direction, Result, Runtime, Spec};
 use h5zwasm_hdf5::direct::Coder;
 
+use super::loss;
 use crate::hdf5::{Dataset, Values, Written, at, zeros};
 use crate::output::problem;
 use crate::progress::Progress;
@@ -17,6 +18,8 @@ pub const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
 pub struct Transfer<'a> {
     pub from: &'a Dataset,
     pub to: &'a Dataset,
+    /// A spec to apply to the values on their way.
+    pub loss: Option<(&'a Runtime, &'a Spec)>,
     pub progress: &'a Progress,
 }
 
@@ -38,6 +41,7 @@ impl Transfer<'_> {
         } else if verbatim && from.chunk.is_some() {
             return self.stored_chunks(&stored);
         } else if from.chunk == to.chunk
+            && self.loss.is_none()
             && let (Some(decoder), Some(encoder)) = (from.coder()?, to.coder()?)
         {
             return self.chunks(&stored, &decoder, &encoder);
@@ -89,7 +93,9 @@ impl Transfer<'_> {
     /// Each slab is made of whole new chunks, so that none is encoded twice.
     fn slabs(&self, stored: &Written) -> Result<()> {
         let Self { from, to, .. } = self;
-        let (datatype, chunks) = (from.datatype.copy()?, to.tiling());
+        let datatype =
+            if self.loss.is_some() { from.datatype.little_endian() } else { from.datatype.copy() };
+        let (datatype, chunks) = (datatype?, to.tiling());
         let is_sparse = !matches!(stored, Written::All);
         let slabs = match &to.chunk {
             Some(chunk) => from.slabs(stored, chunk, SLAB_BYTES),
@@ -106,6 +112,9 @@ impl Transfer<'_> {
             }
             let data = &mut buffer[..len];
             from.read(&datatype, &slab, data)?;
+            if let Some((runtime, spec)) = self.loss {
+                loss::apply(runtime, spec, to, &slab, data)?;
+            }
             match needed
                 .as_ref()
                 .filter(|needed| !chunks.touching(&slab).all(|it| needed.contains(&it)))

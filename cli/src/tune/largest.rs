@@ -1,4 +1,4 @@
-//! Finding the datasets that are worth tuning for, in a file or under a folder.
+//! Finding the datasets that are worth tuning for, in a file, its data files or a folder.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,9 +9,9 @@ use h5zwasm_conventions::Listed;
 
 use crate::batch::{Listing, is_data};
 use crate::conventions::{self, Selection};
-use crate::data;
 use crate::hdf5::{Dataset, File, Tree};
 use crate::output::{problem, shown};
+use crate::{data, linked};
 
 const MAX_DATASETS: usize = 5;
 
@@ -41,19 +41,18 @@ pub fn each<T>(
         let mut paths: Vec<_> =
             Listing::of(top)?.files.iter().map(|it| top.join(&it.path)).collect();
         paths.sort();
-        for path in paths.iter().filter(|it| is_data(it).unwrap_or(true)) {
-            let add =
-                |file: File| add(&mut found, &file, path).map_err(|it| it.within(shown(path)));
-            File::open(path).and_then(add).unwrap_or_else(|error| skip(&error));
-        }
+        paths.retain(|path| is_data(path).unwrap_or(true));
+        paths.iter().for_each(|path| add_or_skip(&mut found, path));
     } else if let Some(name) = name {
-        return named(&File::open(top)?, name);
+        return named(&File::open_any(top)?, name);
     } else {
-        add(&mut found, &File::open(top)?, top).map_err(within)?;
+        let file = File::open_any(top)?;
+        add(&mut found, &file, top).map_err(within)?;
+        linked::data_files(&file, top).iter().for_each(|it| add_or_skip(&mut found, &it.path));
     }
     if let Some(name) = name {
         let lacking = || within(problem(format_args!("no file has an array of numbers at {name}")));
-        return named(&File::open(&found.get(name).ok_or_else(lacking)?.largest.1)?, name);
+        return named(&File::open_any(&found.get(name).ok_or_else(lacking)?.largest.1)?, name);
     }
 
     let mut found = Vec::from_iter(found);
@@ -76,6 +75,11 @@ pub fn each<T>(
 
 fn skip(error: &Error) {
     log::warn_once(&error.to_string(), format_args!("skipping {error}"));
+}
+
+fn add_or_skip(found: &mut BTreeMap<String, Namesakes>, path: &Path) {
+    let add = |file: File| add(found, &file, path).map_err(|it| it.within(shown(path)));
+    File::open_any(path).and_then(add).unwrap_or_else(|error| skip(&error));
 }
 
 fn add(found: &mut BTreeMap<String, Namesakes>, file: &File, path: &Path) -> Result<()> {
@@ -104,7 +108,7 @@ struct Opened {
 
 impl Opened {
     fn new(path: &Path) -> Result<Self> {
-        let file = File::open(path)?;
+        let file = File::open_any(path)?;
         let mut tree = Tree::of(&file)?;
         tree.add_aliases(&[]);
         Ok(Self { path: path.into(), listed: conventions::listed(&file, &tree)?, file, tree })

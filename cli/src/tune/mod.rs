@@ -18,10 +18,10 @@ use h5zwasm_conventions::Decision;
 use serde::Serialize;
 
 use crate::conventions::{self, Selection};
-use crate::hdf5::Dataset;
+use crate::hdf5::{Dataset, File, Storage};
 use crate::measure::measure_for;
 use crate::output::{self, print, print_json, printable, problem, quoted, table};
-use crate::{data, files};
+use crate::{data, files, linked};
 use character::Character;
 use information::Information;
 use search::{Goal, Trial};
@@ -44,7 +44,7 @@ const SAMPLE_BYTES: usize = 8 << 20;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file, or a folder of them
+    /// An HDF5 or netCDF file, or a folder of them
     file: PathBuf,
     /// The dataset to tune for [default: the five largest]
     dataset: Option<String>,
@@ -122,7 +122,11 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         print_json(&Report { threads: runtime.threads(), datasets: &tunings })?;
     } else {
         print(tunings.iter().flat_map(Tuning::to_text))?;
-        let is_many = path.is_dir() && name.is_none();
+        let file = (!path.is_dir()).then(|| File::open_any(path)).transpose()?;
+        let has_data_files = |file: &File| !linked::data_files(file, path).is_empty();
+        let is_many = name.is_none() && file.as_ref().is_none_or(has_data_files);
+        let is_elsewhere = file.zip(name).map(|(file, name)| lies_elsewhere(&file, &name));
+        let follow = if is_elsewhere.transpose()? == Some(true) { " --follow" } else { "" };
         let rule = |it: &Tuning| {
             let glob = if is_many { without_naming(&it.path) } else { it.path.clone() };
             format!(" --rule {}", quoted(format!("{glob}={}", it.proposed)))
@@ -134,10 +138,16 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         };
         print([
             format!("Speeds are in memory, with threads: {}. {purpose}:", runtime.threads()),
-            printable(&format!("  h5zwasm repack {} OUT{rules}", quoted(path))),
+            printable(&format!("  h5zwasm repack {} OUT{rules}{follow}", quoted(path))),
         ])?;
     }
     arguments.plot.iter().try_for_each(|path| files::write(path, plot::draw(&tunings)?).map(drop))
+}
+
+/// Whether a rule with this path has to be followed to other datasets, or into another file.
+fn lies_elsewhere(file: &File, name: &str) -> Result<bool> {
+    let dataset = Dataset::new(file.object(name)?)?;
+    Ok(dataset.storage == Storage::Virtual || dataset.object.file()?.path()? != file.path()?)
 }
 
 /// A glob for just this path that has a wildcard, so that `repack` spares what other files have

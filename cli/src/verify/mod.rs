@@ -6,6 +6,7 @@ mod folder;
 mod metrics;
 mod page;
 mod promise;
+mod provenance;
 mod report;
 mod statistics;
 mod structure;
@@ -19,12 +20,12 @@ use clap::Args;
 use h5zwasm::{Error, Result, Runtime, log, probe};
 use h5zwasm_platform::files::FileId;
 
-use crate::files;
 use crate::filtering::Filtering;
 use crate::hdf5::{Address, File, Kind, Node, Object, Tree};
+use crate::leads::Lead;
 use crate::output::{self, print, print_json, problem, shown};
 use crate::progress::Progress;
-use elsewhere::Lead;
+use crate::{files, linked};
 use report::{Entry, Fault, Finding, Report, Tally};
 use structure::Pairing;
 
@@ -41,7 +42,7 @@ const FOUND_FAULTS: u8 = 3;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An HDF5 or netCDF-4 file, or a folder of them
+    /// An HDF5 or netCDF file, or a folder of them
     file: PathBuf,
     /// Also check that it has all of this file's or folder's values, attributes and links
     #[arg(long, value_name = "ORIGINAL")]
@@ -62,7 +63,10 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     if file.is_dir() {
         return folder::run(runtime, arguments);
     }
-    let report = verify(runtime, file, against.as_deref(), arguments.report.is_some())?;
+    let mut report = verify(runtime, file, against.as_deref(), arguments.report.is_some())?;
+    if against.is_none() {
+        check_data_files(runtime, file, &mut report)?;
+    }
     if *json { print_json(&report.to_json()) } else { print(report.to_text(against.is_some())) }?;
     if let Some(path) = &arguments.report {
         let section = page::section(file.file_name().unwrap_or_default().as_ref(), &report);
@@ -77,9 +81,9 @@ fn verify(
     against: Option<&Path>,
     is_illustrated: bool,
 ) -> Result<Report> {
-    let file = File::open(path)?;
+    let file = File::open_any(path)?;
     let original = against.map(|path| {
-        let file = File::open(path)?;
+        let file = File::open_any(path)?;
         let tree =
             Tree::of(&file).map_err(|it| it.within(format_args!("can't read {}", shown(path))))?;
         Ok::<_, Error>((file, tree))
@@ -107,6 +111,26 @@ fn verify(
     Ok(report)
 }
 
+/// Whether a file has all of its original, within the bounds that it states.
+pub fn is_copy(runtime: &Runtime, path: &Path, original: &Path) -> bool {
+    verify(runtime, path, Some(original), false).is_ok_and(|report| report.findings.is_empty())
+}
+
+fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) -> Result<()> {
+    for member in linked::data_files(&File::open_any(master)?, master) {
+        let name = format!("{}:/", member.name);
+        let read = |file: File| {
+            let tree = Tree::beneath(&file, file.root()?.address()?, name.clone())?;
+            check(runtime, &file, &tree, None, report);
+            Ok(())
+        };
+        if let Err(error) = File::open(&member.path).and_then(read) {
+            report.findings.push(Finding::new(&name, Fault::Damaged, error));
+        }
+    }
+    Ok(())
+}
+
 /// The exit code for what has been found at `path`.
 fn conclude(path: &Path, tally: &Tally) -> Result<ExitCode> {
     let name = shown(path);
@@ -130,25 +154,30 @@ struct Traversal<'a> {
     /// The pairs of objects that have been compared, the original's first.
     done: HashSet<[(Option<FileId>, Address); 2]>,
     /// Leads yet to be followed, each with the paths of the two files that it starts from.
-    pending: Vec<(Lead, [PathBuf; 2])>,
+    pending: Vec<([Lead; 2], [PathBuf; 2])>,
 }
 
 impl Traversal<'_> {
     fn run(&mut self, sides: [(&File, &Tree); 2]) -> Result<()> {
         self.compare(sides)?;
-        while let Some((pattern, from)) = self.pending.pop() {
+        while let Some((patterns, from)) = self.pending.pop() {
             for number in 0.. {
-                let (lead, is_numbered) = pattern.numbered(number);
-                let beside = lead.find(&from[0], false);
+                let [(original, _), (lead, is_numbered)] =
+                    patterns.each_ref().map(|it| it.numbered(number));
+                let beside = original.find(&from[0], false);
                 let new = lead.open(lead.find(&from[1], beside.is_none()));
                 let (old, name) =
-                    (lead.open(beside.or_else(|| lead.find(&from[0], true))), lead.name());
+                    (original.open(beside.or_else(|| original.find(&from[0], true))), lead.name());
                 let finding = |fault, cause: String| {
                     Finding::new(&lead.from, fault, format_args!("it leads to {name}, {cause}"))
                 };
                 let finding = match (old, new) {
                     (Err(_), Err(_)) if is_numbered => break,
-                    (Err(_), Err(_)) if !lead.is_virtual() => {
+                    (Err(_), Err(_)) if lead.file != original.file => Some(finding(
+                        Fault::Differs,
+                        format!("and the original to {}", original.name()),
+                    )),
+                    (Err(_), Err(_)) if !lead.is_virtual => {
                         self.report.dangling.push(lead.from.clone());
                         None
                     }
@@ -263,9 +292,8 @@ fn check_dataset(
     entry: &mut Entry,
 ) -> Result<Vec<Finding>> {
     let (dataset, path) = (file.dataset_at(node.address)?, node.path());
-    let filtering = Filtering::of(runtime, &dataset);
     if dataset.stored_len()? > 0 {
-        filtering.check()?;
+        Filtering::of(runtime, &dataset).check()?;
     }
     if dataset.chunk.is_some() {
         dataset.visit_chunks(&mut |_, _, _| entry.chunks += 1)?;
@@ -274,7 +302,7 @@ fn check_dataset(
     let (mut findings, mut is_read) = (Vec::new(), false);
     for (pairing, twin) in twins.filter(|(_, twin)| twin.kind == Kind::Dataset) {
         // A comparison decodes every chunk, so they are gone through one by one only if it fails.
-        match values::compare(pairing, twin, &dataset, &filtering, progress) {
+        match values::compare(runtime, pairing, twin, &dataset, progress) {
             Ok(comparison) => {
                 is_read |= comparison.is_complete;
                 entry.accuracy = comparison.accuracy;

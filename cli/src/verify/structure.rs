@@ -5,8 +5,11 @@ use std::ffi::CStr;
 
 use h5zwasm::Result;
 
+use super::provenance;
 use super::report::{Fault, Finding};
-use crate::hdf5::{Address, File, Node, Object, Part, Referent, Target, Tree, Values};
+use crate::hdf5::{
+    Address, File, Node, Object, Part, Referent, Target, Tree, Values, is_bookkeeping,
+};
 
 pub struct Pairing<'a> {
     pub original: &'a File,
@@ -68,6 +71,10 @@ impl<'a> Pairing<'a> {
                         }
                     }
                     (a, Some(b)) if a == *b => continue,
+                    // What they lead to is compared.
+                    (a @ Target::External(_), Some(b)) if a.path_in_file() == b.path_in_file() => {
+                        continue;
+                    }
                     _ => "the link leads elsewhere",
                 };
                 findings.push(Finding::new(&old.path_of(link), Fault::Differs, cause));
@@ -91,8 +98,12 @@ impl<'a> Pairing<'a> {
             let mut compare = || -> Result<()> {
                 let (old, new) =
                     (self.original.object_at(twin.address)?, self.file.object_at(node.address)?);
-                for name in old.attribute_names()? {
-                    if let Some(cause) = self.attribute(&old, &new, &name)? {
+                let has_view = self.original.is_view() || self.file.is_view();
+                let names = old.attribute_names()?.into_iter();
+                for name in names.filter(|name| !(has_view && is_bookkeeping(name))) {
+                    if let Some(cause) = self.attribute(&old, &new, &name)?
+                        && !provenance::explains(&old, &new, &name)?
+                    {
                         findings.push(Finding::new(
                             node.path(),
                             Fault::Differs,

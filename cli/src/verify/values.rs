@@ -1,13 +1,15 @@
 //! Comparing a dataset's values with the original's.
 
 use std::collections::BTreeSet;
+use std::iter;
 
-use h5zwasm::{Element, Error, Pipeline, Result};
+use h5zwasm::{Element, Error, Pipeline, Result, Runtime};
 use h5zwasm_conventions::Promise;
 use h5zwasm_format::number;
 
 use super::metrics::MetricAudit;
 use super::promise::Audit;
+use super::provenance::filtering_since;
 use super::report::Accuracy;
 use super::statistics::Statistics;
 use super::structure::{Pairing, Side};
@@ -33,13 +35,14 @@ pub struct Comparison {
 }
 
 pub fn compare(
+    runtime: &Runtime,
     pairing: &Pairing,
     twin: &Node,
     new: &Dataset,
-    Filtering { loss, pipeline, .. }: &Filtering,
     progress: &Progress,
 ) -> Result<Comparison> {
     let old = &pairing.original.dataset_at(twin.address)?;
+    let Filtering { loss, pipeline, .. } = &filtering_since(runtime, new, old)?;
     let element = old.datatype.number().filter(|element| Some(*element) == new.datatype.number());
     let fault = |cause: String| Ok(Comparison { faults: vec![cause], ..Comparison::default() });
     if (&old.shape, old.len) != (&new.shape, new.len) {
@@ -53,7 +56,11 @@ pub fn compare(
         return fault("it has another type".into());
     }
     if old.storage.is_elsewhere() && old.storage == new.storage {
-        if old.list.sources()? != new.list.sources()? {
+        let [before, after] = [old.list.sources()?, new.list.sources()?];
+        let is_like = new.storage == Storage::Virtual
+            && before.len() == after.len()
+            && iter::zip(&before, &after).all(|(old, new)| old.is_like(new));
+        if before != after && !is_like {
             return fault("its values are taken from other places".into());
         }
         // Each source is compared by itself, and held to its own spec. But only the virtual dataset
@@ -157,7 +164,9 @@ fn numbers(
             difference.add(element, &buffers[0][..len], &buffers[1][..len]);
         }
         if *promise != Promise::default() {
-            for chunk in chunks.touching(&hyperslab).map(|origin| chunks.cell_at(&origin)) {
+            let cells = chunks.touching(&hyperslab).map(|origin| chunks.cell_at(&origin));
+            for chunk in if new.chunk.is_some() { cells.collect() } else { vec![hyperslab.clone()] }
+            {
                 let [old, new] =
                     buffers.each_ref().map(|all| hyperslab.extract(all, datatype.size, &chunk));
                 audit.add(&old, &new);

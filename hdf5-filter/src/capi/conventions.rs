@@ -3,16 +3,19 @@
 //! These functions are not in the header, and may change.
 
 use std::ffi::{c_char, c_int};
+use std::slice;
 
 use h5zwasm::{Array, Result, Spec};
 use h5zwasm_conventions::{
-    Attributes, Change, Decision, Encoding, Listed, Variable, decide, pieces_of,
+    Attributes, Change, Decision, Encoding, Listed, Pass, Provenance, Variable, decide,
+    history_line, pieces_of, states_precision,
 };
 use serde::{Deserialize, Serialize};
 
 use super::packets::array_named;
 use super::{exchange, input, spec_or_default};
 use crate::compressors::CompressorsFor;
+use crate::loss::apply_loss;
 use crate::state::State;
 
 /// A netCDF variable that is about to be written.
@@ -29,6 +32,8 @@ struct Request {
     attributes: Attributes,
     /// Whether netCDF's default becomes HDF5's fill value if there is no `_FillValue`.
     fills_by_default: bool,
+    /// Whether a loss is to be applied before gzip.
+    is_portable: bool,
     /// The fields of a [`Change`], as text, since JSON has no infinity.
     change: Option<[String; 4]>,
 }
@@ -40,6 +45,7 @@ enum Answer {
     Spec {
         spec: String,
         warning: Option<String>,
+        provenance: Option<Box<Changes>>,
     },
     /// It gets no spec at all, so that any reader can open the file.
     Coordinate,
@@ -55,6 +61,16 @@ enum Answer {
     },
 }
 
+/// The [`Provenance`] of a lossy variable.
+#[derive(Serialize)]
+struct Changes {
+    removed: Vec<String>,
+    texts: Vec<(&'static str, String)>,
+    precision: Option<(&'static str, i32)>,
+    container: Option<(String, [(&'static str, String); 2])>,
+    has_ranges: bool,
+}
+
 /// From the names and texts of all attributes in a file to the names of its coordinates.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn h5zwasm_private_listed(
@@ -68,6 +84,18 @@ unsafe extern "C" fn h5zwasm_private_listed(
     };
     // SAFETY: the package passes a C string, and room for a pointer.
     unsafe { exchange(request, answer, list) }
+}
+
+/// From the time, the tool and the lossy variables to a line for `history`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_private_history(
+    request: *const c_char,
+    answer: *mut *mut c_char,
+) -> c_int {
+    let line =
+        |(time, tool, names): (String, String, Vec<String>)| Ok(history_line(&time, &tool, &names));
+    // SAFETY: the package passes a C string, and room for a pointer.
+    unsafe { exchange(request, answer, line) }
 }
 
 /// Decides on a variable's spec. `values` is null until an answer has asked for a sample.
@@ -87,14 +115,57 @@ unsafe extern "C" fn h5zwasm_private_decide(
     }
 }
 
+/// Applies the request's spec to one chunk, whose values are little-endian.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_private_apply_loss(
+    request: *const c_char,
+    values: *mut u8,
+    len: usize,
+    answer: *mut *mut c_char,
+) -> c_int {
+    let apply = |request: Request| {
+        let (spec, array, _) = request.parts()?;
+        // SAFETY: the package passes `len` bytes that nothing else uses.
+        apply_loss(&State::get().runtime, &spec, array, unsafe {
+            slice::from_raw_parts_mut(values, len)
+        })
+    };
+    // SAFETY: the package passes a C string, and room for a pointer.
+    unsafe { exchange(request, answer, apply) }
+}
+
+/// From some stored values to their extremes, and to the attributes that would give those.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn h5zwasm_private_ranges(
+    request: *const c_char,
+    values: *const f64,
+    count: usize,
+    answer: *mut *mut c_char,
+) -> c_int {
+    // SAFETY: the package passes a C string, `count` values, and room for a pointer.
+    unsafe {
+        exchange(request, answer, |request: Request| {
+            let (variable, values) = (request.parts()?.2, input("values", values, count)?);
+            Ok(variable.extremes(values.iter().copied()).map(|it| (it, variable.ranges(it))))
+        })
+    }
+}
+
+impl Request {
+    fn parts(self) -> Result<(Spec, Array, Variable)> {
+        let spec = spec_or_default(self.spec.as_deref())?;
+        let mut array = array_named(Some(&self.element), self.element_size, false, &self.chunk)?;
+        let variable = variable_of(self, &array);
+        array.fill = variable.fill.clone();
+        Ok((spec, array, variable))
+    }
+}
+
 fn answer_to(request: Request, values: Option<&[f64]>) -> Result<Answer> {
-    let (runtime, spec) = (&State::get().runtime, spec_or_default(request.spec.as_deref())?);
+    let (runtime, is_named, is_portable) =
+        (&State::get().runtime, request.is_named, request.is_portable);
+    let (spec, array, variable) = request.parts()?;
     runtime.check(&spec)?;
-    let mut array =
-        array_named(Some(&request.element), request.element_size, false, &request.chunk)?;
-    let is_named = request.is_named;
-    let variable = variable_of(request, &array);
-    array.fill = variable.fill.clone();
 
     if !is_named && variable.is_coordinate() {
         return Ok(Answer::Coordinate);
@@ -104,13 +175,29 @@ fn answer_to(request: Request, values: Option<&[f64]>) -> Result<Answer> {
         is_wanted = values.is_none();
         Ok((pieces.clone(), values.unwrap_or_default().into()))
     };
-    let with = |spec: &Spec, warning| Answer::Spec { spec: spec.to_string(), warning };
-    Ok(match decide(&spec, &variable, is_named, &CompressorsFor { runtime, array }, read)? {
+    let compressors = CompressorsFor { runtime, array };
+    Ok(match decide(&spec, &variable, is_named, &compressors, read)? {
         _ if is_wanted => {
             Answer::Sample { pieces: pieces.into_iter().map(|it| [it.start, it.count]).collect() }
         }
-        Decision::Lossless => with(&spec, None),
-        Decision::Lossy(fitted) => with(&fitted.spec, fitted.warning),
+        Decision::Lossless => {
+            Answer::Spec { spec: spec.to_string(), warning: None, provenance: None }
+        }
+        Decision::Lossy(fitted) => {
+            let pass = Pass { spec: &spec, fitted: &fitted, is_portable, earlier: None };
+            let Provenance { texts, precision, container } =
+                Provenance::of(&variable, &pass, &compressors);
+            let removed =
+                variable.attributes.keys().filter(|it| states_precision(it)).cloned().collect();
+            let container = container.map(|it| (it.name, it.texts));
+            let changes =
+                Changes { removed, texts, precision, container, has_ranges: variable.has_ranges() };
+            Answer::Spec {
+                spec: fitted.spec.to_string(),
+                warning: fitted.warning,
+                provenance: Some(changes.into()),
+            }
+        }
         Decision::Spared(reason) => Answer::Spared { reason: reason.to_string() },
         Decision::Unfit(reason) => Answer::Unfit { reason },
     })

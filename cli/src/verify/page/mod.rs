@@ -10,6 +10,7 @@ use h5zwasm::{Result, Runtime, log};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Arguments;
+use super::provenance::filtering_since;
 use super::report::{Accuracy, Entry, Fault, Report, Tally};
 use crate::filtering::Filtering;
 use crate::hdf5::{Dataset, File, Node};
@@ -119,7 +120,10 @@ pub fn illustrate(
 ) {
     let Ok(new) = file.dataset_at(node.address) else { return };
     let variable = conventions::variable(&new).unwrap_or_default();
-    entry.guarantee = Filtering::of(runtime, &new).guarantee(new.storage, &variable);
+    let old = original.and_then(|(file, twin)| file.dataset_at(twin.address).ok());
+    let filtering = old.and_then(|old| filtering_since(runtime, &new, &old).ok());
+    let filtering = filtering.unwrap_or_else(|| Filtering::of(runtime, &new));
+    entry.guarantee = filtering.guarantee(new.storage, &variable);
     let (Some((file, twin)), Some(_)) = (original, entry.errors()) else { return };
     match file.dataset_at(twin.address).and_then(|old| figures(&old, &new)) {
         Ok(figures) => entry.figures = Some(figures),
