@@ -17,6 +17,7 @@ import h5py
 import hdf5plugin
 
 import accelerated
+import archive
 import cores
 import engine
 import javascript
@@ -51,6 +52,7 @@ PARTS = {
     "pw_rel": 21,
     "ranks": 7,
     "repack": 3,
+    "archive": 5,
     "javascript": 7,
 }
 NEED_DATA = (
@@ -97,6 +99,7 @@ def run_part(part: str, threads: int, repeats: int, plot: Path | None) -> None:
         "pw_rel": partial(pointwise.compare, threads, repeats),
         "ranks": partial(ranks.launch, repeats),
         "repack": partial(repack.compare, repeats),
+        "archive": partial(archive.compare, repeats),
         "javascript": partial(javascript.compare, repeats),
     }
     parts[part]()

@@ -203,7 +203,7 @@ def test_tune_keeps_to_a_bound_and_spares_integers():
         ("missing", "No such file"),
         ("empty", "it is empty"),
         ("text", "not an HDF5 or netCDF-4 file"),
-        ("classic", "netCDF-3"),
+        ("classic", "netCDF-3 header is damaged"),
         ("short", "truncated: 3000 of its"),
         ("stub", "truncated"),
         ("locked", "locked"),
@@ -216,7 +216,7 @@ def test_a_bad_file_gets_one_line(name, cause):
     for path, contents in {"empty": b"", "short": whole[:3000], "stub": whole[:20]}.items():
         Path(path).write_bytes(contents)
     Path("text").write_text("netcdf a { dimensions: x = 1; }")
-    run("ncgen", "-3", "-o", "classic", "text")
+    Path("classic").write_bytes(b"CDF\x01" + whole)
     os.mkfifo("pipe")
     with h5py.File("locked", "a"):
         for command, *rest in COMMANDS:

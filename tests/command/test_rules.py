@@ -10,7 +10,7 @@ import pytest
 import h5zwasm  # noqa: F401
 from harness import CLI, assert_same, code_blocks, field, read, run, write
 
-(RULES,) = code_blocks("docs/folders.md", "toml")
+RULES = code_blocks("docs/folders.md", "toml")[1]
 VARIABLES = {
     "t2m": {"standard_name": "air_temperature", "units": "K"},
     "sst": {"standard_name": np.bytes_("sea_surface_temperature "), "units": np.bytes_("K")},

@@ -97,13 +97,8 @@ fn verify(
             match &original {
                 None => check(runtime, &file, &tree, None, &mut report),
                 Some((other, other_tree)) => {
-                    let mut traversal = Traversal {
-                        runtime,
-                        report: &mut report,
-                        done: HashSet::new(),
-                        pending: Vec::new(),
-                    };
-                    traversal.run([(other, other_tree), (&file, &tree)])?;
+                    Traversal::new(runtime, &mut report)
+                        .run([(other, other_tree), (&file, &tree)])?;
                 }
             }
         }
@@ -111,9 +106,15 @@ fn verify(
     Ok(report)
 }
 
-/// Whether a file has all of its original, within the bounds that it states.
+/// Whether a file has all of its original, within the bounds that it states. Other files don't count.
 pub fn is_copy(runtime: &Runtime, path: &Path, original: &Path) -> bool {
-    verify(runtime, path, Some(original), false).is_ok_and(|report| report.findings.is_empty())
+    let mut report = Report::default();
+    let mut compare = || {
+        let (old, new) = (File::open(original)?, File::open(path)?);
+        let trees = (Tree::of(&old)?, Tree::of(&new)?);
+        Traversal::new(runtime, &mut report).compare([(&old, &trees.0), (&new, &trees.1)])
+    };
+    compare().is_ok() && report.findings.is_empty()
 }
 
 fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) -> Result<()> {
@@ -157,7 +158,11 @@ struct Traversal<'a> {
     pending: Vec<([Lead; 2], [PathBuf; 2])>,
 }
 
-impl Traversal<'_> {
+impl<'a> Traversal<'a> {
+    fn new(runtime: &'a Runtime, report: &'a mut Report) -> Self {
+        Self { runtime, report, done: HashSet::new(), pending: Vec::new() }
+    }
+
     fn run(&mut self, sides: [(&File, &Tree); 2]) -> Result<()> {
         self.compare(sides)?;
         while let Some((patterns, from)) = self.pending.pop() {
