@@ -6,6 +6,7 @@
 
 mod bounds;
 mod change;
+mod claims;
 mod encoding;
 mod fit;
 mod promise;
@@ -13,17 +14,17 @@ mod provenance;
 mod roles;
 mod sample;
 mod spelling;
+mod stated;
 mod variable;
 mod wording;
 
 use h5zwasm_format::{Result, Spec};
 
 pub use change::{Change, Encoding};
+pub use claims::states_precision;
 pub use fit::{Decision, Fitted, decide};
 pub use promise::{Limit, Promise};
-pub use provenance::{
-    Container, Pass, Provenance, history_line, is_extended_history, states_precision,
-};
+pub use provenance::{Container, Pass, Provenance, history_line, is_extended_history};
 pub use roles::{Listed, Reason, is_listing, last_name};
 pub use sample::{Piece, pieces_of};
 pub use spelling::{rounded, rounded_down};

@@ -8,7 +8,7 @@ use h5zwasm_format::spec::items;
 use h5zwasm_format::{Element, Spec, with_number};
 
 use crate::Encoding;
-use crate::provenance::{RANGES, states_precision};
+use crate::claims::{RANGES, states_precision};
 
 /// The strings of each attribute, or its numbers as text. A float has a point or an exponent.
 pub type Attributes = BTreeMap<String, Vec<String>>;
