@@ -66,15 +66,17 @@ pub enum Selection<'a> {
     Among(&'a [String], &'a Listed),
 }
 
-/// What becomes of a dataset under a spec, in chunks of this shape.
+/// What becomes of a dataset under a spec, in chunks of this shape. `fronts` are the virtual
+/// datasets that take values from it.
 pub fn fit(
     runtime: &Runtime,
     dataset: &Dataset,
+    fronts: &[Variable],
     spec: &Spec,
     chunk: &[u64],
     selection: Selection,
 ) -> Result<Decision> {
-    let mut variable = variable(dataset)?;
+    let mut variable = variable(dataset)?.behind(fronts);
     if let Selection::Among(paths, listed) = selection {
         (variable.paths, variable.is_listed) = (paths.into(), listed.contains(paths));
     }

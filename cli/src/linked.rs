@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use h5zwasm::Result;
+use h5zwasm::{Result, log};
 use h5zwasm_platform::files::FileId;
 use h5zwasm_platform::paths;
 
-use crate::hdf5::{Address, File, Node, Object, Target, Tree};
+use crate::hdf5::{File, Node, Object, Target, Tree};
 use crate::leads::Lead;
+use crate::output::{shown, some_of};
 
 pub struct Member {
     pub path: PathBuf,
@@ -28,7 +29,7 @@ pub struct Route {
 }
 
 /// Whether its root, or a group in that, has a class of NeXus.
-pub fn is_nexus(file: &File) -> bool {
+fn is_nexus(file: &File) -> bool {
     let is_marked = |object: Result<Object>| {
         object.and_then(|it| it.has_attribute(c"NX_class")).unwrap_or(false)
     };
@@ -39,9 +40,19 @@ pub fn is_nexus(file: &File) -> bool {
             .any(|link| matches!(link.target, Target::Hard(it) if is_marked(file.object_at(it))))
 }
 
+/// Whether it is a NeXus file that leads to others, even if those are missing.
+pub fn is_master(file: &File, path: &Path) -> bool {
+    is_nexus(file) && leads_of(path).is_ok_and(|leads| !leads.is_empty())
+}
+
 /// The data files of a NeXus master. Any other file has none.
 pub fn data_files(file: &File, path: &Path) -> Vec<Member> {
-    if is_nexus(file) { members(path).split_off(1) } else { Vec::new() }
+    if !is_nexus(file) {
+        return Vec::new();
+    }
+    let mut members = members(path);
+    warn_of_missing(&members);
+    members.split_off(1)
 }
 
 /// The master comes first. A file that can't be read is among them, but leads nowhere.
@@ -75,7 +86,7 @@ pub fn members(master: &Path) -> Vec<Member> {
 
 /// One lead for each name of another file.
 pub fn leads_of(path: &Path) -> Result<BTreeSet<Lead>> {
-    let file = File::open_any(path)?;
+    let file = File::open(path)?;
     let leads = |node: &Node| {
         let links: Vec<_> =
             node.links.iter().filter_map(|link| Lead::of_link(node, link)).collect();
@@ -93,61 +104,17 @@ pub fn in_real_folder(path: &Path) -> PathBuf {
     folder.zip(path.file_name()).map_or(absolute.clone(), |(folder, name)| folder.join(name))
 }
 
-/// The paths by which the master knows the objects of other files. A virtual dataset's paths count
-/// for its sources.
-#[derive(Default)]
-pub struct Aliases(HashMap<Option<FileId>, HashMap<Address, BTreeSet<String>>>);
-
-impl Aliases {
-    /// `given` are further paths that may lead somewhere. Sources in a virtual dataset's own file
-    /// count only `within_files`.
-    pub fn of(members: &[Member], given: &[&str], within_files: bool) -> Result<Self> {
-        let mut this = Self::default();
-        for (index, Member { path, .. }) in members.iter().enumerate() {
-            let file = File::open_any(path)?;
-            let mut tree = Tree::of(&file)?;
-            let given = if index == 0 { given } else { &[] };
-            tree.add_aliases(given);
-            this.add_to(&mut tree, path);
-            let mut links: Vec<_> =
-                given.iter().map(|it| (it.to_string(), vec![it.to_string()])).collect();
-            for node in &tree.nodes {
-                for link in node.links.iter().filter(|it| !matches!(it.target, Target::Hard(_))) {
-                    links.push((node.path_of(link), node.paths_of(link).collect()));
-                }
-                let sources = Lead::of_sources(&file, node).into_iter().collect::<BTreeSet<_>>();
-                let sources = sources.iter().filter(|it| within_files || !it.is_within_file());
-                for (lead, target) in sources.flat_map(|it| it.targets(path)) {
-                    lead.open(target).map_or(Ok(()), |it| this.add(&it, &node.paths))?;
-                }
-            }
-            for (own, paths) in links {
-                let Ok(object) = file.object(own) else { continue };
-                if FileId::of(&object.file()?.path()?) != FileId::of(path) {
-                    this.add(&object, &paths)?;
-                }
-            }
-        }
-        Ok(this)
-    }
-
-    fn add(&mut self, object: &Object, paths: &[String]) -> Result<()> {
-        let file = object.file()?;
-        let known = self.0.entry(FileId::of(&file.path()?)).or_default();
-        for node in Tree::beneath(&file, object.address()?, String::new())?.nodes {
-            let all = paths
-                .iter()
-                .flat_map(|top| node.paths.iter().map(move |rest| format!("{top}{rest}")));
-            known.entry(node.address).or_default().extend(all);
-        }
-        Ok(())
-    }
-
-    /// Gives the objects of the file at `path` their aliases.
-    pub fn add_to(&self, tree: &mut Tree, path: &Path) {
-        let Some(known) = self.0.get(&FileId::of(path)) else { return };
-        for node in &mut tree.nodes {
-            node.paths.extend(known.get(&node.address).into_iter().flatten().cloned());
+/// Names the files that some members lead to, and that aren't there.
+pub fn warn_of_missing(members: &[Member]) {
+    for Member { path, routes, .. } in members {
+        let missing = routes.iter().filter(|it| it.to.is_none()).map(|it| shown(&it.name));
+        let missing = Vec::from_iter(missing.collect::<BTreeSet<_>>());
+        if !missing.is_empty() {
+            let (path, missing) = (shown(path), some_of(&missing));
+            log::warn_once(
+                &path,
+                format_args!("{path} refers to files that are missing: {missing}"),
+            );
         }
     }
 }

@@ -30,6 +30,7 @@ mod promises;
 mod repack;
 mod sdk;
 mod shim;
+mod standing;
 mod tiling;
 mod trust;
 mod tune;

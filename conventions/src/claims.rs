@@ -2,6 +2,8 @@
 
 pub(crate) const SPEC: &str = "h5zwasm_spec";
 pub(crate) const GUARANTEE: &str = "h5zwasm_guarantee";
+/// What comes between the guarantee of the last loss and that of the one before.
+pub(crate) const EARLIER: &str = ". This adds to an earlier loss: ";
 /// CF's attribute for significant digits comes first, and then those of the netCDF library.
 pub(crate) const DIGITS: [&str; 3] = [
     "quantization_nsd",

@@ -3,7 +3,7 @@
 use h5zwasm_format::Spec;
 use h5zwasm_format::tolerance::{Relative, Tolerance};
 
-use crate::claims::{BITS, DIGITS, GUARANTEE, SPEC};
+use crate::claims::{BITS, DIGITS, EARLIER, GUARANTEE, SPEC};
 use crate::{Compressors, Fitted, Limit, Promise, Variable};
 
 /// In a line of `history`.
@@ -71,7 +71,7 @@ impl Provenance {
             None => notes,
         };
         if !earlier.is_empty() {
-            guarantee += &format!(". This adds to an earlier loss: {}", earlier.join(", "));
+            guarantee += &format!("{EARLIER}{}", earlier.join(", "));
         }
 
         let fits = variable.is_netcdf && is_unchanged && !variable.is_packed();
@@ -89,7 +89,7 @@ impl Provenance {
             }
             _ => (&[], 0, "", ""),
         };
-        // CF's number is for all that the variable has lost, so it needs one kind of loss.
+        // CF has one number for a variable, so it can't tell of two kinds of loss.
         let before = names.iter().find_map(|name| variable.number(name));
         let count = before.map_or(count.into(), |before| (before as i32).min(count.into()));
         let name = names.first().filter(|_| earlier.is_empty() || before.is_some());

@@ -2,7 +2,7 @@
 
 use h5zwasm_format::{Spec, number};
 
-use crate::claims::{BITS, DIGITS, GUARANTEE, OTHERS, RANGES, SPEC};
+use crate::claims::{BITS, DIGITS, EARLIER, GUARANTEE, OTHERS, RANGES, SPEC};
 use crate::{Variable, rounded};
 
 impl Variable {
@@ -16,6 +16,11 @@ impl Variable {
         let names = DIGITS.iter().chain(&BITS).chain(&OTHERS).filter(|it| !is_due(it));
         let note = |name: &&str| Some(format!("{name} = {}", rounded(self.number(name)?, 7)));
         names.filter_map(note).collect()
+    }
+
+    /// Whether its guarantee is that of one loss among several.
+    pub fn states_earlier_loss(&self) -> bool {
+        self.text(GUARANTEE).contains(EARLIER)
     }
 
     /// Specs that promise what its attributes state. One of ours comes first.

@@ -82,6 +82,25 @@ impl Variable {
         self.attributes.contains_key(name)
     }
 
+    /// As readers see it through these virtual datasets. It gains their attributes where it has
+    /// none, all their markers, and their scale if that is the coarser one.
+    pub fn behind(mut self, fronts: &[Self]) -> Self {
+        for front in fronts {
+            if front.has("scale_factor") && front.scale() > self.scale() {
+                self.attributes.remove("scale_factor");
+            }
+            let markers = front.markers().into_iter().zip(front.element.into_iter().cycle());
+            let list = self.attributes.entry("missing_value".into()).or_default();
+            list.extend(
+                markers.map(|(bytes, element)| format!("{:?}", number::value(element, &bytes))),
+            );
+            for (name, texts) in front.attributes.iter().filter(|it| !states_precision(it.0)) {
+                self.attributes.entry(name.clone()).or_insert_with(|| texts.clone());
+            }
+        }
+        self
+    }
+
     /// Whether readers multiply or shift its stored values to get physical ones.
     pub fn is_packed(&self) -> bool {
         self.has("scale_factor") || self.has("add_offset")

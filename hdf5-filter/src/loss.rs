@@ -6,7 +6,6 @@
 use h5zwasm::{Array, Result, Runtime, Spec, probe};
 use h5zwasm_conventions::{Limit, Promise};
 use h5zwasm_format::number::Number;
-use h5zwasm_format::tolerance::Tolerance;
 use h5zwasm_format::with_number;
 
 use crate::CompressorsFor;
@@ -22,12 +21,16 @@ pub fn apply_loss(runtime: &Runtime, spec: &Spec, array: Array, values: &mut [u8
         pipeline.open(&probe::encode_strictly(&pipeline, values)?.to_vec())?.decode()
     };
     let is_plain = promise.metrics.is_empty() && promise.alternatives.is_empty();
-    let tolerance = match promise.limits[..] {
-        [Limit::Within(tolerance)] if is_plain => tolerance,
+    let bound: &dyn Fn(f64) -> f64 = match promise.limits[..] {
+        [Limit::Within(tolerance)] if is_plain => &move |value| tolerance.at(value),
+        [Limit::Bits(bits)] if is_plain => {
+            &move |value: f64| leading_bit(value.abs()) / (2_u64 << bits.min(60)) as f64
+        }
         // The host knows which values count towards the range.
         [Limit::Rel(_)] if is_plain => {
             let decoded = round_trip()?;
-            Tolerance::abs(with_number!(element, T => max_error::<T>(values, &decoded), else 0.0))
+            let error = with_number!(element, T => max_error::<T>(values, &decoded), else 0.0);
+            &{ move |_| error }
         }
         _ => {
             let decoded = round_trip()?;
@@ -36,8 +39,13 @@ pub fn apply_loss(runtime: &Runtime, spec: &Spec, array: Array, values: &mut [u8
         }
     };
     let fill = array.fill.as_deref();
-    with_number!(element, T => round::<T>(values, tolerance, &promise, fill), else ());
+    with_number!(element, T => round::<T>(values, bound, &promise, fill), else ());
     Ok(())
+}
+
+/// The greatest power of two that is no greater than a magnitude.
+fn leading_bit(magnitude: f64) -> f64 {
+    f64::from_bits(magnitude.to_bits() >> 52 << 52)
 }
 
 fn max_error<T: Number>(original: &[u8], decoded: &[u8]) -> f64 {
@@ -48,7 +56,7 @@ fn max_error<T: Number>(original: &[u8], decoded: &[u8]) -> f64 {
 
 fn round<T: Number>(
     values: &mut [u8],
-    tolerance: Tolerance,
+    bound_at: &dyn Fn(f64) -> f64,
     promise: &Promise,
     fill: Option<&[u8]>,
 ) {
@@ -62,10 +70,10 @@ fn round<T: Number>(
         if !value.is_finite() || fills.contains(&old) {
             continue;
         }
-        let bound = tolerance.at(value);
-        // The greatest power of two within the bound. The nearest multiple of twice that is near
-        // enough, and so are both neighbours on its own grid, for when a threshold is in the way.
-        let step = f64::from_bits(bound.to_bits() >> 52 << 52);
+        let bound = bound_at(value);
+        // The nearest multiple of two steps is near enough. So are both neighbours that are
+        // multiples of one step, for when a threshold is in the way.
+        let step = leading_bit(bound);
         let points = [
             (value / (2.0 * step)).round_ties_even() * 2.0 * step,
             (value / step).floor() * step,

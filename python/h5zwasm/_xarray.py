@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._library import Error
 from ._xarray_plan import own_copy, plan
+from ._xarray_provenance import without_container
 from .zarr import codecs
 
 if TYPE_CHECKING:
@@ -46,10 +47,13 @@ def to_netcdf(
 
     if to not in (None, "gzip"):
         raise Error(f"`to` must be 'gzip' or None, not {to!r}")
-    ds, engine = own_copy(ds), choose_engine(engine)
+    is_array, ds, engine = not isinstance(ds, Mapping), own_copy(ds), choose_engine(engine)
     growing = unlimited(ds, unlimited_dims)
     choices = plan(ds, spec, encoding or {}, growing, engine, is_portable=to is not None)
     lossy = {name: it for name, it in choices.items() if it.provenance}
+    if is_array:
+        # xarray opens a file as an array only if it has no second variable.
+        lossy = {name: without_container(it) for name, it in lossy.items()}
     if provenance is None:
         stale = (
             key in ds[name].attrs for name in lossy for key in lossy[name].provenance["removed"]

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from xarray.backends import H5NetCDFStore, NetCDF4DataStore
 
 
+def without_container(choice: Choice) -> Choice:
+    """The same, but for CF's variable that describes the algorithm."""
+    texts = [it for it in choice.provenance["texts"] if it[0] != "quantization"]
+    return choice._replace(provenance={**choice.provenance, "texts": texts, "container": None})
+
+
 def restate(ds: xarray.Dataset, lossy: Mapping[Hashable, Choice], history: object) -> None:
     """Changes the attributes in `ds`. The `history` is that of the file that it is added to."""
     for name, choice in lossy.items():
@@ -26,6 +32,8 @@ def restate(ds: xarray.Dataset, lossy: Mapping[Hashable, Choice], history: objec
         if changes["container"]:
             ds[changes["container"][0]] = ((), np.int32(0), dict(changes["container"][1]))
         ds.variables[name].attrs = attrs
+        # The netCDF library would make an attribute of it. To leave it out only lessens the error.
+        ds.variables[name].encoding.pop("least_significant_digit", None)
     line = history_line("to_netcdf", map(str, lossy))
     history = ds.attrs.get("history", history)
     if isinstance(history, bytes):

@@ -1,5 +1,6 @@
 """NeXus master files, and the data files that they lead to."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -96,9 +97,10 @@ def test_a_copy_beside_the_master_leaves_the_originals():
     assert all(errors("raw/small.nxs"))
 
 
-def test_full_paths_within_a_folder_lead_to_the_copies():
-    write(name=lambda it: Path("raw", it).absolute().as_posix())
-    assert run(CLI, "repack", "raw", "out", "--spec", "quant(abs=0.1)").stderr == ""
+@pytest.mark.parametrize("spelling", ["{}", "../raw/{}", "{here}/raw/{}"])
+def test_within_a_folder_the_links_lead_to_the_copies(spelling):
+    write(name=lambda it: spelling.format(it, here=Path.cwd().as_posix()))
+    assert run(CLI, "repack", "raw", "out", "--rule", "all=quant(abs=0.1)").stderr == ""
     run(CLI, "verify", "out", "--against", "raw")
     assert all(errors("out/scan.nxs"))
 
@@ -109,6 +111,42 @@ def test_the_command_that_tune_prints_works(arguments):
     lines = run(CLI, "tune", "raw/scan.nxs", *arguments, "--abs", "0.1").stdout.splitlines()
     run(CLI, *["small.nxs" if it == "OUT" else it for it in shlex.split(lines[-1])[1:]])
     assert all(0 < error <= 0.1 for error in errors("small.nxs"))
+
+
+@pytest.mark.parametrize("paths", [("raw/scan.nxs", "out/scan.nxs"), ("raw", "out")])
+def test_what_the_master_says_counts_for_the_data_files(paths):
+    marked = FRAMES.copy()
+    marked[:, 0] = -999.9
+    write(frames=marked)
+    Path("out").mkdir()
+
+    def copy(attributes, *options):
+        with h5py.File("raw/scan.nxs", "a") as master:
+            master[PATHS[2]].attrs.update(attributes)
+        run(CLI, "repack", *paths, *options, "--force")
+        run(CLI, "verify", paths[1], "--against", paths[0])
+        with h5py.File("out/scan.nxs") as master, h5py.File("out/f_0.h5") as data:
+            assert np.array_equal(data["entry/omega"], np.sin(np.arange(3000.0)))
+            assert (master[PATHS[2]][:, 0] == marked[:, 0]).all()
+            stated = data["entry/data/data"].attrs.get("h5zwasm_guarantee", b"")
+            return np.abs(master[PATHS[2]][...] - marked).max(), stated.decode()
+
+    attributes = {"units": "K", "missing_value": np.float32(-999.9), "scale_factor": 100.0}
+    error, stated = copy(attributes, "--rule", "units:K=quant(abs=0.5)")
+    assert 0.004 < error <= 0.005
+    assert stated.startswith("error at most 0.005;")
+    assert copy({"standard_name": "latitude"}, "--spec", "quant(abs=0.5)") == (0, "")
+
+
+def test_missing_data_files_are_named():
+    write()
+    Path("raw/f_0.h5").unlink()
+    result = run(CLI, "verify", "raw/scan.nxs")
+    assert "missing: f_0.h5, f_9.h5" in result.stderr
+    assert re.search("not checked: .*f_0.h5", result.stdout)
+    assert "f_1.h5" not in result.stdout.splitlines()[-1]
+    Path("raw/scan.nxs").rename("alone.nxs")
+    assert "missing: f_0.h5" in run(CLI, "repack", "alone.nxs", "out.nxs").stderr
 
 
 def test_inspect_and_verify_follow():

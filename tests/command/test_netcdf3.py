@@ -135,6 +135,12 @@ def test_the_other_commands_read_it():
     assert re.search('/fixed_i2.*"a" is missing', faults)
 
 
+def test_a_rule_finds_a_variable_that_has_the_name_of_a_dimension():
+    wheels(WRITE, FORMAT=FORMATS[0])
+    entries = report("repack", "in.nc", "out.nc", "--rule", "y=lz4")["datasets"]
+    assert [path for path, it in entries.items() if it["spec"] == "lz4"] == ["/_nc4_non_coord_y"]
+
+
 def test_text_keeps_its_bytes():
     Path("in.nc").write_bytes(small().replace(b"degree #", b"\xb0C\0\xe4 \0\0\0"))
     copy()

@@ -96,7 +96,9 @@ def test_gzip_keeps_marks_and_needs_no_plugin(dtype):
     verify()
 
 
-@pytest.mark.parametrize("spec", ["multires(abs=0.05)", "quant(digits=3)", "quant(rel=0.001)"])
+@pytest.mark.parametrize(
+    "spec", ["multires(abs=0.05)", "bitround(bits=7)", "quant(digits=3)", "quant(rel=0.001)"]
+)
 def test_the_loss_pays_under_gzip(spec):
     write()
     exact = repack(*GZIP)["/v"]["output_bytes"]
@@ -194,6 +196,7 @@ def test_a_chain_of_copies():
     assert "quantization_nsd" not in attributes("worse.h5")
     assert attributes("worse.h5", "/")["history"].count("\n") == 1
     verify("worse.h5", "plain.h5")
+    assert "an earlier loss adds" in run(CLI, "inspect", "worse.h5").stdout
 
     # A loss that the original states too allows the copy nothing.
     with h5py.File("plain.h5", "a") as file:

@@ -57,6 +57,13 @@ def test_when_the_filter_states_its_loss(engine):
         assert stated(plain, provenance=True).v.h5zwasm_guarantee.startswith("error at most 0.5;")
         more = stated(plain.rename(v="w")[["w"]], provenance=True, mode="a")
         assert more.history.count("lossy compression") == 2
+        array = plain.v.copy()
+        array.encoding["least_significant_digit"] = 3
+        h5zwasm.to_netcdf(array, "b.nc", "quant(abs=5)", to="gzip", engine={engine!r})
+        back = xr.load_dataarray("b.nc")
+        assert "least_significant_digit" not in {{**back.attrs, **back.encoding}}
+        h5zwasm.to_netcdf(plain.v, "b.nc", "quant(digits=2)", to="gzip", engine={engine!r})
+        assert xr.load_dataarray("b.nc").quantization_nsd == 2
         packing = {{"v": {{"dtype": "i2", "scale_factor": 0.1, "_FillValue": -999}}}}
         packed = stated(ds, to="gzip", encoding=packing).v
         assert 0.1 < abs(packed - ds.v).max() <= 0.5

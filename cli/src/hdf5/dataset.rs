@@ -106,6 +106,15 @@ impl Dataset {
         Tiling::new(&self.shape, cell).coarser(own, least / size, most / size)
     }
 
+    /// Whether it stands for a netCDF dimension that has no variable.
+    pub fn is_bare_dimension(&self) -> Result<bool> {
+        let is_marked = |text: &String| text.starts_with(view::MARK_OF_DIMENSION);
+        Ok(self.object.has_attribute(c"NAME")?
+            && self.object.attribute(c"NAME")?.texts()?.iter().any(is_marked)
+            && self.stored_len()? == 0
+            && self.filters.is_empty())
+    }
+
     pub fn byte_len(&self) -> u64 {
         self.len.saturating_mul(self.datatype.size as u64)
     }

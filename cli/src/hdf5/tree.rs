@@ -6,6 +6,7 @@ use std::ffi::CString;
 use h5zwasm::{Error, Result};
 use h5zwasm_hdf5::embedded::GROUP;
 
+use super::view::PREFIX_OF_NAMESAKE;
 use super::{Address, File, Kind, Link, Target};
 
 /// As many soft links as HDF5 follows in one path.
@@ -115,7 +116,8 @@ impl Tree {
         }
     }
 
-    /// Gives objects the paths of the soft links to them, and any of these that lead to them.
+    /// Gives objects the paths of the soft links to them, any of these that lead to them, and
+    /// those by which netCDF knows them.
     pub fn add_aliases(&mut self, paths: &[&str]) {
         let links = || self.nodes.iter().flat_map(|it| it.links.iter().map(move |link| (it, link)));
         let index: Index =
@@ -130,6 +132,10 @@ impl Tree {
             if let Some(&place) = address.and_then(|it| self.places.get(&it)) {
                 self.nodes[place].paths.push(path);
             }
+        }
+        for node in &mut self.nodes {
+            let parts = node.path().split_once(PREFIX_OF_NAMESAKE).filter(|it| it.0.ends_with('/'));
+            node.paths.extend(parts.map(|(group, name)| format!("{group}{name}")));
         }
     }
 

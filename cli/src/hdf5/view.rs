@@ -35,9 +35,9 @@ const RESERVED: [&str; 14] = [
     "_nc3_strict",
     "_nczarr_attr",
 ];
-const MARK_OF_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable.";
+pub(super) const MARK_OF_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable.";
 /// For a variable that has a dimension's name, but is not its coordinate.
-const PREFIX_OF_NAMESAKE: &str = "_nc4_non_coord_";
+pub(super) const PREFIX_OF_NAMESAKE: &str = "_nc4_non_coord_";
 /// For a variable with no records yet, as the netCDF library has it.
 const EMPTY_CHUNK_BYTES: u64 = 4 << 10;
 

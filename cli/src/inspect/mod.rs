@@ -229,6 +229,9 @@ impl Summary {
         let notes = notes.chain(self.filtering.missing.iter().map(|it| format!("needs {it}")));
         let notes =
             notes.chain(self.filtering.is_stated.then(|| "its attributes state the bound".into()));
+        let notes = notes.chain(
+            self.variable.states_earlier_loss().then(|| "an earlier loss adds to the bound".into()),
+        );
         [
             path.into(),
             self.datatype.into(),

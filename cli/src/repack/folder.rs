@@ -1,7 +1,7 @@
 //! Repacking all files under a folder into another.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
@@ -19,7 +19,10 @@ use super::staging::Staged;
 use super::{Arguments, places};
 use crate::batch::{self, Batch, Listing, Outcome, Rank};
 use crate::files::failed;
+use crate::hdf5::File;
+use crate::linked;
 use crate::output::{self, count, problem, shown};
+use crate::standing::Standings;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,10 +50,35 @@ struct JsonFile<'a> {
     report: &'a Report,
 }
 
+/// What the NeXus masters say that a worker has come across so far.
+#[derive(Default)]
+struct Masters {
+    standings: Standings,
+    searched: HashSet<PathBuf>,
+}
+
+impl Masters {
+    /// Looks beside a file and in the folders above it. It goes by names, since otherwise each
+    /// worker would have to open all files.
+    fn add_above(&mut self, top: &Path, path: &Path, globs: &[&str]) {
+        let folders = path.ancestors().skip(1).filter(|it| self.searched.insert(it.into()));
+        for entry in folders.flat_map(|it| top.join(it).read_dir()).flatten().flatten() {
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+            if (name.contains("master")
+                || [".nx", ".nxs", ".nx5"].iter().any(|it| name.ends_with(it)))
+                && File::open(&path).is_ok_and(|file| linked::is_master(&file, &path))
+            {
+                self.standings.add(&linked::members(&path), globs, false);
+            }
+        }
+    }
+}
+
 pub fn run(runtime: &Runtime, request: &Request, arguments: &Arguments) -> Result<()> {
     let Arguments { input, output, json, .. } = arguments;
     if arguments.worker {
-        return batch::serve(|path| one(runtime, request, arguments, path));
+        let mut masters = Masters::default();
+        return batch::serve(|path| one(runtime, request, arguments, &mut masters, path));
     }
     let listing = Listing::of(input)?;
     check_output(input, &listing, output)?;
@@ -123,6 +151,7 @@ fn one(
     runtime: &Runtime,
     request: &Request,
     arguments: &Arguments,
+    masters: &mut Masters,
     path: &Path,
 ) -> Result<Outcome<Tally>> {
     let (input, output) = (&arguments.input.join(path), &arguments.output.join(path));
@@ -139,11 +168,14 @@ fn one(
             )));
         }
         None if batch::is_data(input)? => {
+            masters.add_above(&arguments.input, path, &request.globs());
+            let standing = masters.standings.of(input);
             let (names, company) =
-                (&Names::under(&arguments.input, input)?, Company::Folder(&arguments.input));
+                (&Names::under(&arguments.input, path)?, Company::Folder(&arguments.input));
             (
                 Action::Repacked,
-                Job { runtime, request, arguments, input, output, names, company }.run()?,
+                Job { runtime, request, arguments, input, output, names, standing, company }
+                    .run()?,
             )
         }
         None => {

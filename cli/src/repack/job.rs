@@ -6,7 +6,6 @@ use std::path::Path;
 use std::{fs, io};
 
 use h5zwasm::{Error, Result, Runtime};
-use h5zwasm_conventions::Listed;
 use h5zwasm_platform::files::Stamp;
 
 use super::plan::Plan;
@@ -21,9 +20,9 @@ use super::{Arguments, carrying, places, provenance};
 use crate::files::failed;
 use crate::filtering::Filtering;
 use crate::hdf5::{Address, Dataset, File, Node, Storage};
-use crate::linked::Aliases;
 use crate::output::{problem, shown};
 use crate::progress::Progress;
+use crate::standing::Standing;
 
 /// The other files that are repacked with one.
 #[derive(Clone, Copy)]
@@ -31,8 +30,8 @@ pub enum Company<'a> {
     None,
     /// All under this folder.
     Folder(&'a Path),
-    /// A master and its data files, with the master's paths and the coordinates that it lists.
-    Linked(&'a Aliases, &'a Listed),
+    /// A master and its data files.
+    Linked,
 }
 
 pub struct Job<'a> {
@@ -42,6 +41,8 @@ pub struct Job<'a> {
     pub input: &'a Path,
     pub output: &'a Path,
     pub names: &'a Names,
+    /// What masters say about its datasets.
+    pub standing: Option<&'a Standing>,
     pub company: Company<'a>,
 }
 
@@ -89,20 +90,14 @@ impl Job<'_> {
     }
 
     fn plan(&self, from: &File) -> Result<(Survey, HashMap<Address, Plan>)> {
-        let Self { runtime, request, input, output, company, .. } = *self;
-        let (mut survey, mut top, mut listed) = (Survey::of(runtime, from)?, None, None);
+        let Self { runtime, request, input, output, standing, company, .. } = *self;
+        let mut survey = Survey::of(runtime, from)?;
         survey.tree.add_aliases(&request.globs());
-        match company {
-            Company::None => {}
-            Company::Folder(folder) => top = Some(folder),
-            Company::Linked(aliases, masters) => {
-                aliases.add_to(&mut survey.tree, input);
-                listed = Some(masters);
-            }
-        }
+        standing.inspect(|it| it.add_paths_to(&mut survey.tree));
+        let top = if let Company::Folder(top) = company { Some(top) } else { None };
         survey.other_files.retain(|name| !self.names.has(name));
         places::check_other_files(input, output, &survey.other_files, top)?;
-        let plans = request.plans(runtime, from, &survey, listed)?;
+        let plans = request.plans(runtime, from, &survey, standing)?;
         if let Company::None = company {
             request.check_used()?;
             request.warn_of_unused();

@@ -12,26 +12,26 @@ use super::report::Report;
 use super::request::Request;
 use super::{Arguments, places, relinking};
 use crate::files::failed;
-use crate::hdf5::{File, Tree};
-use crate::linked::{self, Aliases, Member};
-use crate::output::{problem, shown, some_of};
-use crate::{conventions, verify};
+use crate::linked::{self, Member};
+use crate::output::{problem, shown};
+use crate::standing::Standings;
+use crate::verify;
 
 pub fn run(runtime: &Runtime, request: &Request, arguments: &Arguments) -> Result<Report> {
     let Arguments { input, output, follow, force, .. } = arguments;
     places::check_output(input, output, *force)?;
+    fs::metadata(linked::in_real_folder(output).with_file_name(""))
+        .map_err(failed("write", output))?;
     let members = linked::members(input);
     let within = |error: Error| error.within(format_args!("can't repack {}", shown(input)));
     let copies = relinking::arrange(&members, output).map_err(within)?;
     check_places(&members, copies.iter().map(|it| &*it.0)).map_err(within)?;
-    let aliases = Aliases::of(&members, &request.globs(), *follow).map_err(within)?;
-    let listed = File::open_any(input)
-        .and_then(|it| conventions::listed(&it, &Tree::of(&it)?))
-        .map_err(within)?;
+    let mut standings = Standings::default();
+    standings.add(&members, &request.globs(), *follow);
     let jobs: Vec<_> = iter::zip(&members, &copies)
-        .map(|(member, (output, names))| {
-            let company = Company::Linked(&aliases, &listed);
-            Job { runtime, request, arguments, input: &member.path, output, names, company }
+        .map(|(Member { path: input, .. }, (output, names))| {
+            let (standing, company) = (standings.of(input), Company::Linked);
+            Job { runtime, request, arguments, input, output, names, standing, company }
         })
         .collect();
 
@@ -41,7 +41,7 @@ pub fn run(runtime: &Runtime, request: &Request, arguments: &Arguments) -> Resul
     request.warn_of_unused();
     let is_done = |job: &Job| is_done(job, *force);
     let done = jobs[1..].iter().map(is_done).collect::<Result<Vec<_>>>()?;
-    warn_of_missing(&members);
+    linked::warn_of_missing(&members);
 
     // The master comes last, so that its name means that all is there.
     let mut reports = Vec::new();
@@ -92,21 +92,6 @@ fn is_done(job: &Job, force: bool) -> Result<bool> {
         format_args!("{message}, whatever its options were; --force does it again"),
     );
     Ok(true)
-}
-
-fn warn_of_missing(members: &[Member]) {
-    for Member { path, routes, .. } in members {
-        let mut missing: Vec<_> =
-            routes.iter().filter(|it| it.to.is_none()).map(|it| shown(&it.name)).collect();
-        missing.dedup();
-        if !missing.is_empty() {
-            let (path, missing) = (shown(path), some_of(&missing));
-            log::warn_once(
-                &path,
-                format_args!("{path} refers to files that are missing: {missing}"),
-            );
-        }
-    }
 }
 
 /// Makes the folders between the master's copy and a data file's, as private as their models.

@@ -112,13 +112,12 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     if input.is_dir() {
         return folder::run(runtime, &request, arguments);
     }
-    let is_master =
-        || File::open_any(input).map(|file| !linked::data_files(&file, input).is_empty());
+    let is_master = || File::open_any(input).map(|file| linked::is_master(&file, input));
     let report = if arguments.follow || !arguments.no_follow && is_master()? {
         master::run(runtime, &request, arguments)?
     } else {
         let (request, names, company) = (&request, &Names::default(), Company::None);
-        Job { runtime, request, arguments, input, output, names, company }.run()?
+        Job { runtime, request, arguments, input, output, names, standing: None, company }.run()?
     };
     if *json { print_json(&report) } else { print(report.to_text()) }
 }

@@ -3,14 +3,15 @@
 use std::cell::OnceCell;
 
 use h5zwasm::{Pipeline, Result, Runtime, Spec};
-use h5zwasm_conventions::{Decision, Fitted, Listed, Pass, Provenance};
+use h5zwasm_conventions::{Decision, Fitted, Listed, Pass, Provenance, Variable};
 use h5zwasm_hdf5::{CompressorsFor, FILTER_ID, Params};
 
-use super::rules::{self, Choice, Chunking, Rule};
+use super::rules::{self, Choice, Chunking, Rule, Subject};
 use crate::conventions::{self, Selection};
 use crate::filtering::{Filtering, Loss};
 use crate::hdf5::{Dataset, File, Filter, GOOD_CHUNK_BYTES, Node, Storage, Tree};
 use crate::output::{self, problem, quoted};
+use crate::standing::Standing;
 use crate::tiling::{Hyperslab, Tiling};
 
 /// Only HDF5 2 could read larger ones.
@@ -51,8 +52,7 @@ pub struct Planner<'a> {
     pub has_provenance: bool,
     /// The coordinates that the file lists. Only a lossy spec needs them.
     pub listed: OnceCell<Result<Listed>>,
-    /// Those that its master lists.
-    pub listed_elsewhere: Option<&'a Listed>,
+    pub standing: Option<&'a Standing>,
 }
 
 impl Plan {
@@ -72,11 +72,13 @@ impl Planner<'_> {
     }
 
     fn choose(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
-        // A decoder that went through a compressor could need itself.
-        if node.is_compressor() {
+        // A decoder that went through a compressor could need itself, and a dimension has no values.
+        if node.is_compressor() || dataset.is_bare_dimension()? {
             return Ok(Plan::keep(None));
         }
-        let rule = rules::find(self.rules, (&dataset.object, &node.paths), |_| true)?;
+        let subject =
+            Subject { object: &dataset.object, paths: &node.paths, fronts: self.fronts(node) };
+        let rule = rules::find(self.rules, subject, |_| true)?;
         let choice = rule.map_or(self.default, |rule| &rule.value);
         let is_named = rule.is_some_and(|rule| rule.names(&node.paths));
         let (old, has_values) = (Filtering::of(self.runtime, dataset), dataset.stored_len()? > 0);
@@ -104,7 +106,7 @@ impl Planner<'_> {
         let rank = dataset.shape.len();
         let suits =
             |chunking: &Chunking| !matches!(chunking, Chunking::Shape(it) if it.len() != rank);
-        let asked = rules::find(self.chunkings, (&dataset.object, &node.paths), suits)?;
+        let asked = rules::find(self.chunkings, subject, suits)?;
         let is_moot =
             |it: &Chunking| matches!(it, Chunking::Auto) && dataset.merged_chunk().is_none();
         let asked = asked.map(|rule| &rule.value).filter(|it| !is_moot(it));
@@ -125,6 +127,13 @@ impl Planner<'_> {
                 Decision::Lossless => stored = spec.clone(),
                 Decision::Lossy(fitted) => {
                     stored = fitted.spec.clone();
+                    // A virtual dataset's packing is not its source's, which states its own units.
+                    let is_scaled = self.fronts(node).iter().any(Variable::is_packed);
+                    let spec = if is_scaled && !conventions::variable(dataset)?.is_packed() {
+                        &stored
+                    } else {
+                        spec
+                    };
                     plan = self.lossy(dataset, old, &chunk, spec, &fitted)?;
                 }
                 Decision::Unfit(reason) if is_named => return Err(problem(reason)),
@@ -192,6 +201,10 @@ impl Planner<'_> {
         })
     }
 
+    fn fronts(&self, node: &Node) -> &[Variable] {
+        self.standing.map_or(&[], |it| it.fronts(node.address))
+    }
+
     fn fit(
         &self,
         node: &Node,
@@ -200,7 +213,9 @@ impl Planner<'_> {
         chunk: &[u64],
         is_named: bool,
     ) -> Result<Decision> {
-        let fit = |selection| conventions::fit(self.runtime, dataset, spec, chunk, selection);
+        let fit = |selection| {
+            conventions::fit(self.runtime, dataset, self.fronts(node), spec, chunk, selection)
+        };
         match fit(Selection::Named)? {
             decision if is_named || decision == Decision::Lossless => Ok(decision),
             _ => {
@@ -208,7 +223,7 @@ impl Planner<'_> {
                     let mut listed = conventions::listed(self.file, self.tree)?;
                     listed
                         .0
-                        .extend(self.listed_elsewhere.iter().flat_map(|it| it.0.iter().cloned()));
+                        .extend(self.standing.iter().flat_map(|it| it.listed.0.iter().cloned()));
                     Ok(listed)
                 });
                 fit(Selection::Among(&node.paths, listed.as_ref().map_err(Clone::clone)?))

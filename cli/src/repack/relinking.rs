@@ -48,15 +48,21 @@ impl Names {
         }
     }
 
-    /// For a file under a folder that is copied whole. Full paths into that become relative ones.
-    pub fn under(top: &Path, file: &Path) -> Result<Self> {
-        let (mut this, top) = (Self::default(), paths::real(top).map_err(problem)?);
-        let file = in_real_folder(file);
-        for lead in linked::leads_of(&file).unwrap_or_default() {
+    /// For the file at `path` under a folder that is copied whole. Names that lead into that from
+    /// outside become relative ones that stay within it.
+    pub fn under(top: &Path, path: &Path) -> Result<Self> {
+        let (mut this, from) = (Self::default(), path.parent().unwrap_or(path));
+        let tops = [std::path::absolute(top).map_err(problem)?, paths::real(top).map_err(problem)?];
+        let climbs = |name: &Path| name.iter().filter(|it| *it == "..").count();
+        for lead in linked::leads_of(&top.join(path)).unwrap_or_default() {
             let name = paths::from_bytes(&lead.file);
-            let target = in_real_folder(&name);
-            if name.is_absolute() && target.starts_with(&top) && file.starts_with(&top) {
-                let [from, to] = [&file, &target].map(|it| it.parent().unwrap_or(it));
+            let target = tops[0].join(from).join(&name);
+            let targets = [target.clone(), in_real_folder(&target)];
+            let mut places =
+                iter::zip(&targets, &tops).filter_map(|(it, top)| it.strip_prefix(top).ok());
+            if (name.is_absolute() || climbs(&name) > from.iter().count())
+                && let Some(to) = places.find(|it| climbs(it) == 0).and_then(Path::parent)
+            {
                 let shared = iter::zip(from, to).take_while(|(a, b)| a == b).count();
                 let steps =
                     from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared));

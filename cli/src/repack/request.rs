@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use h5zwasm::{Result, Runtime, Spec, log};
-use h5zwasm_conventions::Listed;
 
 use super::plan::{Plan, Planner};
 use super::replica::within;
@@ -14,6 +13,7 @@ use super::survey::Survey;
 use super::{Arguments, Form};
 use crate::hdf5::{Address, File, Node};
 use crate::progress::Progress;
+use crate::standing::Standing;
 
 pub struct Request {
     default: Choice,
@@ -68,7 +68,7 @@ impl Request {
         runtime: &Runtime,
         file: &File,
         survey: &Survey,
-        listed_elsewhere: Option<&Listed>,
+        standing: Option<&Standing>,
     ) -> Result<HashMap<Address, Plan>> {
         let Self { ref default, ref rules, ref chunkings, is_portable, has_provenance } = *self;
         let (tree, listed) = (&survey.tree, OnceCell::new());
@@ -82,7 +82,7 @@ impl Request {
             is_portable,
             has_provenance,
             listed,
-            listed_elsewhere,
+            standing,
         };
         let nodes = tree.datasets();
         let progress = Progress::of_steps(nodes.len());

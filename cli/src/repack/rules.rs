@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use glob::{MatchOptions, Pattern};
 use h5zwasm::{Array, Element, Error, Layout, Result, Runtime, Spec};
-use h5zwasm_conventions::{Compressors, last_name};
+use h5zwasm_conventions::{Compressors, Variable, last_name};
 use h5zwasm_hdf5::CompressorsFor;
 
 use crate::hdf5::Object;
@@ -116,14 +116,17 @@ impl Selector {
         }
     }
 
-    fn has_attributes_of(&self, object: &Object) -> Result<bool> {
+    fn has_attributes_of(&self, Subject { object, fronts, .. }: Subject) -> Result<bool> {
         for (name, wanted) in ATTRIBUTES.into_iter().zip(&self.attributes) {
             let Some(wanted) = wanted else { continue };
-            if !object.has_attribute(name)? {
+            let own =
+                object.has_attribute(name)?.then(|| object.attribute(name)?.texts()).transpose()?;
+            let lent =
+                || fronts.iter().find_map(|it| it.attributes.get(name.to_str().ok()?).cloned());
+            let Some(text) = own.or_else(lent).map(|texts| texts.join(" ")) else {
                 return Ok(false);
-            }
+            };
             // Units such as `m s**-1` are no patterns.
-            let text = object.attribute(name)?.texts()?.join(" ");
             if text != *wanted && !Pattern::new(wanted).is_ok_and(|it| it.matches(&text)) {
                 return Ok(false);
             }
@@ -190,18 +193,28 @@ impl<T> Rule<T> {
     }
 }
 
-/// The first rule for an object with these paths, among those that name it or that `suit` it.
+/// A dataset that rules are matched with.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub object: &'a Object,
+    pub paths: &'a [String],
+    /// The virtual datasets that take values from it.
+    pub fronts: &'a [Variable],
+}
+
+/// The first rule for a dataset, among those that name it or that `suit` it.
 pub fn find<'a, T>(
     rules: &'a [Rule<T>],
-    (object, paths): (&Object, &[String]),
+    subject: Subject,
     suits: impl Fn(&T) -> bool,
 ) -> Result<Option<&'a Rule<T>>> {
+    let paths = subject.paths;
     let matches = |glob: &Glob| paths.iter().any(|path| glob.matches(path));
     for rule in rules {
         let Rule { selector, value, .. } = rule;
         let has_path =
             rule.names(paths) || suits(value) && selector.glob.as_ref().is_none_or(matches);
-        if has_path && selector.has_attributes_of(object)? {
+        if has_path && selector.has_attributes_of(subject)? {
             rule.is_used.set(true);
             return Ok(Some(rule));
         }

@@ -123,7 +123,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     } else {
         print(tunings.iter().flat_map(Tuning::to_text))?;
         let file = (!path.is_dir()).then(|| File::open_any(path)).transpose()?;
-        let has_data_files = |file: &File| !linked::data_files(file, path).is_empty();
+        let has_data_files = |file: &File| linked::is_master(file, path);
         let is_many = name.is_none() && file.as_ref().is_none_or(has_data_files);
         let is_elsewhere = file.zip(name).map(|(file, name)| lies_elsewhere(&file, &name));
         let follow = if is_elsewhere.transpose()? == Some(true) { " --follow" } else { "" };
@@ -172,7 +172,8 @@ fn tune(
 ) -> Result<Tuning> {
     let sample = data::sample(dataset, path, SAMPLE_BYTES)?;
     let chunk: Vec<_> = sample.chunks[0].0.shape().iter().map(|extent| *extent as u64).collect();
-    let fit = |spec: &Spec, selection| conventions::fit(runtime, dataset, spec, &chunk, selection);
+    let fit =
+        |spec: &Spec, selection| conventions::fit(runtime, dataset, &[], spec, &chunk, selection);
     // Whether a dataset is spared doesn't depend on the compressor or the bound.
     let decisions = candidates::specs(runtime, true).into_iter().filter(|_| goal != Goal::Exact);
     let mut decisions = decisions.map(|spec| fit(&spec.with_option("abs", "1"), selection));

@@ -118,7 +118,8 @@ pub fn is_copy(runtime: &Runtime, path: &Path, original: &Path) -> bool {
 }
 
 fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) -> Result<()> {
-    for member in linked::data_files(&File::open_any(master)?, master) {
+    let members = linked::data_files(&File::open_any(master)?, master);
+    for member in &members {
         let name = format!("{}:/", member.name);
         let read = |file: File| {
             let tree = Tree::beneath(&file, file.root()?.address()?, name.clone())?;
@@ -129,6 +130,7 @@ fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) -> Re
             report.findings.push(Finding::new(&name, Fault::Damaged, error));
         }
     }
+    report.checked_files = members.into_iter().map(|it| it.name).collect();
     Ok(())
 }
 

@@ -121,6 +121,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The files that its links and datasets lead into. Only a comparison follows those.
     pub other_files: BTreeSet<CString>,
+    /// Those that have been read all the same, as a master's data files.
+    pub checked_files: BTreeSet<String>,
     /// The external links that lead nowhere, in the original too.
     pub dangling: Vec<String>,
 }
@@ -259,8 +261,10 @@ impl Report {
             lines
                 .push(format!("Not compared, as these links lead nowhere in either file: {links}"));
         }
-        if !is_comparison && !self.other_files.is_empty() {
-            let names = output::some_of(&self.other_files());
+        let mut unchecked = self.other_files();
+        unchecked.retain(|name| !self.checked_files.contains(name));
+        if !is_comparison && !unchecked.is_empty() {
+            let names = output::some_of(&unchecked);
             lines.push(format!("The other files that it refers to are not checked: {names}"));
         }
         lines
