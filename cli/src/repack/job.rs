@@ -125,8 +125,8 @@ fn copy(
         let is_virtual = old.storage == Storage::Virtual;
         let twin = (!is_virtual).then(|| Dataset::new(replica.twin(node.address)?)).transpose()?;
         let new = twin.as_ref().unwrap_or(&old);
-        let loss = plan.loss.as_ref().map(|spec| (runtime, spec));
-        let transfer = Transfer { from: &old, to: new, loss, progress: &progress };
+        let loss = plan.loss.as_ref();
+        let transfer = Transfer { runtime, from: &old, to: new, loss, progress: &progress };
         transfer.run(plan.change.is_none(), |values| replica.redirect(values, node))?;
         plan.provenance.iter().try_for_each(|it| provenance::add(new, it))?;
         let Filtering { names, spec, .. } = Filtering::of(runtime, new);

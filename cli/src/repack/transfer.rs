@@ -13,13 +13,16 @@ use crate::progress::Progress;
 use crate::tiling::{Hyperslab, Tiling};
 
 /// A slab gives all threads work, and grows beyond that only to spare old chunks a second reading.
-pub const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
+const SLAB_BYTES: [u64; 2] = [32 << 20, 192 << 20];
+/// The first of those for one thread, which each worker on a folder may be.
+const LONE_SLAB_BYTES: u64 = 4 << 20;
 
 pub struct Transfer<'a> {
+    pub runtime: &'a Runtime,
     pub from: &'a Dataset,
     pub to: &'a Dataset,
     /// A spec to apply to the values on their way.
-    pub loss: Option<(&'a Runtime, &'a Spec)>,
+    pub loss: Option<&'a Spec>,
     pub progress: &'a Progress,
 }
 
@@ -97,9 +100,11 @@ impl Transfer<'_> {
             if self.loss.is_some() { from.datatype.little_endian() } else { from.datatype.copy() };
         let (datatype, chunks) = (datatype?, to.tiling());
         let is_sparse = !matches!(stored, Written::All);
+        let [least, most] = SLAB_BYTES;
+        let least = if self.runtime.threads() == 1 { LONE_SLAB_BYTES } else { least };
         let slabs = match &to.chunk {
-            Some(chunk) => from.slabs(stored, chunk, SLAB_BYTES),
-            None => Tiling::with_cells_of(&from.shape, SLAB_BYTES[0] / datatype.size as u64),
+            Some(chunk) => from.slabs(stored, chunk, [least, most]),
+            None => Tiling::with_cells_of(&from.shape, least / datatype.size as u64),
         };
         let needed =
             is_sparse.then(|| stored.within(&chunks).map(|it| it.start).collect::<BTreeSet<_>>());
@@ -112,8 +117,8 @@ impl Transfer<'_> {
             }
             let data = &mut buffer[..len];
             from.read(&datatype, &slab, data)?;
-            if let Some((runtime, spec)) = self.loss {
-                loss::apply(runtime, spec, to, &slab, data)?;
+            if let Some(spec) = self.loss {
+                loss::apply(self.runtime, spec, to, &slab, data)?;
             }
             match needed
                 .as_ref()
