@@ -21,6 +21,8 @@ for name in list(os.environ):
 CACHE = f"cache-{sysconfig.get_platform()}" if IS_WHEEL else "cache"
 os.environ["H5ZWASM_CACHE_DIR"] = str(ROOT / ".dev" / CACHE)
 os.environ["ZIG_GLOBAL_CACHE_DIR"] = str(ROOT / ".dev" / "zig")
+# With its usual way to hook mmap, MPICH's UCX spins for 0.4 s in each process that loads it.
+os.environ["UCX_MEM_MMAP_HOOK_MODE"] = "reloc"
 
 
 MARKS = {
@@ -70,6 +72,12 @@ def guests(tmp_path, monkeypatch):
     shutil.copy(PLUGIN / "zstd.wasm", folder / "visitor.wasm")
     monkeypatch.setenv("H5ZWASM_PATH", str(folder))
     return folder
+
+
+@pytest.fixture
+def shared_crates(monkeypatch):
+    """New Rust projects then compile wit-bindgen once between them."""
+    monkeypatch.setenv("CARGO_BUILD_BUILD_DIR", str(ROOT / "target" / "new-projects"))
 
 
 @pytest.fixture

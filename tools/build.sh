@@ -25,8 +25,18 @@ guest_cargo() (
 mpi_target() { echo "$root/target/mpi-$("$1" -show | sed 's/^[^ ]*//' | cksum | cut -d' ' -f1)"; }
 mpi_cargo() (
     cd "$root" || exit
+    local target other
+    target=$(mpi_target "$1")
+    other=$(find "$root/target" -maxdepth 2 -path '*/mpi-*/release' -print -quit 2>/dev/null || true)
+    # Most of the time goes into bindgen, which is the same for any MPI.
+    if [[ ! -d $target && -n $other ]]; then
+        mkdir "$target"
+        cp -a "$other" "$target"
+        env -u CARGO_BUILD_TARGET cargo clean --quiet --release --manifest-path mpi/Cargo.toml --target-dir "$target" \
+            --package mpi-sys --package h5zwasm-mpi
+    fi
     MPICC=$1 MPICH_CC=$CC OMPI_CC=$CC LIBCLANG_PATH="${toolchain:?}/lib" cargo "$2" --release --locked \
-        --manifest-path "$root/mpi/Cargo.toml" --target-dir "$(mpi_target "$1")" "${@:3}"
+        --manifest-path "$root/mpi/Cargo.toml" --target-dir "$target" "${@:3}"
 )
 
 # build_mpi MPICC FOLDER
@@ -137,7 +147,10 @@ build_for_demo() {
     fi
     # Choosing targets, and not packages, keeps the features of a full build, which then reuses all.
     (cd "$root" && cargo build "${quiet[@]}" --release --locked --lib --bin componentize)
-    guest_cargo guests build "${quiet[@]}" "${names[@]/#/--package=h5zwasm-}"
+    # For the guests that isn't possible, so after a full build it is quicker to ask for all.
+    local packages=("${names[@]/#/--package=h5zwasm-}")
+    [[ ! -d $root/dist/plugin ]] || packages=()
+    guest_cargo guests build "${quiet[@]}" "${packages[@]}"
     place "$root/target/release/libh5zwasm_hdf5.$suffix" "$1/libh5zwasm.$suffix"
     for name in "${names[@]}"; do
         "$root/target/release/componentize" "$modules/$name.wasm" "$modules/component"

@@ -65,7 +65,8 @@ conda_environment() {
 toolchain=${H5ZWASM_TOOLCHAIN:-$state/env}
 
 use_toolchain() {
-    export PYTHONNOUSERSITE=1
+    # The tests share this cache, so that zig builds its C and C++ libraries once.
+    export PYTHONNOUSERSITE=1 ZIG_GLOBAL_CACHE_DIR="$state/zig"
     if [[ -n ${H5ZWASM_TOOLCHAIN:-} ]]; then
         export H5ZWASM_SYSROOT=''
         unset CARGO_TARGET_DIR CARGO_BUILD_TARGET

@@ -49,6 +49,7 @@ def messages_of(spec, folder, calls=1, **variables):
     return result.stderr
 
 
+@pytest.mark.usefixtures("shared_crates")
 @pytest.mark.parametrize("language", ["rust", "c", "cpp"])
 def test_the_tutorial(language, plugin_copy, tmp_path):
     home = tmp_path / "some where"
@@ -86,6 +87,7 @@ def test_the_tutorial(language, plugin_copy, tmp_path):
 
 
 # test_metrics.py starts a metric in C, and test_sandboxed_filters.py a filter in Rust.
+@pytest.mark.usefixtures("shared_crates")
 @pytest.mark.parametrize(("kind", "language"), [("metric", "rust"), ("filter", "c")])
 def test_other_kinds_of_project(kind, language, plugin_copy):
     run(CLI, "new", "mine", "--kind", kind, "--lang", language)

@@ -196,6 +196,7 @@ def test_a_misnamed_sandboxed_filter_is_pointed_out(guests):
     assert "filter-32097.wasm holds" in result.stderr
 
 
+@pytest.mark.usefixtures("shared_crates")
 def test_the_route_from_source_to_a_plain_program(plugin_copy, tmp_path):
     def command(*arguments, **options):
         return run(CLI, *arguments, HDF5_PLUGIN_PATH=plugin_copy, timeout=590, **options)

@@ -222,7 +222,7 @@ def test_pip_builds_it_from_a_git_url(tmp_path):
     hook.parent.mkdir()
     hook.write_text(
         "#!/bin/sh\n[ -d target ] || { mkdir target; "
-        f"find '{ROOT}/target' -mindepth 1 -maxdepth 1 ! -name 'port*' ! -name package "
+        f"find '{ROOT}/target' -mindepth 1 -maxdepth 1 ! -name '*port*' ! -name package "
         "-exec cp -a --reflink=auto -t target {} + ; }\n"
         f"mkdir -p dist/plugin; cp -R '{ROOT}/dist/plugin/precompiled' dist/plugin\n"
         "find target -name CMakeCache.txt -delete\n"
