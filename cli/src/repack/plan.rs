@@ -72,8 +72,8 @@ impl Planner<'_> {
     }
 
     fn choose(&self, node: &Node, dataset: &Dataset) -> Result<Plan> {
-        // A decoder that went through a compressor could need itself, and a dimension has no values.
-        if node.is_compressor() || dataset.is_bare_dimension()? {
+        // A decoder that went through a compressor could need itself.
+        if node.is_compressor() {
             return Ok(Plan::keep(None));
         }
         let subject =
@@ -92,7 +92,7 @@ impl Planner<'_> {
             let note = "moved into the file, as its external file holds addresses in the old one";
             return Ok(Plan::keep(Some(note)));
         }
-        if *choice == Choice::Keep {
+        if *choice == Choice::Keep || dataset.is_bare_dimension()? {
             return Ok(Plan::keep(None));
         }
         let form = match choice {
