@@ -75,8 +75,11 @@ impl Filtering {
 
     /// Adds the promises of the specs that a dataset's attributes state.
     pub fn with_stated(mut self, runtime: &Runtime, dataset: &Dataset, specs: Vec<Spec>) -> Self {
+        if specs.is_empty() || dataset.datatype.number_or_part().is_none() {
+            return self;
+        }
         let Ok(array) = conventions::array(dataset, &dataset.tiling().cell) else { return self };
-        for spec in specs.into_iter().filter(|_| dataset.datatype.number_or_part().is_some()) {
+        for spec in specs {
             let stated = Promise::of(&spec, &CompressorsFor { runtime, array: array.clone() });
             match &mut self.loss {
                 Loss::Some(Promise { limits, .. }) => {

@@ -41,13 +41,14 @@ fn is_nexus(file: &File) -> bool {
 }
 
 /// Whether it is a NeXus file that leads to others, even if those are missing.
-pub fn is_master(file: &File, path: &Path) -> bool {
-    is_nexus(file) && leads_of(path).is_ok_and(|leads| !leads.is_empty())
+pub fn is_master(path: &Path) -> bool {
+    File::open(path)
+        .is_ok_and(|file| is_nexus(&file) && leads_in(&file).is_ok_and(|it| !it.is_empty()))
 }
 
 /// The data files of a NeXus master. Any other file has none.
-pub fn data_files(file: &File, path: &Path) -> Vec<Member> {
-    if !is_nexus(file) {
+pub fn data_files(path: &Path) -> Vec<Member> {
+    if !File::open(path).is_ok_and(|file| is_nexus(&file)) {
         return Vec::new();
     }
     let mut members = members(path);
@@ -61,7 +62,7 @@ pub fn members(master: &Path) -> Vec<Member> {
     let (mut known, master, mut next) = (HashMap::new(), FileId::of(master), 0);
     while let Some(from) = all.get(next).map(|member| member.path.clone()) {
         let mut routes = Vec::new();
-        for pattern in leads_of(&from).unwrap_or_default() {
+        for pattern in leads_of(&from) {
             for (lead, path) in pattern.targets(&from) {
                 let name = paths::from_bytes(&lead.file);
                 let mut place = |path: PathBuf| match FileId::of(&path) == master {
@@ -84,15 +85,18 @@ pub fn members(master: &Path) -> Vec<Member> {
     all
 }
 
-/// One lead for each name of another file.
-pub fn leads_of(path: &Path) -> Result<BTreeSet<Lead>> {
-    let file = File::open(path)?;
+/// One lead for each name of another file. A file that can't be read has none.
+pub fn leads_of(path: &Path) -> BTreeSet<Lead> {
+    File::open(path).and_then(|file| leads_in(&file)).unwrap_or_default()
+}
+
+fn leads_in(file: &File) -> Result<BTreeSet<Lead>> {
     let leads = |node: &Node| {
         let links: Vec<_> =
             node.links.iter().filter_map(|link| Lead::of_link(node, link)).collect();
-        links.into_iter().chain(Lead::of_sources(&file, node))
+        links.into_iter().chain(Lead::of_sources(file, node))
     };
-    let tree = Tree::salvaged(&file)?;
+    let tree = Tree::salvaged(file)?;
     let others = tree.nodes.iter().flat_map(leads).filter(|lead| !lead.is_within_file());
     Ok(others.map(|lead| Lead { from: String::new(), object: Vec::new(), ..lead }).collect())
 }

@@ -81,7 +81,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         return folder::run(runtime, arguments);
     }
     let mut report = Report::read(runtime, &arguments.file, arguments.chunks)?;
-    for member in linked::data_files(&File::open_any(&arguments.file)?, &arguments.file) {
+    for member in linked::data_files(&arguments.file) {
         report.add(&member.name, Report::read(runtime, &member.path, arguments.chunks));
     }
     if arguments.json {

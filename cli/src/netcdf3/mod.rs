@@ -5,7 +5,7 @@ mod values;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::rc::Rc;
 use std::{fs, mem};
 
@@ -105,9 +105,8 @@ pub fn read(file: fs::File, format: NcFormat) -> Result<Contents> {
 }
 
 /// It comes with bytes that it lies within.
-fn header_of(mut file: &fs::File, len: u64, format: NcFormat) -> Result<(ClassicHeader, Vec<u8>)> {
+fn header_of(file: &fs::File, len: u64, format: NcFormat) -> Result<(ClassicHeader, Vec<u8>)> {
     let mut bytes = Vec::new();
-    file.rewind().map_err(problem)?;
     let mut attempt = |limit: u64| {
         file.take(limit - bytes.len() as u64).read_to_end(&mut bytes).map_err(problem)?;
         Ok::<_, Error>(parse_header(&bytes, format))

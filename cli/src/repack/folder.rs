@@ -19,7 +19,6 @@ use super::staging::Staged;
 use super::{Arguments, places};
 use crate::batch::{self, Batch, Listing, Outcome, Rank};
 use crate::files::failed;
-use crate::hdf5::File;
 use crate::linked;
 use crate::output::{self, count, problem, shown};
 use crate::standing::Standings;
@@ -66,7 +65,7 @@ impl Masters {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
             if (name.contains("master")
                 || [".nx", ".nxs", ".nx5"].iter().any(|it| name.ends_with(it)))
-                && File::open(&path).is_ok_and(|file| linked::is_master(&file, &path))
+                && linked::is_master(&path)
             {
                 self.standings.add(&linked::members(&path), globs, false);
             }

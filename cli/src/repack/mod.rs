@@ -24,7 +24,6 @@ use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use h5zwasm::{Result, Runtime};
 
-use crate::hdf5::File;
 use crate::linked;
 use crate::output::{print, print_json};
 use job::{Company, Job};
@@ -112,8 +111,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
     if input.is_dir() {
         return folder::run(runtime, &request, arguments);
     }
-    let is_master = || File::open_any(input).map(|file| linked::is_master(&file, input));
-    let report = if arguments.follow || !arguments.no_follow && is_master()? {
+    let report = if arguments.follow || !arguments.no_follow && linked::is_master(input) {
         master::run(runtime, &request, arguments)?
     } else {
         let (request, names, company) = (&request, &Names::default(), Company::None);

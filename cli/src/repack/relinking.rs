@@ -54,7 +54,7 @@ impl Names {
         let (mut this, from) = (Self::default(), path.parent().unwrap_or(path));
         let tops = [std::path::absolute(top).map_err(problem)?, paths::real(top).map_err(problem)?];
         let climbs = |name: &Path| name.iter().filter(|it| *it == "..").count();
-        for lead in linked::leads_of(&top.join(path)).unwrap_or_default() {
+        for lead in linked::leads_of(&top.join(path)) {
             let name = paths::from_bytes(&lead.file);
             let target = tops[0].join(from).join(&name);
             let targets = [target.clone(), in_real_folder(&target)];

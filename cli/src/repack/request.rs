@@ -44,9 +44,9 @@ impl Request {
         rules.iter().map(|it| &it.value).chain([&default]).try_for_each(|it| it.check(runtime))?;
         rules.extend(kept.rules);
         // With no loss anywhere, a rule's spec is an exception to `--to`.
-        let has_loss = rules.iter().map(|it| &it.value).chain([&default]).any(is_lossy);
+        let has_loss = || rules.iter().map(|it| &it.value).chain([&default]).any(is_lossy);
         let is_portable =
-            matches!(arguments.to, Some(Form::Gzip)) && (has_loss || arguments.spec.is_some());
+            matches!(arguments.to, Some(Form::Gzip)) && (arguments.spec.is_some() || has_loss());
         Ok(Self {
             default,
             rules,

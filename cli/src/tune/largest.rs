@@ -46,9 +46,8 @@ pub fn each<T>(
     } else if let Some(name) = name {
         return named(&File::open_any(top)?, name);
     } else {
-        let file = File::open_any(top)?;
-        add(&mut found, &file, top).map_err(within)?;
-        linked::data_files(&file, top).iter().for_each(|it| add_or_skip(&mut found, &it.path));
+        add(&mut found, &File::open_any(top)?, top).map_err(within)?;
+        linked::data_files(top).iter().for_each(|it| add_or_skip(&mut found, &it.path));
     }
     if let Some(name) = name {
         let lacking = || within(problem(format_args!("no file has an array of numbers at {name}")));

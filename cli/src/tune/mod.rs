@@ -8,7 +8,7 @@ mod largest;
 mod plot;
 mod search;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -122,11 +122,11 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
         print_json(&Report { threads: runtime.threads(), datasets: &tunings })?;
     } else {
         print(tunings.iter().flat_map(Tuning::to_text))?;
-        let file = (!path.is_dir()).then(|| File::open_any(path)).transpose()?;
-        let has_data_files = |file: &File| linked::is_master(file, path);
-        let is_many = name.is_none() && file.as_ref().is_none_or(has_data_files);
-        let is_elsewhere = file.zip(name).map(|(file, name)| lies_elsewhere(&file, &name));
-        let follow = if is_elsewhere.transpose()? == Some(true) { " --follow" } else { "" };
+        let is_many = name.is_none() && (path.is_dir() || linked::is_master(path));
+        let follow = match &name {
+            Some(name) if !path.is_dir() && lies_elsewhere(path, name)? => " --follow",
+            _ => "",
+        };
         let rule = |it: &Tuning| {
             let glob = if is_many { without_naming(&it.path) } else { it.path.clone() };
             format!(" --rule {}", quoted(format!("{glob}={}", it.proposed)))
@@ -145,7 +145,8 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<()> {
 }
 
 /// Whether a rule with this path has to be followed to other datasets, or into another file.
-fn lies_elsewhere(file: &File, name: &str) -> Result<bool> {
+fn lies_elsewhere(path: &Path, name: &str) -> Result<bool> {
+    let file = File::open_any(path)?;
     let dataset = Dataset::new(file.object(name)?)?;
     Ok(dataset.storage == Storage::Virtual || dataset.object.file()?.path()? != file.path()?)
 }

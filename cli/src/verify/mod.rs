@@ -65,7 +65,7 @@ pub fn run(runtime: &Runtime, arguments: &Arguments) -> Result<ExitCode> {
     }
     let mut report = verify(runtime, file, against.as_deref(), arguments.report.is_some())?;
     if against.is_none() {
-        check_data_files(runtime, file, &mut report)?;
+        check_data_files(runtime, file, &mut report);
     }
     if *json { print_json(&report.to_json()) } else { print(report.to_text(against.is_some())) }?;
     if let Some(path) = &arguments.report {
@@ -117,8 +117,8 @@ pub fn is_copy(runtime: &Runtime, path: &Path, original: &Path) -> bool {
     compare().is_ok() && report.findings.is_empty()
 }
 
-fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) -> Result<()> {
-    let members = linked::data_files(&File::open_any(master)?, master);
+fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) {
+    let members = linked::data_files(master);
     for member in &members {
         let name = format!("{}:/", member.name);
         let read = |file: File| {
@@ -131,7 +131,6 @@ fn check_data_files(runtime: &Runtime, master: &Path, report: &mut Report) -> Re
         }
     }
     report.checked_files = members.into_iter().map(|it| it.name).collect();
-    Ok(())
 }
 
 /// The exit code for what has been found at `path`.

@@ -120,12 +120,12 @@ pub fn illustrate(
 ) {
     let Ok(new) = file.dataset_at(node.address) else { return };
     let variable = conventions::variable(&new).unwrap_or_default();
-    let old = original.and_then(|(file, twin)| file.dataset_at(twin.address).ok());
-    let filtering = old.and_then(|old| filtering_since(runtime, &new, &old).ok());
+    let old = original.map(|(file, twin)| file.dataset_at(twin.address));
+    let filtering = old.iter().flatten().find_map(|old| filtering_since(runtime, &new, old).ok());
     let filtering = filtering.unwrap_or_else(|| Filtering::of(runtime, &new));
     entry.guarantee = filtering.guarantee(new.storage, &variable);
-    let (Some((file, twin)), Some(_)) = (original, entry.errors()) else { return };
-    match file.dataset_at(twin.address).and_then(|old| figures(&old, &new)) {
+    let (Some(old), Some(_)) = (old, entry.errors()) else { return };
+    match old.and_then(|old| figures(&old, &new)) {
         Ok(figures) => entry.figures = Some(figures),
         Err(error) => {
             log::warn_once(node.path(), format_args!("no figures for {}: {error}", node.path()))
